@@ -1,0 +1,107 @@
+# evtc. The README has the two commands that do everything; docs/building.md has the rest.
+MAKEFLAGS += -r
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+B      ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+NVCC   ?= nvcc
+
+VERSION   := $(shell sed -n 's/^.define EVT_VERSION "\(.*\)"/\1/p' runtime/include/evt.h)
+# Empty without the CUDA Toolkit, and then only the GPU runtime is left out.
+CUDA      := $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v $(NVCC))))
+CUDA_LIBS := -L$(CUDA)/lib64 -L$(CUDA)/lib -lcudart_static -lstdc++ -ldl -lrt -lpthread -lm
+GENCODE   := -gencode=arch=compute_90a,code=sm_90a
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+INCLUDES := -Icompiler -I$(B)/obj/compiler -Iruntime -Iruntime/include \
+            $(if $(CUDA),-isystem $(CUDA)/include)
+C_FLAGS   = -std=c11 -D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700 $(WARNINGS) $(INCLUDES) $(CPPFLAGS)
+COMPILE   = $(CC) $(C_FLAGS) -fPIC $(CFLAGS) -MMD -MP
+objects   = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(1)))
+
+SYNTAX    := $(B)/obj/compiler/syntax
+PRELUDE   := $(B)/obj/compiler/graph/prelude.inc
+GENERATED := $(SYNTAX)/grammar.tab.h $(SYNTAX)/scanner.lex.h $(PRELUDE)
+MAIN      := $(B)/obj/compiler/driver/main.o
+COMPILER  := $(filter-out $(MAIN),$(call objects,compiler/*/*.c)) \
+             $(SYNTAX)/grammar.tab.o $(SYNTAX)/scanner.lex.o $(B)/obj/runtime/host/dtype.o
+HEADERS   := $(patsubst runtime/%,$(B)/%,$(wildcard runtime/include/*.h runtime/include/evt/*.h))
+RUNTIMES  := evt-sim $(if $(CUDA),evt)
+LIBRARIES := $(RUNTIMES:%=$(B)/lib/lib%.a)
+PACKAGES  := $(RUNTIMES:%=$(B)/lib/pkgconfig/%.pc)
+
+# `make -j setup test` must finish installing before it builds anything.
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+.PHONY: all demo install setup clean
+all: $(B)/evtc $(HEADERS) $(LIBRARIES) $(PACKAGES)
+
+# ---- The compiler ----
+
+$(B)/evtc: $(MAIN) $(B)/obj/libevtc.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -ldl
+
+$(B)/obj/libevtc.a: $(COMPILER)
+$(MAIN) $(COMPILER): | $(GENERATED)
+
+$(B)/obj/%.tab.c $(B)/obj/%.tab.h: %.y | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	bison -Wall -Werror --header=$(B)/obj/$*.tab.h -o $(B)/obj/$*.tab.c $<
+
+$(B)/obj/%.lex.c $(B)/obj/%.lex.h: %.l | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	flex --header-file=$(B)/obj/$*.lex.h -o $(B)/obj/$*.lex.c $<
+
+# The prelude's bytes, as the inside of an array initialiser.
+$(B)/obj/%.inc: %.evt
+	@mkdir -p $(@D)
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+$(B)/obj/%.o: %.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(B)/obj/%.o: $(B)/obj/%.c
+	$(COMPILE) -c -o $@ $<
+
+# ---- The runtime, laid out in $(B) as it will be once installed ----
+
+$(B)/lib/libevt.a: $(call objects,runtime/host/*.c runtime/gpu/*.c)
+$(B)/lib/libevt-sim.a: $(call objects,runtime/host/*.c runtime/sim/*.c)
+
+$(B)/%.a:
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(B)/include/%.h: runtime/include/%.h
+	install -D -m 644 $< $@
+
+LIBS_evt     := $(CUDA_LIBS)
+LIBS_evt-sim := -lm
+$(B)/lib/pkgconfig/%.pc: runtime/evt.pc.in runtime/include/evt.h
+	@mkdir -p $(@D)
+	sed 's|@NAME@|$*|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBS_$*)|' $< >$@
+
+# ---- For people ----
+
+demo: all
+	$(B)/evtc examples/linear_gelu.evt -o $(B)/linear_gelu.cu
+	$(B)/evtc run examples/linear_gelu.evt M=512 N=512 K=512
+
+install: all
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(B)/evtc
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" $(wildcard runtime/include/*.h)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/evt" $(wildcard runtime/include/evt/*.h)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib" $(LIBRARIES)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/pkgconfig" $(PACKAGES)
+
+setup:
+	.ci/setup
+
+clean:
+	rm -rf $(B)
+
+-include tests/tests.mk tests/bench/bench.mk
+-include $(shell find $(B)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,45 @@
+/* Diagnostics are values: stages collect them, and the driver prints them. */
+#ifndef BASE_DIAG_H
+#define BASE_DIAG_H
+
+#include "base/source.h"
+#include "base/text.h"
+#include "base/vec.h"
+
+/* For a message about the whole file, or a note that needs no place of its own. */
+#define NOWHERE ((Span){-1, -1})
+
+typedef enum { DIAG_ERROR, DIAG_WARNING, DIAG_NOTE } Severity;
+
+typedef struct Diag {
+    Arena *arena;
+    Severity severity;
+    Span span;
+    const char *message;
+    VEC(struct Diag *) notes;
+    const char *fix; /* NULL, or the text that should replace fix_span */
+    Span fix_span;
+} Diag;
+
+typedef struct {
+    Arena *arena;
+    const Source *source;
+    VEC(Diag *) list;
+    int errors;
+} Diags;
+
+/* A message that is already in the list is not added again, nor is any beyond the first twenty. */
+Diag *diag_error(Diags *diags, Span span, const char *format, ...) PRINTF(3);
+Diag *diag_warning(Diags *diags, Span span, const char *format, ...) PRINTF(3);
+Diag *diag_remark(Diags *diags, Span span, const char *format, ...) PRINTF(3);
+
+/* The error for what the language has and this version of the compiler lacks. */
+Diag *diag_unsupported(Diags *diags, Span span, const char *feature);
+
+void diag_note(Diag *diag, Span span, const char *format, ...) PRINTF(3);
+void diag_fix(Diag *diag, Span span, const char *replacement);
+
+/* All of them, each as `file:line:col: error: ...` with its source line and a caret. */
+const char *diags_render(const Diags *diags, bool color);
+
+#endif

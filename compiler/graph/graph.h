@@ -1,0 +1,76 @@
+/* The tensor graph: what one kernel computes, in terms of named dimensions only.
+ *
+ * Nodes are immutable and hash-consed. So equal values are one node, and every node comes after
+ * its operands in `nodes`: a plain loop visits them in a valid order. */
+#ifndef GRAPH_GRAPH_H
+#define GRAPH_GRAPH_H
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "graph/schedule.h"
+#include "graph/tensor.h"
+
+enum { MAX_NODES = 10000 };
+
+typedef enum {
+    NODE_CONSTANT, /* `value` */
+    NODE_SIZE,     /* the size of `dim` */
+    NODE_INDEX,    /* the coordinate along `dim` */
+    NODE_LOAD,     /* an element of `tensor`, or its value if it is a scalar; an i64 saturates */
+    NODE_PRODUCT,  /* the sum over `dim` of args[0] * args[1], which are loads */
+    NODE_COMPUTE,  /* `op` of `args`, which already have the kinds that it takes */
+    NODE_WIDEN,    /* args[0] as a wider kind: bool to int or float, int to the nearest float */
+    NODE_CAST,     /* args[0] rounded to `dtype`; i64 saturates at i32's limits, as a load does */
+    NODE_STORE,    /* args[0], of any kind, rounded to the dtype of `tensor` and written there */
+} NodeType;
+
+typedef struct Node Node;
+struct Node {
+    /* What the node is. Fields that its type does not use are zero. */
+    NodeType type;
+    Op op;
+    evt_dtype dtype;
+    double value;
+    const Dim *dim;
+    const Tensor *tensor;
+    int arity;
+    const Node *args[MAX_ARITY];
+    Kind kind;
+
+    /* What follows from that. */
+    int id; /* its place in `nodes` */
+    DimSet dims;
+
+    /* Where it first came from, for messages and for names in the output. */
+    Span span;
+    Span statement;
+    const char *name; /* the first name that the source gave it, or NULL */
+    const char *call; /* the `fn` whose result it is, or NULL */
+};
+
+typedef struct {
+    Arena *arena;
+    const char *name;
+    Span span;      /* of the name */
+    Span signature; /* from `kernel` to the end of the outputs */
+    VEC(Span) statements;
+    VEC(Dim *) dims;
+    VEC(Tensor *) tensors;
+    VEC(Node *) nodes; /* with one NODE_STORE for each output */
+    Map interned;
+    bool fast_math;
+    Schedule schedule;
+} Graph;
+
+typedef VEC(Graph *) Graphs;
+
+/* The node that `pattern` describes: an existing one, a simpler equivalent, or a new one. */
+const Node *graph_node(Graph *graph, Node pattern);
+
+/* The first product, or NULL. */
+const Node *graph_product(const Graph *graph);
+
+/* "[M, N]", in order of first mention. */
+const char *dims_text(const Graph *graph, DimSet dims);
+
+#endif

@@ -1,0 +1,37 @@
+#include "graph/op.h"
+
+#include <math.h>
+
+#define AS_INFO(id, name, arity, typing, exact, meaning) {name, #id, arity, TYPING_##typing, exact},
+static const OpInfo infos[OP_COUNT] = {OPS(AS_INFO)};
+
+const OpInfo *op_info(Op op) {
+    return &infos[op];
+}
+
+bool op_find(const char *name, int arity, Op *op) {
+    for (*op = 0; (int)*op < OP_COUNT; ++*op)
+        if (infos[*op].arity == arity && same(infos[*op].name, name)) return true;
+    return false;
+}
+
+static double meaning_of(Op op, double x, double y, double z) {
+#define AS_CASE(id, name, arity, typing, exact, meaning) \
+    case OP_##id: return meaning;
+    switch (op) { OPS(AS_CASE) }
+    BUG("unknown operation %d", op);
+}
+
+double op_apply(Op op, Kind operand_kind, const double operands[MAX_ARITY]) {
+    const double x = operands[0], y = operands[1];
+    if (operand_kind == KIND_FLOAT) return meaning_of(op, x, y, operands[2]);
+    /* A product of two i32 is the one result that a double may not hold. */
+    const int64_t whole =
+        op == OP_MUL ? (int64_t)x * (int64_t)y : (int64_t)meaning_of(op, x, y, operands[2]);
+    return (int32_t)(uint32_t)whole;
+}
+
+const char *kind_name(Kind kind) {
+    static const char *const names[] = {"bool", "i32", "f32"};
+    return names[kind];
+}

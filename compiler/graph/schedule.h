@@ -1,0 +1,27 @@
+/* What a kernel's `schedule` block asks for. The plan chooses whatever it leaves open. */
+#ifndef GRAPH_SCHEDULE_H
+#define GRAPH_SCHEDULE_H
+
+#include "graph/tensor.h"
+
+/* A number in a directive. Zero means that it was left out. */
+typedef struct {
+    int value;
+    Span span;
+} Setting;
+
+typedef enum { TEAMWORK_OPEN, TEAMWORK_PINGPONG, TEAMWORK_COOPERATIVE } Teamwork;
+
+/* The forms of fence.proxy.async. */
+typedef enum { FENCE_SHARED_CTA, FENCE_SHARED_CLUSTER, FENCE_ALL_SPACES } FenceForm;
+
+typedef struct {
+    bool written;
+    Span span;
+    Setting tile[MAX_DIMS], cluster[MAX_DIMS], raster[MAX_DIMS]; /* by Dim.index */
+    Setting stages;
+    Teamwork teamwork;
+    FenceForm fence;
+} Schedule;
+
+#endif

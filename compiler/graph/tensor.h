@@ -1,0 +1,62 @@
+/* A kernel's named dimensions, and the tensors and scalars that it takes. */
+#ifndef GRAPH_TENSOR_H
+#define GRAPH_TENSOR_H
+
+#include "base/source.h"
+#include "evt/launch.h"
+#include "graph/op.h"
+
+enum { MAX_DIMS = 64, MAX_TENSORS = 128, SIZE_AT_RUN_TIME = -1 };
+
+typedef struct {
+    const char *name;
+    Span span;     /* of its first mention */
+    int index;     /* in order of first mention */
+    int64_t fixed; /* the size, or SIZE_AT_RUN_TIME */
+} Dim;
+
+/* Bit i stands for the dimension with index i. */
+typedef uint64_t DimSet;
+
+static inline DimSet dim_bit(const Dim *dim) {
+    return (DimSet)1 << dim->index;
+}
+
+static inline int dim_count(DimSet dims) {
+    return __builtin_popcountll(dims);
+}
+
+typedef struct {
+    const char *name;
+    Span span; /* of the name */
+    int index; /* in order of declaration: inputs, then outputs */
+    evt_use use;
+    evt_dtype dtype;
+    bool by_value; /* `alpha: f32`, as against `alpha: f32[]` */
+    int rank;
+    const Dim *dims[EVT_MAX_RANK];
+    evt_layout layout;
+    int align;       /* in elements: as written, or the default */
+    Span align_span; /* NOWHERE for the default */
+} Tensor;
+
+DimSet tensor_dims(const Tensor *tensor);
+
+/* The dimension whose stride is 1, or NULL for a scalar. */
+const Dim *contiguous_dim(const Tensor *tensor);
+
+/* As declared, without attributes: "bf16[M, K=64]". */
+const char *tensor_type_text(Arena *arena, const Tensor *tensor);
+
+bool dtype_find(const char *name, evt_dtype *dtype);
+Kind dtype_kind(evt_dtype dtype);
+
+static inline const char *dtype_name(evt_dtype dtype) {
+    return evt_dtype_describe(dtype)->name;
+}
+
+static inline int dtype_bytes(evt_dtype dtype) {
+    return evt_dtype_describe(dtype)->bytes;
+}
+
+#endif

@@ -1,0 +1,51 @@
+/* The vocabulary of generated kernels, for nvcc. sim.h gives the same names to a C compiler. */
+#ifndef EVT_GPU_H
+#define EVT_GPU_H
+
+#define EVT_DEVICE static __device__ __forceinline__
+#define EVT_UNROLL _Pragma("unroll")
+#define EVT_NO_UNROLL _Pragma("unroll 1")
+
+/* The head of a kernel's definition. Its one parameter is a struct, whose address may be taken. */
+#define EVT_KERNEL(name, threads, type, params) \
+    static __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ type params)
+#define EVT_ENTRY(name) ((void (*)(void))(name))
+
+/* Shared memory is addressed by 32-bit offsets, as PTX does. */
+#define EVT_LOAD(pointer) (*(pointer))
+#define EVT_STORE(pointer, value) (*(pointer) = (value))
+#define EVT_LOAD_SHARED(type, address) (*(const type *)__cvta_shared_to_generic(address))
+#define EVT_STORE_SHARED(type, address, value) \
+    (*(type *)__cvta_shared_to_generic(address) = (value))
+
+/* Reads an accumulator. */
+#define EVT_ACC(accumulator) (accumulator)
+
+/* wgmma's fences and waits name no registers, so nvcc would be free to move uses of the
+ * accumulators across them. This holds those uses in place, and emits no instruction. */
+#define EVT_PIN(accumulators)                                                                      \
+    do {                                                                                           \
+        EVT_UNROLL for (size_t evt_i = 0; evt_i < sizeof(accumulators) / 4; evt_i++) asm volatile( \
+            "" : "+f"(((float *)(accumulators))[evt_i])::"memory");                                \
+    } while (0)
+
+/* The start of this block's shared memory, aligned to 1024 bytes. */
+EVT_DEVICE uint32_t evt_shared_base(void) {
+    extern __shared__ __align__(1024) uint8_t evt_shared_memory[];
+    return (uint32_t)__cvta_generic_to_shared(evt_shared_memory);
+}
+
+/* EVT_REQUIRE_SM_90A() opens a Hopper kernel. nvcc's -arch=sm_90a also runs a pass for plain
+ * compute_90, which the preprocessor cannot tell from a mistaken -arch=sm_90. But only the mistake
+ * is turned into machine code, so only it trips over a function that does not exist. */
+#if !defined(__CUDA_ARCH__) || defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define EVT_REQUIRE_SM_90A() ((void)0)
+#elif __CUDA_ARCH__ == 900
+extern "C" __device__ __attribute__((noreturn)) void
+evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a(void);
+#define EVT_REQUIRE_SM_90A() evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a()
+#else
+#error "this kernel needs sm_90a: build it with -gencode=arch=compute_90a,code=sm_90a"
+#endif
+
+#endif

@@ -1,0 +1,105 @@
+/* What a generated launcher asks of the runtime: check the arguments, describe tensors to the
+ * copy engine, start the kernel. libevt and libevt-sim both provide all of it. */
+#ifndef EVT_LAUNCH_H
+#define EVT_LAUNCH_H
+
+#include "dtype.h"
+
+#include <stdalign.h>
+
+enum { EVT_MAX_RANK = 8 };
+
+/* Returns from the calling function unless `call` succeeds. */
+#define EVT_TRY(call)                                  \
+    do {                                               \
+        const evt_status evt_outcome = (call);         \
+        if (evt_outcome != EVT_OK) return evt_outcome; \
+    } while (0)
+
+/* ---- Arguments ---- */
+
+typedef struct {
+    const char *name;
+    int64_t value;
+    int64_t given; /* by the caller, who may leave a fixed size at 0 */
+} evt_size;
+
+/* clang-format off */
+#define EVT_SIZE(name, given) {name, given, given}
+#define EVT_FIXED_SIZE(name, value, given) {name, value, given}
+/* clang-format on */
+
+typedef enum {
+    EVT_OPERAND, /* of a product: many tiles read each element */
+    EVT_INPUT,   /* read by the epilogue only */
+    EVT_OUTPUT,
+} evt_use;
+
+typedef enum { EVT_ROW_MAJOR, EVT_COL_MAJOR } evt_layout;
+
+typedef struct {
+    const char *name;
+    evt_use use;
+    evt_dtype dtype;
+    const evt_size *dims[EVT_MAX_RANK + 1]; /* up to a NULL; one dimension is one evt_size */
+    evt_layout layout;
+    int align; /* of the address and of every stride but the contiguous one, in elements */
+    const void *data;
+    const int64_t *strides; /* in elements, or NULL for packed */
+} evt_tensor;
+
+/* Refuses, by name, any size, address, stride or overlap that the kernel would not honour.
+ * `tensors` ends with a NULL. */
+EVT_API evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tensors);
+
+/* The step along dimension `dim`, in elements: as given, or else packed. */
+EVT_API int64_t evt_stride(const evt_tensor *tensor, int dim);
+
+/* ---- Tensor maps ---- */
+
+/* A CUtensorMap, or the simulator's equivalent. */
+typedef struct {
+    alignas(64) uint64_t opaque[16];
+} evt_tensor_map;
+
+/* Describes a checked matrix to the copy engine, which will move boxes of `inner` elements along
+ * the contiguous dimension by `outer` along the other. `swizzle` is 32, 64 or 128 bytes, or 0 for
+ * none. An empty matrix gets a map that must not be copied from. */
+EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
+                                int swizzle);
+
+/* ---- Kernels ---- */
+
+/* `count` equal parts of shared memory, one after another. The simulator's reports use these. */
+typedef struct {
+    const char *name;
+    int offset, count, bytes_each;
+} evt_buffer;
+
+typedef struct {
+    const char *name;
+    int first_warp, warps;
+} evt_role;
+
+typedef struct {
+    const char *name;
+    const char *file;
+    void (*entry)(void); /* EVT_ENTRY of the kernel */
+    int threads;
+    int cluster_blocks;
+    int shared_bytes;
+    const evt_buffer *buffers; /* up to one with a NULL name */
+    const evt_role *roles;     /* likewise */
+} evt_kernel;
+
+/* Starts a persistent grid for `items` pieces of work, at least one, each the job of one cluster:
+ * as many clusters as the device holds at once, and no more than there are items. The kernel counts
+ * items in 32 bits, so 2^31 or more are refused. */
+EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
+                              const evt_tensor *const *tensors, evt_stream stream);
+
+static inline int64_t evt_ceil_div(int64_t total, int64_t part) {
+    return (total + part - 1) / part;
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* Device memory and timing, so that one program serves both the GPU and the simulator.
+ * Kernels do not need these: they take any device pointer. */
+#ifndef EVT_DEVICE_H
+#define EVT_DEVICE_H
+
+#include "evt.h"
+
+/* The memory is aligned to 256 bytes. */
+EVT_API evt_status evt_alloc(void **memory, size_t bytes);
+EVT_API void evt_free(void *memory);
+
+/* Both copies wait for earlier work on the NULL stream, and for themselves. */
+EVT_API evt_status evt_upload(void *device, const void *host, size_t bytes);
+EVT_API evt_status evt_download(void *host, const void *device, size_t bytes);
+
+/* A generated launcher, with its argument type erased. */
+typedef evt_status (*evt_launcher)(const void *args, evt_stream stream);
+
+/* The median time of one launch, over many. The simulator has no clock, and refuses. */
+EVT_API evt_status evt_time(evt_launcher launcher, const void *args, double *seconds);
+
+#endif

@@ -1,0 +1,31 @@
+/* The one header that generated code includes. nvcc gets the GPU, any other compiler the
+ * simulator. */
+#ifndef EVT_KERNEL_H
+#define EVT_KERNEL_H
+
+#include "evt/launch.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Changes whenever code generated for one runtime would not work with the next. */
+#define EVT_KERNEL_INTERFACE 1
+
+#ifdef __CUDACC__
+#include "evt/gpu.h"
+#else
+#define EVT_SIMULATOR 1
+#include "evt/sim.h"
+#endif
+
+EVT_DEVICE float evt_float_from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+EVT_DEVICE uint32_t evt_min(uint32_t a, uint32_t b) {
+    return a < b ? a : b;
+}
+
+#endif
