@@ -1,0 +1,119 @@
+/* The one validator of every kernel's arguments. */
+#include "host/error.h"
+#include "host/overlap.h"
+#include "host/tensor.h"
+
+#include <inttypes.h>
+
+/* The first is the limit of a tensor map. The second is past any address space, and leaves room
+ * to add offsets in 64 bits. */
+#define MAX_STRIDE_BYTES (INT64_C(1) << 40)
+#define MAX_SPAN_BYTES (INT64_C(1) << 57)
+
+#define REFUSE(format, ...) evt_fail(EVT_BAD_ARGUMENT, "%s: " format, kernel, __VA_ARGS__)
+
+static evt_status check_size(const char *kernel, const evt_size *size) {
+    if (size->given != 0 && size->given != size->value)
+        return REFUSE("%s is %" PRId64 ", but the kernel was compiled for %s=%" PRId64, size->name,
+                      size->given, size->name, size->value);
+    if (size->value < 0 || size->value > INT32_MAX)
+        return REFUSE("%s is %" PRId64 "; a size must be from 0 to 2^31 - 1", size->name,
+                      size->value);
+    return EVT_OK;
+}
+
+static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int dim) {
+    const char *along = tensor->dims[dim]->name;
+    const int64_t stride = evt_stride(tensor, dim);
+    if (dim == evt_contiguous_dim(tensor) && stride != 1)
+        return REFUSE("%s has stride %" PRId64 " along %s, which is declared contiguous and so "
+                      "must have stride 1",
+                      tensor->name, stride, along);
+    if (stride < 0)
+        return REFUSE("%s has stride %" PRId64 " along %s; a stride cannot be negative",
+                      tensor->name, stride, along);
+    if (stride >= MAX_STRIDE_BYTES / evt_element_bytes(tensor))
+        return REFUSE("%s has a stride of 2^40 bytes or more along %s", tensor->name, along);
+    return EVT_OK;
+}
+
+static evt_status check_span(const char *kernel, const evt_tensor *tensor) {
+    int64_t room = MAX_SPAN_BYTES / evt_element_bytes(tensor);
+    for (int dim = 0; tensor->dims[dim]; dim++) {
+        int64_t reach;
+        if (__builtin_mul_overflow(tensor->dims[dim]->value - 1, evt_stride(tensor, dim), &reach) ||
+            reach >= room)
+            return REFUSE("the sizes and strides of %s reach beyond any memory", tensor->name);
+        room -= reach;
+    }
+    return EVT_OK;
+}
+
+static bool must_be_aligned(const evt_tensor *tensor, int dim) {
+    return dim != evt_contiguous_dim(tensor) && tensor->dims[dim]->value > 1;
+}
+
+/* The largest power of two that divides the address and those strides, in elements. */
+static int64_t actual_alignment(const evt_tensor *tensor) {
+    uint64_t bits = (uintptr_t)tensor->data / evt_element_bytes(tensor);
+    for (int dim = 0; tensor->dims[dim]; dim++)
+        if (must_be_aligned(tensor, dim)) bits |= evt_stride(tensor, dim);
+    return (int64_t)(bits & -bits);
+}
+
+static evt_status check_alignment(const char *kernel, const evt_tensor *tensor) {
+    const int bytes = evt_element_bytes(tensor), unit = tensor->align * bytes;
+    const uintptr_t address = (uintptr_t)tensor->data;
+    if (address % bytes)
+        return REFUSE("%s is at %p, which is not a multiple of its %d-byte elements", tensor->name,
+                      tensor->data, bytes);
+    if (address % unit)
+        return REFUSE("%s is at %p, which is not a multiple of %d bytes; move it, or declare it "
+                      "align(%" PRId64 ")",
+                      tensor->name, tensor->data, unit, actual_alignment(tensor));
+    for (int dim = 0; tensor->dims[dim]; dim++)
+        if (must_be_aligned(tensor, dim) && evt_stride(tensor, dim) % tensor->align)
+            return REFUSE("%s has stride %" PRId64 " along %s, which is not a multiple of %d bytes "
+                          "(%d elements); pad it, or declare it align(%" PRId64 ")",
+                          tensor->name, evt_stride(tensor, dim), tensor->dims[dim]->name, unit,
+                          tensor->align, actual_alignment(tensor));
+    return EVT_OK;
+}
+
+static evt_status check_tensor(const char *kernel, const evt_tensor *tensor) {
+    for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_size(kernel, tensor->dims[dim]));
+    if (evt_tensor_is_empty(tensor)) return EVT_OK;
+    if (!tensor->data) return REFUSE("%s is NULL, which only an empty tensor may be", tensor->name);
+    for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_stride(kernel, tensor, dim));
+    EVT_TRY(check_span(kernel, tensor));
+    return check_alignment(kernel, tensor);
+}
+
+static evt_status check_apart(const char *kernel, const evt_tensor *output,
+                              const evt_tensor *other) {
+    if (other->use == EVT_INPUT && evt_tensors_coincide(output, other)) return EVT_OK;
+    if (!evt_tensors_overlap(output, other)) return EVT_OK;
+    static const char *const reasons[] = {
+        [EVT_OPERAND] = "an operand, which other tiles still read while the first are written",
+        [EVT_INPUT] = "an input; to work in place, the two need the same address, dimensions, "
+                      "strides and element size",
+        [EVT_OUTPUT] = "another output",
+    };
+    return REFUSE("the output %s overlaps %s, %s", output->name, other->name, reasons[other->use]);
+}
+
+static evt_status check_output(const char *kernel, const evt_tensor *output,
+                               const evt_tensor *const *tensors) {
+    if (evt_overlaps_itself(output))
+        return REFUSE("the strides of the output %s make it overlap itself", output->name);
+    for (; *tensors; tensors++)
+        if (*tensors != output) EVT_TRY(check_apart(kernel, output, *tensors));
+    return EVT_OK;
+}
+
+evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tensors) {
+    for (int i = 0; tensors[i]; i++) EVT_TRY(check_tensor(kernel, tensors[i]));
+    for (int i = 0; tensors[i]; i++)
+        if (tensors[i]->use == EVT_OUTPUT) EVT_TRY(check_output(kernel, tensors[i], tensors));
+    return EVT_OK;
+}

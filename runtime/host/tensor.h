@@ -1,0 +1,21 @@
+/* Facts that follow from a tensor's description. */
+#ifndef EVT_HOST_TENSOR_H
+#define EVT_HOST_TENSOR_H
+
+#include "evt/launch.h"
+
+int evt_tensor_rank(const evt_tensor *tensor);
+
+/* The dimension whose stride is 1, or -1 for a tensor with no dimensions. */
+int evt_contiguous_dim(const evt_tensor *tensor);
+
+bool evt_tensor_is_empty(const evt_tensor *tensor);
+
+/* From the first byte of a checked tensor to one past its last, gaps included. 0 if it is empty. */
+int64_t evt_tensor_span_bytes(const evt_tensor *tensor);
+
+static inline int evt_element_bytes(const evt_tensor *tensor) {
+    return evt_dtype_describe(tensor->dtype)->bytes;
+}
+
+#endif
