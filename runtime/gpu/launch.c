@@ -1,0 +1,94 @@
+/* Starts a kernel on the calling thread's current device. */
+#include "gpu/cuda_status.h"
+#include "host/error.h"
+#include "host/grid.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* A kernel that has been set up on one device. */
+typedef struct Prepared {
+    const struct Prepared *next;
+    const void *entry;
+    int device, resident_clusters;
+} Prepared;
+
+/* Entries are only ever added, and never change, so readers need no lock. Threads that race to
+ * prepare one kernel do the same work and add equal entries. */
+static _Atomic(const Prepared *) prepared;
+
+static const void *entry_of(const evt_kernel *kernel) {
+    return __extension__(const void *) kernel->entry;
+}
+
+/* For a grid of one cluster. The result points to `cluster`. */
+static cudaLaunchConfig_t configure(const evt_kernel *kernel, cudaLaunchAttribute *cluster) {
+    *cluster = (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension,
+                                     .val.clusterDim = {kernel->cluster_blocks, 1, 1}};
+    return (cudaLaunchConfig_t){.gridDim = {kernel->cluster_blocks, 1, 1},
+                                .blockDim = {kernel->threads, 1, 1},
+                                .dynamicSmemBytes = kernel->shared_bytes,
+                                .attrs = cluster,
+                                .numAttrs = 1};
+}
+
+static evt_status prepare(const evt_kernel *kernel, int device, int *clusters) {
+    cudaLaunchAttribute cluster;
+    const cudaLaunchConfig_t config = configure(kernel, &cluster);
+    EVT_TRY(evt_require_hopper(kernel->name, device));
+    EVT_TRY(EVT_CUDA(kernel->name, cudaFuncSetAttribute, entry_of(kernel),
+                     cudaFuncAttributeMaxDynamicSharedMemorySize, kernel->shared_bytes));
+    return EVT_CUDA(kernel->name, cudaOccupancyMaxActiveClusters, clusters, entry_of(kernel),
+                    &config);
+}
+
+static void remember(Prepared facts) {
+    Prepared *entry = malloc(sizeof *entry);
+    if (!entry) return; /* the next launch asks the driver again */
+    *entry = facts;
+    while (!atomic_compare_exchange_weak(&prepared, &entry->next, entry)) continue;
+}
+
+static evt_status resident_clusters(const evt_kernel *kernel, int device, int *clusters) {
+    for (const Prepared *known = prepared; known; known = known->next) {
+        if (known->entry != entry_of(kernel) || known->device != device) continue;
+        *clusters = known->resident_clusters;
+        return EVT_OK;
+    }
+    EVT_TRY(prepare(kernel, device, clusters));
+    remember((Prepared){NULL, entry_of(kernel), device, *clusters});
+    return EVT_OK;
+}
+
+static evt_status check_stream(const char *kernel, evt_stream stream, int device) {
+    if (!stream) return EVT_OK;
+    /* Asking a capturing stream for its device would fail, and spoil the capture. */
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    EVT_TRY(EVT_CUDA(kernel, cudaStreamIsCapturing, stream, &capture));
+    if (capture != cudaStreamCaptureStatusNone) return EVT_OK;
+    int owner = device;
+    EVT_TRY(EVT_CUDA(kernel, cudaStreamGetDevice, stream, &owner));
+    if (owner == device) return EVT_OK;
+    return evt_fail(EVT_BAD_ARGUMENT,
+                    "%s: the stream belongs to GPU %d, but this thread's current device is GPU %d; "
+                    "call cudaSetDevice(%d) first",
+                    kernel, owner, device, owner);
+}
+
+evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
+                      const evt_tensor *const *tensors, evt_stream stream) {
+    (void)tensors; /* for the simulator's bounds checks */
+    int device = 0, clusters = 0, blocks = 0;
+    EVT_TRY(EVT_CUDA(kernel->name, cudaGetDevice, &device));
+    EVT_TRY(resident_clusters(kernel, device, &clusters));
+    EVT_TRY(check_stream(kernel->name, stream, device));
+    EVT_TRY(evt_grid_blocks(kernel, items, clusters, &blocks));
+
+    cudaLaunchAttribute cluster;
+    cudaLaunchConfig_t config = configure(kernel, &cluster);
+    config.gridDim.x = blocks;
+    config.stream = stream;
+    config.numAttrs = kernel->cluster_blocks > 1;
+    void *arguments[] = {(void *)params};
+    return EVT_CUDA(kernel->name, cudaLaunchKernelExC, &config, entry_of(kernel), arguments);
+}

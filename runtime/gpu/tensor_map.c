@@ -1,0 +1,85 @@
+/* Tensor maps. Only the driver can encode one. The CUDA runtime hands out the function's address,
+ * so programs need not link libcuda. */
+#include "gpu/cuda_status.h"
+#include "host/error.h"
+#include "host/tensor.h"
+
+#include <cuda.h>
+#include <stdatomic.h>
+#include <string.h>
+
+_Static_assert(sizeof(CUtensorMap) == sizeof(evt_tensor_map), "a tensor map is 128 bytes");
+
+typedef __typeof__(cuTensorMapEncodeTiled) *Encoder;
+
+static evt_status find_encoder(const char *who, Encoder *encoder) {
+    static _Atomic(Encoder) known;
+    if ((*encoder = known)) return EVT_OK;
+    void *address = NULL;
+    EVT_TRY(EVT_CUDA(who, cudaGetDriverEntryPointByVersion, "cuTensorMapEncodeTiled", &address,
+                     12000, cudaEnableDefault, NULL));
+    known = *encoder = __extension__(Encoder) address;
+    return EVT_OK;
+}
+
+/* A copy moves bits, so only their number matters. */
+static CUtensorMapDataType type_of_width(int bytes) {
+    switch (bytes) {
+    case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    default: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+    }
+}
+
+static CUtensorMapSwizzle swizzle_of_width(int bytes) {
+    switch (bytes) {
+    case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128: return CU_TENSOR_MAP_SWIZZLE_128B;
+    default: return CU_TENSOR_MAP_SWIZZLE_NONE;
+    }
+}
+
+static CUresult encode(Encoder encoder, evt_tensor_map *map, const evt_tensor *matrix,
+                       const cuuint32_t box[2], int swizzle) {
+    if (!encoder) return CUDA_ERROR_NOT_FOUND;
+    const int bytes = evt_element_bytes(matrix);
+    const int inner = evt_contiguous_dim(matrix), outer = 1 - inner;
+    const cuuint64_t sizes[] = {matrix->dims[inner]->value, matrix->dims[outer]->value};
+    const cuuint64_t pitch = evt_stride(matrix, outer) * bytes;
+    const cuuint32_t steps[] = {1, 1};
+    CUtensorMap encoded = {{0}}; /* some toolkits align this type more strictly than *map is */
+    const CUresult result =
+        encoder(&encoded, type_of_width(bytes), 2, (void *)matrix->data, sizes, &pitch, box, steps,
+                CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of_width(swizzle),
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    memcpy(map, &encoded, sizeof *map);
+    return result;
+}
+
+evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
+                        int swizzle) {
+    if (evt_tensor_is_empty(matrix)) {
+        memset(map, 0, sizeof *map);
+        return EVT_OK;
+    }
+    const cuuint32_t box[] = {inner, outer};
+    Encoder encoder;
+    EVT_TRY(find_encoder(matrix->name, &encoder));
+    CUresult result = encode(encoder, map, matrix, box, swizzle);
+    if (result == CUDA_SUCCESS) return EVT_OK;
+
+    int device = 0;
+    EVT_TRY(EVT_CUDA(matrix->name, cudaGetDevice, &device));
+    EVT_TRY(evt_require_hopper(matrix->name, device));
+    /* A thread's first CUDA call finds no context. Binding one before every call would instead
+     * displace any context that the caller has made current. */
+    if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_NOT_INITIALIZED) {
+        EVT_TRY(EVT_CUDA(matrix->name, cudaSetDevice, device));
+        result = encode(encoder, map, matrix, box, swizzle);
+    }
+    if (result == CUDA_SUCCESS) return EVT_OK;
+    return evt_fail(EVT_CUDA_ERROR, "%s: cuTensorMapEncodeTiled failed with CUresult %d",
+                    matrix->name, (int)result);
+}
