@@ -1,0 +1,34 @@
+/* Reading and writing whole files. The path "-" is standard input or output. */
+#ifndef DRIVER_FILES_H
+#define DRIVER_FILES_H
+
+#include "base/source.h"
+#include "base/text.h"
+#include "base/vec.h"
+#include "driver/exit.h"
+
+/* Appends the file to `contents`, but stops soon after `limit` bytes. */
+Exit read_file(const char *path, size_t limit, Text *contents);
+
+/* Refuses a file that is too large, or in UTF-16. */
+Exit read_source(Arena *arena, const char *path, size_t limit, Source *source);
+
+typedef struct {
+    const char *path;
+    const char *bytes;
+    size_t length;
+} Output;
+
+typedef VEC(Output *) Outputs;
+typedef VEC(const char *) Strings;
+
+/* Refuses to write one of `inputs`, or to write one file twice. */
+Exit check_destinations(Arena *arena, Strings inputs, Outputs outputs);
+
+/* No file is replaced until all of them have been written in full. */
+Exit write_outputs(Arena *arena, Outputs outputs);
+
+/* The path without its last component. */
+const char *folder_of(Arena *arena, const char *path);
+
+#endif

@@ -1,0 +1,25 @@
+/* The evtc command. */
+#include "driver/translate.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static Exit act(Arena *arena, int argc, char **argv) {
+    Options options;
+    TRY(parse_options(arena, argc, argv, &options));
+    switch (options.action) {
+    case ACTION_COMPILE: TRY(translate(arena, &options)); break;
+    case ACTION_RUN: return MISUSE("`evtc run` is not supported yet");
+    case ACTION_HELP: fputs(help_text(), stdout); break;
+    case ACTION_VERSION: puts("evtc " EVT_VERSION); break;
+    }
+    if (fflush(stdout) == 0 && !ferror(stdout)) return EXIT_OK;
+    return FAIL("cannot write standard output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv) {
+    Arena arena = {0};
+    const Exit status = act(&arena, argc, argv);
+    arena_free(&arena);
+    return status;
+}

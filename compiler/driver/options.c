@@ -1,0 +1,198 @@
+#include "driver/options.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+const char *help_text(void) {
+    return "usage: evtc [OPTION]... FILE.evt\n"
+           "       evtc run [OPTION]... FILE.evt [NAME=VALUE]...\n"
+           "\n"
+           "Compiles fused matrix products to CUDA C. `evtc run` also builds and runs one, and\n"
+           "checks it against a float64 reference. A FILE of - is standard input or output.\n"
+           "\n"
+           "  -o FILE          write the CUDA to FILE, not to standard output\n"
+           "  --header FILE    write the C header to FILE\n"
+           "  -D NAME=VALUE    override a const, or fix a size\n"
+           "  --target sm_90a  the GPU architecture\n"
+           "  --dump=STAGE     print tensors, graph, dot, kernel or all, in place of the CUDA\n"
+           "  --color=WHEN     auto, always or never\n"
+           "  --help           print this\n"
+           "  --version        print the version\n"
+           "\n"
+           "For `evtc run`:\n"
+           "  NAME=VALUE       a size (M=512), a scalar (alpha=0.5), or a tensor's file "
+           "(x=x.npy);\n"
+           "                   sizes also come from files, and inputs not given are random\n"
+           "  --on WHERE       gpu, sim or reference; by default a Hopper GPU, or else sim\n"
+           "  --kernel NAME    which of the file's kernels to run\n"
+           "  --cu FILE        run this edited copy of the generated CUDA\n"
+           "\n"
+           "Exit status: 0; 1 for a bad program, file or result, or a hazard; 2 for bad usage.\n";
+}
+
+enum {
+    OPERAND = 1, /* getopt's code for one */
+    OPTION_HEADER = 256,
+    OPTION_TARGET,
+    OPTION_DUMP,
+    OPTION_EXAMPLE,
+    OPTION_COLOR,
+    OPTION_VERSION,
+    OPTION_ON,
+    OPTION_KERNEL,
+    OPTION_CU,
+};
+
+static const struct option long_options[] = {
+    {"header", required_argument, NULL, OPTION_HEADER},
+    {"target", required_argument, NULL, OPTION_TARGET},
+    {"dump", required_argument, NULL, OPTION_DUMP},
+    {"example", required_argument, NULL, OPTION_EXAMPLE},
+    {"color", optional_argument, NULL, OPTION_COLOR},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {"on", required_argument, NULL, OPTION_ON},
+    {"kernel", required_argument, NULL, OPTION_KERNEL},
+    {"cu", required_argument, NULL, OPTION_CU},
+    {NULL, 0, NULL, 0},
+};
+
+typedef struct {
+    const char *word;
+    int value;
+} Choice;
+
+enum { DUMP_ALL = DUMP_TENSORS | DUMP_GRAPH | DUMP_DOT | DUMP_KERNEL };
+
+static Exit choose(Arena *arena, const char *option, const char *word, const Choice *choices,
+                   int count, int *value) {
+    Text words = {.arena = arena};
+    for (int i = 0; i < count; i++) {
+        *value = choices[i].value;
+        if (same(word, choices[i].word)) return EXIT_OK;
+        append_listed(&words, choices[i].word, i, count, "or");
+    }
+    return MISUSE("%s takes %s, not '%s'", option, text_string(&words), word);
+}
+
+static Exit add_dump(Arena *arena, const char *word, Options *options) {
+    static const Choice stages[] = {{"tensors", DUMP_TENSORS},
+                                    {"graph", DUMP_GRAPH},
+                                    {"dot", DUMP_DOT},
+                                    {"kernel", DUMP_KERNEL},
+                                    {"all", DUMP_ALL}};
+    int dumps = 0;
+    TRY(choose(arena, "--dump", word, stages, COUNT(stages), &dumps));
+    options->compile.dumps |= dumps;
+    return EXIT_OK;
+}
+
+static Exit set_machine(Arena *arena, const char *word, Options *options) {
+    static const Choice machines[] = {
+        {"gpu", ON_GPU}, {"sim", ON_SIMULATOR}, {"reference", ON_REFERENCE}};
+    int machine = 0;
+    TRY(choose(arena, "--on", word, machines, COUNT(machines), &machine));
+    options->machine = machine;
+    return EXIT_OK;
+}
+
+static bool terminal_wants_color(void) {
+    const char *no_color = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(no_color && *no_color) && terminal && !same(terminal, "dumb");
+}
+
+static Exit set_color(Arena *arena, const char *word, Options *options) {
+    const Choice whens[] = {{"auto", terminal_wants_color()}, {"always", true}, {"never", false}};
+    int color = 0;
+    TRY(choose(arena, "--color", word ? word : "always", whens, COUNT(whens), &color));
+    options->color = color;
+    return EXIT_OK;
+}
+
+static Exit check_target(const char *target) {
+    if (same(target, "sm_90a")) return EXIT_OK;
+    if (same(target, "sm_80")) return MISUSE("--target sm_80 is not supported yet");
+    return MISUSE("--target takes sm_90a, not '%s'", target);
+}
+
+static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
+    const char *sign = strchr(pair, '=');
+    if (!sign || sign == pair || !sign[1]) return MISUSE("expected NAME=VALUE, not '%s'", pair);
+    const char *name = format(arena, "%.*s", (int)(sign - pair), pair);
+    PUSH(arena, *pairs, MAKE(arena, Define, name, sign + 1));
+    return EXIT_OK;
+}
+
+static Exit add_operand(Arena *arena, const char *operand, Options *options) {
+    if (!options->input) {
+        options->input = operand;
+        return EXIT_OK;
+    }
+    if (options->action == ACTION_RUN) return add_pair(arena, operand, &options->assignments);
+    if (same(options->input, "run")) return MISUSE("'run' must come first, before any option");
+    return MISUSE("one input file at a time, but there are '%s' and '%s'%s", options->input,
+                  operand, strchr(operand, '=') ? "; did you mean -D, or `evtc run`?" : "");
+}
+
+static Exit apply_option(Arena *arena, int code, const char *value, Options *options) {
+    switch (code) {
+    case OPERAND: return add_operand(arena, value, options);
+    case 'D': return add_pair(arena, value, &options->compile.defines);
+    case OPTION_TARGET: return check_target(value);
+    case OPTION_DUMP: return add_dump(arena, value, options);
+    case OPTION_COLOR: return set_color(arena, value, options);
+    case OPTION_ON: return set_machine(arena, value, options);
+    case OPTION_EXAMPLE: return MISUSE("--example is not supported yet");
+    case 'o': options->output = value; break;
+    case OPTION_HEADER: options->header = value; break;
+    case OPTION_KERNEL: options->kernel = value; break;
+    case OPTION_CU: options->edited_cuda = value; break;
+    case 'h': options->action = ACTION_HELP; break;
+    case OPTION_VERSION: options->action = ACTION_VERSION; break;
+    default: BUG("unknown option code %d", code);
+    }
+    return EXIT_OK;
+}
+
+static bool takes_input(Action action) {
+    return action == ACTION_COMPILE || action == ACTION_RUN;
+}
+
+static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options) {
+    while (takes_input(options->action)) {
+        const char *word = argv[optind];
+        /* The leading "-:" asks for operands in their places, and for no messages. */
+        const int code = getopt_long(argc, argv, "-:o:D:h", long_options, NULL);
+        if (code == -1) break;
+        if (code == ':') return MISUSE("%s needs a value", word);
+        if (code == '?') return MISUSE("unknown option '%s'; see evtc --help", word);
+        TRY(apply_option(arena, code, optarg, options));
+    }
+    for (int i = optind; i < argc && takes_input(options->action); i++)
+        TRY(add_operand(arena, argv[i], options));
+    return EXIT_OK;
+}
+
+static Exit check_combination(const Options *options) {
+    if (!takes_input(options->action)) return EXIT_OK;
+    if (!options->input) return MISUSE("no input file; see evtc --help");
+    const bool run_only = options->machine != ON_BEST || options->kernel || options->edited_cuda;
+    if (run_only && options->action != ACTION_RUN)
+        return MISUSE("--on, --kernel and --cu are options of `evtc run`");
+    if (options->edited_cuda && options->machine == ON_REFERENCE)
+        return MISUSE("--on reference runs no CUDA, so it cannot take --cu");
+    return EXIT_OK;
+}
+
+Exit parse_options(Arena *arena, int argc, char **argv, Options *options) {
+    *options = (Options){.machine = ON_BEST, .color = terminal_wants_color()};
+    const char *command = argc > 1 ? argv[1] : "";
+    static const char *const planned[] = {"explain", "tune", "pack", "unpack"};
+    for (int i = 0; i < COUNT(planned); i++)
+        if (same(command, planned[i])) return MISUSE("`evtc %s` is not supported yet", command);
+    const bool run = same(command, "run");
+    options->action = run ? ACTION_RUN : ACTION_COMPILE;
+    TRY(scan_arguments(arena, argc - run, argv + run, options));
+    return check_combination(options);
+}

@@ -1,0 +1,29 @@
+/* The command line. */
+#ifndef DRIVER_OPTIONS_H
+#define DRIVER_OPTIONS_H
+
+#include "driver/compile.h"
+#include "driver/exit.h"
+
+typedef enum { ACTION_COMPILE, ACTION_RUN, ACTION_HELP, ACTION_VERSION } Action;
+
+typedef enum { ON_GPU, ON_SIMULATOR, ON_REFERENCE, ON_BEST } Machine;
+
+typedef struct {
+    Action action;
+    const char *input;           /* "-" is standard input */
+    const char *output, *header; /* NULL if not asked for; "-" is standard output */
+    CompileOptions compile;
+    bool color;
+
+    /* For `evtc run`. */
+    Machine machine;
+    const char *kernel, *edited_cuda; /* or NULL */
+    Defines assignments;              /* NAME=VALUE */
+} Options;
+
+Exit parse_options(Arena *arena, int argc, char **argv, Options *options);
+
+const char *help_text(void);
+
+#endif

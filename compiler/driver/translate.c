@@ -1,0 +1,37 @@
+#include "driver/translate.h"
+
+#include <stdio.h>
+
+Exit compile_input(Arena *arena, const Options *options, Compilation *compilation) {
+    Source *source = NEW(arena, Source, 1);
+    TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, source));
+    *compilation = compile(arena, source, &options->compile);
+    fputs(diags_render(&compilation->diags, options->color), stderr);
+    return compilation->diags.errors ? EXIT_FAILED : EXIT_OK;
+}
+
+static void add_output(Arena *arena, Outputs *outputs, const char *path, const char *text) {
+    PUSH(arena, *outputs, MAKE(arena, Output, path, text, strlen(text)));
+}
+
+Outputs requested_outputs(Arena *arena, const Options *options, const Compilation *compilation) {
+    const bool dumps = options->compile.dumps != 0;
+    const char *cuda_path = options->output;
+    if (!cuda_path && options->action == ACTION_COMPILE) cuda_path = "-";
+    Outputs outputs = {0};
+    if (dumps) add_output(arena, &outputs, "-", compilation->dump);
+    if (cuda_path && !(dumps && same(cuda_path, "-")))
+        add_output(arena, &outputs, cuda_path, compilation->cuda);
+    if (options->header) add_output(arena, &outputs, options->header, compilation->header);
+    return outputs;
+}
+
+Exit translate(Arena *arena, const Options *options) {
+    Compilation compilation;
+    TRY(compile_input(arena, options, &compilation));
+    const Outputs outputs = requested_outputs(arena, options, &compilation);
+    Strings inputs = {0};
+    PUSH(arena, inputs, options->input);
+    TRY(check_destinations(arena, inputs, outputs));
+    return write_outputs(arena, outputs);
+}

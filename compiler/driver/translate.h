@@ -1,0 +1,16 @@
+/* The plain command, which `evtc run` begins with too. */
+#ifndef DRIVER_TRANSLATE_H
+#define DRIVER_TRANSLATE_H
+
+#include "driver/files.h"
+#include "driver/options.h"
+
+/* Reads and compiles the input, and prints the diagnostics. */
+Exit compile_input(Arena *arena, const Options *options, Compilation *compilation);
+
+/* What -o, --header and --dump ask for. */
+Outputs requested_outputs(Arena *arena, const Options *options, const Compilation *compilation);
+
+Exit translate(Arena *arena, const Options *options);
+
+#endif
