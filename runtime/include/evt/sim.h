@@ -1,0 +1,171 @@
+/* The vocabulary of generated kernels, for a C compiler: the names of gpu.h and every primitive,
+ * as calls into the simulator. They are macros so that a report can give the caller's line.
+ * docs/simulator.md says what is modelled. */
+#ifndef EVT_SIM_H
+#define EVT_SIM_H
+
+#include "launch.h"
+#include "sim_math.h"
+
+/* ---- Kernels and threads ---- */
+
+#define EVT_DEVICE static inline __attribute__((unused))
+#define EVT_UNROLL
+#define EVT_NO_UNROLL
+#define EVT_REQUIRE_SM_90A() ((void)0)
+
+/* Tensor maps are aligned to 64 bytes, and gcc prints a note, which no pragma silences, about any
+ * such struct passed on the stack. This convention passes it by reference. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define EVT_SIM_CALL __attribute__((ms_abi))
+#else
+#define EVT_SIM_CALL
+#endif
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be put in parentheses */
+#define EVT_KERNEL(name, threads, type, params)        \
+    static EVT_SIM_CALL void name(type params);        \
+    static void name##_entry(const void *evt_params) { \
+        name(*(const type *)evt_params);               \
+    }                                                  \
+    static EVT_SIM_CALL void name(const type params)
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define EVT_ENTRY(name) ((void (*)(void))name##_entry)
+
+typedef struct {
+    unsigned x;
+} evt_sim_index;
+
+EVT_API evt_sim_index evt_sim_thread_index(void);
+EVT_API evt_sim_index evt_sim_block_index(void);
+EVT_API evt_sim_index evt_sim_grid_size(void);
+#define threadIdx evt_sim_thread_index()
+#define blockIdx evt_sim_block_index()
+#define gridDim evt_sim_grid_size()
+
+/* ---- Ordinary memory accesses. Each call checks one, and says where its bytes are. ---- */
+
+EVT_API uint32_t evt_shared_base(void);
+EVT_API const void *evt_sim_load(const void *pointer, size_t bytes, int line);
+EVT_API void *evt_sim_store(void *pointer, size_t bytes, int line);
+EVT_API const void *evt_sim_load_shared(uint32_t address, size_t bytes, int line);
+EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
+
+#define EVT_LOAD(pointer) \
+    (*(const __typeof__(*(pointer)) *)evt_sim_load(pointer, sizeof *(pointer), __LINE__))
+#define EVT_STORE(pointer, value) \
+    (*(__typeof__(*(pointer)) *)evt_sim_store(pointer, sizeof *(pointer), __LINE__) = (value))
+#define EVT_LOAD_SHARED(type, address) \
+    (*(const type *)evt_sim_load_shared(address, sizeof(type), __LINE__))
+#define EVT_STORE_SHARED(type, address, value) \
+    (*(type *)evt_sim_store_shared(address, sizeof(type), __LINE__) = (value))
+
+EVT_API void evt_sim_ldmatrix(uint32_t *registers, uint32_t address, bool transposed, int line);
+EVT_API void evt_sim_stmatrix(uint32_t address, const uint32_t *registers, bool transposed,
+                              int line);
+
+#define ldmatrix_x4(registers, address) evt_sim_ldmatrix(registers, address, false, __LINE__)
+#define ldmatrix_x4_trans(registers, address) evt_sim_ldmatrix(registers, address, true, __LINE__)
+#define stmatrix_x4(address, registers) evt_sim_stmatrix(address, registers, false, __LINE__)
+#define stmatrix_x4_trans(address, registers) evt_sim_stmatrix(address, registers, true, __LINE__)
+
+/* ---- Warps, blocks and clusters ---- */
+
+EVT_API uint32_t evt_sim_shuffle(uint32_t value, int lane, int line);
+EVT_API bool evt_sim_elect_one(int line);
+EVT_API void evt_sim_sync_warp(int line);
+EVT_API void evt_sim_sync_block(int line);
+EVT_API void evt_sim_sync_threads(int id, int count, int line);
+EVT_API void evt_sim_sync_cluster(int line);
+EVT_API void evt_sim_registers_release(int count, int line);
+EVT_API void evt_sim_registers_acquire(int count, int line);
+
+#define shuffle(value, lane) evt_sim_shuffle(value, lane, __LINE__)
+#define elect_one() evt_sim_elect_one(__LINE__)
+#define sync_warp() evt_sim_sync_warp(__LINE__)
+#define sync_block() evt_sim_sync_block(__LINE__)
+#define sync_threads(id, count) evt_sim_sync_threads(id, count, __LINE__)
+#define sync_cluster() evt_sim_sync_cluster(__LINE__)
+#define registers_release(count) evt_sim_registers_release(count, __LINE__)
+#define registers_acquire(count) evt_sim_registers_acquire(count, __LINE__)
+
+/* ---- mbarriers ---- */
+
+EVT_API void evt_sim_mbar_init(uint32_t barrier, int count, int line);
+EVT_API void evt_sim_fence_mbarrier_init(int line);
+EVT_API void evt_sim_mbar_arrive(uint32_t barrier, int line);
+EVT_API void evt_sim_mbar_arrive_remote(uint32_t barrier, int rank, int line);
+EVT_API void evt_sim_mbar_expect(uint32_t barrier, int bytes, int line);
+EVT_API void evt_sim_mbar_wait(uint32_t barrier, int parity, int line);
+
+#define mbar_init(barrier, count) evt_sim_mbar_init(barrier, count, __LINE__)
+#define fence_mbarrier_init() evt_sim_fence_mbarrier_init(__LINE__)
+#define mbar_arrive(barrier) evt_sim_mbar_arrive(barrier, __LINE__)
+#define mbar_arrive_remote(barrier, rank) evt_sim_mbar_arrive_remote(barrier, rank, __LINE__)
+#define mbar_expect(barrier, bytes) evt_sim_mbar_expect(barrier, bytes, __LINE__)
+#define mbar_wait(barrier, parity) evt_sim_mbar_wait(barrier, parity, __LINE__)
+
+/* ---- Bulk tensor copies ---- */
+
+/* A box's first element in its tensor, the contiguous dimension first. */
+typedef struct {
+    int rank;
+    int32_t at[5];
+} evt_sim_corner;
+
+#define EVT_SIM_2D(inner, outer) ((evt_sim_corner){2, {(int32_t)(inner), (int32_t)(outer)}})
+
+EVT_API void evt_sim_prefetch_map(const evt_tensor_map *map, int line);
+EVT_API void evt_sim_tma_prefetch(const evt_tensor_map *map, evt_sim_corner corner, int line);
+EVT_API void evt_sim_tma_load(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
+                              uint32_t barrier, int line);
+EVT_API void evt_sim_tma_multicast(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
+                                   uint32_t barrier, uint16_t blocks, int line);
+EVT_API void evt_sim_tma_store(const evt_tensor_map *map, evt_sim_corner corner, uint32_t from,
+                               int line);
+EVT_API void evt_sim_tma_store_commit(int line);
+EVT_API void evt_sim_tma_store_wait(int pending, int line);
+EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
+
+#define prefetch_map(map) evt_sim_prefetch_map(map, __LINE__)
+#define tma_prefetch_2d(map, inner, outer) \
+    evt_sim_tma_prefetch(map, EVT_SIM_2D(inner, outer), __LINE__)
+#define tma_load_2d(to, map, inner, outer, barrier) \
+    evt_sim_tma_load(to, map, EVT_SIM_2D(inner, outer), barrier, __LINE__)
+#define tma_multicast_2d(to, map, inner, outer, barrier, blocks) \
+    evt_sim_tma_multicast(to, map, EVT_SIM_2D(inner, outer), barrier, blocks, __LINE__)
+#define tma_store_2d(map, inner, outer, from) \
+    evt_sim_tma_store(map, EVT_SIM_2D(inner, outer), from, __LINE__)
+#define tma_store_commit() evt_sim_tma_store_commit(__LINE__)
+#define tma_store_wait(pending) evt_sim_tma_store_wait(pending, __LINE__)
+#define fence_proxy_async_cta() evt_sim_fence_proxy(false, __LINE__)
+#define fence_proxy_async_cluster() evt_sim_fence_proxy(true, __LINE__)
+#define fence_proxy_async() evt_sim_fence_proxy(true, __LINE__)
+
+/* ---- Tensor cores ---- */
+
+typedef struct {
+    int n;
+    evt_dtype dtype;
+    bool transpose_a, transpose_b;
+} evt_sim_wgmma_form;
+
+EVT_API void evt_sim_wgmma(evt_sim_wgmma_form form, float *accumulators, uint64_t a, uint64_t b,
+                           bool accumulate, int line);
+EVT_API void evt_sim_wgmma_fence(int line);
+EVT_API void evt_sim_wgmma_commit(int line);
+EVT_API void evt_sim_wgmma_wait(int pending, int line);
+EVT_API float evt_sim_read_accumulator(const float *accumulator, int line);
+EVT_API void evt_sim_pin(const void *accumulators, size_t bytes, int line);
+
+/* m64nNk16, with both operands in shared memory. */
+#define EVT_SIM_WGMMA(n, dtype, transpose_a, transpose_b, accumulators, a, b, accumulate)       \
+    evt_sim_wgmma((evt_sim_wgmma_form){n, dtype, transpose_a, transpose_b}, accumulators, a, b, \
+                  accumulate, __LINE__)
+#define wgmma_fence() evt_sim_wgmma_fence(__LINE__)
+#define wgmma_commit() evt_sim_wgmma_commit(__LINE__)
+#define wgmma_wait(pending) evt_sim_wgmma_wait(pending, __LINE__)
+#define EVT_ACC(accumulator) evt_sim_read_accumulator(&(accumulator), __LINE__)
+#define EVT_PIN(accumulators) evt_sim_pin(accumulators, sizeof(accumulators), __LINE__)
+
+#endif

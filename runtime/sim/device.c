@@ -1,0 +1,33 @@
+/* The simulator's device memory is the host's. */
+#include "evt_device.h"
+#include "host/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+evt_status evt_alloc(void **memory, size_t bytes) {
+    if (posix_memalign(memory, 256, bytes ? bytes : 1) == 0) return EVT_OK;
+    *memory = NULL;
+    return evt_fail(EVT_NO_MEMORY, "cannot allocate %zu bytes", bytes);
+}
+
+void evt_free(void *memory) {
+    free(memory);
+}
+
+evt_status evt_upload(void *device, const void *host, size_t bytes) {
+    if (bytes) memcpy(device, host, bytes);
+    return EVT_OK;
+}
+
+evt_status evt_download(void *host, const void *device, size_t bytes) {
+    if (bytes) memcpy(host, device, bytes);
+    return EVT_OK;
+}
+
+evt_status evt_time(evt_launcher launcher, const void *args, double *seconds) {
+    (void)launcher;
+    (void)args;
+    *seconds = 0;
+    return evt_fail(EVT_BAD_DEVICE, "the simulator has no clock: timing needs a GPU");
+}

@@ -1,0 +1,176 @@
+#include "sim/global.h"
+
+#include "host/tensor.h"
+#include "sim/report.h"
+#include "sim/scheduler.h"
+
+typedef struct {
+    uint64_t size, step; /* the step is in bytes */
+} Axis;
+
+/* Who wrote an element of an output. Line 0 is nobody. */
+typedef struct {
+    uint32_t line : 22, block : 10;
+} Writer;
+
+struct Region {
+    const evt_tensor *tensor;
+    uintptr_t start;
+    uint64_t span, element_bytes;
+    Axis axes[EVT_MAX_RANK]; /* those that move, the longest step first */
+    int rank;
+    Writer *writers; /* by element, so that a huge stride costs nothing */
+};
+
+static void add_axis(Region *region, Axis axis) {
+    int i = region->rank++;
+    for (; i > 0 && region->axes[i - 1].step < axis.step; i--)
+        region->axes[i] = region->axes[i - 1];
+    region->axes[i] = axis;
+}
+
+static void map_region(Launch *launch, Region *region, const evt_tensor *tensor) {
+    *region = (Region){.tensor = tensor,
+                       .start = (uintptr_t)tensor->data,
+                       .span = evt_tensor_span_bytes(tensor),
+                       .element_bytes = evt_dtype_describe(tensor->dtype)->bytes};
+    size_t elements = 1;
+    for (int dim = 0; dim < evt_tensor_rank(tensor); dim++) {
+        const Axis axis = {tensor->dims[dim]->value,
+                           evt_stride(tensor, dim) * region->element_bytes};
+        if (axis.size == 1 || axis.step == 0) continue;
+        add_axis(region, axis);
+        elements *= axis.size;
+    }
+    if (launch->checking && tensor->use == EVT_OUTPUT)
+        region->writers = NEW(&launch->arena, Writer, elements);
+}
+
+void evt_sim_map_regions(Launch *launch) {
+    int count = 0;
+    while (launch->tensors[count]) count++;
+    launch->regions = NEW(&launch->arena, Region, count);
+    for (int i = 0; i < count; i++)
+        if (!evt_tensor_is_empty(launch->tensors[i]))
+            map_region(launch, &launch->regions[launch->region_count++], launch->tensors[i]);
+}
+
+/* Which element holds a byte, counting in order of address, or -1 for none. */
+static int64_t element_at(const Region *region, uintptr_t address) {
+    uint64_t rest = address - region->start, element = 0;
+    if (rest >= region->span) return -1;
+    for (const Axis *axis = region->axes; axis < region->axes + region->rank; axis++) {
+        const uint64_t steps = rest / axis->step,
+                       index = steps < axis->size ? steps : axis->size - 1;
+        rest -= index * axis->step;
+        element = element * axis->size + index;
+    }
+    return rest < region->element_bytes ? (int64_t)element : -1;
+}
+
+typedef struct {
+    const Region *region; /* NULL if no tensor holds both ends of the access */
+    int64_t first, last;
+} Elements;
+
+static Elements find_elements(const Launch *launch, uintptr_t start, size_t bytes, bool output) {
+    for (int i = 0; i < launch->region_count; i++) {
+        const Region *region = &launch->regions[i];
+        if ((region->tensor->use == EVT_OUTPUT) != output) continue;
+        const int64_t first = element_at(region, start);
+        const int64_t last = first < 0 ? -1 : element_at(region, start + bytes - 1);
+        if (last >= 0) return (Elements){region, first, last};
+    }
+    return (Elements){0};
+}
+
+static uint64_t distance(const Region *region, uintptr_t address) {
+    if (address < region->start) return region->start - address;
+    return address - region->start < region->span ? 0 : address - region->start - region->span + 1;
+}
+
+static Name name_global(const Launch *launch, uintptr_t address) {
+    if (!launch->region_count) return evt_sim_name("an address, though every tensor is empty");
+    const Region *nearest = launch->regions;
+    for (int i = 1; i < launch->region_count; i++)
+        if (distance(&launch->regions[i], address) < distance(nearest, address))
+            nearest = &launch->regions[i];
+    return evt_sim_name("offset %lld of %s (which spans %llu bytes)",
+                        (long long)(address - nearest->start), nearest->tensor->name,
+                        (unsigned long long)nearest->span);
+}
+
+static void cite_access(Site site, const char *verb, uintptr_t start, size_t bytes) {
+    evt_sim_cite(site, "%s %zu bytes at %s", verb, bytes,
+                 name_global(site.thread->launch, start).text);
+}
+
+static _Noreturn void report_outside(Site site, const char *verb, uintptr_t start, size_t bytes) {
+    evt_sim_title("global memory out of bounds");
+    cite_access(site, verb, start, bytes);
+    evt_sim_conclude("Not all of them are in the tensor's elements. Missing: a bounds check, for "
+                     "the end of the tensor or of a row.");
+}
+
+/* Clusters run in no order, and nothing that is modelled can give them one. */
+static void check_same_cluster(Site site, const char *verb, uintptr_t start, size_t bytes,
+                               Writer writer) {
+    const Cluster *cluster = site.thread->cluster;
+    if (!writer.line || writer.block / cluster->block_count == cluster->index) return;
+    evt_sim_title("race in global memory");
+    evt_sim_cite_as((Site){NULL, "a store", writer.line},
+                    evt_sim_name("block %d", writer.block).text, "writes the same element");
+    cite_access(site, verb, start, bytes);
+    evt_sim_conclude("Nothing orders the two blocks. Each element of an output belongs to one.");
+}
+
+void evt_sim_check_global_read(Site site, const void *start, size_t bytes) {
+    const Launch *launch = site.thread->launch;
+    const uintptr_t address = (uintptr_t)start;
+    if (find_elements(launch, address, bytes, false).region) return;
+    const Elements found = find_elements(launch, address, bytes, true);
+    if (!found.region) report_outside(site, "reads", address, bytes);
+    for (int64_t i = found.first; found.region->writers && i <= found.last; i++) {
+        check_same_cluster(site, "reads", address, bytes, found.region->writers[i]);
+        if (found.region->writers[i].line) continue;
+        evt_sim_title("uninitialised global memory");
+        cite_access(site, "reads", address, bytes);
+        evt_sim_conclude("That tensor is an output, and nothing has written there yet.");
+    }
+}
+
+void evt_sim_check_global_write(Site site, const void *start, size_t bytes) {
+    const Launch *launch = site.thread->launch;
+    const uintptr_t address = (uintptr_t)start;
+    const Elements found = find_elements(launch, address, bytes, true);
+    if (!found.region) {
+        const Region *input = find_elements(launch, address, bytes, false).region;
+        if (!input) report_outside(site, "writes", address, bytes);
+        evt_sim_refuse(site, "an input is overwritten", "writes to %s", input->tensor->name);
+    }
+    for (int64_t i = found.first; found.region->writers && i <= found.last; i++) {
+        check_same_cluster(site, "writes", address, bytes, found.region->writers[i]);
+        found.region->writers[i] = (Writer){site.line, site.thread->block->index};
+    }
+}
+
+static void check_alignment(const Thread *self, const void *pointer, size_t bytes) {
+    if ((uintptr_t)pointer % bytes)
+        evt_sim_refuse(self->site, "misaligned global memory",
+                       "accesses %s, whose address is no multiple of %zu",
+                       name_global(self->launch, (uintptr_t)pointer).text, bytes);
+}
+
+const void *evt_sim_load(const void *pointer, size_t bytes, int line) {
+    const Thread *self = evt_sim_enter("EVT_LOAD", line);
+    check_alignment(self, pointer, bytes);
+    evt_sim_check_global_read(self->site, pointer, bytes);
+    return pointer;
+}
+
+void *evt_sim_store(void *pointer, size_t bytes, int line) {
+    const Thread *self = evt_sim_enter("EVT_STORE", line);
+    check_alignment(self, pointer, bytes);
+    evt_sim_check_global_write(self->site, pointer, bytes);
+    return pointer;
+}

@@ -1,0 +1,31 @@
+/* Commit groups work alike for bulk stores and for wgmma. */
+#ifndef EVT_SIM_GROUPS_H
+#define EVT_SIM_GROUPS_H
+
+#include "sim/clock.h"
+#include "sim/report.h"
+#include "sim/shadow.h"
+
+/* Adds an operation to the open group, and returns how the shadow memory should record it. */
+static inline Access join_open_group(Groups *groups, const Thread *issuer, AccessKind kind) {
+    groups->newest = groups->committed + 1;
+    groups->newest_site = issuer->site;
+    return (Access){.site = issuer->site,
+                    .time = groups->newest,
+                    .slot = evt_sim_claim_slot(issuer->cluster, &groups->slot),
+                    .kind = kind};
+}
+
+/* Marks all but the `pending` newest committed groups as complete. */
+static inline void await_groups(Groups *groups, const Thread *waiter, int pending) {
+    if (pending < 0)
+        evt_sim_refuse(waiter->site, "illegal operand", "leaves %d groups pending", pending);
+    if (groups->committed - groups->awaited > (uint32_t)pending)
+        groups->awaited = groups->committed - pending;
+}
+
+static inline void learn_awaited(Thread *thread, const Groups *groups) {
+    if (groups->slot) evt_sim_learn(thread, groups->slot, groups->awaited);
+}
+
+#endif

@@ -1,0 +1,75 @@
+/* evt_launch: the settings, the grid, and what a GPU would refuse to start. */
+#include "host/error.h"
+#include "host/grid.h"
+#include "host/tensor.h"
+#include "sim/scheduler.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { DEFAULT_SMS = 4, MAX_SMS = 1024, MAX_SHARED_BYTES = 227 * 1024 };
+
+/* Leaves `value` alone if the variable is unset or empty. */
+static evt_status read_setting(const char *name, long long least, long long most,
+                               long long *value) {
+    const char *text = getenv(name);
+    if (!text || !*text) return EVT_OK;
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    if (!*end && !errno && *value >= least && *value <= most) return EVT_OK;
+    return evt_fail(EVT_BAD_ARGUMENT, "%s is '%s', but must be a whole number from %lld to %lld",
+                    name, text, least, most);
+}
+
+static evt_status check_kernel(const evt_kernel *kernel) {
+    if (kernel->threads < LANES || kernel->threads > LANES * MAX_BLOCK_WARPS ||
+        kernel->threads % LANES)
+        return evt_fail(EVT_BAD_ARGUMENT, "%s: a block must be 1 to %d whole warps, not %d threads",
+                        kernel->name, MAX_BLOCK_WARPS, kernel->threads);
+    if (kernel->cluster_blocks < 1 || kernel->cluster_blocks > MAX_CLUSTER_BLOCKS)
+        return evt_fail(EVT_BAD_ARGUMENT, "%s: a cluster must be 1 to %d blocks, not %d",
+                        kernel->name, MAX_CLUSTER_BLOCKS, kernel->cluster_blocks);
+    if (kernel->shared_bytes < 0 || kernel->shared_bytes > MAX_SHARED_BYTES)
+        return evt_fail(EVT_BAD_ARGUMENT, "%s: a block may have %d bytes of shared memory, not %d",
+                        kernel->name, MAX_SHARED_BYTES, kernel->shared_bytes);
+    return EVT_OK;
+}
+
+/* An item takes a thread a few thousand instructions for the epilogue, and fewer than one for each
+ * step along the contracted dimension. A thread that goes far beyond that will never stop. */
+static int64_t step_limit(const evt_tensor *const *tensors, int64_t items_per_cluster) {
+    double per_item = 1 << 15;
+    for (; *tensors; tensors++)
+        for (int dim = 0; dim < evt_tensor_rank(*tensors); dim++)
+            per_item += 2 * (double)(*tensors)->dims[dim]->value;
+    const double limit = per_item * (double)(items_per_cluster + 1);
+    return limit < 0x1p62 ? (int64_t)limit : INT64_MAX;
+}
+
+static evt_status configure(Launch *launch, int64_t items) {
+    long long sms = DEFAULT_SMS, seed = 0, check = 1;
+    EVT_TRY(read_setting("EVT_SIM_SMS", 1, MAX_SMS, &sms));
+    EVT_TRY(read_setting("EVT_SIM_SEED", 0, INT64_MAX, &seed));
+    EVT_TRY(read_setting("EVT_SIM_CHECK", 0, 1, &check));
+    const int blocks = launch->kernel->cluster_blocks;
+    const int resident = sms < blocks ? 1 : (int)sms / blocks;
+    EVT_TRY(evt_grid_blocks(launch->kernel, items, resident, &launch->grid_blocks));
+    launch->max_steps = step_limit(launch->tensors, evt_ceil_div(items, resident));
+    launch->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15); /* spreads small seeds out */
+    launch->checking = check;
+    return EVT_OK;
+}
+
+evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
+                      const evt_tensor *const *tensors, evt_stream stream) {
+    (void)stream; /* the launch has finished when this returns */
+    Launch launch = {.kernel = kernel, .params = params, .tensors = tensors};
+    EVT_TRY(check_kernel(kernel));
+    EVT_TRY(configure(&launch, items));
+    if (!evt_sim_map_stacks(&launch.stacks, 1 + kernel->threads * kernel->cluster_blocks))
+        return evt_fail(EVT_NO_MEMORY, "the simulator has no memory for its threads' stacks");
+    const evt_status status = evt_sim_run(&launch);
+    evt_sim_unmap_stacks(&launch.stacks);
+    return status;
+}

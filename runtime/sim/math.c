@@ -1,0 +1,122 @@
+/* Conversions, bit for bit as on the GPU, and the approximate functions, which libm stands in for:
+ * their special values are the GPU's, and the rest lie within the instruction's error. */
+#include "evt/sim_math.h"
+#include "sim/bits.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Drops the low `places` bits, rounding to nearest and ties to even. */
+static uint32_t round_off(uint32_t bits, int places) {
+    return (bits + (1u << (places - 1)) - 1 + (bits >> places & 1)) >> places;
+}
+
+static uint32_t to_bf16(float value) {
+    return isnan(value) ? 0x7fff : round_off(bits_of(value), 16);
+}
+
+static uint32_t to_f16(float value) {
+    const uint32_t sign = bits_of(value) >> 16 & 0x8000;
+    const float magnitude = fabsf(value);
+    if (isnan(value)) return 0x7fff;
+    if (magnitude >= 0x1p16f) return sign | 0x7c00;
+    if (magnitude < 0x1p-14f) return sign | (uint32_t)rintf(magnitude * 0x1p24f);
+    return sign | round_off(bits_of(magnitude) - ((127 - 15) << 23), 13);
+}
+
+uint32_t evt_sim_pack_bf16(float low, float high) {
+    return to_bf16(low) | to_bf16(high) << 16;
+}
+
+uint32_t evt_sim_pack_f16(float low, float high) {
+    return to_f16(low) | to_f16(high) << 16;
+}
+
+uint16_t evt_sim_pack_fp8(evt_dtype dtype, float low, float high) {
+    uint8_t pair[2];
+    evt_dtype_encode(dtype, low, &pair[0]);
+    evt_dtype_encode(dtype, high, &pair[1]);
+    return (uint16_t)(pair[0] | pair[1] << 8);
+}
+
+float evt_sim_unpack_f16(uint16_t half) {
+    return f16_value(half);
+}
+
+uint32_t evt_sim_widen_fp8(evt_dtype dtype, uint16_t pair) {
+    const uint8_t low = pair & 0xff, high = pair >> 8;
+    return evt_sim_pack_f16((float)evt_dtype_decode(dtype, &low),
+                            (float)evt_dtype_decode(dtype, &high));
+}
+
+uint32_t evt_sim_round_tf32(float value) {
+    const uint32_t half_a_place = isfinite(value) ? 0x1000 : 0;
+    return (bits_of(value) + half_a_place) & 0xffffe000;
+}
+
+int32_t evt_sim_round_to_i32(float value) {
+    if (isnan(value)) return 0;
+    if (fabsf(value) >= 0x1p31f) return value < 0 ? INT32_MIN : INT32_MAX;
+    return (int32_t)rintf(value);
+}
+
+int64_t evt_sim_round_to_i64(float value) {
+    if (isnan(value)) return INT64_MIN; /* unlike the narrower conversions, which give 0 */
+    if (fabsf(value) >= 0x1p63f) return value < 0 ? INT64_MIN : INT64_MAX;
+    return (int64_t)rintf(value);
+}
+
+/* Both take -0 to be less than +0. */
+float evt_sim_max_nan(float a, float b) {
+    if (isnan(a) || isnan(b)) return float_of(CANONICAL_NAN);
+    return a > b || (a == b && signbit(b)) ? a : b;
+}
+
+float evt_sim_min_nan(float a, float b) {
+    if (isnan(a) || isnan(b)) return float_of(CANONICAL_NAN);
+    return a < b || (a == b && signbit(a)) ? a : b;
+}
+
+static float canonical(float value) {
+    return isnan(value) ? float_of(CANONICAL_NAN) : value;
+}
+
+static float flush_subnormal(float value) {
+    return fabsf(value) < FLT_MIN ? copysignf(0, value) : value;
+}
+
+float evt_sim_ex2(float value) {
+    return canonical(flush_subnormal(exp2f(value)));
+}
+
+float evt_sim_lg2(float value) {
+    return canonical(log2f(value));
+}
+
+float evt_sim_rcp(float value) {
+    return canonical(flush_subnormal(1 / flush_subnormal(value)));
+}
+
+float evt_sim_rsqrt(float value) {
+    return canonical((float)(1 / sqrt((double)value)));
+}
+
+float evt_sim_sqrt(float value) {
+    return canonical(sqrtf(value));
+}
+
+float evt_sim_tanh(float value) {
+    return canonical(tanhf(value));
+}
+
+float evt_sim_sin(float value) {
+    return canonical(sinf(flush_subnormal(value)));
+}
+
+float evt_sim_cos(float value) {
+    return canonical(cosf(value));
+}
+
+float evt_sim_div(float a, float b) {
+    return canonical(a / b);
+}

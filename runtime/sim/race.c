@@ -1,0 +1,89 @@
+#include "sim/race.h"
+
+#include "sim/mbarrier.h"
+#include "sim/report.h"
+
+static void cite_access(const Block *block, uint32_t offset, const Access *access) {
+    evt_sim_cite(access->site, "%s %s", is_write(access->kind) ? "writes" : "reads",
+                 evt_sim_name_shared(access->site.thread, block, offset).text);
+}
+
+static void open_report(const char *title, const Block *block, uint32_t offset,
+                        const Access *earlier, const Access *later) {
+    evt_sim_title("%s", title);
+    cite_access(block, offset, earlier);
+    cite_access(block, offset, later);
+}
+
+/* What would order one thread's past before another's future. */
+static const char *link_between(const Thread *from, const Thread *to) {
+    if (from->warp == to->warp) return "a sync_warp()";
+    if (from->block == to->block)
+        return "a sync_threads(), or an mbar_arrive() and the mbar_wait() for that phase,";
+    return "an mbar_arrive_remote() and the mbar_wait() for that phase";
+}
+
+static _Noreturn void explain_load(const Block *block, const Access *load, const Access *later) {
+    const Mbarrier *barrier = evt_sim_mbarrier_in_slot(block, load->slot);
+    const Name name = evt_sim_name_mbarrier(later->site.thread, barrier);
+    if (is_write(later->kind))
+        evt_sim_conclude("Missing: a wait, before the second write, until the readers of the first "
+                         "have released the buffer. The first lands in phase %u of %s.",
+                         load->time - 1, name.text);
+    evt_sim_conclude("Missing: an mbar_wait() for phase %u of %s (parity %u) before the read. If "
+                     "the read is meant for older data, the copy was issued too soon.",
+                     load->time - 1, name.text, (load->time - 1) % 2);
+}
+
+/* For a bulk store or a wgmma, whose calls are named `family`_commit and `family`_wait. */
+static _Noreturn void explain_group(const char *family, const Groups *groups, const Access *read,
+                                    const Access *write) {
+    if (read->time > groups->committed)
+        evt_sim_conclude("Missing: a %s_commit() after the read, and then a %s_wait() for that "
+                         "group before the buffer is reused.",
+                         family, family);
+    if (read->time > groups->awaited)
+        evt_sim_conclude("Missing: a %s_wait() that covers the read, before the buffer is reused. "
+                         "It may leave at most %u newer groups pending.",
+                         family, groups->committed - read->time);
+    evt_sim_conclude("Missing: %s between the %s_wait() that covers the read and the write.",
+                     link_between(read->site.thread, write->site.thread), family);
+}
+
+_Noreturn void evt_sim_report_race(const Block *block, uint32_t offset, const Access *earlier,
+                                   const Access *later) {
+    const Thread *first = earlier->site.thread;
+    const char *title = !is_write(earlier->kind) ? "race: a write may overtake a read"
+                        : is_write(later->kind)  ? "race: two writes may land in either order"
+                                                 : "race: a read may overtake a write";
+    open_report(title, block, offset, earlier, later);
+    if (earlier->kind == BULK_LOAD) explain_load(block, earlier, later);
+    if (earlier->kind == BULK_STORE)
+        explain_group("tma_store", &first->store_groups, earlier, later);
+    if (earlier->kind == WGMMA_READ)
+        explain_group("wgmma", &first->warp->wgmma_groups, earlier, later);
+    evt_sim_conclude("Missing: %s between the two.", link_between(first, later->site.thread));
+}
+
+_Noreturn void evt_sim_report_unfenced(const Block *block, uint32_t offset, const Access *earlier,
+                                       const Access *later) {
+    open_report("no proxy fence between an ordinary access and an asynchronous one", block, offset,
+                earlier, later);
+    evt_sim_conclude("Missing: a fence_proxy_async_cta() after line %d, before that thread signals "
+                     "that it is done. %s goes through the async proxy, which barriers alone do "
+                     "not order after ordinary accesses.",
+                     earlier->site.line, later->site.instruction);
+}
+
+_Noreturn void evt_sim_report_clobber(const Block *block, uint32_t offset, const Access *init,
+                                      const Access *later) {
+    open_report("an mbarrier is accessed as data", block, offset, init, later);
+    evt_sim_conclude("Only the mbar_ calls may touch an mbarrier. Check the second address.");
+}
+
+_Noreturn void evt_sim_report_unwritten(const Block *block, uint32_t offset, const Access *read) {
+    evt_sim_title("uninitialised shared memory");
+    cite_access(block, offset, read);
+    evt_sim_conclude("Nothing has written there yet. Missing: the write, or the mbar_wait() or "
+                     "sync that holds this read back until it is done.");
+}

@@ -1,0 +1,15 @@
+/* The reports about shared memory: both accesses, and the step that is missing between them. */
+#ifndef EVT_SIM_RACE_H
+#define EVT_SIM_RACE_H
+
+#include "sim/shadow.h"
+
+_Noreturn void evt_sim_report_race(const Block *block, uint32_t offset, const Access *earlier,
+                                   const Access *later);
+_Noreturn void evt_sim_report_unfenced(const Block *block, uint32_t offset, const Access *earlier,
+                                       const Access *later);
+_Noreturn void evt_sim_report_clobber(const Block *block, uint32_t offset, const Access *init,
+                                      const Access *later);
+_Noreturn void evt_sim_report_unwritten(const Block *block, uint32_t offset, const Access *read);
+
+#endif
