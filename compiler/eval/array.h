@@ -1,0 +1,32 @@
+/* The values of a tensor in host memory, laid out as the kernel takes them. */
+#ifndef EVAL_ARRAY_H
+#define EVAL_ARRAY_H
+
+#include "eval/point.h"
+
+/* Fills what nobody has written. It reads as NaN in every float type. */
+enum { POISON = 0xff };
+
+/* A row runs along the contiguous dimension, and is padded to the declared alignment. */
+typedef struct {
+    const Tensor *tensor;
+    int64_t strides[EVT_MAX_RANK]; /* in elements */
+    size_t row_bytes, pitch_bytes; /* without the padding, and with it */
+    size_t bytes;
+    uint8_t *data;
+} Array;
+
+/* What array_new would allocate. */
+double array_bytes(const Tensor *tensor, const Point *sizes);
+
+/* All poison, padding included. */
+Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes);
+
+uint8_t *array_element(const Array *array, const Point *at);
+double array_get(const Array *array, const Point *at);
+void array_set(const Array *array, const Point *at, double value);
+
+bool is_poison(const uint8_t *bytes, size_t count);
+bool array_padding_is_poison(const Array *array);
+
+#endif

@@ -1,0 +1,19 @@
+/* Holds a kernel's outputs against the reference. */
+#ifndef EVAL_COMPARE_H
+#define EVAL_COMPARE_H
+
+#include "eval/reference.h"
+
+typedef struct {
+    int64_t checked, wrong; /* elements; fewer are checked than there are if that would take long */
+    double largest_difference; /* from the rounded truth, among finite values */
+
+    /* The first wrong element. */
+    Point at;
+    Estimate expected;
+} Verdict;
+
+/* By Tensor.index; only the outputs' are filled in. */
+const Verdict *compare_outputs(Arena *arena, const Problem *problem);
+
+#endif

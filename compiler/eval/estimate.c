@@ -1,0 +1,138 @@
+/* An operation's range over an interval is found by trying it at the interval's ends, and at the
+ * few places inside where some operation turns or jumps. So no operation needs a rule of its own.
+ */
+#include "eval/estimate.h"
+
+#include <math.h>
+
+typedef struct {
+    double relative, absolute;
+} Tolerance;
+
+static const Tolerance INEXACT = {1e-5, 1e-6};
+/* Twice the error of tanh.approx, the coarsest hardware form, and of a sigmoid made from it. */
+static const Tolerance HARDWARE_FORM = {1e-3, 5e-4};
+
+/* Like <, but -0 comes before +0, as 1 / x can tell them apart. */
+static bool precedes(double a, double b) {
+    return a < b || (a == b && signbit(a) && !signbit(b));
+}
+
+static Estimate nothing_yet(double truth) {
+    return (Estimate){truth, INFINITY, -INFINITY, false};
+}
+
+void estimate_allow(Estimate *estimate, double value) {
+    if (isnan(value)) estimate->may_be_nan = true;
+    if (precedes(value, estimate->low)) estimate->low = value;
+    if (precedes(estimate->high, value)) estimate->high = value;
+}
+
+Estimate estimate_exactly(double value) {
+    Estimate estimate = nothing_yet(value);
+    estimate_allow(&estimate, value);
+    return estimate;
+}
+
+bool estimate_allows(const Estimate *estimate, double value) {
+    return isnan(value) ? estimate->may_be_nan : estimate->low <= value && value <= estimate->high;
+}
+
+/* ---- The values worth trying ---- */
+
+enum { QUARTERS_PER_TURN = 4 };
+
+typedef struct {
+    double values[16];
+    int count;
+} Trials;
+
+static void try_inside(Trials *trials, const Estimate *range, double value) {
+    if (precedes(range->low, value) && precedes(value, range->high))
+        trials->values[trials->count++] = value;
+}
+
+/* Its ends; zero, where abs turns and division jumps; and NaN. */
+static void try_basics(Trials *trials, const Estimate *range) {
+    trials->count = 0;
+    if (range->low <= range->high) trials->values[trials->count++] = range->low;
+    if (precedes(range->low, range->high)) trials->values[trials->count++] = range->high;
+    if (range->may_be_nan) trials->values[trials->count++] = NAN;
+    try_inside(trials, range, -0.0);
+    try_inside(trials, range, 0.0);
+}
+
+/* Where sin and cos turn. */
+static void try_quarter_turns(Trials *trials, const Estimate *range) {
+    const double first = isfinite(range->low) ? ceil(range->low / M_PI_2) : 0;
+    for (int i = 0; i < QUARTERS_PER_TURN; i++) try_inside(trials, range, (first + i) * M_PI_2);
+}
+
+static void choose_trials(Trials *trials, const OpInfo *op, const Estimate *args, int which) {
+    const Estimate *range = &args[which];
+    try_basics(trials, range);
+    if (!op->exact) try_quarter_turns(trials, range);
+    /* Two ranges that meet can be equal: one then holds the other's low end. */
+    if (op->typing == TYPING_COMPARE) try_inside(trials, range, args[1 - which].low);
+}
+
+/* ---- Operations ---- */
+
+static Estimate range_of(Op op, Kind kind, const Estimate args[MAX_ARITY]) {
+    const OpInfo *info = op_info(op);
+    Trials trials[MAX_ARITY];
+    double at[MAX_ARITY] = {0};
+    int combinations = 1;
+    for (int i = 0; i < info->arity; i++) {
+        choose_trials(&trials[i], info, args, i);
+        combinations *= trials[i].count;
+        at[i] = args[i].truth;
+    }
+    Estimate result = nothing_yet(op_apply(op, kind, at));
+    for (int combination = 0; combination < combinations; combination++) {
+        for (int i = 0, rest = combination; i < info->arity; rest /= trials[i++].count)
+            at[i] = trials[i].values[rest % trials[i].count];
+        const double value = op_apply(op, kind, at);
+        estimate_allow(&result, value);
+        /* Which of -0 and +0 is the larger, C leaves open. */
+        if (value == 0 && at[0] == at[1] && precedes(-0.0, at[0]) != precedes(-0.0, at[1]))
+            estimate_allow(&result, -value);
+    }
+    return result;
+}
+
+static double slack(double value, Tolerance tolerance) {
+    return isfinite(value) ? fmax(tolerance.relative * fabs(value), tolerance.absolute) : 0;
+}
+
+static void loosen(Estimate *estimate, Tolerance tolerance) {
+    estimate->low -= slack(estimate->low, tolerance);
+    estimate->high += slack(estimate->high, tolerance);
+}
+
+/* The unrounded value stays allowed, since that is what a fused multiply-add passes on. */
+static void allow_f32_rounding(Estimate *estimate) {
+    if (estimate->low > estimate->high) return;
+    estimate_allow(estimate, (float)estimate->low);
+    estimate_allow(estimate, (float)estimate->high);
+}
+
+Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math) {
+    const OpInfo *info = op_info(op);
+    Estimate result = range_of(op, operand_kind, args);
+    if (!info->exact)
+        loosen(&result, fast_math ? HARDWARE_FORM : INEXACT);
+    else if (fast_math && info->typing == TYPING_REAL)
+        loosen(&result, INEXACT); /* division and the square root */
+    if (operand_kind == KIND_FLOAT) allow_f32_rounding(&result);
+    return result;
+}
+
+Estimate estimate_round(evt_dtype dtype, const Estimate *estimate) {
+    Trials trials;
+    try_basics(&trials, estimate);
+    Estimate result = nothing_yet(evt_dtype_round(dtype, estimate->truth));
+    for (int i = 0; i < trials.count; i++)
+        estimate_allow(&result, evt_dtype_round(dtype, trials.values[i]));
+    return result;
+}

@@ -1,0 +1,46 @@
+/* Coordinates by dimension name, and walks over them. */
+#ifndef EVAL_POINT_H
+#define EVAL_POINT_H
+
+#include "graph/tensor.h"
+
+/* A coordinate, or a size, for each dimension, by Dim.index. */
+typedef struct {
+    int64_t along[MAX_DIMS];
+} Point;
+
+/* Every combination of some coordinates along each of some dimensions. */
+typedef struct {
+    DimSet dims;
+    Point counts;
+    const int64_t *chosen[MAX_DIMS]; /* or NULL for all, from 0 */
+} Grid;
+
+/* for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk)) ... walk.at ... */
+typedef struct {
+    const Grid *grid;
+    Point steps, at;
+    bool done;
+} Walk;
+
+Walk walk_start(const Grid *grid);
+void walk_next(Walk *walk);
+
+static inline Grid whole_grid(DimSet dims, const Point *sizes) {
+    return (Grid){.dims = dims, .counts = *sizes};
+}
+
+/* The number of points, as a double since it may be past any integer. */
+double point_count(DimSet dims, const Point *sizes);
+
+/* Numbers the points over `dims` from 0, with no gaps. */
+uint64_t point_number(DimSet dims, const Point *sizes, const Point *at);
+
+/* Removes a dimension from a set that is not empty, and returns its index. */
+static inline int take_dim(DimSet *dims) {
+    const int last = MAX_DIMS - 1 - __builtin_clzll(*dims);
+    *dims ^= (DimSet)1 << last;
+    return last;
+}
+
+#endif

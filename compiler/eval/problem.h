@@ -1,0 +1,21 @@
+/* A kernel together with sizes and data. */
+#ifndef EVAL_PROBLEM_H
+#define EVAL_PROBLEM_H
+
+#include "eval/array.h"
+#include "graph/graph.h"
+
+typedef struct {
+    const Graph *graph;
+    Point sizes;
+    Array *arrays; /* by Tensor.index, scalars included */
+} Problem;
+
+/* The inputs hold random values, the same ones every time, and the outputs hold poison.
+ * Operands are scaled so that products are of order 1. */
+Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes);
+
+/* Of all the products. */
+double problem_multiply_adds(const Problem *problem);
+
+#endif

@@ -1,0 +1,24 @@
+/* The float64 reference: the value of any node at any coordinates. It knows the graph and nothing
+ * of tiles or schedules, so it shares no mistake with the code that it checks. */
+#ifndef EVAL_REFERENCE_H
+#define EVAL_REFERENCE_H
+
+#include "eval/estimate.h"
+#include "eval/problem.h"
+
+typedef struct {
+    Arena *arena;
+    const Problem *problem;
+    struct Memo *memos; /* by Node.id */
+} Reference;
+
+/* The problem's inputs must not change while it is in use. */
+Reference reference_new(Arena *arena, const Problem *problem);
+
+/* Of `at`, only the node's own dimensions matter. A store's value is what it leaves in memory. */
+Estimate reference_value(Reference *reference, const Node *node, const Point *at);
+
+/* Fills the problem's outputs with the truth, rounded to their dtypes. */
+void reference_run(Arena *arena, const Problem *problem);
+
+#endif
