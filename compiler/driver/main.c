@@ -1,4 +1,5 @@
 /* The evtc command. */
+#include "driver/run.h"
 #include "driver/translate.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@ static Exit act(Arena *arena, int argc, char **argv) {
     TRY(parse_options(arena, argc, argv, &options));
     switch (options.action) {
     case ACTION_COMPILE: TRY(translate(arena, &options)); break;
-    case ACTION_RUN: return MISUSE("`evtc run` is not supported yet");
+    case ACTION_RUN: TRY(run_command(arena, &options)); break;
     case ACTION_HELP: fputs(help_text(), stdout); break;
     case ACTION_VERSION: puts("evtc " EVT_VERSION); break;
     }

@@ -1,0 +1,166 @@
+#include "driver/bindings.h"
+
+#include "driver/npy.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* What the command line says about one input. */
+typedef struct {
+    enum { GIVEN_NOTHING, GIVEN_NUMBER, GIVEN_FILE } how;
+    double number;
+    Npy file;
+} Given;
+
+typedef struct {
+    Arena *arena;
+    const Graph *graph;
+    Bindings *bindings;
+    Point sizes;
+    const char *size_origins[MAX_DIMS]; /* what set each size, or NULL */
+    Given inputs[MAX_TENSORS];
+} Binder;
+
+/* ---- Sizes ---- */
+
+/* Fails if the dimension already has another size. */
+static bool set_size(Binder *binder, const Dim *dim, int64_t size, const char *origin) {
+    const char **earlier = &binder->size_origins[dim->index];
+    int64_t *known = &binder->sizes.along[dim->index];
+    if (!*earlier) {
+        *earlier = origin;
+        *known = size;
+    }
+    if (*known == size) return true;
+    print_error("%s is %" PRId64 " in %s, but %" PRId64 " in %s", dim->name, *known, *earlier, size,
+                origin);
+    return false;
+}
+
+static Exit bind_size(Binder *binder, const Dim *dim, const char *text) {
+    char *end;
+    const long long size = strtoll(text, &end, 10);
+    if (*end || size < 0 || size > INT32_MAX)
+        return MISUSE("%s=%s: a size is a whole number from 0 to 2^31 - 1", dim->name, text);
+    return set_size(binder, dim, size, "the command") ? EXIT_OK : EXIT_USAGE;
+}
+
+static Exit require_sizes(const Binder *binder) {
+    Text example = {.arena = binder->arena};
+    EACH (dim, binder->graph->dims)
+        if (!binder->size_origins[dim->index]) append(&example, " %s=512", dim->name);
+    if (!example.length) return EXIT_OK;
+    return MISUSE("%s needs sizes, from input files or as in:%s", binder->graph->name,
+                  text_string(&example));
+}
+
+/* There are two copies of each tensor: ours, and the simulator's or the reference's. */
+static Exit require_memory(const Binder *binder) {
+    double needed = 0;
+    EACH (tensor, binder->graph->tensors) needed += 2 * array_bytes(tensor, &binder->sizes);
+    const double present = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    if (needed <= present) return EXIT_OK;
+    return FAIL("these sizes need %.3g GB of memory, and this machine has %.3g GB", needed / 1e9,
+                present / 1e9);
+}
+
+/* ---- Tensors ---- */
+
+static bool parse_number(const char *text, double *number) {
+    char *end;
+    *number = same(text, "true") ? 1 : strtod(text, &end);
+    return same(text, "true") || same(text, "false") || !*end;
+}
+
+static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, double number) {
+    if (tensor->use == EVT_OUTPUT || tensor->rank > 0)
+        return MISUSE("%s=%s: %s is %s, and takes a .npy file", tensor->name, text, tensor->name,
+                      tensor->use == EVT_OUTPUT ? "an output" : "not a scalar");
+    if (dtype_kind(tensor->dtype) != KIND_FLOAT && evt_dtype_round(tensor->dtype, number) != number)
+        return MISUSE("%s=%s: that is not a value of %s", tensor->name, text,
+                      dtype_name(tensor->dtype));
+    binder->inputs[tensor->index] = (Given){.how = GIVEN_NUMBER, .number = number};
+    return EXIT_OK;
+}
+
+static Exit bind_file(Binder *binder, const Tensor *tensor, const char *path) {
+    Arena *arena = binder->arena;
+    Text bytes = {.arena = arena};
+    TRY(read_file(path, SIZE_MAX, &bytes));
+    Npy npy;
+    const char *problem = npy_parse(arena, text_string(&bytes), bytes.length, &npy);
+    if (problem) return FAIL("'%s' %s", path, problem);
+    const char *shape = npy_shape_text(arena, &npy);
+    const bool one_value = tensor->rank == 0 && npy.rank == 1 && npy.shape[0] == 1;
+    if (npy.rank != tensor->rank && !one_value)
+        return FAIL("'%s' has the shape %s, but %s is %s", path, shape, tensor->name,
+                    tensor_type_text(arena, tensor));
+    const char *origin = format(arena, "'%s' (%s: %s, shape %s)", path, tensor->name,
+                                tensor_type_text(arena, tensor), shape);
+    for (int i = 0; i < tensor->rank; i++)
+        if (!set_size(binder, tensor->dims[i], npy.shape[i], origin)) return EXIT_FAILED;
+    binder->inputs[tensor->index] = (Given){.how = GIVEN_FILE, .file = npy};
+    PUSH(arena, binder->bindings->files_read, path);
+    return EXIT_OK;
+}
+
+static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) {
+    double number;
+    if (parse_number(text, &number)) return bind_number(binder, tensor, text, number);
+    if (tensor->use == EVT_OUTPUT) {
+        if (same(text, "-")) return MISUSE("%s=-: standard output is for the report", tensor->name);
+        binder->bindings->destinations[tensor->index] = text;
+        return EXIT_OK;
+    }
+    if (tensor->rank == 0 && access(text, F_OK) != 0)
+        return MISUSE("%s=%s: that is neither a number nor a file", tensor->name, text);
+    return bind_file(binder, tensor, text);
+}
+
+static void fill_input(const Given *given, const Array *array, const Point *sizes) {
+    if (given->how == GIVEN_FILE) npy_load(&given->file, array, sizes);
+    if (given->how == GIVEN_NUMBER)
+        evt_dtype_encode(array->tensor->dtype, given->number, array->data);
+}
+
+/* ---- Names ---- */
+
+static Exit unknown_name(const Binder *binder, const char *name) {
+    const Graph *graph = binder->graph;
+    const int count = graph->dims.count + graph->tensors.count;
+    Text names = {.arena = binder->arena};
+    EACH (dim, graph->dims) append_listed(&names, dim->name, dim->index, count, "and");
+    EACH (tensor, graph->tensors)
+        append_listed(&names, tensor->name, graph->dims.count + tensor->index, count, "and");
+    return MISUSE("%s has no size or tensor '%s', only %s; a const is set with -D", graph->name,
+                  name, text_string(&names));
+}
+
+static Exit bind_name(Binder *binder, const Define *assignment) {
+    EACH (dim, binder->graph->dims)
+        if (same(dim->name, assignment->name)) return bind_size(binder, dim, assignment->value);
+    EACH (tensor, binder->graph->tensors)
+        if (same(tensor->name, assignment->name))
+            return bind_tensor(binder, tensor, assignment->value);
+    return unknown_name(binder, assignment->name);
+}
+
+Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, Bindings *bindings) {
+    *bindings = (Bindings){0};
+    Binder binder = {.arena = arena, .graph = graph, .bindings = bindings};
+    EACH (dim, graph->dims)
+        if (dim->fixed != SIZE_AT_RUN_TIME) set_size(&binder, dim, dim->fixed, "the kernel");
+    Map seen = {.arena = arena};
+    EACH (assignment, assignments) {
+        if (map_get(&seen, assignment->name)) return MISUSE("%s is given twice", assignment->name);
+        map_put(&seen, assignment->name, assignment);
+        TRY(bind_name(&binder, assignment));
+    }
+    TRY(require_sizes(&binder));
+    TRY(require_memory(&binder));
+    bindings->problem = problem_new(arena, graph, &binder.sizes);
+    for (int i = 0; i < graph->tensors.count; i++)
+        fill_input(&binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes);
+    return EXIT_OK;
+}

@@ -1,0 +1,17 @@
+/* From the NAME=VALUE arguments of `evtc run` to a problem with sizes and data. */
+#ifndef DRIVER_BINDINGS_H
+#define DRIVER_BINDINGS_H
+
+#include "driver/files.h"
+#include "eval/problem.h"
+#include "graph/check.h"
+
+typedef struct {
+    Problem problem;
+    Strings files_read;
+    const char *destinations[MAX_TENSORS]; /* by Tensor.index: an output's file, or NULL */
+} Bindings;
+
+Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, Bindings *bindings);
+
+#endif

@@ -1,0 +1,130 @@
+#include "driver/execute.h"
+
+#define RUNTIME_TRY(function, ...) \
+    TRY(module_status(run->module, run->module->function(__VA_ARGS__)))
+
+enum { GUARD_BYTES = 4096 };
+
+/* Device memory that holds some bytes between two stretches of poison. */
+typedef struct {
+    const char *name;
+    void *allocation;
+    uint8_t *data;
+    size_t bytes;
+} Guarded;
+
+typedef struct {
+    Arena *arena;
+    const Module *module;
+    const Interface *kernel;
+    const Problem *problem;
+    Guarded tensors[MAX_TENSORS], workspace;
+    uint8_t *args;
+} Execution;
+
+/* ---- Device memory ---- */
+
+static uint8_t *new_poison(Arena *arena, size_t bytes) {
+    return memset(NEW(arena, uint8_t, bytes), POISON, bytes);
+}
+
+/* Below 16 bytes, the address gets no more alignment than the kernel was promised. */
+static Exit place(Execution *run, Guarded *memory, const uint8_t *contents, size_t align) {
+    const size_t skew = align < BULK_ALIGN_BYTES ? align : 0;
+    RUNTIME_TRY(alloc, &memory->allocation, memory->bytes + 2 * GUARD_BYTES + align + skew);
+    uint8_t *first = (uint8_t *)memory->allocation + GUARD_BYTES;
+    memory->data = first + -(uintptr_t)first % align + skew;
+    const uint8_t *guard = new_poison(run->arena, GUARD_BYTES);
+    RUNTIME_TRY(upload, memory->data - GUARD_BYTES, guard, GUARD_BYTES);
+    RUNTIME_TRY(upload, memory->data, contents, memory->bytes);
+    RUNTIME_TRY(upload, memory->data + memory->bytes, guard, GUARD_BYTES);
+    return EXIT_OK;
+}
+
+static Exit check_guards(const Execution *run, const Guarded *memory) {
+    uint8_t guard[GUARD_BYTES];
+    RUNTIME_TRY(download, guard, memory->data - GUARD_BYTES, GUARD_BYTES);
+    if (!is_poison(guard, GUARD_BYTES))
+        return FAIL("the kernel wrote before the start of %s", memory->name);
+    RUNTIME_TRY(download, guard, memory->data + memory->bytes, GUARD_BYTES);
+    if (!is_poison(guard, GUARD_BYTES))
+        return FAIL("the kernel wrote past the end of %s", memory->name);
+    return EXIT_OK;
+}
+
+/* ---- The argument struct ---- */
+
+static void set_tensor_field(const Execution *run, const Field *field) {
+    const Tensor *tensor = field->tensor;
+    const Array *array = &run->problem->arrays[tensor->index];
+    uint8_t *slot = run->args + field->offset;
+    if (field->role == FIELD_SCALAR)
+        evt_dtype_encode(by_value_dtype(tensor->dtype),
+                         evt_dtype_decode(tensor->dtype, array->data), slot);
+    else
+        *(const void **)slot = field->role == FIELD_DATA
+                                   ? (const void *)run->tensors[tensor->index].data
+                                   : array->strides;
+}
+
+static void set_fields(const Execution *run) {
+    EACH (field, run->kernel->fields) {
+        void *slot = run->args + field->offset;
+        switch (field->role) {
+        case FIELD_SIZE: *(int64_t *)slot = run->problem->sizes.along[field->dim->index]; break;
+        case FIELD_SCALAR:
+        case FIELD_DATA:
+        case FIELD_STRIDES: set_tensor_field(run, field); break;
+        case FIELD_WORKSPACE: *(void **)slot = run->workspace.data; break;
+        case FIELD_WORKSPACE_SIZE: *(size_t *)slot = run->workspace.bytes; break;
+        }
+    }
+}
+
+/* ---- The run ---- */
+
+static Exit prepare(Execution *run) {
+    EACH (tensor, run->problem->graph->tensors) {
+        const Array *array = &run->problem->arrays[tensor->index];
+        Guarded *memory = &run->tensors[tensor->index];
+        *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
+        const size_t align = (size_t)tensor->align * dtype_bytes(tensor->dtype);
+        if (!tensor->by_value) TRY(place(run, memory, array->data, align));
+    }
+    set_fields(run);
+    const size_t bytes = run->module->workspace_size(run->args);
+    run->workspace = (Guarded){.name = "its workspace", .bytes = bytes};
+    TRY(place(run, &run->workspace, new_poison(run->arena, bytes), BULK_ALIGN_BYTES));
+    set_fields(run);
+    return EXIT_OK;
+}
+
+static Exit collect(const Execution *run) {
+    EACH (tensor, run->problem->graph->tensors) {
+        if (tensor->use != EVT_OUTPUT) continue;
+        const Array *array = &run->problem->arrays[tensor->index];
+        const Guarded *memory = &run->tensors[tensor->index];
+        RUNTIME_TRY(download, array->data, memory->data, array->bytes);
+        TRY(check_guards(run, memory));
+        if (!array_padding_is_poison(array))
+            return FAIL("the kernel wrote to the padding between the rows of %s", tensor->name);
+    }
+    return check_guards(run, &run->workspace);
+}
+
+static Exit launch(Execution *run, double *seconds) {
+    TRY(prepare(run));
+    RUNTIME_TRY(launch, run->args, NULL);
+    TRY(collect(run));
+    if (seconds) RUNTIME_TRY(time, run->module->launch, run->args, seconds);
+    return EXIT_OK;
+}
+
+Exit execute(Arena *arena, const Module *module, const Interface *kernel, const Problem *problem,
+             double *seconds) {
+    Execution run = {arena, module, kernel, problem, .args = NEW(arena, uint8_t, kernel->bytes)};
+    const Exit status = launch(&run, seconds);
+    for (int i = 0; i < problem->graph->tensors.count; i++) module->free(run.tensors[i].allocation);
+    module->free(run.workspace.allocation);
+    return status;
+}

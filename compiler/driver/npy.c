@@ -1,0 +1,187 @@
+/* A file is a magic string, a version, the length of the header, the header, and the elements. The
+ * header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), } */
+#include "driver/npy.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAGIC "\x93NUMPY"
+#define DAMAGED "has a damaged .npy header"
+
+enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, HEADER_ALIGN = 64 };
+
+/* ---- The header ---- */
+
+static const char *skip_spaces(const char *at) {
+    return at + strspn(at, " \t\r\n");
+}
+
+/* Where the key's value starts, or an empty string. */
+static const char *find_value(const char *header, const char *key) {
+    const char *at = strstr(header, key);
+    if (!at || !(at = strchr(at, ':'))) return "";
+    return skip_spaces(at + 1);
+}
+
+static bool is_supported(const Npy *npy) {
+    if (npy->kind == 'b') return npy->width == 1;
+    if (npy->kind == 'f')
+        return npy->width == 2 || npy->width == 4 || npy->width == 8 ||
+               npy->width == sizeof(long double);
+    return (npy->kind == 'i' || npy->kind == 'u') && is_power_of_two(npy->width) && npy->width <= 8;
+}
+
+static const char *parse_type(Arena *arena, const char *at, Npy *npy) {
+    if (*at == '[') return "holds records, not plain numbers";
+    if (*at != '\'' && *at != '"') return DAMAGED;
+    const char *type = ++at;
+    npy->big_endian = *at == '>';
+    at += strspn(at, "<>|=");
+    if (!isalpha((unsigned char)*at)) return DAMAGED;
+    npy->kind = *at;
+    const long width = strtol(at + 1, NULL, 10);
+    npy->width = width > 0 && width <= INT8_MAX ? (int)width : 0;
+    if (is_supported(npy)) return NULL;
+    const bool raw = npy->kind == 'V' || npy->kind == 'f';
+    return format(
+        arena, "holds the type '%.*s', which is not one of NumPy's real, integer or bool types%s",
+        (int)(at - type) + 1 + (int)strspn(at + 1, "0123456789"), type,
+        raw ? "; save bfloat16 or float8 values with .astype('float32')" : "");
+}
+
+static const char *parse_shape(const char *at, Npy *npy) {
+    if (*at != '(') return DAMAGED;
+    for (at = skip_spaces(at + 1); *at != ')'; at += strspn(at, "L, ")) { /* Python 2 wrote 3L */
+        if (!isdigit((unsigned char)*at)) return DAMAGED;
+        if (npy->rank == EVT_MAX_RANK) return "has more dimensions than a tensor can";
+        char *end;
+        npy->shape[npy->rank] = strtoll(at, &end, 10);
+        if (npy->shape[npy->rank++] > INT32_MAX) return "has a dimension of 2^31 or more";
+        at = end;
+    }
+    return NULL;
+}
+
+static const char *parse_header(Arena *arena, const char *header, Npy *npy) {
+    const char *order = find_value(header, "fortran_order");
+    npy->fortran_order = strncmp(order, "True", 4) == 0;
+    if (!npy->fortran_order && strncmp(order, "False", 5) != 0) return DAMAGED;
+    const char *problem = parse_type(arena, find_value(header, "descr"), npy);
+    return problem ? problem : parse_shape(find_value(header, "shape"), npy);
+}
+
+static const char *check_length(Arena *arena, const Npy *npy, size_t present) {
+    double needed = npy->width;
+    for (int i = 0; i < npy->rank; i++) needed *= (double)npy->shape[i];
+    if (needed <= (double)present) return NULL;
+    return format(arena, "is cut short: its shape %s needs %.0f bytes of data, and it has %zu",
+                  npy_shape_text(arena, npy), needed, present);
+}
+
+const char *npy_parse(Arena *arena, const char *bytes, size_t length, Npy *npy) {
+    *npy = (Npy){0};
+    if (length >= 2 && memcmp(bytes, "PK", 2) == 0)
+        return "is a zip archive, as .npz and .pt files are; save one array with numpy.save";
+    if (length < MAGIC_BYTES + VERSION_BYTES || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
+        return "is not a .npy file";
+    const int version = (uint8_t)bytes[MAGIC_BYTES];
+    if (version < 1 || version > 3)
+        return format(arena, "has the unknown .npy version %d", version);
+
+    uint32_t header_bytes = 0;
+    const size_t count_bytes = version == 1 ? 2 : 4;
+    const size_t header_start = MAGIC_BYTES + VERSION_BYTES + count_bytes;
+    if (length >= header_start)
+        memcpy(&header_bytes, bytes + header_start - count_bytes, count_bytes);
+    const size_t data_start = header_start + header_bytes;
+    if (length < data_start) return "is cut short in its header";
+
+    Text header = {.arena = arena};
+    append_bytes(&header, bytes + header_start, header_bytes);
+    npy->elements = (const uint8_t *)bytes + data_start;
+    const char *problem = parse_header(arena, text_string(&header), npy);
+    return problem ? problem : check_length(arena, npy, length - data_start);
+}
+
+const char *npy_shape_text(Arena *arena, const Npy *npy) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < npy->rank; i++) append(&text, "%s%" PRId64, i ? ", " : "", npy->shape[i]);
+    return format(arena, "(%s%s)", text_string(&text), npy->rank == 1 ? "," : "");
+}
+
+/* ---- Elements ---- */
+
+double npy_element(const Npy *npy, int64_t place) {
+    union {
+        uint8_t bytes[sizeof(long double)];
+        uint64_t bits;
+        float f32;
+        double f64;
+        long double extended;
+    } element = {{0}};
+    const uint8_t *stored = npy->elements + place * npy->width;
+    for (int i = 0; i < npy->width; i++)
+        element.bytes[i] = stored[npy->big_endian ? npy->width - 1 - i : i];
+    if (npy->kind == 'b') return element.bits != 0;
+    if (npy->kind == 'u') return (double)element.bits;
+    if (npy->kind == 'i') {
+        const uint64_t sign_bit = UINT64_C(1) << (8 * npy->width - 1);
+        return (double)(int64_t)((element.bits ^ sign_bit) - sign_bit);
+    }
+    if (npy->width == 2) return evt_dtype_decode(EVT_F16, element.bytes);
+    return npy->width == 4 ? element.f32 : npy->width == 8 ? element.f64 : (double)element.extended;
+}
+
+/* Where the file keeps the tensor's element at these coordinates. */
+static int64_t place_of(const Npy *npy, const Tensor *tensor, const Point *at) {
+    int64_t place = 0;
+    for (int i = 0; i < tensor->rank; i++) {
+        const int dim = npy->fortran_order ? tensor->rank - 1 - i : i;
+        place = place * npy->shape[dim] + at->along[tensor->dims[dim]->index];
+    }
+    return place;
+}
+
+void npy_load(const Npy *npy, const Array *array, const Point *sizes) {
+    const Grid grid = whole_grid(tensor_dims(array->tensor), sizes);
+    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
+        array_set(array, &walk.at, npy_element(npy, place_of(npy, array->tensor, &walk.at)));
+}
+
+/* ---- Writing ---- */
+
+static char kind_letter(evt_dtype dtype) {
+    if (dtype == EVT_BOOL) return 'b';
+    if (dtype_kind(dtype) == KIND_FLOAT) return 'f';
+    return evt_dtype_describe(dtype)->least < 0 ? 'i' : 'u';
+}
+
+static void append_header(Text *file, const Npy *npy) {
+    const char *fields = format(
+        file->arena, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': %s, }",
+        npy->width == 1 ? '|' : '<', npy->kind, npy->width, npy_shape_text(file->arena, npy));
+    const int start = MAGIC_BYTES + VERSION_BYTES + sizeof(uint16_t);
+    const uint16_t length = round_up(start + (int)strlen(fields) + 1, HEADER_ALIGN) - start;
+    append_bytes(file, MAGIC "\1\0", MAGIC_BYTES + VERSION_BYTES);
+    append_bytes(file, (const char *)&length, sizeof length);
+    append(file, "%-*s\n", length - 1, fields);
+}
+
+Text npy_encode(Arena *arena, const Array *array, const Point *sizes) {
+    const Tensor *tensor = array->tensor;
+    const evt_dtype dtype = dtype_kind(tensor->dtype) == KIND_FLOAT ? EVT_F32 : tensor->dtype;
+    Npy npy = {.kind = kind_letter(dtype), .width = dtype_bytes(dtype), .rank = tensor->rank};
+    for (int i = 0; i < tensor->rank; i++) npy.shape[i] = sizes->along[tensor->dims[i]->index];
+
+    const Grid grid = whole_grid(tensor_dims(tensor), sizes);
+    const size_t count = (size_t)point_count(grid.dims, sizes);
+    char *elements = arena_alloc(arena, count, npy.width);
+    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
+        evt_dtype_encode(dtype, array_get(array, &walk.at),
+                         elements + place_of(&npy, tensor, &walk.at) * npy.width);
+    Text file = {.arena = arena};
+    append_header(&file, &npy);
+    append_bytes(&file, elements, count * npy.width);
+    return file;
+}

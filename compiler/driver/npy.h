@@ -1,0 +1,32 @@
+/* NumPy's .npy files, versions 1 to 3. */
+#ifndef DRIVER_NPY_H
+#define DRIVER_NPY_H
+
+#include "base/text.h"
+#include "eval/array.h"
+
+typedef struct {
+    char kind; /* NumPy's letter: f, i, u or b */
+    int width; /* of an element, in bytes */
+    bool big_endian, fortran_order;
+    int rank;
+    int64_t shape[EVT_MAX_RANK];
+    const uint8_t *elements; /* within the parsed bytes */
+} Npy;
+
+/* Returns NULL, or else what is wrong, as words that follow the file's name. */
+const char *npy_parse(Arena *arena, const char *bytes, size_t length, Npy *npy);
+
+/* The element at this place in the file. */
+double npy_element(const Npy *npy, int64_t place);
+
+/* Rounds the elements into an array of the same shape. */
+void npy_load(const Npy *npy, const Array *array, const Point *sizes);
+
+/* A whole file, in C order. Floats become float32; other types keep their own. */
+Text npy_encode(Arena *arena, const Array *array, const Point *sizes);
+
+/* As Python prints a tuple: "(3, 4)" or "(3,)". */
+const char *npy_shape_text(Arena *arena, const Npy *npy);
+
+#endif

@@ -1,0 +1,69 @@
+#include "driver/report.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void report_start(const Problem *problem, const char *machine) {
+    printf("%s", problem->graph->name);
+    EACH (dim, problem->graph->dims)
+        printf(" %s=%" PRId64, dim->name, problem->sizes.along[dim->index]);
+    printf(" on %s\n", machine);
+    fflush(stdout);
+}
+
+static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < tensor->rank; i++)
+        append(&text, "%s%s=%" PRId64, i ? ", " : "", tensor->dims[i]->name,
+               at->along[tensor->dims[i]->index]);
+    return format(arena, "%s[%s]", tensor->name, text_string(&text));
+}
+
+static const char *found_text(Arena *arena, const Array *array, const Point *at) {
+    const bool poison = is_poison(array_element(array, at), dtype_bytes(array->tensor->dtype));
+    return format(arena, "%.10g%s", array_get(array, at), poison ? " (perhaps never written)" : "");
+}
+
+static const char *expected_text(Arena *arena, const Estimate *expected) {
+    if (expected->low >= expected->high) return format(arena, "%.10g", expected->truth);
+    return format(arena, "%.10g (from %.10g to %.10g would do)", expected->truth, expected->low,
+                  expected->high);
+}
+
+static Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
+    return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements checked\n"
+                "  %s is %s, and should be %s",
+                array->tensor->name, verdict->wrong, verdict->checked,
+                element_text(arena, array->tensor, &verdict->at),
+                found_text(arena, array, &verdict->at), expected_text(arena, &verdict->expected));
+}
+
+static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
+    const int64_t total = (int64_t)point_count(tensor_dims(tensor), &problem->sizes);
+    printf("%s agrees with the float64 reference: ", tensor->name);
+    if (verdict->checked == total)
+        printf("all %" PRId64 " elements", total);
+    else
+        printf("a sample of %" PRId64 " of %" PRId64 " elements", verdict->checked, total);
+    printf(", largest difference %.3g\n", verdict->largest_difference);
+}
+
+Exit report_verdicts(Arena *arena, const Problem *problem, const Verdict *verdicts) {
+    Exit status = EXIT_OK;
+    EACH (tensor, problem->graph->tensors) {
+        if (tensor->use != EVT_OUTPUT) continue;
+        const Verdict *verdict = &verdicts[tensor->index];
+        if (verdict->wrong)
+            status = report_wrong(arena, &problem->arrays[tensor->index], verdict);
+        else
+            report_right(problem, tensor, verdict);
+    }
+    return status;
+}
+
+void report_time(const Problem *problem, double seconds) {
+    const double operations = 2 * problem_multiply_adds(problem);
+    printf("%.1f us, %.1f TFLOP/s\n", seconds * 1e6, operations / seconds / 1e12);
+}

@@ -1,0 +1,108 @@
+#include "driver/run.h"
+
+#include "driver/bindings.h"
+#include "driver/execute.h"
+#include "driver/npy.h"
+#include "driver/report.h"
+#include "driver/translate.h"
+
+enum { MAX_CUDA_BYTES = 64 << 20 };
+
+typedef struct {
+    Arena *arena;
+    const Options *options;
+    Compilation compilation;
+    const Interface *kernel;
+    Bindings bindings;
+    Output *results[MAX_TENSORS]; /* by Tensor.index, for those that go to a file */
+} Run;
+
+static Exit choose_kernel(Run *run) {
+    const Interfaces kernels = run->compilation.kernels;
+    const char *wanted = run->options->kernel;
+    Text names = {.arena = run->arena};
+    for (int i = 0; i < kernels.count; i++) {
+        run->kernel = kernels.items[i];
+        const char *name = run->kernel->graph->name;
+        if (wanted ? same(name, wanted) : kernels.count == 1) return EXIT_OK;
+        append_listed(&names, name, i, kernels.count, "and");
+    }
+    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, text_string(&names));
+    return MISUSE("choose one of %s with --kernel", text_string(&names));
+}
+
+/* Settles every destination before any work is done. The results get their bytes later. */
+static Exit plan_outputs(Run *run, Outputs *results) {
+    Arena *arena = run->arena;
+    Outputs all = requested_outputs(arena, run->options, &run->compilation);
+    EACH (tensor, run->kernel->graph->tensors) {
+        const char *path = run->bindings.destinations[tensor->index];
+        if (!path) continue;
+        run->results[tensor->index] = MAKE(arena, Output, .path = path);
+        PUSH(arena, all, run->results[tensor->index]);
+        PUSH(arena, *results, run->results[tensor->index]);
+    }
+    Strings inputs = run->bindings.files_read;
+    PUSH(arena, inputs, run->options->input);
+    if (run->options->edited_cuda) PUSH(arena, inputs, run->options->edited_cuda);
+    return check_destinations(arena, inputs, all);
+}
+
+static Exit find_cuda(const Run *run, Source *cuda) {
+    const Options *options = run->options;
+    if (options->edited_cuda)
+        return read_source(run->arena, options->edited_cuda, MAX_CUDA_BYTES, cuda);
+    const char *name = format(run->arena, "%s.cu", run->kernel->graph->name);
+    *cuda = (Source){name, run->compilation.cuda, (int)strlen(run->compilation.cuda)};
+    return EXIT_OK;
+}
+
+static Exit run_and_check(const Run *run) {
+    Arena *arena = run->arena;
+    const Problem *problem = &run->bindings.problem;
+    Source cuda;
+    Toolchain toolchain;
+    Module module;
+    TRY(find_cuda(run, &cuda));
+    TRY(find_toolchain(arena, run->options->machine, &toolchain));
+    report_start(problem, toolchain.description);
+    TRY(load_module(arena, &toolchain, &cuda, run->kernel, &module));
+
+    const bool timed = toolchain.machine == ON_GPU && problem_multiply_adds(problem) > 0;
+    double seconds = 0;
+    TRY(execute(arena, &module, run->kernel, problem, timed ? &seconds : NULL));
+    TRY(report_verdicts(arena, problem, compare_outputs(arena, problem)));
+    if (timed) report_time(problem, seconds);
+    return EXIT_OK;
+}
+
+static Exit compute(const Run *run) {
+    if (run->options->machine != ON_REFERENCE) return run_and_check(run);
+    report_start(&run->bindings.problem, "the float64 reference");
+    reference_run(run->arena, &run->bindings.problem);
+    return EXIT_OK;
+}
+
+static void encode_results(const Run *run) {
+    const Problem *problem = &run->bindings.problem;
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        if (!run->results[i]) continue;
+        const Text file = npy_encode(run->arena, &problem->arrays[i], &problem->sizes);
+        run->results[i]->bytes = file.bytes;
+        run->results[i]->length = file.length;
+    }
+}
+
+Exit run_command(Arena *arena, const Options *options) {
+    Run run = {.arena = arena, .options = options};
+    Outputs results = {0};
+    TRY(compile_input(arena, options, &run.compilation));
+    TRY(choose_kernel(&run));
+    TRY(bind_arguments(arena, run.kernel->graph, options->assignments, &run.bindings));
+    TRY(plan_outputs(&run, &results));
+    /* The CUDA is written first: it is most wanted when the run fails. */
+    TRY(write_outputs(arena, requested_outputs(arena, options, &run.compilation)));
+    TRY(compute(&run));
+    encode_results(&run);
+    return write_outputs(arena, results);
+}

@@ -1,0 +1,114 @@
+#include "driver/toolchain.h"
+
+#include "driver/signals.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+/* The folder with include/ and lib/: that of evtc in a build, and the one above once installed. */
+static Exit find_runtime(Arena *arena, const char **root) {
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program)) return FAIL("cannot tell where evtc is installed");
+    const char *beside = folder_of(arena, program), *above = folder_of(arena, beside);
+    *root = exists(format(arena, "%s/include/evt_kernel.h", beside)) ? beside : above;
+    if (exists(format(arena, "%s/include/evt_kernel.h", *root))) return EXIT_OK;
+    return FAIL("cannot find the runtime: there is no include/evt_kernel.h in '%s' or '%s'", beside,
+                above);
+}
+
+static void add_words(Arena *arena, Strings *words, const char *text, const char *separators) {
+    char *rest = format(arena, "%s", text);
+    for (const char *word; (word = strsep(&rest, separators));)
+        if (*word) PUSH(arena, *words, word);
+}
+
+/* As in make, the variable may hold options after the program. */
+static Strings command_from(Arena *arena, const char *variable, const char *usual,
+                            const char *options) {
+    Strings command = {0};
+    const char *value = getenv(variable);
+    if (value) add_words(arena, &command, value, " \t");
+    if (command.count == 0) PUSH(arena, command, usual);
+    add_words(arena, &command, options, " ");
+    return command;
+}
+
+static bool is_installed(Arena *arena, const char *program) {
+    if (strchr(program, '/')) return exists(program);
+    const char *path = getenv("PATH");
+    Strings folders = {0};
+    add_words(arena, &folders, path ? path : "", ":");
+    EACH (folder, folders)
+        if (exists(format(arena, "%s/%s", folder, program))) return true;
+    return false;
+}
+
+/* ---- The GPU ---- */
+
+typedef struct {
+    char name[128];
+    int major, minor;
+} Gpu;
+
+/* Asks the driver directly, so that evtc itself needs no CUDA to build or to start. */
+static bool ask_driver(Gpu *gpu) {
+    enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!driver) return false;
+    int (*start)(unsigned), (*find)(int *, int), (*name)(char *, int, int),
+        (*query)(int *, int, int);
+    *(void **)&start = dlsym(driver, "cuInit");
+    *(void **)&find = dlsym(driver, "cuDeviceGet");
+    *(void **)&name = dlsym(driver, "cuDeviceGetName");
+    *(void **)&query = dlsym(driver, "cuDeviceGetAttribute");
+    int device = 0;
+    return start && find && name && query && start(0) == 0 && find(&device, 0) == 0 &&
+           name(gpu->name, sizeof gpu->name, device) == 0 &&
+           query(&gpu->major, CAPABILITY_MAJOR, device) == 0 &&
+           query(&gpu->minor, CAPABILITY_MINOR, device) == 0;
+}
+
+/* Returns NULL, or else why the GPU cannot be used. */
+static const char *choose_gpu(Arena *arena, const char *root, Toolchain *toolchain) {
+    Gpu gpu = {0};
+    const sigset_t signals = hold_signals(); /* for the driver's threads to inherit */
+    const bool found = ask_driver(&gpu);
+    release_signals(&signals);
+    if (!found) return "no GPU found";
+    if (gpu.major != 9 || gpu.minor != 0)
+        return format(arena, "the %s is sm_%d%d, not a Hopper GPU", gpu.name, gpu.major, gpu.minor);
+    toolchain->machine = ON_GPU;
+    toolchain->description = format(arena, "the GPU (%s)", gpu.name);
+    toolchain->variable = "NVCC";
+    toolchain->command = command_from(arena, "NVCC", "nvcc",
+                                      "-gencode=arch=compute_90a,code=sm_90a -Xcompiler -fPIC");
+    toolchain->library = format(arena, "%s/lib/libevt.a", root);
+    if (!is_installed(arena, toolchain->command.items[0]))
+        return format(arena, "%s is not on the PATH", toolchain->command.items[0]);
+    return exists(toolchain->library) ? NULL : "evtc was built without the CUDA Toolkit";
+}
+
+Exit find_toolchain(Arena *arena, Machine wanted, Toolchain *toolchain) {
+    const char *root = NULL;
+    TRY(find_runtime(arena, &root));
+    toolchain->include = format(arena, "%s/include", root);
+    const char *why = "";
+    if (wanted != ON_SIMULATOR) {
+        const char *obstacle = choose_gpu(arena, root, toolchain);
+        if (!obstacle) return EXIT_OK;
+        if (wanted == ON_GPU) return FAIL("cannot run on a GPU: %s; --on sim needs none", obstacle);
+        why = format(arena, " (%s)", obstacle);
+    }
+    toolchain->machine = ON_SIMULATOR;
+    toolchain->description = format(arena, "the simulator%s", why);
+    toolchain->variable = "CC";
+    toolchain->command = command_from(arena, "CC", "cc", "-O1 -fPIC");
+    toolchain->library = format(arena, "%s/lib/libevt-sim.a", root);
+    return EXIT_OK;
+}
