@@ -1,6 +1,7 @@
 #include "sim/accumulators.h"
 
 #include "sim/bits.h"
+#include "sim/pin.h"
 #include "sim/report.h"
 #include "sim/scheduler.h"
 
@@ -40,13 +41,19 @@ static void check_fenced(const Thread *thread) {
                      "set or read.");
 }
 
+static void check_set(const Thread *thread, const float *registers, int count) {
+    for (int j = 0; j < count; j++)
+        if (bits_of(registers[j]) == REGISTER_POISON)
+            evt_sim_refuse(thread->site, "uninitialised accumulator",
+                           "adds to accumulator %d, which nothing has set", j);
+    evt_sim_check_pinned_values(thread, registers, count);
+}
+
 static void take_from_lane(Accumulators *set, const Thread *thread, bool accumulate) {
     float *registers = set->registers[thread->lane];
     if (thread->launch->checking) check_fenced(thread);
+    if (thread->launch->checking && accumulate) check_set(thread, registers, set->n / 2);
     for (int j = 0; j < set->n / 2; j++) {
-        if (thread->launch->checking && accumulate && bits_of(registers[j]) == REGISTER_POISON)
-            evt_sim_refuse(thread->site, "uninitialised accumulator",
-                           "adds to accumulator %d, which nothing has set", j);
         *element_of(set, thread->lane, j) = registers[j];
         registers[j] = float_of(REGISTER_POISON);
     }
@@ -88,7 +95,7 @@ __attribute__((no_sanitize_address)) static void return_to_lane(Accumulators *se
             report_in_flight(set, thread, "finds that it has been assigned to since");
         registers[j] = *element_of(set, thread->lane, j);
     }
-    thread->unpinned_wait = thread->site;
+    evt_sim_note_results(thread, registers, set->n / 2);
 }
 
 void evt_sim_return_accumulators(Warp *warp) {
@@ -112,21 +119,10 @@ float evt_sim_read_accumulator(const float *accumulator, int line) {
     if (!self->launch->checking) return *accumulator;
     const Accumulators *set = overlapping(self, accumulator, 1);
     if (set) report_in_flight(set, self, "reads it");
-    if (self->unpinned_wait.thread) {
-        evt_sim_title("nvcc may move the read of an accumulator above its wait");
-        evt_sim_cite(self->unpinned_wait, "completes the accumulators, but names no registers");
-        evt_sim_cite(self->site, "reads one");
-        evt_sim_conclude("Missing: an EVT_PIN() of the accumulators between the two.");
-    }
+    evt_sim_check_pinned_read(self);
     if (bits_of(*accumulator) == REGISTER_POISON)
         evt_sim_refuse(self->site, "uninitialised accumulator", "reads one that nothing has set");
     self->accumulator_read = self->site;
     self->wgmma_fenced = false;
     return *accumulator;
-}
-
-void evt_sim_pin(const void *accumulators, size_t bytes, int line) {
-    (void)accumulators;
-    (void)bytes;
-    evt_sim_enter("EVT_PIN", line)->unpinned_wait = (Site){0};
 }

@@ -32,6 +32,7 @@ typedef struct Collective Collective;     /* warp.h */
 typedef struct Copy Copy;                 /* tma.c */
 typedef struct Derived Derived;           /* clock.c */
 typedef struct Mbarrier Mbarrier;         /* mbarrier.h */
+typedef struct Pin Pin;                   /* pin.c */
 typedef struct Product Product;           /* wgmma.c */
 typedef struct Region Region;             /* global.c */
 
@@ -91,6 +92,7 @@ struct Thread {
 
     bool wgmma_fenced; /* since it last read an accumulator */
     Site accumulator_read;
+    Pin *pins;
     Site unpinned_wait; /* a wgmma_wait that no EVT_PIN has followed */
 
     Clock *known;

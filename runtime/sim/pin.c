@@ -1,0 +1,68 @@
+#include "sim/pin.h"
+
+#include "sim/report.h"
+#include "sim/scheduler.h"
+
+#include <string.h>
+
+/* An array, and a copy of it as the last EVT_PIN or wgmma left it. */
+struct Pin {
+    Pin *next;
+    uintptr_t start;
+    size_t bytes;
+    uint8_t values[];
+};
+
+/* Where the pin keeps its copy of these registers, or NULL if it does not cover them. */
+static uint8_t *copy_in(Pin *pin, const void *registers, size_t bytes) {
+    const uintptr_t offset = (uintptr_t)registers - pin->start;
+    return offset < pin->bytes && bytes <= pin->bytes - offset ? pin->values + offset : NULL;
+}
+
+static Pin *pin_for(Thread *thread, const void *array, size_t bytes) {
+    for (Pin *pin = thread->pins; pin; pin = pin->next)
+        if (pin->start == (uintptr_t)array && pin->bytes == bytes) return pin;
+    Pin *pin = evt_sim_allocate(&thread->cluster->arena, 1, sizeof *pin + bytes);
+    *pin = (Pin){thread->pins, (uintptr_t)array, bytes};
+    return thread->pins = pin;
+}
+
+void evt_sim_pin(const void *accumulators, size_t bytes, int line) {
+    Thread *self = evt_sim_enter("EVT_PIN", line);
+    if (!self->launch->checking) return;
+    Pin *pin = pin_for(self, accumulators, bytes);
+    if (!self->warp->in_flight && memcmp(pin->values, accumulators, bytes) != 0)
+        self->wgmma_fenced = false;
+    memcpy(pin->values, accumulators, bytes);
+    self->unpinned_wait = (Site){0};
+}
+
+void evt_sim_check_pinned_values(const Thread *thread, const float *registers, int count) {
+    const size_t bytes = count * sizeof *registers;
+    for (Pin *pin = thread->pins; pin; pin = pin->next) {
+        const uint8_t *copy = copy_in(pin, registers, bytes);
+        if (copy && memcmp(copy, (const uint8_t *)registers, bytes) == 0) return;
+    }
+    evt_sim_title("an accumulator may be set after its wgmma_fence");
+    evt_sim_cite(thread->site, "adds to values that no EVT_PIN() has held in place");
+    evt_sim_conclude("Missing: an EVT_PIN() of the accumulators once they are set, and then a "
+                     "wgmma_fence(). Without the pin, nvcc may move the assignments below the "
+                     "fence.");
+}
+
+void evt_sim_note_results(Thread *thread, const float *registers, int count) {
+    const size_t bytes = count * sizeof *registers;
+    for (Pin *pin = thread->pins; pin; pin = pin->next) {
+        uint8_t *copy = copy_in(pin, registers, bytes);
+        if (copy) memcpy(copy, registers, bytes);
+    }
+    thread->unpinned_wait = thread->site;
+}
+
+void evt_sim_check_pinned_read(const Thread *thread) {
+    if (!thread->unpinned_wait.thread) return;
+    evt_sim_title("nvcc may move the read of an accumulator above its wait");
+    evt_sim_cite(thread->unpinned_wait, "completes the accumulators, but names no registers");
+    evt_sim_cite(thread->site, "reads one");
+    evt_sim_conclude("Missing: an EVT_PIN() of the accumulators between the two.");
+}

@@ -1,0 +1,117 @@
+/* Hazards around wgmma: its accumulators, its operands and its descriptors. */
+#include "sim_scene.h"
+
+static uint64_t describe(uint32_t tile) {
+    return UINT64_C(0x4000004000010000) | (tile & 0x3ffff) >> 4;
+}
+
+static void multiply(float *acc, uint64_t descriptor) {
+    EVT_SIM_WGMMA(16, EVT_BF16, 0, 0, acc, descriptor, descriptor, 1);
+}
+
+static void await_tile(const Scene *s) {
+    set_up_barriers(s, 1, 4);
+    if (s->thread == 0) load_tile(s);
+    mbar_wait(s->full, 0);
+}
+
+static void accumulate(const Scene *s) {
+    float acc[12];
+    await_tile(s);
+    for (int round = 0; round < 2; round++) {
+        for (int j = 0; j < 12; j++) acc[j] = j == 1 ? round : 0;
+        if (s->mistake != 7) EVT_PIN(acc);
+        if (s->mistake != 1 || round == 0) wgmma_fence();
+        if (s->mistake == 8) acc[2] = 1;
+        multiply(acc, describe(s->tile));
+        multiply(acc + (s->mistake == 2 ? 4 : 0), describe(s->tile));
+        if (s->mistake == 3) acc[7] = 1;
+        if (s->mistake != 4) wgmma_commit();
+        ck_assert(EVT_ACC(acc[8]) == 0); /* not the wgmma's */
+        wgmma_wait(s->mistake == 5);
+        if (s->mistake != 6) EVT_PIN(acc);
+        ck_assert(EVT_ACC(acc[0]) == 0 || s->mistake);
+    }
+}
+
+static void start_from_nothing(const Scene *s) {
+    float acc[8];
+    await_tile(s);
+    for (int j = 0; j < 8; j++) acc[j] = evt_float_from_bits(0x7fdead11); /* as a stack starts */
+    EVT_PIN(acc);
+    wgmma_fence();
+    EVT_SIM_WGMMA(16, EVT_BF16, 0, 0, acc, describe(s->tile), describe(s->tile), s->mistake);
+    wgmma_commit();
+    wgmma_wait(0);
+}
+
+static void finish_product(uint64_t descriptor, int pending) {
+    float acc[8] = {0};
+    EVT_PIN(acc);
+    wgmma_fence();
+    multiply(acc, descriptor);
+    wgmma_commit();
+    wgmma_wait(pending);
+}
+
+static void refill_an_operand(const Scene *s) {
+    await_tile(s);
+    finish_product(describe(s->tile), s->mistake == 1);
+    if (s->lane == 0) mbar_arrive(s->empty);
+    if (s->mistake == 2)
+        sync_cluster(); /* relaxed */
+    else
+        mbar_wait(s->empty, 0);
+    if (s->thread == 0) load_tile(s);
+    mbar_wait(s->full, 1);
+}
+
+static void write_an_operand(const Scene *s) {
+    if (s->warp == 0) fill_tile(s);
+    if (s->mistake != 1) fence_proxy_async_cta();
+    sync_block();
+    if (s->warp != 2 || s->mistake != 2) finish_product(describe(s->tile), s->mistake == 3);
+}
+
+static void descriptors(const Scene *s) {
+    const uint32_t tiles[] = {s->tile + 96, s->tile + 128, s->tile + BARRIERS + 1024, 0,
+                              s->tile + s->lane % 2 * 32};
+    await_tile(s);
+    finish_product(describe(tiles[s->mistake]), 0);
+}
+
+static const Hazard hazards[] = {
+    {accumulate, 4, 1, 1, {"no wgmma_fence", "EVT_ACC reads an accumulator"}},
+    {accumulate, 4, 1, 2, {"in flight", "in another shape"}},
+    {accumulate, 4, 1, 3, {"in flight", "assigned to"}},
+    {accumulate, 4, 1, 4, {"in flight", "Missing: a wgmma_commit() and a wgmma_wait()"}},
+    {accumulate, 4, 1, 5, {"in flight", "Missing: a wgmma_wait()"}},
+    {accumulate, 4, 1, 6, {"above its wait", "Missing: an EVT_PIN()"}},
+    {accumulate, 4, 1, 7, {"set after", "EVT_PIN()"}},
+    {accumulate, 4, 1, 8, {"set after", "wgmma_fence()"}},
+    {start_from_nothing, 4, 1, 1, {"uninitialised accumulator"}},
+    {refill_an_operand, 4, 1, 1, {"wgmma reads", "tma_load writes", "Missing: a wgmma_wait()"}},
+    {refill_an_operand,
+     4,
+     1,
+     2,
+     {"a write may overtake a read", "mbar_arrive() and the mbar_wait"}},
+    {write_an_operand, 4, 1, 1, {"no proxy fence", "wgmma reads"}},
+    {write_an_operand, 4, 1, 2, {"warps of a warpgroup have diverged", "warp 2 only 0"}},
+    {write_an_operand, 4, 1, 3, {"exits while a wgmma is in flight"}},
+    {descriptors, 4, 1, 1, {"misaligned", "repeats every 1024 bytes"}},
+    {descriptors, 4, 1, 2, {"out of bounds"}},
+    {descriptors, 4, 1, 3, {"out of bounds", "offset -1024"}},
+    {descriptors, 4, 1, 4, {"all lanes must agree"}},
+};
+
+START_TEST(a_mistake_is_reported_and_its_twin_is_not) {
+    check_hazard(&hazards[_i]);
+}
+END_TEST
+
+const char *add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_mistake_is_reported_and_its_twin_is_not, 0,
+                        sizeof hazards / sizeof *hazards);
+    return "simulator: wgmma hazards";
+}
