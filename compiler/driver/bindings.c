@@ -69,8 +69,8 @@ static Exit require_memory(const Binder *binder) {
 
 static bool parse_number(const char *text, double *number) {
     char *end;
-    *number = same(text, "true") ? 1 : strtod(text, &end);
-    return same(text, "true") || same(text, "false") || !*end;
+    *number = strtod(same(text, "true") ? "1" : same(text, "false") ? "0" : text, &end);
+    return !*end;
 }
 
 static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, double number) {

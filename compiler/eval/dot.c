@@ -51,8 +51,9 @@ Estimate estimate_dot(const float *a, const float *b, int64_t length, Kind kind)
     estimate_allow(&estimate, sum.total + error);
 
     /* The positive terms alone may overflow, or the negative ones, or both. */
-    const bool up = (sum.magnitude + sum.total) / 2 + error > FLT_MAX;
-    const bool down = (sum.magnitude - sum.total) / 2 + error > FLT_MAX;
+    const double safe = FLT_MAX / (1 + terms * FLT_EPSILON);
+    const bool up = (sum.magnitude + sum.total) / 2 > safe;
+    const bool down = (sum.magnitude - sum.total) / 2 > safe;
     if (up) estimate_allow(&estimate, INFINITY);
     if (down) estimate_allow(&estimate, -INFINITY);
     if (up && down) estimate_allow(&estimate, NAN);

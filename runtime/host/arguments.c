@@ -95,8 +95,8 @@ static evt_status check_apart(const char *kernel, const evt_tensor *output,
     if (!evt_tensors_overlap(output, other)) return EVT_OK;
     static const char *const reasons[] = {
         [EVT_OPERAND] = "an operand, which other tiles still read while the first are written",
-        [EVT_INPUT] = "an input; to work in place, the two need the same address, dimensions, "
-                      "strides and element size",
+        [EVT_INPUT] =
+            "an input; in place needs equal address, dimensions, strides and element size",
         [EVT_OUTPUT] = "another output",
     };
     return REFUSE("the output %s overlaps %s, %s", output->name, other->name, reasons[other->use]);

@@ -1,0 +1,156 @@
+"""`evtc run` builds kernels, and catches the ones that are wrong."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SIZES = ["M=70", "N=37", "K=100"]
+
+
+def simulate(evtc, *args, **options):
+    return evtc("run", "k.evt", "--on", "sim", *args, **options)
+
+
+def test_ragged_files_go_through_the_simulator(evtc):
+    random = np.random.default_rng(0)
+    x, w, b = (random.integers(-3, 4, shape) for shape in [(70, 100), (37, 100), 37])
+    for name, array in {"x": x, "w": w, "b": b}.items():
+        np.save(name, array)
+    os.mkdir("tmp")
+    files = ["x=x.npy", "w=w.npy", "b=b.npy", "y=y.npy"]
+    result = simulate(evtc, *files, "-DC=2", "-o", "k.cu", env={"TMPDIR": "tmp"})
+    assert result.stdout == (
+        "lin M=70 K=100 N=37 on the simulator\n"
+        "y agrees with the float64 reference: all 2590 elements, largest difference 0\n"
+    )
+    np.testing.assert_array_equal(np.load("y.npy"), x @ w.T + b + 2)
+    assert Path("k.cu").read_text() == evtc("k.evt", "-DC=2").stdout
+    assert os.listdir("tmp") == []
+
+
+def test_every_kind_of_field_is_filled_in(evtc):
+    Path("k.evt").write_text(
+        "kernel int(on: bool, a: f16, x: f16[K, M], n: i64, w: f16[N, K], s: f32[], c: u8)"
+        " -> (y: bf16[M, N] col_major) { y = where(on, a * x @ w, 0) + n + s * c }"
+    )
+    assert "y agrees" in simulate(evtc, *SIZES, "on=1").stdout
+
+
+def test_a_wrong_result_is_caught_and_not_saved(evtc):
+    evtc("k.evt", "-DC=0.001", "-o", "edited.cu")
+    message = simulate(evtc, *SIZES, "--cu", "edited.cu", "y=y.npy", status=1).stderr
+    assert "y is wrong in 2590 of 2590 elements" in message and "y[M=0, N=0] is" in message
+    assert not Path("y.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("y[-1] = 0", "wrote before the start of y"),
+        ("y[70 * 40] = 0", "wrote past the end of y"),
+        ("y[37] = 0", "wrote to the padding between the rows of y"),
+        ("memset(&y[41], 0xff, 4)", "y[M=1, N=1] is nan (perhaps never written)"),
+    ],
+)
+def test_stray_and_missing_writes_are_caught(evtc, statement, words):
+    Path("edited.cu").write_text(
+        f"#define lin generated\n{evtc('k.evt').stdout}#undef lin\n"
+        "evt_status lin(const lin_args *args, evt_stream stream) {\n"
+        "    float *y = args->y;\n"
+        f"    EVT_TRY(generated(args, stream)); {statement}; return EVT_OK;\n"
+        "}\n"
+    )
+    assert words in simulate(evtc, *SIZES, "--cu", "edited.cu", status=1).stderr
+
+
+def test_a_deleted_fence_is_reported_in_the_users_own_file(evtc):
+    name = 'my "edit" $x.cu'
+    lines = evtc("k.evt").stdout.splitlines()
+    kept = [line for line in lines if not re.match(r"\s+\w*fence_proxy\w*\(", line)]
+    assert len(kept) < len(lines)
+    Path(name).write_text("\n".join(kept))
+    message = simulate(evtc, *SIZES, "--cu", name, status=1).stderr
+    assert "fence" in message
+    number = int(re.findall(re.escape(name) + r":(\d+)", message)[0])
+    assert f"{number} | {kept[number - 1].strip()}" in message
+
+
+def test_code_that_does_not_build_is_reported_in_the_users_own_file(evtc):
+    Path("edited.cu").write_text("\nnonsense nonsense;\n")
+    message = simulate(evtc, *SIZES, "--cu", "edited.cu", status=1).stderr
+    assert "edited.cu:2:" in message and "could not build 'edited.cu'" in message
+    Path("edited.cu").write_text("int unrelated;\n")
+    assert "does not define lin" in simulate(evtc, *SIZES, "--cu", "edited.cu", status=1).stderr
+
+
+def test_a_missing_compiler_is_named(evtc):
+    message = simulate(evtc, *SIZES, env={"CC": "no-such-cc -O0"}, status=1).stderr
+    assert "cannot run 'no-such-cc'" in message and "CC" in message
+
+
+def test_ctrl_c_leaves_no_temporary_files(evtc):
+    Path("slow-cc").write_text("#!/bin/sh\n: >started\nexec sleep 60\n")
+    Path("slow-cc").chmod(0o755)
+    os.mkdir("tmp")
+    process = subprocess.Popen(
+        [evtc.program, "run", "k.evt", "--on", "sim", *SIZES],
+        env=os.environ | {"CC": "./slow-cc", "TMPDIR": "tmp"},
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not Path("started").exists():
+        time.sleep(0.01)
+    (folder,) = Path("tmp").iterdir()
+    assert folder.stat().st_mode & 0o777 == 0o700
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(30) == -signal.SIGINT
+    assert os.listdir("tmp") == []
+
+
+def test_an_installed_evtc_finds_its_runtime(evtc):
+    os.makedirs("my prefix/bin")
+    evtc.program = shutil.copy(evtc.program, "my prefix/bin")
+    assert "cannot find the runtime" in simulate(evtc, *SIZES, status=1).stderr
+    for folder in ("include", "lib"):
+        os.symlink(evtc.build / folder, f"my prefix/{folder}")
+    assert "y agrees" in simulate(evtc, *SIZES).stdout
+
+
+@pytest.mark.parametrize(
+    ("major", "reason"),
+    [(8, "the Mock GPU is sm_80, not a Hopper GPU"), (9, "no-such-nvcc is not on the PATH")],
+)
+def test_an_unusable_gpu_gives_way_to_the_simulator(evtc, major, reason):
+    source = evtc.root / "tests/mock/mock_driver.c"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f"-DMOCK_MAJOR={major}", source, "-o", "libcuda.so.1"],
+        check=True,
+    )
+    env = {"LD_LIBRARY_PATH": os.getcwd(), "NVCC": "no-such-nvcc"}
+    assert f"on the simulator ({reason})" in evtc("run", "k.evt", *SIZES, env=env).stdout
+    assert reason in evtc("run", "k.evt", *SIZES, "--on", "gpu", env=env, status=1).stderr
+
+
+def test_the_program_in_the_manual_runs_on_the_simulator(evtc):
+    page = (evtc.root / "docs/c-interface.md").read_text()
+    (program,) = re.findall(r"```c\n(.*?)```", page, re.DOTALL)
+    Path("main.c").write_text(program)
+    evtc(evtc.root / "examples/linear_gelu.evt", "-o", "k.cu", "--header", "linear_gelu.h")
+    flags = os.environ.get("CFLAGS", "").split() + os.environ.get("LDFLAGS", "").split()
+    subprocess.run(
+        [
+            *os.environ.get("CC", "cc").split(),
+            *flags,
+            *["-Wall", "-Werror", f"-I{evtc.build}/include", "main.c", "-xc", "k.cu"],
+            *[f"-L{evtc.build}/lib", "-levt-sim", "-lm"],
+        ],
+        check=True,
+    )
+    assert subprocess.check_output(["./a.out"], text=True) == "y[0][0] = 65\n"

@@ -1,0 +1,43 @@
+/* A mock of the CUDA calls behind a launch, for machines with several GPUs of several models. It
+ * enforces the rules that a real one does, and records what it was asked. */
+#ifndef TESTS_MOCK_CUDA_H
+#define TESTS_MOCK_CUDA_H
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum { MOCK_H100, MOCK_H100_PCIE, MOCK_A100, MOCK_GPU_COUNT };
+
+struct CUstream_st {
+    int device;
+    bool capturing, capture_spoiled;
+};
+
+/* Stands in for a kernel's code: its address is the entry. */
+typedef struct {
+    atomic_int shared_limit[MOCK_GPU_COUNT];
+} MockKernel;
+
+/* What cuTensorMapEncodeTiled leaves in a map. */
+typedef struct {
+    const void *address;
+    uint64_t sizes[2], pitch;
+    uint32_t box[2];
+    CUtensorMapDataType type;
+    CUtensorMapSwizzle swizzle;
+} MockMap;
+
+/* This thread's doings. */
+typedef struct {
+    int device;
+    bool has_context;
+    int launches, occupancy_queries, set_device_calls;
+    int blocks, cluster_blocks; /* of the last launch; no cluster attribute gives 0 */
+    cudaStream_t stream;
+} MockThread;
+
+extern _Thread_local MockThread mock;
+
+#endif

@@ -1,0 +1,33 @@
+/* A libcuda.so.1 that only describes one GPU, of compute capability MOCK_MAJOR.0. The tests of the
+ * command build it, to see which machine `evtc run` picks. */
+#include <stdio.h>
+
+#ifndef MOCK_MAJOR
+#define MOCK_MAJOR 9
+#endif
+
+enum { CAPABILITY_MAJOR = 75 };
+
+int cuInit(unsigned flags);
+int cuDeviceGet(int *device, int ordinal);
+int cuDeviceGetName(char *name, int length, int device);
+int cuDeviceGetAttribute(int *value, int attribute, int device);
+
+int cuInit(unsigned flags) {
+    return flags != 0;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+    *device = ordinal;
+    return ordinal != 0;
+}
+
+int cuDeviceGetName(char *name, int length, int device) {
+    snprintf(name, length, "Mock GPU");
+    return device != 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    *value = attribute == CAPABILITY_MAJOR ? MOCK_MAJOR : 0;
+    return device != 0;
+}

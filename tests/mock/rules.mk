@@ -1,0 +1,13 @@
+# The GPU runtime against a mock of CUDA. It needs the Toolkit's headers, but no GPU.
+ifneq ($(CUDA),)
+$(B)/tests/mock/launch: $(call objects,tests/mock/launch_test.c tests/mock/mock_cuda.c \
+                          tests/unit/main.c runtime/host/*.c runtime/gpu/launch.c \
+                          runtime/gpu/tensor_map.c runtime/gpu/cuda_status.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -lpthread
+
+.PHONY: test-mock
+test-unit: test-mock
+test-mock: $(B)/tests/mock/launch
+	@$<
+endif

@@ -1,0 +1,231 @@
+#include "eval/random.h"
+#include "host/grid.h"
+#include "host/overlap.h"
+#include "host/tensor.h"
+#include "suite.h"
+
+#include <string.h>
+
+#define STRIDES(...) ((const int64_t[]){__VA_ARGS__})
+
+/* y = x @ w + r, packed and apart. The checks never touch the memory. */
+static alignas(256) uint16_t memory[4][4096];
+static evt_size M, N, K;
+static evt_tensor x, w, r, y;
+
+static void set_up(void) {
+    M = (evt_size)EVT_SIZE("M", 8);
+    N = (evt_size)EVT_SIZE("N", 16);
+    K = (evt_size)EVT_SIZE("K", 16);
+    x = (evt_tensor){"x", EVT_OPERAND, EVT_BF16, {&M, &K}, EVT_ROW_MAJOR, 8, memory[0], NULL};
+    w = (evt_tensor){"w", EVT_OPERAND, EVT_BF16, {&N, &K}, EVT_ROW_MAJOR, 8, memory[1], NULL};
+    r = (evt_tensor){"r", EVT_INPUT, EVT_BF16, {&M, &N}, EVT_ROW_MAJOR, 8, memory[2], NULL};
+    y = (evt_tensor){"y", EVT_OUTPUT, EVT_BF16, {&M, &N}, EVT_ROW_MAJOR, 8, memory[3], NULL};
+}
+
+static void resize(evt_size *size, int64_t value) {
+    size->value = size->given = value;
+}
+
+static evt_status check(void) {
+    return evt_check_arguments("k", (const evt_tensor *const[]){&x, &w, &r, &y, NULL});
+}
+
+static void expect_accepted(void) {
+    ck_assert_msg(check() == EVT_OK, "refused: %s", evt_last_error());
+}
+
+static void expect_refused(const char *words) {
+    ck_assert_msg(check() == EVT_BAD_ARGUMENT, "accepted, but expected '%s'", words);
+    ck_assert_msg(strstr(evt_last_error(), words), "no '%s' in '%s'", words, evt_last_error());
+}
+
+START_TEST(sizes_are_bounded) {
+    expect_accepted();
+    resize(&M, -1);
+    expect_refused("k: M is -1");
+    resize(&M, INT64_C(1) << 31);
+    expect_refused("M is 2147483648");
+}
+END_TEST
+
+START_TEST(a_fixed_size_may_be_left_out_but_not_changed) {
+    K.given = 0;
+    expect_accepted();
+    K.given = 32;
+    expect_refused("K is 32, but the kernel was compiled for K=16");
+}
+END_TEST
+
+START_TEST(only_an_empty_tensor_may_be_null) {
+    x.data = w.data = NULL;
+    expect_refused("x is NULL");
+    resize(&K, 0);
+    expect_accepted();
+}
+END_TEST
+
+START_TEST(bad_strides_are_refused_by_name) {
+    x.strides = STRIDES(32, 2);
+    expect_refused("x has stride 2 along K");
+    x.strides = STRIDES(-16, 1);
+    expect_refused("cannot be negative");
+    x.strides = STRIDES(INT64_MAX - 7, 1);
+    expect_refused("2^40 bytes or more along M");
+    resize(&M, INT32_MAX);
+    x.strides = STRIDES(INT64_C(1) << 38, 1);
+    expect_refused("x reach beyond any memory");
+}
+END_TEST
+
+START_TEST(misalignment_names_the_align_that_would_do) {
+    x.data = memory[0] + 1;
+    expect_refused("not a multiple of 16 bytes; move it, or declare it align(1)");
+    x.data = memory[0] + 4;
+    x.strides = STRIDES(18, 1);
+    expect_refused("align(2)");
+    x.align = 2;
+    expect_accepted();
+    x.data = (const char *)memory + 1;
+    expect_refused("its 2-byte elements");
+}
+END_TEST
+
+START_TEST(packed_rows_must_be_aligned_too) {
+    resize(&K, 12);
+    expect_refused("x has stride 12 along M, which is not a multiple of 16 bytes");
+}
+END_TEST
+
+START_TEST(the_stride_of_a_single_row_is_ignored) {
+    resize(&M, 1);
+    x.strides = y.strides = STRIDES(-3, 1);
+    expect_accepted();
+    resize(&K, 13);
+    ck_assert_int_eq(evt_stride(&x, 0), 16);
+    ck_assert_int_eq(evt_tensor_span_bytes(&x), 26);
+}
+END_TEST
+
+START_TEST(packed_strides_are_derived_in_64_bits) {
+    const evt_size batch = EVT_SIZE("B", 2);
+    resize(&M, 32768);
+    resize(&K, 65536);
+    x = (evt_tensor){.dtype = EVT_BF16, .dims = {&batch, &M, &K}};
+    ck_assert_int_eq(evt_stride(&x, 0), INT64_C(1) << 31);
+    x.layout = EVT_COL_MAJOR;
+    ck_assert_int_eq(evt_stride(&x, 2), 65536);
+}
+END_TEST
+
+START_TEST(only_an_output_must_not_overlap_itself) {
+    r.strides = STRIDES(0, 1);
+    expect_accepted();
+    y.strides = STRIDES(8, 1);
+    expect_refused("the output y make it overlap itself");
+}
+END_TEST
+
+START_TEST(in_place_must_be_exact) {
+    y.data = x.data;
+    expect_refused("y overlaps x, an operand");
+    y.data = memory[2] + 16;
+    expect_refused("y overlaps r, an input");
+    y.data = r.data;
+    expect_accepted();
+    r = (evt_tensor){"r", EVT_INPUT, EVT_F16, {&N, &M}, EVT_COL_MAJOR, 8, y.data, NULL};
+    expect_accepted();
+    r.layout = EVT_ROW_MAJOR;
+    expect_refused("y overlaps r");
+    r.layout = EVT_COL_MAJOR;
+    r.use = EVT_OUTPUT;
+    expect_refused("another output");
+}
+END_TEST
+
+START_TEST(column_slices_of_one_buffer_are_apart) {
+    resize(&M, 1 << 20);
+    w.use = EVT_OUTPUT;
+    w.dims[0] = &M;
+    x.strides = w.strides = r.strides = y.strides = STRIDES(64, 1);
+    w.data = memory[0] + 16;
+    r.data = memory[0] + 32;
+    y.data = memory[0] + 48;
+    expect_accepted();
+    y.data = memory[0] + 56; /* wraps into the next row of x */
+    expect_refused("y overlaps x");
+}
+END_TEST
+
+typedef struct {
+    evt_size sizes[3];
+    int64_t strides[3];
+    evt_tensor tensor;
+} View;
+
+static void pick_view(Random *random, View *view) {
+    view->tensor = (evt_tensor){.dtype = random_below(random, 2) ? EVT_I8 : EVT_F16,
+                                .data = memory[0] + random_below(random, 40),
+                                .strides = view->strides};
+    for (int dim = 0; dim < 3; dim++) {
+        view->sizes[dim].value = 1 + random_below(random, 3);
+        view->strides[dim] = dim == 2 ? 1 : random_below(random, 30);
+        view->tensor.dims[dim] = &view->sizes[dim];
+    }
+}
+
+static void mark_bytes(const View *view, uint8_t *marks, int mark) {
+    const int bytes = evt_element_bytes(&view->tensor);
+    marks += (const char *)view->tensor.data - (const char *)memory;
+    for (int i = 0; i < view->sizes[0].value; i++)
+        for (int j = 0; j < view->sizes[1].value; j++)
+            for (int k = 0; k < view->sizes[2].value * bytes; k++)
+                marks[(i * view->strides[0] + j * view->strides[1]) * bytes + k] |= mark;
+}
+
+START_TEST(overlap_agrees_with_marking_every_byte) {
+    Random random = {1};
+    int overlapping = 0, misjudged = 0;
+    for (int trial = 0; trial < 20000; trial++) {
+        View a, b;
+        pick_view(&random, &a);
+        pick_view(&random, &b);
+        uint8_t marks[512] = {0};
+        mark_bytes(&a, marks, 1);
+        mark_bytes(&b, marks, 2);
+        const bool overlap = memchr(marks, 3, sizeof marks) != NULL;
+        overlapping += overlap;
+        misjudged += overlap != evt_tensors_overlap(&a.tensor, &b.tensor);
+    }
+    ck_assert_int_eq(misjudged, 0);
+    ck_assert(overlapping > 2000 && overlapping < 18000);
+}
+END_TEST
+
+START_TEST(the_grid_is_no_larger_than_the_work_or_the_device) {
+    const evt_kernel kernel = {.name = "k", .cluster_blocks = 2};
+    int blocks = 0;
+    ck_assert(evt_grid_blocks(&kernel, 3, 66, &blocks) == EVT_OK && blocks == 6);
+    ck_assert(evt_grid_blocks(&kernel, INT32_MAX, 66, &blocks) == EVT_OK && blocks == 132);
+    ck_assert_int_eq(evt_grid_blocks(&kernel, INT64_C(1) << 31, 66, &blocks), EVT_BAD_ARGUMENT);
+    ck_assert_int_eq(evt_grid_blocks(&kernel, 1, 0, &blocks), EVT_BAD_DEVICE);
+}
+END_TEST
+
+const char *add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, set_up, NULL);
+    tcase_add_test(tests, sizes_are_bounded);
+    tcase_add_test(tests, a_fixed_size_may_be_left_out_but_not_changed);
+    tcase_add_test(tests, only_an_empty_tensor_may_be_null);
+    tcase_add_test(tests, bad_strides_are_refused_by_name);
+    tcase_add_test(tests, misalignment_names_the_align_that_would_do);
+    tcase_add_test(tests, packed_rows_must_be_aligned_too);
+    tcase_add_test(tests, the_stride_of_a_single_row_is_ignored);
+    tcase_add_test(tests, packed_strides_are_derived_in_64_bits);
+    tcase_add_test(tests, only_an_output_must_not_overlap_itself);
+    tcase_add_test(tests, in_place_must_be_exact);
+    tcase_add_test(tests, column_slices_of_one_buffer_are_apart);
+    tcase_add_test(tests, overlap_agrees_with_marking_every_byte);
+    tcase_add_test(tests, the_grid_is_no_larger_than_the_work_or_the_device);
+    return "arguments";
+}
