@@ -1,0 +1,68 @@
+"""Holds the simulator to the GPU: compare.py SIMULATOR_PROBES GPU_PROBES"""
+
+import math
+import struct
+import sys
+
+from records import Record, run_probes
+
+LEAST_NORMAL = 2.0**-126
+
+# The PTX manual's bounds, as (relative, absolute). The simulator's libm adds a last place.
+ERRORS = {
+    "ex2_approx": (2.0**-22, 0.0),
+    "lg2_approx": (2.0**-22, 2.0**-22),
+    "rcp_approx": (2.0**-23, 0.0),
+    "rsqrt_approx": (2.0**-22.9, 0.0),
+    "sqrt_approx": (2.0**-23, 0.0),
+    "tanh_approx": (2.0**-11, 0.0),
+    "sin_approx": (0.0, 2.0**-20.5),
+    "cos_approx": (0.0, 2.0**-20.5),
+    "div_approx": (2.0**-22, 2.0**-148),
+}
+
+
+def close_enough(name: str, given: bytes, simulated: bytes, real: bytes) -> bool:
+    """For an approximate function. Special values must be exact, and so are not close enough."""
+    x, ours, theirs = (struct.unpack_from("<f", value)[0] for value in (given, simulated, real))
+    if x == 0 or not all(map(math.isfinite, (x, ours, theirs))) or ours == theirs:
+        return False
+    relative, absolute = ERRORS[name]
+    if name in ("sin_approx", "cos_approx"):
+        if abs(x) < LEAST_NORMAL:
+            return False
+        if abs(x) > 2 * math.pi:  # beyond 100 pi the manual promises nothing
+            absolute = 2.0**-14.7 if abs(x) <= 100 * math.pi else math.inf
+    return abs(ours - theirs) <= (relative + 2.0**-23) * abs(ours) + absolute
+
+
+def word(data: bytes) -> str:
+    return data[::-1].hex()
+
+
+def differences(simulated: Record, real: Record) -> list[str]:
+    if (simulated.title, simulated.given) != (real.title, real.given):
+        return ["the two builds ran different probes"]
+    found = []
+    for at in range(0, len(real.result), 8):
+        given, ours, theirs = (d[at : at + 8] for d in (real.given, simulated.result, real.result))
+        if ours == theirs or (real.name in ERRORS and close_enough(real.name, given, ours, theirs)):
+            continue
+        found.append(f"byte {at}: input {word(given)}, simulator {word(ours)}, GPU {word(theirs)}")
+    return found
+
+
+def main(simulator: str, gpu: str) -> int:
+    (ours, our_failure), (theirs, their_failure) = run_probes(simulator), run_probes(gpu)
+    agreed = 0
+    for simulated, real in zip(ours, theirs, strict=False):
+        found = differences(simulated, real)
+        agreed += not found
+        if found:
+            print(f"{real.title}: {len(found)} words differ", *sorted(set(found))[:6], sep="\n  ")
+    print(f"{our_failure}{their_failure}{agreed} of {len(ours)} probes agree with the GPU")
+    return int(agreed < len(ours) or bool(our_failure or their_failure))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,459 @@
+/* One small kernel for each primitive, built from this source for both the GPU and the simulator.
+ * Each probe prints a line: its name, its settings, and its input and output in hexadecimal. */
+#include "evt_device.h"
+#include "evt_kernel.h"
+
+#include "primitives.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+enum { WINDOW = 4096, BARRIERS = 2 * WINDOW, FILLER = 0xee };
+enum { MATRIX_ROWS = 24, MATRIX_PITCH = 256, MATRIX_BYTES = MATRIX_ROWS * MATRIX_PITCH };
+
+typedef struct {
+    evt_tensor_map map;
+    const uint32_t *in;
+    uint32_t *out;
+    int inner, outer, offset, bytes;
+    uint64_t a, b;
+} Params;
+
+/* ---- The harness ---- */
+
+static void require(evt_status status) {
+    if (status == EVT_OK) return;
+    fprintf(stderr, "%s\n", evt_last_error());
+    exit(EXIT_FAILURE);
+}
+
+typedef struct {
+    Params params;
+    evt_size in_words, out_words;
+    evt_tensor in, out;
+} Probe;
+
+static evt_tensor device_words(const char *name, evt_use use, evt_size *size, const void *bytes,
+                               int byte_count) {
+    void *data;
+    require(evt_alloc(&data, byte_count));
+    require(evt_upload(data, bytes, byte_count));
+    size->name = name;
+    size->value = size->given = byte_count / 4;
+    const evt_tensor tensor = {name, use, EVT_I32, {size}, EVT_ROW_MAJOR, 1, data, NULL};
+    return tensor;
+}
+
+static uint8_t scratch[1 << 18];
+
+static void prepare(Probe *probe, const void *input, int in_bytes, int out_bytes) {
+    memset(probe, 0, sizeof *probe);
+    memset(scratch, FILLER, out_bytes);
+    probe->in = device_words("in", EVT_INPUT, &probe->in_words, input, in_bytes);
+    probe->out = device_words("out", EVT_OUTPUT, &probe->out_words, scratch, out_bytes);
+    probe->params.in = (const uint32_t *)probe->in.data;
+    probe->params.out = (uint32_t *)probe->out.data;
+}
+
+static void print_and_free(const evt_tensor *tensor) {
+    const int bytes = (int)tensor->dims[0]->value * 4;
+    require(evt_download(scratch, tensor->data, bytes));
+    printf(" | ");
+    for (int i = 0; i < bytes; i++) printf("%02x", scratch[i]);
+    evt_free((void *)tensor->data);
+}
+
+static void run(Probe *probe, void (*entry)(void), int threads, int blocks, int shared_bytes,
+                const char *title, ...) {
+    static const evt_buffer buffers[] = {{NULL, 0, 0, 0}};
+    static const evt_role roles[] = {{NULL, 0, 0}};
+    const evt_kernel kernel = {"probe", __FILE__,     entry,   threads,
+                               blocks,  shared_bytes, buffers, roles};
+    const evt_tensor *const tensors[] = {&probe->in, &probe->out, NULL};
+    va_list settings;
+    va_start(settings, title);
+    vprintf(title, settings);
+    va_end(settings);
+    require(evt_launch(&kernel, &probe->params, 1, tensors, NULL));
+    print_and_free(&probe->in);
+    print_and_free(&probe->out);
+    printf("\n");
+}
+
+static uint32_t next_random(void) {
+    static uint64_t state = 1;
+    state = state * UINT64_C(6364136223846793005) + 1;
+    return (uint32_t)(state >> 32);
+}
+
+static const uint32_t *random_words(void) {
+    static uint32_t words[MATRIX_BYTES / 4];
+    for (int i = 0; i < COUNT(words); i++) words[i] = next_random();
+    return words;
+}
+
+/* A probe that is wrong must not hang the GPU: it traps before the compiler's wait can spin. */
+EVT_DEVICE void bounded_wait(uint32_t barrier, uint32_t parity) {
+#ifndef EVT_SIMULATOR
+    const long long start = clock64();
+    for (int over = 0; !over;) {
+        asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
+                     "  selp.b32 %0, 1, 0, p; }"
+                     : "=r"(over)
+                     : "r"(barrier), "r"(parity)
+                     : "memory");
+        if (clock64() - start > 2000000000LL) __trap();
+    }
+#endif
+    mbar_wait(barrier, parity);
+}
+
+EVT_DEVICE void copy_in(uint32_t to, const uint32_t *from, int bytes, int threads) {
+    for (int i = threadIdx.x; i < bytes / 4; i += threads)
+        EVT_STORE_SHARED(uint32_t, to + 4 * i, from ? EVT_LOAD(from + i) : FILLER * 0x01010101u);
+}
+
+EVT_DEVICE void copy_out(uint32_t *to, uint32_t from, int bytes) {
+    for (int i = threadIdx.x; i < bytes / 4; i += 32)
+        EVT_STORE(to + i, EVT_LOAD_SHARED(uint32_t, from + 4 * i));
+}
+
+/* ---- Bulk copies: swizzles, bounds and clipping ---- */
+
+typedef struct {
+    int element, row_bytes, swizzle;
+    int box_inner, box_outer, inner, outer;
+    int offset; /* in shared memory */
+} Box;
+
+static const Box boxes[] = {
+    {2, 208, 128, 64, 16, 8, 3, 0},   {2, 208, 64, 32, 16, 16, 0, 0},
+    {2, 208, 32, 16, 20, 0, 1, 0},    {2, 208, 0, 24, 9, 8, 2, 128},
+    {1, 208, 128, 128, 8, 16, 0, 0},  {4, 208, 128, 32, 8, 4, 0, 0},
+    {8, 208, 64, 8, 8, 2, 0, 0},      {2, 208, 128, 64, 11, 0, 0, 384}, /* not a period's start */
+    {2, 208, 64, 32, 11, 0, 0, 128},  {2, 208, 32, 16, 11, 0, 0, 128},
+    {2, 208, 128, 24, 16, 0, 0, 0},   {4, 208, 64, 4, 16, 0, 0, 0}, /* narrower than the swizzle */
+    {1, 208, 32, 16, 16, 0, 0, 0},    {2, 208, 128, 64, 16, 64, 16, 0}, /* over both far edges */
+    {2, 208, 128, 64, 16, 512, 0, 0}, {2, 208, 128, 64, 16, 0, 99, 0},  /* wholly outside */
+    {2, 202, 128, 64, 16, 64, 0, 0},  {1, 193, 64, 64, 4, 160, 0, 0},   /* ragged rows */
+    {4, 4, 0, 4, 2, 0, 0, 0},         {2, 208, 128, 64, 16, -8, -3, 0}, /* loads only */
+};
+
+#define BOX_TITLE \
+    " element=%d row_bytes=%d swizzle=%d width=%d height=%d inner=%d outer=%d offset=%d"
+#define BOX_SETTINGS(b)                                                                     \
+    (b)->element, (b)->row_bytes, (b)->swizzle, (b)->box_inner, (b)->box_outer, (b)->inner, \
+        (b)->outer, (b)->offset
+
+static void describe_box(Params *params, const Box *box, const evt_tensor *words) {
+    static const evt_dtype by_width[] = {EVT_U8, EVT_F16, EVT_F32, EVT_F32, EVT_I64};
+    const evt_size rows = EVT_SIZE("rows", MATRIX_ROWS);
+    const evt_size columns = EVT_SIZE("columns", box->row_bytes / box->element);
+    const int64_t strides[] = {MATRIX_PITCH / box->element, 1};
+    const evt_tensor matrix = {words->name,       words->use,    by_width[box->element / 2],
+                               {&rows, &columns}, EVT_ROW_MAJOR, 16 / box->element,
+                               words->data,       strides};
+    require(evt_make_map(&params->map, &matrix, box->box_inner, box->box_outer, box->swizzle));
+    params->inner = box->inner;
+    params->outer = box->outer;
+    params->offset = box->offset;
+    params->bytes = box->box_inner * box->box_outer * box->element;
+}
+
+EVT_DEVICE void set_up(uint32_t shared, int second_count) {
+    copy_in(shared, NULL, WINDOW, 32);
+    if (elect_one()) {
+        mbar_init(shared + BARRIERS, 1);
+        mbar_init(shared + BARRIERS + 8, second_count);
+        fence_mbarrier_init();
+    }
+    fence_proxy_async_cta();
+    sync_block();
+}
+
+EVT_KERNEL(load_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base();
+    set_up(shared, 1);
+    bounded_wait(shared + BARRIERS + 8, 1); /* parity 1 passes on a fresh mbarrier */
+    if (elect_one()) {
+        prefetch_map(&p.map);
+        tma_prefetch_2d(&p.map, p.inner, p.outer);
+        mbar_expect(shared + BARRIERS, p.bytes);
+        tma_load_2d(shared + p.offset, &p.map, p.inner, p.outer, shared + BARRIERS);
+    }
+    bounded_wait(shared + BARRIERS, 0);
+    copy_out(p.out, shared, WINDOW);
+}
+
+static void probe_load(const Box *box) {
+    Probe probe;
+    prepare(&probe, random_words(), MATRIX_BYTES, WINDOW);
+    describe_box(&probe.params, box, &probe.in);
+    run(&probe, EVT_ENTRY(load_kernel), 32, 1, BARRIERS + 16, "load" BOX_TITLE, BOX_SETTINGS(box));
+}
+
+EVT_KERNEL(store_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base();
+    copy_in(shared, p.in, WINDOW, 32);
+    fence_proxy_async();
+    sync_warp();
+    if (elect_one()) {
+        tma_store_2d(&p.map, p.inner, p.outer, shared + p.offset);
+        tma_store_commit();
+        tma_store_wait(0);
+    }
+}
+
+/* Storing a ragged row overwrites its padding. The checker would stop that; here it is the point.
+ */
+static void probe_store(const Box *box) {
+    Probe probe;
+    if (box->inner < 0) return;
+    prepare(&probe, random_words(), WINDOW, MATRIX_BYTES);
+    describe_box(&probe.params, box, &probe.out);
+    setenv("EVT_SIM_CHECK", box->row_bytes % 16 ? "0" : "1", 1);
+    run(&probe, EVT_ENTRY(store_kernel), 32, 1, WINDOW, "store" BOX_TITLE, BOX_SETTINGS(box));
+    unsetenv("EVT_SIM_CHECK");
+}
+
+/* Each of four blocks fetches five rows, for itself and for the next block round. */
+EVT_KERNEL(multicast_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base(), full = shared + BARRIERS, ready = full + 8;
+    const uint32_t rank = blockIdx.x;
+    set_up(shared, 4);
+    fence_proxy_async_cluster();
+    sync_cluster();
+    if (threadIdx.x < 4) mbar_arrive_remote(ready, threadIdx.x);
+    bounded_wait(ready, 0);
+    if (elect_one()) {
+        mbar_expect(full, 2 * p.bytes);
+        tma_multicast_2d(shared + rank * p.bytes, &p.map, 0, 5 * rank, full,
+                         (uint16_t)(1 << rank | 1 << (rank + 1) % 4));
+    }
+    bounded_wait(full, 0);
+    copy_out(p.out + rank * (WINDOW / 4), shared, WINDOW);
+    sync_cluster();
+}
+
+static void probe_multicast(void) {
+    static const Box box = {2, 208, 128, 64, 5, 0, 0, 0};
+    Probe probe;
+    prepare(&probe, random_words(), MATRIX_BYTES, 4 * WINDOW);
+    describe_box(&probe.params, &box, &probe.in);
+    run(&probe, EVT_ENTRY(multicast_kernel), 32, 4, BARRIERS + 16, "multicast" BOX_TITLE,
+        BOX_SETTINGS(&box));
+}
+
+/* ---- Fragments ---- */
+
+EVT_KERNEL(matrix_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base(), lane = threadIdx.x, row = lane * 13 % 32 * 16;
+    uint32_t plain[4], turned[4], given[4];
+    copy_in(shared, p.in, 512, 32);
+    sync_warp();
+    ldmatrix_x4(plain, shared + row);
+    ldmatrix_x4_trans(turned, shared + row);
+    EVT_UNROLL for (int i = 0; i < 4; i++) {
+        EVT_STORE(p.out + 4 * lane + i, plain[i]);
+        EVT_STORE(p.out + 128 + 4 * lane + i, turned[i]);
+        given[i] = EVT_LOAD(p.in + 4 * lane + i);
+    }
+    stmatrix_x4(shared + 512 + row, given);
+    stmatrix_x4_trans(shared + 1024 + row, given);
+    sync_warp();
+    copy_out(p.out + 256, shared + 512, 1024);
+}
+
+static void probe_matrix(void) {
+    Probe probe;
+    prepare(&probe, random_words(), 512, 2048);
+    run(&probe, EVT_ENTRY(matrix_kernel), 32, 1, 1536, "matrix");
+}
+
+/* ---- wgmma and its descriptors ---- */
+
+enum { OPERAND_BYTES = 48 << 10 };
+
+/* Multiplies twice, so that the second adds to the first. */
+#define WGMMA_KERNEL(name, n, f16, transposed_a, transposed_b)                            \
+    EVT_KERNEL(name##_kernel, 128, Params, p) {                                           \
+        const uint32_t shared = evt_shared_base(), start = (shared & 0x3ffff) / 16;       \
+        float acc[(n) / 2];                                                               \
+        copy_in(shared, p.in, OPERAND_BYTES, 128);                                        \
+        fence_proxy_async_cta();                                                          \
+        sync_block();                                                                     \
+        EVT_UNROLL for (int j = 0; j < (n) / 2; j++) acc[j] = (float)j;                   \
+        EVT_PIN(acc);                                                                     \
+        wgmma_fence();                                                                    \
+        name(acc, p.a + start, p.b + start);                                              \
+        name(acc, p.a + start, p.b + start);                                              \
+        wgmma_commit();                                                                   \
+        wgmma_wait(0);                                                                    \
+        EVT_PIN(acc);                                                                     \
+        float *out = (float *)p.out + threadIdx.x * ((n) / 2);                            \
+        EVT_UNROLL for (int j = 0; j < (n) / 2; j++) EVT_STORE(out + j, EVT_ACC(acc[j])); \
+    }
+WGMMA_FORMS(WGMMA_KERNEL)
+
+typedef struct {
+    int swizzle, start, leading, stride;
+} Layout;
+
+/* For each swizzle: K contiguous, a step along K into the tile; then M or N contiguous. */
+static const Layout layouts[][2] = {
+    {{128, 96, 16, 1024}, {128, 2048, 8192, 1024}}, {{128, 32, 0, 1024}, {128, 0, 3072, 1024}},
+    {{64, 32, 16, 512}, {64, 1024, 2048, 512}},     {{32, 256, 16, 256}, {32, 512, 1024, 256}},
+    {{0, 16, 128, 384}, {0, 16, 128, 384}},
+};
+
+static uint64_t encode_layout(const Layout *layout, int base) {
+    const uint64_t mode = layout->swizzle == 128 ? 1 : layout->swizzle == 64 ? 2 : 3;
+    return (uint64_t)(base + layout->start) / 16 | (uint64_t)layout->leading / 16 << 16 |
+           (uint64_t)layout->stride / 16 << 32 | (layout->swizzle ? mode << 62 : 0);
+}
+
+/* The operands are small integers, so that the sums are exact however they are rounded. */
+static void probe_wgmma(void (*entry)(void), int n, int f16, int transposed_a, int transposed_b) {
+    static uint16_t operands[OPERAND_BYTES / 2];
+    for (int i = 0; i < COUNT(operands); i++)
+        evt_dtype_encode(f16 ? EVT_F16 : EVT_BF16, (int)(next_random() % 15) - 7, &operands[i]);
+    for (int i = 0; i < COUNT(layouts); i++) {
+        Probe probe;
+        prepare(&probe, operands, OPERAND_BYTES, 64 * n * 4);
+        probe.params.a = encode_layout(&layouts[i][transposed_a], 0);
+        probe.params.b = encode_layout(&layouts[i][transposed_b], 16 << 10);
+        run(&probe, entry, 128, 1, OPERAND_BYTES,
+            "wgmma n=%d f16=%d transposed_a=%d transposed_b=%d a=%#llx b=%#llx", n, f16,
+            transposed_a, transposed_b, (unsigned long long)probe.params.a,
+            (unsigned long long)probe.params.b);
+    }
+}
+
+/* ---- Threads ---- */
+
+EVT_KERNEL(threads_kernel, 384, Params, p) {
+    const uint32_t shared = evt_shared_base(), thread = threadIdx.x, group = thread / 128;
+    uint32_t *out = p.out + 4 * (blockIdx.x * 384 + thread);
+    if (group == 0)
+        registers_release(24);
+    else
+        registers_acquire(240);
+    EVT_STORE_SHARED(uint32_t, shared + 4 * thread, EVT_LOAD(p.in + thread));
+    sync_threads(1 + group, 128);
+    const uint32_t shuffled = shuffle(thread, 7 * thread + 3), elected = elect_one();
+    EVT_STORE(out, EVT_LOAD_SHARED(uint32_t, shared + 4 * (thread ^ 127)));
+    EVT_STORE(out + 1, shuffled);
+    EVT_STORE(out + 2, elected);
+    EVT_STORE(out + 3, shared);
+}
+
+static void probe_threads(void) {
+    Probe probe;
+    prepare(&probe, random_words(), 4 * 384, 2 * 384 * 16);
+    run(&probe, EVT_ENTRY(threads_kernel), 384, 2, 4 * 384, "threads");
+}
+
+/* ---- Conversions and arithmetic. Each maps two 32-bit words to 64 bits. ---- */
+
+EVT_DEVICE uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+#define FUNCTIONS(X)                          \
+    X(pack_bf16, pack_bf16(x, y))             \
+    X(pack_f16, pack_f16(x, y))               \
+    X(pack_e4m3, pack_e4m3(x, y))             \
+    X(pack_e5m2, pack_e5m2(x, y))             \
+    X(unpack_f16, bits_of(unpack_f16(top)))   \
+    X(widen_e4m3, widen_e4m3(top))            \
+    X(widen_e5m2, widen_e5m2(top))            \
+    X(round_tf32, round_tf32(x))              \
+    X(round_to_i32, round_to_i32(x))          \
+    X(round_to_i64, round_to_i64(x))          \
+    X(max_nan, bits_of(max_nan(x, y)))        \
+    X(min_nan, bits_of(min_nan(x, y)))        \
+    X(ex2_approx, bits_of(ex2_approx(x)))     \
+    X(lg2_approx, bits_of(lg2_approx(x)))     \
+    X(rcp_approx, bits_of(rcp_approx(x)))     \
+    X(rsqrt_approx, bits_of(rsqrt_approx(x))) \
+    X(sqrt_approx, bits_of(sqrt_approx(x)))   \
+    X(tanh_approx, bits_of(tanh_approx(x)))   \
+    X(sin_approx, bits_of(sin_approx(x)))     \
+    X(cos_approx, bits_of(cos_approx(x)))     \
+    X(div_approx, bits_of(div_approx(x, y)))
+
+enum { PAIRS = 2048 };
+
+#define FUNCTION_KERNEL(name, call)                                    \
+    EVT_KERNEL(name##_kernel, 128, Params, p) {                        \
+        for (int i = threadIdx.x; i < PAIRS; i += 128) {               \
+            const float x = EVT_LOAD((const float *)p.in + 2 * i);     \
+            const float y = EVT_LOAD((const float *)p.in + 2 * i + 1); \
+            const uint16_t top = (uint16_t)(bits_of(x) >> 16);         \
+            (void)y, (void)top;                                        \
+            EVT_STORE((int64_t *)p.out + i, (int64_t)(call));          \
+        }                                                              \
+    }
+FUNCTIONS(FUNCTION_KERNEL)
+
+/* Zero, subnormals, the largest value, infinity, and NaNs with payloads high and low. */
+static const uint32_t specials[] = {0,          1,          0x007fffff, 0x00800000, 0x3f800000,
+                                    0x7f7fffff, 0x7f800000, 0x7f800001, 0x7fc00000, 0x7fffffff};
+
+/* Ties, and the ends of each narrower type's range. Their neighbours are probed as well. */
+static const float edges[] = {0.5f,        1.5f,        2.5f,     0x1.01p0f,  0x1.03p0f, 0x1.002p0f,
+                              0x1.006p0f,  0x1.1p0f,    0x1.3p0f, 0x1.2p0f,   0x1.6p0f,  448,
+                              464,         57344,       61440,    65504,      65520,     0x1p-10f,
+                              0x1p-17f,    0x1p-14f,    0x1p-25f, 0x1.8p-24f, 0x1p31f,   0x1p63f,
+                              0x1.ffp127f, 0x1.ffep127f};
+
+static uint32_t signed_special(int index) {
+    return specials[index / 2] | (uint32_t)index << 31;
+}
+
+static void fill_pairs(uint32_t (*pairs)[2]) {
+    const int count = 2 * COUNT(specials);
+    int at = 0;
+    for (int i = 0; i < PAIRS; i++)
+        for (int j = 0; j < 2; j++) {
+            const float moderate = (float)(int32_t)next_random() * 0x1p-28f;
+            memcpy(&pairs[i][j], &moderate, sizeof moderate);
+        }
+    for (int i = 0; i < count * count; i++, at++) {
+        pairs[at][0] = signed_special(i / count);
+        pairs[at][1] = signed_special(i % count);
+    }
+    for (int i = 0; i < 6 * COUNT(edges); i++, at++) {
+        memcpy(&pairs[at][0], &edges[i / 6], sizeof(float));
+        pairs[at][0] += i % 3 - 1 + ((uint32_t)i << 31);
+    }
+    for (uint32_t i = 0; i < 1024; i++, at++) /* every byte, as the top one */
+        pairs[at][0] = i << 24 | next_random() >> 8;
+}
+
+static void probe_function(void (*entry)(void), const char *name) {
+    static uint32_t pairs[PAIRS][2];
+    Probe probe;
+    fill_pairs(pairs);
+    prepare(&probe, pairs, sizeof pairs, 8 * PAIRS);
+    run(&probe, entry, 128, 1, 0, "%s", name);
+}
+
+#define PROBE_WGMMA(name, ...) probe_wgmma(EVT_ENTRY(name##_kernel), __VA_ARGS__);
+#define PROBE_FUNCTION(name, call) probe_function(EVT_ENTRY(name##_kernel), #name);
+
+int main(void) {
+    FUNCTIONS(PROBE_FUNCTION)
+    probe_threads();
+    probe_matrix();
+    WGMMA_FORMS(PROBE_WGMMA)
+    for (int i = 0; i < COUNT(boxes); i++) probe_load(&boxes[i]);
+    for (int i = 0; i < COUNT(boxes); i++) probe_store(&boxes[i]);
+    probe_multicast();
+    return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
