@@ -59,12 +59,14 @@ static void check_still_there(const Thread *self, const Mbarrier *barrier) {
 
 static void check_nothing_left_over(const Mbarrier *barrier) {
     if (!barrier->arrivals) return;
-    evt_sim_title("an mbarrier's counts do not add up");
+    evt_sim_title("a block exits in the middle of an mbarrier's phase");
     cite_count(barrier);
     cite_phase(barrier->last_arrival, "is the last arrival in", barrier->phase, barrier);
-    evt_sim_conclude("The block exits while that phase has %s. A count is wrong, or an arrival or "
-                     "a copy is missing.",
-                     evt_sim_describe_phase(barrier).text);
+    evt_sim_conclude("That phase has %s. %s", evt_sim_describe_phase(barrier).text,
+                     barrier->block->cluster->live_threads
+                         ? "If the rest come from other blocks, an mbar_wait() for it is missing "
+                           "before the exit. Otherwise a count is wrong."
+                         : "A count is wrong, or an arrival or a copy is missing.");
 }
 
 void evt_sim_check_mbarriers_at_exit(const Block *block) {

@@ -132,7 +132,7 @@ static const Hazard hazards[] = {
     {ring, 3, 1, 5, {"parity 2"}},
     {skip_a_phase, 2, 1, 1, {"a wait may pass two phases early"}},
     {outrun_a_waiter, 2, 1, 1, {"a wait may miss its phase", "parity 0 of full"}},
-    {leave_a_phase_open, 1, 1, 1, {"counts do not add up", "31 of 32 arrivals"}},
+    {leave_a_phase_open, 1, 1, 1, {"in the middle of an mbarrier's phase", "31 of 32 arrivals"}},
     {named_barriers, 4, 1, 1, {"the wrong partners"}},
     {named_barriers, 4, 1, 2, {"deadlock", "waits for 96 threads, of which 64 have come"}},
     {named_barriers, 4, 1, 3, {"disagree about a barrier's count"}},
