@@ -14,7 +14,9 @@ CUDA      := $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v $(NVCC))))
 CUDA_LIBS := -L$(CUDA)/lib64 -L$(CUDA)/lib -lcudart_static -lstdc++ -ldl -lrt -lpthread -lm
 GENCODE   := -gencode=arch=compute_90a,code=sm_90a
 
-WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+# Rows of tables leave their last fields out, to be zero.
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+            -Wno-missing-field-initializers
 INCLUDES := -Icompiler -I$(B)/obj/compiler -Iruntime -Iruntime/include \
             $(if $(CUDA),-isystem $(CUDA)/include)
 C_FLAGS   = -std=c11 -D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700 $(WARNINGS) $(INCLUDES) $(CPPFLAGS)

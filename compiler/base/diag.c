@@ -52,6 +52,10 @@ Diag *diag_unsupported(Diags *diags, Span span, const char *feature) {
     return diag_error(diags, span, "not supported yet: %s", feature);
 }
 
+bool diags_lists(const Diags *diags, const Diag *diag) {
+    return diags->list.count && LAST(diags->list) == diag;
+}
+
 void diag_note(Diag *diag, Span span, const char *format, ...) {
     FORMAT_MESSAGE(diag->arena);
     PUSH(diag->arena, diag->notes, new_diag(diag->arena, DIAG_NOTE, span, message));

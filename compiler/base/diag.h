@@ -36,6 +36,9 @@ Diag *diag_remark(Diags *diags, Span span, const char *format, ...) PRINTF(3);
 /* The error for what the language has and this version of the compiler lacks. */
 Diag *diag_unsupported(Diags *diags, Span span, const char *feature);
 
+/* Whether the message was added, and so is worth any more work. */
+bool diags_lists(const Diags *diags, const Diag *diag);
+
 void diag_note(Diag *diag, Span span, const char *format, ...) PRINTF(3);
 void diag_fix(Diag *diag, Span span, const char *replacement);
 

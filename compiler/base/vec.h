@@ -19,10 +19,12 @@
 #define LAST(vec) ((vec).items[(vec).count - 1])
 
 /* Visits the items of a VEC of pointers, `item` being each pointer in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define EACH(item, vec)                                                                  \
     for (__typeof__(*(vec).items) item, *item##_at = (vec).items;                        \
          item##_at && item##_at < (vec).items + (vec).count && ((item) = *item##_at, 1); \
          item##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void *vec_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_size)
     __attribute__((returns_nonnull));

@@ -48,6 +48,8 @@ struct Node {
     const char *call; /* the `fn` whose result it is, or NULL */
 };
 
+typedef VEC(const Node *) Nodes;
+
 typedef struct {
     Arena *arena;
     const char *name;

@@ -8,6 +8,9 @@
 
 enum { MAX_DIMS = 64, MAX_TENSORS = 128, SIZE_AT_RUN_TIME = -1 };
 
+/* What the copy engine needs of addresses and strides, and so the default for matrices. */
+enum { BULK_ALIGN_BYTES = 16 };
+
 typedef struct {
     const char *name;
     Span span;     /* of its first mention */

@@ -8,9 +8,6 @@
 #include <math.h>
 #include <string.h>
 
-/* Changes whenever code generated for one runtime would not work with the next. */
-#define EVT_KERNEL_INTERFACE 1
-
 #ifdef __CUDACC__
 #include "evt/gpu.h"
 #else

@@ -7,6 +7,9 @@
 
 #include <stdalign.h>
 
+/* Changes whenever code generated for one runtime would not work with the next. */
+#define EVT_KERNEL_INTERFACE 1
+
 enum { EVT_MAX_RANK = 8 };
 
 /* Returns from the calling function unless `call` succeeds. */
@@ -52,7 +55,8 @@ typedef struct {
  * `tensors` ends with a NULL. */
 EVT_API evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tensors);
 
-/* The step along dimension `dim`, in elements: as given, or else packed. */
+/* The step along dimension `dim`, in elements: as given, or else packed. Where it is never taken
+ * (a size of 1, an empty tensor), it is one that a tensor map accepts. */
 EVT_API int64_t evt_stride(const evt_tensor *tensor, int dim);
 
 /* ---- Tensor maps ---- */

@@ -1,0 +1,42 @@
+#include "driver/compile.h"
+
+#include "graph/dump.h"
+#include "lower/lower.h"
+#include "passes/passes.h"
+#include "syntax/syntax.h"
+
+static const char *render_dumps(Arena *arena, const Module *module, unsigned dumps) {
+    Text out = {.arena = arena};
+    EACH (plan, module->plans) {
+        if (dumps & DUMP_TENSORS) dump_tensors(&out, plan);
+        if (dumps & DUMP_GRAPH) dump_graph(&out, plan->graph);
+        if (dumps & DUMP_DOT) dump_dot(&out, plan->graph);
+    }
+    if (dumps & DUMP_KERNEL) dump_kernels(&out, module);
+    return text_string(&out);
+}
+
+Compilation compile(Arena *arena, const Source *source, const CompileOptions *options) {
+    Compilation result = {.diags = {.arena = arena, .source = source}};
+    Diags *diags = &result.diags;
+    const Program *program = parse_program(diags, source);
+    if (diags->errors) return result;
+
+    const Graphs graphs = check_program(diags, program, options->defines);
+    if (diags->errors) return result;
+    EACH (graph, graphs) run_passes(diags, graph);
+    if (diags->errors) return result;
+
+    Module module = {source, options->defines, interfaces_of(arena, graphs)};
+    EACH (graph, graphs) {
+        const Plan *plan = make_plan(diags, graph);
+        PUSH(arena, module.plans, plan);
+    }
+    if (diags->errors) return result;
+
+    result.kernels = module.interfaces;
+    result.cuda = generate_cuda(arena, &module);
+    result.header = generate_header(arena, &module);
+    result.dump = render_dumps(arena, &module, options->dumps);
+    return result;
+}

@@ -1,0 +1,171 @@
+/* Checks calls: inlines a fn, or finds the built-in operation, cast or special form. */
+#include "graph/checker.h"
+
+#include <ctype.h>
+
+/* ---- Inlining ---- */
+
+/* -D takes the place of a constant's value, but a float stays a float. */
+static const Node *override_constant(Checker *c, const Binding *binding, const Node *declared) {
+    const Define *define = find_define(c, binding->name.text);
+    if (!define || !declared) return declared;
+    const Node *value = define_value(c, define, binding->name.span);
+    return declared->kind == KIND_FLOAT ? make_widened(c, value, KIND_FLOAT) : value;
+}
+
+static Scope *bind_parameters(Checker *c, const Binding *function, const Node *const *args) {
+    const Binders parameters = function->item->parameters;
+    Scope *scope = new_scope(c, function->scope);
+    for (int i = 0; i < parameters.count; i++)
+        declare(c, scope, parameters.items[i]->name, MEANS_VALUE)->value = args ? args[i] : NULL;
+    return scope;
+}
+
+/* The value of a const, or of a fn on `args`. With no args, a fn's body is only checked. */
+const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args) {
+    if (binding->expanding) {
+        diag_error(c->diags, use, "'%s' is defined in terms of itself", binding->name.text);
+        return NULL;
+    }
+    const Checker caller = *c;
+    if (binding->scope == c->prelude && !c->in_prelude) {
+        c->in_prelude = true;
+        c->prelude_call = use;
+    }
+    c->scope = bind_parameters(c, binding, args);
+    binding->used = binding->expanding = true;
+    const Node *value = check_term(c, binding->item->value);
+    binding->expanding = false;
+    c->scope = caller.scope;
+    c->in_prelude = caller.in_prelude;
+    return binding->item->type == ITEM_CONST ? override_constant(c, binding, value) : value;
+}
+
+static const Node *const *check_arguments(Checker *c, const Term *call) {
+    const Node **args = NEW(c->arena, const Node *, (size_t)call->args.count);
+    for (int i = 0; i < call->args.count; i++) args[i] = check_term(c, call->args.items[i]);
+    return args;
+}
+
+static const Node *call_function(Checker *c, const Term *call, Binding *function) {
+    if (!check_arity(c, call, function->item->parameters.count)) return NULL;
+    const Node *const *args = check_arguments(c, call);
+    const int first_new = c->graph->nodes.count;
+    const Node *result = expand_item(c, function, call->span, args);
+    const bool is_private = function->scope == c->prelude && call->word.text[0] == '_';
+    if (result && result->id >= first_new && !is_private)
+        name_value(c, result, NULL, call->word.text);
+    return result;
+}
+
+/* ---- Forms whose arguments are not all values ---- */
+
+static const Node *call_dot(Checker *c, const Term *call) {
+    if (call->args.count == 2 && check_arity(c, call, 2)) return check_product(c, call, NULL);
+    return check_arity(c, call, 3) ? check_product(c, call, call->args.items[2]) : NULL;
+}
+
+static const Node *call_index(Checker *c, const Term *call) {
+    const Dim *dim = check_arity(c, call, 1) ? check_dim(c, call->args.items[0]) : NULL;
+    return dim ? make_node(c, call->span, (Node){NODE_INDEX, .dim = dim, .kind = KIND_INT}) : NULL;
+}
+
+static const Node *call_reduction(Checker *c, const Term *call) {
+    diag_unsupported(c->diags, call->word.span, "reductions");
+    return NULL;
+}
+
+/* `max(v, 0)` is the commonest slip of people who come from C or Python. */
+static const Node *call_extremum(Checker *c, const Term *call) {
+    if (call->args.count != 2) return call_reduction(c, call);
+    const Node *second = check_term(c, call->args.items[1]);
+    if (!second) return NULL;
+    if (second->type == NODE_SIZE) return call_reduction(c, call);
+    const char *pointwise = format(c->arena, "%simum", call->word.text);
+    Diag *diag = diag_error(c->diags, call->word.span,
+                            "'%s' reduces over a dimension; to choose between two values, use '%s'",
+                            call->word.text, pointwise);
+    diag_fix(diag, call->word.span, pointwise);
+    return NULL;
+}
+
+static const Node *call_stack(Checker *c, const Term *call) {
+    diag_unsupported(c->diags, call->word.span, "'stack'");
+    return NULL;
+}
+
+typedef struct {
+    const char *name;
+    const Node *(*check)(Checker *c, const Term *call);
+} Form;
+
+static const Form forms[] = {
+    {"dot", call_dot},          {"index", call_index},    {"stack", call_stack},
+    {"sum", call_reduction},    {"mean", call_reduction}, {"logsumexp", call_reduction},
+    {"max", call_extremum},     {"min", call_extremum},   {"argmax", call_reduction},
+    {"argmin", call_reduction},
+};
+
+/* ---- Finding the callee ---- */
+
+static const Form *find_form(const char *name) {
+    for (int i = 0; i < COUNT(forms); i++)
+        if (same(forms[i].name, name)) return &forms[i];
+    return NULL;
+}
+
+static bool find_function_op(const char *name, Op *op) {
+    for (int arity = 1; arity <= MAX_ARITY; arity++)
+        if (op_find(name, arity, op)) return true;
+    return false;
+}
+
+bool is_builtin_function(const char *name) {
+    Op op;
+    evt_dtype dtype;
+    return find_form(name) || find_function_op(name, &op) || dtype_find(name, &dtype);
+}
+
+void list_builtin_functions(Arena *arena, Names *names) {
+    for (int i = 0; i < COUNT(forms); i++) PUSH(arena, *names, forms[i].name);
+    for (int i = 0; i < EVT_DTYPE_COUNT; i++) PUSH(arena, *names, dtype_name(i));
+    for (int i = 0; i < OP_COUNT; i++)
+        if (isalpha((unsigned char)op_info(i)->name[0]) && op_info(i)->typing != TYPING_LOGIC)
+            PUSH(arena, *names, op_info(i)->name);
+}
+
+static const Node *call_builtin(Checker *c, const Term *call) {
+    const Form *form = find_form(call->word.text);
+    if (form) return form->check(c, call);
+    Op op;
+    if (find_function_op(call->word.text, &op))
+        return check_arity(c, call, op_info(op)->arity)
+                   ? make_compute(c, call, op, check_arguments(c, call))
+                   : NULL;
+    evt_dtype dtype;
+    if (dtype_find(call->word.text, &dtype))
+        return check_arity(c, call, 1)
+                   ? make_cast(c, call->span, dtype, check_arguments(c, call)[0])
+                   : NULL;
+    report_unknown(c, call->word, "function");
+    return NULL;
+}
+
+/* An output hides nothing until it has a value, so `gelu = gelu(...)` works. */
+static Binding *look_up_callee(Checker *c, const char *name) {
+    Binding *binding = look_up(c, name);
+    if (!binding || binding->meaning != MEANS_OUTPUT) return binding;
+    Checker outside = *c;
+    outside.scope = binding->scope->outer;
+    return look_up(&outside, name);
+}
+
+const Node *check_call(Checker *c, const Term *call) {
+    Binding *binding = look_up_callee(c, call->word.text);
+    if (!binding) return call_builtin(c, call);
+    if (binding->item && binding->item->type == ITEM_FN) return call_function(c, call, binding);
+    Diag *diag =
+        diag_error(c->diags, call->word.span, "'%s' is a value, not a function", call->word.text);
+    diag_note(diag, binding->name.span, "it is defined here");
+    return NULL;
+}

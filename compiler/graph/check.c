@@ -1,0 +1,132 @@
+/* Checks a file's items and each kernel's statements. */
+#include "graph/checker.h"
+
+static const unsigned char prelude_text[] = {
+#include "graph/prelude.inc"
+};
+
+/* ---- Statements ---- */
+
+static void report_shape_mismatch(Checker *c, const Statement *statement, const Tensor *output,
+                                  DimSet dims) {
+    const DimSet declared = tensor_dims(output), extra = dims & ~declared;
+    Diag *diag = diag_error(c->diags, statement->name.span,
+                            "'%s' has the dimensions %s, but its value has %s", output->name,
+                            dims_text(c->graph, declared), dims_text(c->graph, dims));
+    if (extra)
+        diag_note(diag, NOWHERE, "nothing is summed silently: reduce over %s, or add it to '%s'",
+                  dims_text(c->graph, extra), output->name);
+    else
+        diag_note(diag, NOWHERE, "nothing is expanded silently: the value does not depend on %s",
+                  dims_text(c->graph, declared & ~dims));
+}
+
+static void assign_output(Checker *c, const Statement *statement, Binding *output,
+                          const Node *value) {
+    output->meaning = MEANS_VALUE;
+    output->name = statement->name;
+    output->value = value;
+    output->used = true;
+    const Kind kind = dtype_kind(output->tensor->dtype);
+    if (value && value->dims != tensor_dims(output->tensor))
+        report_shape_mismatch(c, statement, output->tensor, value->dims);
+    else
+        make_node(c, statement->span,
+                  (Node){NODE_STORE, .tensor = output->tensor, .kind = kind, .arity = 1,
+                         .args = {make_widened(c, value, kind)}});
+}
+
+static void check_assignment(Checker *c, const Statement *statement) {
+    PUSH(c->arena, c->graph->statements, statement->span);
+    const Node *value = check_term(c, statement->value);
+    name_value(c, value, statement->name.text, NULL);
+    Binding *output = map_get(&c->kernel->by_name, statement->name.text);
+    if (output && output->meaning == MEANS_OUTPUT)
+        assign_output(c, statement, output, value);
+    else
+        declare(c, c->kernel, statement->name, MEANS_VALUE)->value = value;
+}
+
+static void check_statement(Checker *c, const Statement *statement) {
+    c->statement = statement->span;
+    switch (statement->type) {
+    case STATEMENT_ASSIGN: check_assignment(c, statement); break;
+    case STATEMENT_ALLOW: check_allow(c, statement); break;
+    case STATEMENT_SCHEDULE: check_schedule(c, statement); break;
+    }
+}
+
+/* ---- Kernels ---- */
+
+static void check_outputs_are_assigned(Checker *c) {
+    EACH (binding, c->kernel->bindings)
+        if (binding->meaning == MEANS_OUTPUT)
+            diag_error(c->diags, binding->name.span, "output '%s' is never assigned",
+                       binding->name.text);
+}
+
+static void warn_of_unused_names(Checker *c) {
+    EACH (binding, c->kernel->bindings)
+        if (!binding->used)
+            diag_warning(c->diags, binding->name.span, "%s '%s' is never used",
+                         binding->tensor ? "input" : "value", binding->name.text);
+}
+
+static void start_graph(Checker *c, const Item *item) {
+    c->graph = MAKE(c->arena, Graph, c->arena, item->name.text, item->name.span, item->signature,
+                    .interned = {.arena = c->arena});
+    c->statement = item->name.span;
+}
+
+static Graph *check_kernel(Checker *c, const Item *kernel) {
+    const int earlier_errors = c->diags->errors;
+    start_graph(c, kernel);
+    c->scope = c->kernel = new_scope(c, c->file);
+    check_signature(c, kernel);
+    if (c->diags->errors > earlier_errors) return c->graph;
+    EACH (statement, kernel->body) check_statement(c, statement);
+    check_outputs_are_assigned(c);
+    if (c->diags->errors == 0) warn_of_unused_names(c);
+    settle_alignments(c);
+    return c->graph;
+}
+
+/* ---- The file ---- */
+
+/* Constants and functions may stand anywhere in a file, so all are declared first. */
+static Scope *declare_items(Checker *c, const Program *program, Scope *outer) {
+    Scope *scope = new_scope(c, outer);
+    EACH (item, program->items)
+        if (item->type != ITEM_KERNEL) declare(c, scope, item->name, MEANS_ITEM)->item = item;
+    return scope;
+}
+
+/* A const or fn is checked where it is used. This finds the mistakes in those that are not. */
+static void check_unused_items(Checker *c) {
+    c->kernel = NULL;
+    EACH (binding, c->file->bindings) {
+        if (binding->used) continue;
+        start_graph(c, binding->item);
+        expand_item(c, binding, binding->name.span, NULL);
+    }
+}
+
+Graphs check_program(Diags *diags, const Program *program, Defines defines) {
+    const Source prelude = {"prelude", (const char *)prelude_text, sizeof prelude_text};
+    Checker checker = {.arena = diags->arena, .diags = diags, .defines = defines}, *c = &checker;
+    c->prelude = declare_items(c, parse_program(diags, &prelude), NULL);
+    c->file = declare_items(c, program, c->prelude);
+
+    Graphs graphs = {0};
+    Scope *kernel_names = new_scope(c, NULL);
+    EACH (item, program->items) {
+        if (item->type != ITEM_KERNEL) continue;
+        declare(c, kernel_names, item->name, MEANS_ITEM);
+        Graph *graph = check_kernel(c, item);
+        PUSH(c->arena, graphs, graph);
+    }
+    check_unused_items(c);
+    check_defines_are_known(c, graphs);
+    if (graphs.count == 0) diag_error(diags, (Span){0, 0}, "this file has no kernel");
+    return graphs;
+}

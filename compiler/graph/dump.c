@@ -1,0 +1,71 @@
+#include "graph/dump.h"
+
+#include <ctype.h>
+#include <math.h>
+
+static const char *constant_text(Arena *arena, const Node *node) {
+    if (node->kind == KIND_BOOL) return node->value != 0 ? "true" : "false";
+    if (isnan(node->value)) return "nan";
+    if (node->kind == KIND_INT || isinf(node->value)) return format(arena, "%.0f", node->value);
+    return float_digits(arena, (float)node->value);
+}
+
+static const char *mnemonic(Arena *arena, Op op) {
+    char *name = format(arena, "%s", op_info(op)->mnemonic);
+    for (char *at = name; *at; at++) *at = (char)tolower((unsigned char)*at);
+    return name;
+}
+
+/* What the node does, without its operands. */
+static const char *action(Arena *arena, const Node *node) {
+    switch (node->type) {
+    case NODE_CONSTANT: return format(arena, "constant %s", constant_text(arena, node));
+    case NODE_SIZE: return format(arena, "size %s", node->dim->name);
+    case NODE_INDEX: return format(arena, "index %s", node->dim->name);
+    case NODE_LOAD: return format(arena, "load %s", node->tensor->name);
+    case NODE_PRODUCT: return format(arena, "product over %s", node->dim->name);
+    case NODE_COMPUTE: return mnemonic(arena, node->op);
+    case NODE_WIDEN: return "widen";
+    case NODE_CAST: return format(arena, "cast %s", dtype_name(node->dtype));
+    case NODE_STORE: return format(arena, "store %s", node->tensor->name);
+    }
+    BUG("unknown node %d", node->type);
+}
+
+static const char *type_text(const Graph *graph, const Node *node) {
+    const char *element = node->tensor ? dtype_name(node->tensor->dtype) : kind_name(node->kind);
+    return format(graph->arena, "%s%s", element, node->dims ? dims_text(graph, node->dims) : "");
+}
+
+/* What the source called it: "y = gelu(...)", either half of that, or nothing. */
+static const char *origin(Arena *arena, const Node *node) {
+    const char *call = node->call ? format(arena, "%s(...)", node->call) : "";
+    return node->name ? format(arena, "%s%s%s", node->name, node->call ? " = " : "", call) : call;
+}
+
+void dump_graph(Text *out, const Graph *graph) {
+    Arena *arena = out->arena;
+    append(out, "graph %s\n", graph->name);
+    EACH (node, graph->nodes) {
+        Text line = {.arena = arena};
+        append(&line, "%%%d = %s", node->id, action(arena, node));
+        for (int i = 0; i < node->arity; i++)
+            append(&line, "%s%%%d", i ? ", " : " of ", node->args[i]->id);
+        const char *source = origin(arena, node);
+        append(out, "  %-34s %-*s%s\n", text_string(&line), *source ? 14 : 0,
+               type_text(graph, node), *source ? format(arena, " # %s", source) : "");
+    }
+}
+
+void dump_dot(Text *out, const Graph *graph) {
+    append(out, "digraph \"%s\" {\n", graph->name);
+    EACH (node, graph->nodes) {
+        const char *source = origin(out->arena, node);
+        append(out, "  n%d [label=\"%s\\n%s%s%s\", shape=%s];\n", node->id,
+               action(out->arena, node), type_text(graph, node), *source ? "\\n" : "", source,
+               node->tensor ? "box" : "ellipse");
+        for (int i = 0; i < node->arity; i++)
+            append(out, "  n%d -> n%d;\n", node->args[i]->id, node->id);
+    }
+    append(out, "}\n");
+}

@@ -1,0 +1,152 @@
+/* Checks expressions, turning each into a node. */
+#include "graph/checker.h"
+
+#include <math.h>
+
+/* Inlining can make a short file deep or enormous, even if its nodes are few. */
+enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = 50 * MAX_NODES };
+
+static const struct {
+    const char *name;
+    Kind kind;
+    double value;
+} builtin_constants[] = {{"inf", KIND_FLOAT, INFINITY},
+                         {"nan", KIND_FLOAT, NAN},
+                         {"true", KIND_BOOL, 1},
+                         {"false", KIND_BOOL, 0}};
+
+const Node *builtin_constant(Checker *c, Span span, const char *name) {
+    for (int i = 0; i < COUNT(builtin_constants); i++)
+        if (same(builtin_constants[i].name, name))
+            return make_constant(c, span, builtin_constants[i].kind, builtin_constants[i].value);
+    return NULL;
+}
+
+static const Node *report_function_as_value(Checker *c, Word name) {
+    diag_error(c->diags, name.span, "'%s' is a function, not a value", name.text);
+    return NULL;
+}
+
+static const Node *check_unbound_name(Checker *c, Word name) {
+    const Node *constant = builtin_constant(c, name.span, name.text);
+    if (constant) return constant;
+    if (is_builtin_function(name.text)) return report_function_as_value(c, name);
+    report_unknown(c, name, "name");
+    return NULL;
+}
+
+static const Node *check_name(Checker *c, Word name) {
+    Binding *binding = look_up(c, name.text);
+    if (!binding) return check_unbound_name(c, name);
+    binding->used = true;
+    if (binding->meaning == MEANS_VALUE) return binding->value;
+    if (binding->meaning == MEANS_OUTPUT) {
+        Diag *diag =
+            diag_error(c->diags, name.span, "output '%s' is read before it is assigned", name.text);
+        diag_note(
+            diag, NOWHERE,
+            "to update a tensor in place, take it as an input too, and pass one address for both");
+        return NULL;
+    }
+    if (binding->item->type == ITEM_CONST) return expand_item(c, binding, name.span, NULL);
+    return report_function_as_value(c, name);
+}
+
+static const Node *check_operator(Checker *c, const Term *term) {
+    const Term *first = term->args.items[0];
+    if (same(term->word.text, "@")) return check_product(c, term, NULL);
+    /* -2147483648 fits an i32 only together with its sign. */
+    if (same(term->word.text, "-") && term->args.count == 1 && first->type == TERM_INTEGER)
+        return make_number(c, term->span, format(c->arena, "-%s", first->word.text));
+
+    const Node *args[MAX_ARITY] = {0};
+    for (int i = 0; i < term->args.count; i++) args[i] = check_term(c, term->args.items[i]);
+    Op op;
+    if (!op_find(term->word.text, term->args.count, &op)) BUG("no row for '%s'", term->word.text);
+    return make_compute(c, term, op, args);
+}
+
+/* Dimensions are matched by name, so a transpose changes nothing. */
+static const Node *check_member(Checker *c, const Term *term) {
+    if (same(term->word.text, "T")) return check_term(c, term->args.items[0]);
+    diag_error(c->diags, term->word.span, "only '.T' may follow a value, not '.%s'",
+               term->word.text);
+    return NULL;
+}
+
+static const Node *check_by_type(Checker *c, const Term *term) {
+    switch (term->type) {
+    case TERM_INTEGER:
+    case TERM_FLOAT: return make_number(c, term->span, term->word.text);
+    case TERM_STRING: diag_error(c->diags, term->span, "a string is not a value"); return NULL;
+    case TERM_NAME: return check_name(c, term->word);
+    case TERM_OPERATOR: return check_operator(c, term);
+    case TERM_CALL: return check_call(c, term);
+    case TERM_PICK: diag_unsupported(c->diags, term->span, "picking an index"); return NULL;
+    case TERM_MEMBER: return check_member(c, term);
+    }
+    BUG("unknown term %d", term->type);
+}
+
+static bool within_limits(Checker *c) {
+    if (c->steps > MAX_STEPS) return false;
+    if (c->depth > MAX_INLINED_DEPTH) {
+        diag_error(c->diags, c->statement,
+                   "this is nested more than %d deep once functions are inlined",
+                   MAX_INLINED_DEPTH);
+        c->steps = MAX_STEPS + 1;
+    } else if (++c->steps > MAX_STEPS) {
+        diag_error(c->diags, c->statement, "inlining functions here takes more than %d steps",
+                   MAX_STEPS);
+    }
+    return c->steps <= MAX_STEPS;
+}
+
+const Node *check_term(Checker *c, const Term *term) {
+    if (!within_limits(c)) return NULL;
+    c->depth++;
+    const Node *node = check_by_type(c, term);
+    c->depth--;
+    return node;
+}
+
+bool check_integer(Checker *c, const Term *term, int least, int *value) {
+    const Node *node = check_term(c, term);
+    if (!node) return false;
+    const bool is_fixed_size = node->type == NODE_SIZE && node->dim->fixed != SIZE_AT_RUN_TIME;
+    if (!is_fixed_size && (node->type != NODE_CONSTANT || node->kind != KIND_INT)) {
+        diag_error(c->diags, term->span, "expected an integer that is known at compile time");
+        return false;
+    }
+    const int known = is_fixed_size ? (int)node->dim->fixed : (int)node->value;
+    if (known < least) {
+        diag_error(c->diags, term->span, "expected at least %d, but this is %d", least, known);
+        return false;
+    }
+    *value = known;
+    return true;
+}
+
+/* A dimension's name has its size as its value, so it can be passed through a fn like any other. */
+const Dim *check_dim(Checker *c, const Term *term) {
+    const Node *node = check_term(c, term);
+    if (node && node->type == NODE_SIZE) return node->dim;
+    if (node) diag_error(c->diags, term->span, "expected the name of a dimension");
+    return NULL;
+}
+
+bool check_arity(Checker *c, const Term *call, int arity) {
+    if (call->args.count != arity) {
+        diag_error(c->diags, call->span, "'%s' takes %d argument%s, not %d", call->word.text, arity,
+                   arity == 1 ? "" : "s", call->args.count);
+        return false;
+    }
+    EACH (arg, call->args) {
+        if (!arg->label.text) continue;
+        Diag *diag = diag_error(c->diags, arg->label.span, "'%s' takes its arguments by position",
+                                call->word.text);
+        diag_fix(diag, (Span){arg->label.span.begin, arg->span.begin}, "");
+        return false;
+    }
+    return true;
+}

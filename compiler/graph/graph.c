@@ -1,0 +1,75 @@
+/* The one constructor of nodes. It folds constants and shares equal nodes as they are made. */
+#include "graph/graph.h"
+
+#include "base/text.h"
+
+static DimSet dims_of(const Node *node) {
+    DimSet dims = node->tensor ? tensor_dims(node->tensor) : 0;
+    for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
+    if (node->type == NODE_INDEX) return dim_bit(node->dim);
+    return node->type == NODE_PRODUCT ? dims & ~dim_bit(node->dim) : dims;
+}
+
+/* The key has the constant's bits, so that 0.0 and -0.0 differ and a NaN equals itself. */
+static const Node *intern(Graph *graph, Node pattern) {
+    int64_t key[7 + MAX_ARITY] = {0,
+                                  pattern.type,
+                                  pattern.op,
+                                  pattern.dtype,
+                                  pattern.kind,
+                                  pattern.dim ? pattern.dim->index : -1,
+                                  pattern.tensor ? pattern.tensor->index : -1};
+    memcpy(&key[0], &pattern.value, sizeof pattern.value);
+    for (int i = 0; i < pattern.arity; i++) key[7 + i] = pattern.args[i]->id;
+
+    void **slot = map_slot(&graph->interned, key, sizeof key);
+    if (!*slot) {
+        pattern.id = graph->nodes.count;
+        pattern.dims = dims_of(&pattern);
+        *slot = arena_copy(graph->arena, &pattern, sizeof pattern);
+        PUSH(graph->arena, graph->nodes, *slot);
+    }
+    return *slot;
+}
+
+/* Whether the node's value is known now, to the bit that the GPU would give. */
+static bool folds(const Node *node, double *value) {
+    double operands[MAX_ARITY] = {0};
+    for (int i = 0; i < node->arity; i++) {
+        if (node->args[i]->type != NODE_CONSTANT) return false;
+        operands[i] = node->args[i]->value;
+    }
+    if (node->type == NODE_WIDEN)
+        *value = operands[0];
+    else if (node->type == NODE_CAST)
+        *value = evt_dtype_round(node->dtype, operands[0]);
+    else if (node->type == NODE_COMPUTE && op_info(node->op)->exact)
+        *value = op_apply(node->op, node->args[node->arity - 1]->kind, operands);
+    else
+        return false;
+    *value = evt_dtype_round(node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32, *value);
+    return true;
+}
+
+const Node *graph_node(Graph *graph, Node pattern) {
+    double value;
+    if (!folds(&pattern, &value)) return intern(graph, pattern);
+    return intern(graph, (Node){.type = NODE_CONSTANT,
+                                .value = value,
+                                .kind = pattern.kind,
+                                .span = pattern.span,
+                                .statement = pattern.statement});
+}
+
+const Node *graph_product(const Graph *graph) {
+    EACH (node, graph->nodes)
+        if (node->type == NODE_PRODUCT) return node;
+    return NULL;
+}
+
+const char *dims_text(const Graph *graph, DimSet dims) {
+    Text text = {.arena = graph->arena};
+    EACH (dim, graph->dims)
+        if (dims & dim_bit(dim)) append(&text, "%s%s", text.length ? ", " : "", dim->name);
+    return format(graph->arena, "[%s]", text_string(&text));
+}

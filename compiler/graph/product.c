@@ -1,0 +1,106 @@
+/* Checks `x @ w` and `dot(x, w, K)`. */
+#include "graph/checker.h"
+
+static bool is_product_dtype(evt_dtype dtype) {
+    const bool is_byte_number = dtype_bytes(dtype) == 1 && dtype != EVT_BOOL;
+    return dtype == EVT_BF16 || dtype == EVT_F16 || dtype == EVT_TF32 || is_byte_number;
+}
+
+static void report_computed_operand(Checker *c, const Term *term) {
+    Diag *diag = diag_error(c->diags, term->span,
+                            "an operand of a product must be an input, not a computed value");
+    diag_note(diag, NOWHERE,
+              "the copy engine takes operands straight from memory to the tensor "
+              "cores: scale the product instead, or compute this in an earlier kernel");
+}
+
+static void report_operand_dtype(Checker *c, const Term *term, const Tensor *tensor) {
+    Diag *diag = diag_error(c->diags, term->span, "tensor cores cannot multiply '%s', which is %s",
+                            tensor->name, dtype_name(tensor->dtype));
+    if (tensor->dtype == EVT_F32)
+        diag_note(diag, tensor->span,
+                  "declare it tf32: the same bytes, rounded to 10 mantissa bits when multiplied");
+    else
+        diag_note(diag, tensor->span, "operands are bf16, f16, tf32, e4m3, e5m2, i8 or u8");
+}
+
+static const Node *check_operand(Checker *c, const Term *term) {
+    const Node *node = check_term(c, term);
+    if (!node) return NULL;
+    if (node->type != NODE_LOAD)
+        report_computed_operand(c, term);
+    else if (!is_product_dtype(node->tensor->dtype))
+        report_operand_dtype(c, term, node->tensor);
+    else
+        return node;
+    return NULL;
+}
+
+/* The two FP8 types may mix, and so may i8 and u8. */
+static bool check_dtypes_agree(Checker *c, Span span, const Tensor *left, const Tensor *right) {
+    const bool both_bytes = dtype_bytes(left->dtype) == 1 && dtype_bytes(right->dtype) == 1;
+    if (left->dtype == right->dtype ||
+        (both_bytes && dtype_kind(left->dtype) == dtype_kind(right->dtype)))
+        return true;
+    diag_error(c->diags, span,
+               "the operands of a product need one dtype, but '%s' is %s and '%s' is %s",
+               left->name, dtype_name(left->dtype), right->name, dtype_name(right->dtype));
+    return false;
+}
+
+static DimSet output_dims(const Graph *graph) {
+    DimSet dims = 0;
+    EACH (tensor, graph->tensors)
+        if (tensor->use == EVT_OUTPUT) dims |= tensor_dims(tensor);
+    return dims;
+}
+
+static const Dim *first_dim(const Graph *graph, DimSet dims) {
+    return graph->dims.items[__builtin_ctzll(dims)];
+}
+
+/* The one shared name or, among several, the one that no output has. */
+static const Dim *infer_contracted(Checker *c, Span span, const Node *left, const Node *right) {
+    const DimSet shared = left->dims & right->dims;
+    const DimSet summed = dim_count(shared) > 1 ? shared & ~output_dims(c->graph) : shared;
+    if (dim_count(summed) == 1) return first_dim(c->graph, summed);
+    const char *a = left->tensor->name, *b = right->tensor->name;
+    if (!shared) {
+        Diag *diag =
+            diag_error(c->diags, span, "%s%s and %s%s share no dimension to sum over", a,
+                       dims_text(c->graph, left->dims), b, dims_text(c->graph, right->dims));
+        diag_note(diag, NOWHERE,
+                  "dimensions are matched by name: give the summed one the same name in both");
+        return NULL;
+    }
+    const char *guess = first_dim(c->graph, summed ? summed : shared)->name;
+    Diag *diag = diag_error(c->diags, span, "'%s' and '%s' share %s: say which one to sum over", a,
+                            b, dims_text(c->graph, shared));
+    diag_fix(diag, span, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
+    return NULL;
+}
+
+static const Dim *check_contracted(Checker *c, const Term *term, const Node *left,
+                                   const Node *right) {
+    const Dim *dim = check_dim(c, term);
+    if (!dim || left->dims & right->dims & dim_bit(dim)) return dim;
+    const Node *lacking = left->dims & dim_bit(dim) ? right : left;
+    diag_error(c->diags, term->span, "cannot sum over %s, which '%s' does not have", dim->name,
+               lacking->tensor->name);
+    return NULL;
+}
+
+const Node *check_product(Checker *c, const Term *term, const Term *contracted) {
+    const Node *left = check_operand(c, term->args.items[0]);
+    const Node *right = check_operand(c, term->args.items[1]);
+    if (!left || !right || !check_dtypes_agree(c, term->span, left->tensor, right->tensor))
+        return NULL;
+    const Dim *dim = contracted ? check_contracted(c, contracted, left, right)
+                                : infer_contracted(c, term->span, left, right);
+    if (!dim) return NULL;
+    c->graph->tensors.items[left->tensor->index]->use = EVT_OPERAND;
+    c->graph->tensors.items[right->tensor->index]->use = EVT_OPERAND;
+    return make_node(
+        c, term->span,
+        (Node){NODE_PRODUCT, .dim = dim, .kind = left->kind, .arity = 2, .args = {left, right}});
+}

@@ -1,0 +1,137 @@
+/* The kernel IR: a small subset of C, as a tree. Expressions are pure; whatever has an effect is a
+ * statement, and says through its primitive what that effect is. There is no raw text. */
+#ifndef KERNEL_IR_H
+#define KERNEL_IR_H
+
+#include "base/map.h"
+#include "kernel/primitive.h"
+#include "plan/plan.h"
+
+typedef struct Expr Expr;
+typedef struct Function Function;
+typedef VEC(const Expr *) Exprs;
+
+typedef struct {
+    const char *name; /* of a local, only a wish: the printer settles clashes */
+    const char *type;
+    Exprs extents;        /* of an array */
+    const Expr *value;    /* of a named constant */
+    const char *note;     /* a comment for the end of its line */
+    const Buffer *buffer; /* the shared memory that it points into, if it does */
+    bool used;
+} Symbol;
+
+typedef VEC(Symbol *) Symbols;
+
+#define OPERATORS(X) /* id, spelling, precedence */                                     \
+    X(NEG, "-", 12)                                                                     \
+    X(NOT, "!", 12) X(ADDRESS, "&", 12) X(MUL, "*", 11) X(DIV, "/", 11) X(REM, "%", 11) \
+        X(ADD, "+", 10) X(SUB, "-", 10) X(SHL, "<<", 9) X(SHR, ">>", 9) X(LT, "<", 8)   \
+            X(LE, "<=", 8) X(GT, ">", 8) X(GE, ">=", 8) X(EQ, "==", 7) X(NE, "!=", 7)   \
+                X(AND, "&&", 3) X(OR, "||", 2)
+
+#define OPERATOR_ID(id, ...) C_##id,
+typedef enum { OPERATORS(OPERATOR_ID) } Operator;
+
+typedef enum {
+    EXPR_INTEGER,  /* value */
+    EXPR_FLOAT,    /* real */
+    EXPR_STRING,   /* "text" */
+    EXPR_SYMBOL,   /* symbol */
+    EXPR_OPERATOR, /* op on one or two args */
+    EXPR_SELECT,   /* args[0] ? args[1] : args[2] */
+    EXPR_CAST,     /* (type)args[0] */
+    EXPR_INDEX,    /* args[0][args[1]] */
+    EXPR_MEMBER,   /* args[0].text, or -> for a pointer */
+    EXPR_CALL,     /* primitive(args) or function(args) */
+    EXPR_LIST,     /* {args} */
+} ExprKind;
+
+struct Expr {
+    ExprKind kind;
+    Arena *arena; /* so that arithmetic on expressions needs no context */
+    const char *type;
+    bool known; /* an integer whose value the compiler knows, though it may be printed by name */
+    int64_t value;
+    float real;
+    const char *text;
+    Symbol *symbol;
+    Operator op;
+    const Primitive *primitive;
+    Function *function;
+    Exprs args;
+    const Buffer *buffer; /* the shared memory that it points into, if it does */
+};
+
+typedef enum {
+    STMT_COMMENT,  /* text; it opens a paragraph */
+    STMT_LET,      /* const symbol = value */
+    STMT_VARIABLE, /* symbol [= value] */
+    STMT_ASSIGN,   /* target = value */
+    STMT_CALL,     /* value */
+    STMT_IF,       /* if (value) body else otherwise */
+    STMT_FOR,      /* for (symbol = value; symbol < limit; symbol += step) body */
+    STMT_RETURN,   /* return value */
+} StmtKind;
+
+typedef enum { UNROLL_OPEN, UNROLL_ALWAYS, UNROLL_NEVER } Unroll;
+
+typedef VEC(struct Stmt *) Block;
+
+typedef struct Stmt {
+    StmtKind kind;
+    const char *text; /* of a comment; on any other statement, a note for the end of its line */
+    Symbol *symbol;
+    bool is_static;
+    const Expr *target, *value, *limit, *step;
+    Unroll unroll;
+    Block body, otherwise;
+} Stmt;
+
+typedef enum { FUNCTION_DEVICE, FUNCTION_KERNEL, FUNCTION_EXPORTED } FunctionKind;
+
+struct Function {
+    FunctionKind kind;
+    Symbol *symbol; /* its type is the result's */
+    Symbols parameters;
+    const Expr *threads; /* of a kernel */
+    Block body;
+};
+
+typedef enum {
+    DECL_HEADING,   /* comment */
+    DECL_CONSTANTS, /* enum { members } */
+    DECL_STRUCT,    /* typedef struct { members } name */
+    DECL_FUNCTION,
+    DECL_PROTOTYPE,
+} DeclKind;
+
+typedef struct {
+    DeclKind kind;
+    const char *comment;
+    const char *name;
+    Symbols members;
+    Function *function;
+} Decl;
+
+/* One file. */
+typedef struct {
+    Arena *arena;
+    Map taken; /* the names at file scope */
+    VEC(Decl *) decls;
+    VEC(const Primitive *) primitives; /* those in use, once the unit is pruned */
+} Unit;
+
+/* Removes whatever nothing uses, so that lowering may define freely, and lists the primitives. */
+void prune_unit(Unit *unit);
+
+/* Puts a proxy fence wherever ordinary accesses to a buffer are followed by asynchronous ones. */
+void insert_fences(Arena *arena, Function *kernel, FenceForm form);
+
+/* The definitions of the unit's primitives, as they stand at the top of the file. */
+void print_primitives(Text *out, const Unit *unit);
+
+/* With `show_effects`, each access to shared memory is annotated, for --dump=kernel. */
+void print_unit(Text *out, const Unit *unit, bool show_effects);
+
+#endif

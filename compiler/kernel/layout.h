@@ -1,0 +1,25 @@
+/* Fits generated code to the page. */
+#ifndef KERNEL_LAYOUT_H
+#define KERNEL_LAYOUT_H
+
+#include "base/text.h"
+
+enum { PAGE_WIDTH = 100, INDENT_WIDTH = 4 };
+
+/* One statement, broken at its loosest joints if it is too long. `note` is a comment, or NULL. */
+void put_code(Text *out, int indent, const char *code, const char *note);
+
+/* A comment, filled to the page. A line break in the text stays one. */
+void put_comment(Text *out, int indent, const char *text);
+
+/* Fills lines with the words of `text`. The first line starts with `first` and the others with
+ * `rest`; each but the last ends with `end`. */
+void put_filled(Text *out, const char *first, const char *rest, const char *end, const char *text);
+
+/* A rule across the page, after a blank line. */
+void put_heading(Text *out, const char *title);
+
+/* "int name", or "int *name". */
+const char *declarator(Arena *arena, const char *type, const char *name);
+
+#endif

@@ -1,0 +1,231 @@
+/* Prints declarations and statements. It decides only how they look, and what locals are called. */
+#include "kernel/print.h"
+
+#include "base/c_names.h"
+#include "kernel/effects.h"
+#include "kernel/layout.h"
+
+typedef struct {
+    Arena *arena;
+    Text *out;
+    const Unit *unit;
+    bool show_effects;
+    int indent;
+    Map visible;             /* the names of the locals in scope */
+    VEC(const char *) names; /* the same, innermost last */
+    Map last_suffix;         /* by wished-for name, so that the thousandth clash is quick too */
+} Printer;
+
+/* ---- Names ---- */
+
+static bool is_free(const Printer *p, const char *name) {
+    return !map_get(&p->visible, name) && !map_get(&p->unit->taken, name) &&
+           !find_primitive(name) && !c_owns_name(name);
+}
+
+static void name_local(Printer *p, Symbol *symbol) {
+    const char *stem =
+        c_owns_name(symbol->name) ? format(p->arena, "the_%s", symbol->name) : symbol->name;
+    const char *name = stem;
+    while (!is_free(p, name)) {
+        if (!map_get(&p->last_suffix, stem)) map_put(&p->last_suffix, stem, MAKE(p->arena, int, 1));
+        name = format(p->arena, "%s_%d", stem, ++*(int *)map_get(&p->last_suffix, stem));
+        if (c_owns_name(name)) name = format(p->arena, "%s_", name);
+    }
+    symbol->name = name;
+    map_put(&p->visible, name, symbol);
+    PUSH(p->arena, p->names, name);
+}
+
+static void forget_locals(Printer *p, int keep) {
+    while (p->names.count > keep) map_put(&p->visible, p->names.items[--p->names.count], NULL);
+    p->last_suffix = (Map){.arena = p->arena};
+}
+
+static const char *declaration(const Printer *p, const Symbol *symbol) {
+    Text text = {.arena = p->arena};
+    append(&text, "%s", declarator(p->arena, symbol->type, symbol->name));
+    EACH (extent, symbol->extents) append(&text, "[%s]", extent ? expr_text(p->arena, extent) : "");
+    return text_string(&text);
+}
+
+/* ---- Statements ---- */
+
+static const char *note_of(const Printer *p, const Stmt *stmt) {
+    const Effects effects = p->show_effects ? own_effects(p->arena, stmt) : (Effects){0};
+    if (!effects.accesses.count || stmt->value->function) return stmt->text;
+    Text text = {.arena = p->arena};
+    EACH (access, effects.accesses)
+        append(&text, "%s%s %s of %s", text.length ? ", " : "",
+               access->proxy == PROXY_ASYNC ? "async" : "generic",
+               access->touch == TOUCH_READ ? "read" : "write", access->buffer->name);
+    return text_string(&text);
+}
+
+static const char *declaration_text(Printer *p, const Stmt *stmt) {
+    const char *value =
+        stmt->value ? format(p->arena, " = %s", expr_text(p->arena, stmt->value)) : "";
+    const bool is_constant = stmt->kind == STMT_LET && !strchr(stmt->symbol->type, '*');
+    name_local(p, stmt->symbol);
+    return format(p->arena, "%s%s%s%s;", stmt->is_static ? "static " : "",
+                  is_constant ? "const " : "", declaration(p, stmt->symbol), value);
+}
+
+/* The text of a statement that has no block. */
+static const char *simple_text(Printer *p, const Stmt *stmt) {
+    if (stmt->symbol) return declaration_text(p, stmt);
+    const char *value = expr_text(p->arena, stmt->value);
+    if (stmt->kind == STMT_ASSIGN)
+        return format(p->arena, "%s = %s;", expr_text(p->arena, stmt->target), value);
+    return format(p->arena, "%s%s;", stmt->kind == STMT_RETURN ? "return " : "", value);
+}
+
+static void print_block(Printer *p, Block block);
+
+static bool is_one_liner(Block body) {
+    const Stmt *only = body.count == 1 ? body.items[0] : NULL;
+    return only &&
+           (only->kind == STMT_CALL || only->kind == STMT_ASSIGN || only->kind == STMT_RETURN);
+}
+
+/* A body of one plain statement needs no braces, and follows its head if it fits there. */
+static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
+    if (is_one_liner(stmt->body) && !stmt->otherwise.count) {
+        const Stmt *only = stmt->body.items[0];
+        const char *line = format(p->arena, "%s %s", head, simple_text(p, only));
+        const char *note = stmt->text ? stmt->text : note_of(p, only);
+        if (p->indent + strlen(line) <= PAGE_WIDTH) {
+            put_code(p->out, p->indent, line, note);
+            return;
+        }
+        put_code(p->out, p->indent, head, stmt->text);
+        print_block(p, stmt->body);
+        return;
+    }
+    put_code(p->out, p->indent, format(p->arena, "%s {", head), stmt->text);
+    print_block(p, stmt->body);
+    const Stmt *next = stmt->otherwise.count == 1 ? stmt->otherwise.items[0] : NULL;
+    for (; next && next->kind == STMT_IF;
+         next = stmt->otherwise.count == 1 ? stmt->otherwise.items[0] : NULL) {
+        stmt = next;
+        put_code(p->out, p->indent,
+                 format(p->arena, "} else if (%s) {", expr_text(p->arena, stmt->value)),
+                 stmt->text);
+        print_block(p, stmt->body);
+    }
+    if (stmt->otherwise.count) {
+        put_code(p->out, p->indent, "} else {", NULL);
+        print_block(p, stmt->otherwise);
+    }
+    put_code(p->out, p->indent, "}", NULL);
+}
+
+static void print_for(Printer *p, const Stmt *stmt) {
+    static const char *const pragmas[] = {"", "EVT_UNROLL ", "EVT_NO_UNROLL "};
+    const int outer_names = p->names.count;
+    name_local(p, stmt->symbol);
+    const char *name = stmt->symbol->name, *step = expr_text(p->arena, stmt->step);
+    print_compound(p,
+                   format(p->arena, "%sfor (%s = %s; %s < %s; %s%s%s)", pragmas[stmt->unroll],
+                          declaration(p, stmt->symbol), expr_text(p->arena, stmt->value), name,
+                          expr_text(p->arena, stmt->limit), name,
+                          same(step, "1") ? "++" : " += ", same(step, "1") ? "" : step),
+                   stmt);
+    forget_locals(p, outer_names);
+}
+
+static void print_block(Printer *p, Block block) {
+    const int outer_names = p->names.count;
+    p->indent += INDENT_WIDTH;
+    for (int i = 0; i < block.count; i++) {
+        const Stmt *stmt = block.items[i];
+        if (stmt->kind == STMT_COMMENT) {
+            if (i > 0 && block.items[i - 1]->kind != STMT_COMMENT) append(p->out, "\n");
+            if (stmt->text) put_comment(p->out, p->indent, stmt->text);
+        } else if (stmt->kind == STMT_IF) {
+            print_compound(p, format(p->arena, "if (%s)", expr_text(p->arena, stmt->value)), stmt);
+        } else if (stmt->kind == STMT_FOR) {
+            print_for(p, stmt);
+        } else {
+            put_code(p->out, p->indent, simple_text(p, stmt), note_of(p, stmt));
+        }
+    }
+    p->indent -= INDENT_WIDTH;
+    forget_locals(p, outer_names);
+}
+
+/* ---- Declarations ---- */
+
+static const char *function_head(Printer *p, const Function *function) {
+    Text list = {.arena = p->arena};
+    EACH (parameter, function->parameters) {
+        if (function->kind == FUNCTION_DEVICE && !parameter->used) continue;
+        name_local(p, parameter);
+        append(&list, "%s%s", list.length ? ", " : "", declaration(p, parameter));
+    }
+    const Symbol *symbol = function->symbol, *first = function->parameters.items[0];
+    if (function->kind == FUNCTION_KERNEL)
+        return format(p->arena, "EVT_KERNEL(%s, %s, %s, %s)", symbol->name,
+                      expr_text(p->arena, function->threads), first->type, first->name);
+    return format(p->arena, "%s %s(%s)",
+                  function->kind == FUNCTION_DEVICE ? "EVT_DEVICE" : "EVT_API",
+                  declaration(p, symbol), text_string(&list));
+}
+
+static void print_function(Printer *p, const Function *function, bool with_body) {
+    put_code(p->out, 0,
+             format(p->arena, "%s%s", function_head(p, function), with_body ? " {" : ";"), NULL);
+    if (with_body) {
+        print_block(p, function->body);
+        append(p->out, "}\n");
+    }
+    forget_locals(p, 0);
+}
+
+static const char *member_text(const Printer *p, const Symbol *member) {
+    if (!member->value) return format(p->arena, "%s;", declaration(p, member));
+    return format(p->arena, "%s = %s,", member->name, expr_text(p->arena, member->value));
+}
+
+/* The members' notes line up. */
+static void print_members(Printer *p, const char *open, Symbols members, const char *close) {
+    int width = 0;
+    EACH (member, members)
+        if (member->note) width = max_int(width, (int)strlen(member_text(p, member)));
+    append(p->out, "%s\n", open);
+    EACH (member, members) {
+        const bool fits =
+            member->note &&
+            INDENT_WIDTH + width + strlen(" // ") + strlen(member->note) <= PAGE_WIDTH;
+        put_code(p->out, INDENT_WIDTH,
+                 format(p->arena, "%-*s", fits ? width : 0, member_text(p, member)), member->note);
+    }
+    append(p->out, "%s\n", close);
+}
+
+static void print_decl(Printer *p, const Decl *decl) {
+    if (decl->kind != DECL_HEADING) {
+        append(p->out, "\n");
+        if (decl->comment) put_comment(p->out, 0, decl->comment);
+    }
+    switch (decl->kind) {
+    case DECL_HEADING: put_heading(p->out, decl->comment); break;
+    case DECL_CONSTANTS: print_members(p, "enum {", decl->members, "};"); break;
+    case DECL_STRUCT:
+        print_members(p, "typedef struct {", decl->members, format(p->arena, "} %s;", decl->name));
+        break;
+    case DECL_FUNCTION: print_function(p, decl->function, true); break;
+    case DECL_PROTOTYPE: print_function(p, decl->function, false); break;
+    }
+}
+
+void print_unit(Text *out, const Unit *unit, bool show_effects) {
+    Arena *arena = out->arena;
+    Printer printer = {arena,
+                       out,
+                       unit,
+                       show_effects,
+                       .visible = {.arena = arena},
+                       .last_suffix = {.arena = arena}};
+    EACH (decl, unit->decls) print_decl(&printer, decl);
+}

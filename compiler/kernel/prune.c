@@ -1,0 +1,84 @@
+/* Removes what nothing uses. Every name is declared before its uses, so one backward walk does. */
+#include "kernel/ir.h"
+
+typedef struct {
+    Unit *unit;
+    Map primitives; /* those in use, by name */
+} Pruner;
+
+static void use_primitive(Pruner *pruner, const Primitive *primitive) {
+    if (map_get(&pruner->primitives, primitive->name)) return;
+    map_put(&pruner->primitives, primitive->name, pruner);
+    /* Rows that were made on demand are not in the table. */
+    if (!find_primitive(primitive->name))
+        PUSH(pruner->unit->arena, pruner->unit->primitives, primitive);
+    for (int i = 0; i < primitive_count(); i++)
+        if (primitive_calls(primitive, primitive_at(i))) use_primitive(pruner, primitive_at(i));
+}
+
+static void use(Pruner *pruner, const Expr *expr);
+
+static void use_symbol(Pruner *pruner, Symbol *symbol) {
+    if (symbol->used) return;
+    symbol->used = true;
+    use(pruner, symbol->value);
+    EACH (extent, symbol->extents) use(pruner, extent);
+}
+
+/* A function has been pruned by the time its callers are, and its unused parameters are known. */
+static void use(Pruner *pruner, const Expr *expr) {
+    if (!expr) return;
+    if (expr->symbol) use_symbol(pruner, expr->symbol);
+    if (expr->primitive) use_primitive(pruner, expr->primitive);
+    for (int i = 0; i < expr->args.count; i++)
+        if (!expr->function || expr->function->parameters.items[i]->used)
+            use(pruner, expr->args.items[i]);
+}
+
+static void prune_block(Pruner *pruner, Block *block) {
+    int kept = block->count;
+    for (int at = block->count - 1; at >= 0; at--) {
+        Stmt *stmt = block->items[at];
+        if ((stmt->kind == STMT_LET || stmt->kind == STMT_VARIABLE) && !stmt->symbol->used)
+            continue;
+        prune_block(pruner, &stmt->otherwise);
+        prune_block(pruner, &stmt->body);
+        use(pruner, stmt->target);
+        use(pruner, stmt->value);
+        use(pruner, stmt->limit);
+        use(pruner, stmt->step);
+        block->items[--kept] = stmt;
+    }
+    if (kept)
+        memmove(block->items, block->items + kept, (size_t)(block->count - kept) * sizeof(Stmt *));
+    block->count -= kept;
+}
+
+static void drop_unused_constants(Symbols *constants) {
+    int kept = 0;
+    EACH (constant, *constants)
+        if (constant->used) constants->items[kept++] = constant;
+    constants->count = kept;
+}
+
+static void list_primitives(const Pruner *pruner) {
+    Unit *unit = pruner->unit;
+    const Unit made_on_demand = *unit;
+    memset(&unit->primitives, 0, sizeof unit->primitives);
+    for (int i = 0; i < primitive_count(); i++)
+        if (map_get(&pruner->primitives, primitive_at(i)->name))
+            PUSH(unit->arena, unit->primitives, primitive_at(i));
+    EACH (primitive, made_on_demand.primitives) PUSH(unit->arena, unit->primitives, primitive);
+}
+
+void prune_unit(Unit *unit) {
+    Pruner pruner = {unit, {.arena = unit->arena}};
+    EACH (decl, unit->decls) {
+        if (decl->kind != DECL_FUNCTION) continue;
+        use(&pruner, decl->function->threads);
+        prune_block(&pruner, &decl->function->body);
+    }
+    EACH (decl, unit->decls)
+        if (decl->kind == DECL_CONSTANTS) drop_unused_constants(&decl->members);
+    list_primitives(&pruner);
+}

@@ -1,0 +1,196 @@
+/* Builds expressions, folding what is known. */
+#include "kernel/builder.h"
+
+static Val new_val(Arena *arena, Expr expr, const Val *args, int count) {
+    expr.arena = arena;
+    for (int i = 0; i < count; i++) {
+        const Expr *arg = expr_of(arena, args[i]);
+        PUSH(arena, expr.args, arg);
+    }
+    return (Val){arena_copy(arena, &expr, sizeof expr), 0};
+}
+
+const Expr *expr_of(Arena *arena, Val value) {
+    if (value.expr) return value.expr;
+    return MAKE(arena, Expr, EXPR_INTEGER, arena, T_INT, .known = true, .value = value.immediate);
+}
+
+static bool known(Val value) {
+    return !value.expr || value.expr->known;
+}
+
+static int64_t known_value(Val value) {
+    return value.expr ? value.expr->value : value.immediate;
+}
+
+bool is_known(Val value, int64_t as) {
+    return known(value) && known_value(value) == as;
+}
+
+static const char *type_of(Val value) {
+    return value.expr ? value.expr->type : T_INT;
+}
+
+/* C's usual arithmetic conversions, for the types in use. */
+static const char *common_type(Val left, Val right) {
+    static const char *const widest_first[] = {T_FLOAT, T_U64, T_I64, T_U32};
+    if (strchr(type_of(left), '*')) return type_of(left);
+    for (int i = 0; i < COUNT(widest_first); i++)
+        if (same(type_of(left), widest_first[i]) || same(type_of(right), widest_first[i]))
+            return widest_first[i];
+    return T_INT;
+}
+
+static int64_t evaluate(Operator op, int64_t x, int64_t y) {
+    switch (op) {
+    case C_MUL: return x * y;
+    case C_DIV: return x / y;
+    case C_REM: return x % y;
+    case C_ADD: return x + y;
+    case C_SUB: return x - y;
+    case C_SHL: return x << y;
+    case C_SHR: return x >> y;
+    case C_LT: return x < y;
+    case C_LE: return x <= y;
+    case C_GT: return x > y;
+    case C_GE: return x >= y;
+    case C_EQ: return x == y;
+    case C_NE: return x != y;
+    case C_AND: return x && y;
+    case C_OR: return x || y;
+    case C_NEG:
+    case C_NOT:
+    case C_ADDRESS: break;
+    }
+    BUG("operator %d takes one operand", op);
+}
+
+/* A named 0 is kept, since it says which buffer is meant. A named 1 says nothing. */
+static bool simplifies(Operator op, Val left, Val right, Val *result) {
+    const bool left_zero = !left.expr && left.immediate == 0,
+               right_zero = !right.expr && right.immediate == 0;
+    const bool scales = op == C_MUL || op == C_DIV, shifts = op == C_SHL || op == C_SHR;
+    if ((left_zero && (scales || op == C_REM)) || (right_zero && op == C_MUL) ||
+        (op == C_REM && is_known(right, 1)))
+        *result = VAL(0);
+    else if ((right_zero && (op == C_ADD || op == C_SUB || shifts)) ||
+             ((scales || op == C_AND) && is_known(right, 1)))
+        *result = left;
+    else if ((left_zero && op == C_ADD) || ((op == C_MUL || op == C_AND) && is_known(left, 1)))
+        *result = right;
+    else
+        return false;
+    return true;
+}
+
+static bool is_sum(Val value) {
+    return value.expr && value.expr->kind == EXPR_OPERATOR && value.expr->op == C_ADD &&
+           !same(value.expr->type, T_FLOAT);
+}
+
+Val binary(Operator op, Val left, Val right) {
+    const bool is_test = op >= C_LT, is_constant = known(left) && known(right);
+    const int64_t value = is_constant ? evaluate(op, known_value(left), known_value(right)) : 0;
+    if ((!left.expr && !right.expr) || (is_constant && is_test)) return VAL(value);
+    Val simpler;
+    if (simplifies(op, left, right, &simpler)) return simpler;
+    /* Sums of integers may be regrouped, which spares their parentheses. */
+    if (op == C_ADD && is_sum(right))
+        return add(add(left, ((Val){right.expr->args.items[0], 0})),
+                   ((Val){right.expr->args.items[1], 0}));
+    const Buffer *buffer = left.expr && left.expr->buffer ? left.expr->buffer
+                           : right.expr                   ? right.expr->buffer
+                                                          : NULL;
+    return new_val((left.expr ? left.expr : right.expr)->arena,
+                   (Expr){EXPR_OPERATOR, .type = is_test ? T_BOOL : common_type(left, right),
+                          .known = is_constant, .value = value, .op = op,
+                          .buffer = op == C_ADD ? buffer : NULL},
+                   VALS(left, right));
+}
+
+Val unary(Operator op, Val operand) {
+    if (!operand.expr) return VAL(op == C_NOT ? !operand.immediate : -operand.immediate);
+    Arena *arena = operand.expr->arena;
+    const char *type =
+        op == C_ADDRESS ? format(arena, "const %s *", type_of(operand)) : type_of(operand);
+    return new_val(arena, (Expr){EXPR_OPERATOR, .type = type, .op = op}, VALS(operand));
+}
+
+Val real(Builder *b, float value) {
+    return new_val(b->arena, (Expr){EXPR_FLOAT, .type = T_FLOAT, .real = value}, NULL, 0);
+}
+
+Val string(Builder *b, const char *text) {
+    return new_val(b->arena, (Expr){EXPR_STRING, .type = "const char *", .text = text}, NULL, 0);
+}
+
+Val cast(Builder *b, const char *type, Val value) {
+    if (same(type_of(value), type)) return value;
+    return new_val(b->arena, (Expr){EXPR_CAST, .type = type}, VALS(value));
+}
+
+Val member(Val object, const char *name, const char *type) {
+    return new_val(object.expr->arena, (Expr){EXPR_MEMBER, .type = type, .text = name},
+                   VALS(object));
+}
+
+Val select_val(Builder *b, Val condition, Val chosen, Val otherwise) {
+    if (known(condition)) return known_value(condition) ? chosen : otherwise;
+    const char *type = same(type_of(chosen), type_of(otherwise)) ? type_of(chosen)
+                                                                 : common_type(chosen, otherwise);
+    return new_val(b->arena, (Expr){EXPR_SELECT, .type = type}, VALS(condition, chosen, otherwise));
+}
+
+/* An array has the type of its elements. */
+Val element_val(Val array, Val index) {
+    return new_val(array.expr->arena, (Expr){EXPR_INDEX, .type = array.expr->type},
+                   VALS(array, index));
+}
+
+Val list_of(Builder *b, const Val *items, int count) {
+    return new_val(b->arena, (Expr){EXPR_LIST, .type = T_VOID}, items, count);
+}
+
+Val symbol_val(Arena *arena, Symbol *symbol) {
+    const Expr *value = symbol->value;
+    return new_val(arena,
+                   (Expr){EXPR_SYMBOL, .type = symbol->type, .known = value != NULL,
+                          .value = value ? value->value : 0, .symbol = symbol,
+                          .buffer = symbol->buffer},
+                   NULL, 0);
+}
+
+Val outside(Builder *b, const char *name, const char *type) {
+    return symbol_val(b->arena, MAKE(b->arena, Symbol, .name = name, .type = type));
+}
+
+Val within(Val address, const Buffer *buffer) {
+    Expr *marked = arena_copy(address.expr->arena, address.expr, sizeof *marked);
+    marked->buffer = buffer;
+    return (Val){marked, 0};
+}
+
+Val with_type(Val value, const char *type) {
+    Expr *typed = arena_copy(value.expr->arena, value.expr, sizeof *typed);
+    typed->type = type;
+    return (Val){typed, 0};
+}
+
+Val apply_primitive(Builder *b, const Primitive *primitive, const Val *args, int count) {
+    const char *type = primitive->result ? primitive->result : T_VOID;
+    return new_val(b->arena, (Expr){EXPR_CALL, .type = type, .primitive = primitive}, args, count);
+}
+
+Val apply_named(Builder *b, const char *name, const Val *args, int count) {
+    const Primitive *primitive = find_primitive(name);
+    if (!primitive) BUG("no primitive is called %s", name);
+    return apply_primitive(b, primitive, args, count);
+}
+
+Val apply_function(Builder *b, Function *function, const Val *args, int count) {
+    if (count != function->parameters.count)
+        BUG("%s is given %d arguments", function->symbol->name, count);
+    return new_val(b->arena,
+                   (Expr){EXPR_CALL, .type = function->symbol->type, .function = function}, args,
+                   count);
+}

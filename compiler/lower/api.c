@@ -1,0 +1,66 @@
+/* A kernel's C interface, as both the .cu file and its header declare it. */
+#include "lower/lowering.h"
+
+#include <inttypes.h>
+
+static const char *scalar_type(evt_dtype dtype) {
+    if (dtype == EVT_BOOL) return T_BOOL;
+    return dtype == EVT_I32 ? "int32_t" : storage_type(by_value_dtype(dtype));
+}
+
+static const char *field_type(const Field *field) {
+    switch (field->role) {
+    case FIELD_SIZE: return T_I64;
+    case FIELD_SCALAR: return scalar_type(field->tensor->dtype);
+    case FIELD_DATA: return field->tensor->use == EVT_OUTPUT ? "void *" : "const void *";
+    case FIELD_STRIDES: return "const " T_I64 " *";
+    case FIELD_WORKSPACE: return "void *";
+    case FIELD_WORKSPACE_SIZE: return "size_t";
+    }
+    BUG("unknown field role %d", field->role);
+}
+
+static const char *describe_tensor(Arena *arena, const Tensor *tensor) {
+    Text text = {.arena = arena};
+    append(&text, "%s", tensor_type_text(arena, tensor));
+    if (tensor->rank > 1)
+        append(&text, tensor->layout == EVT_ROW_MAJOR ? " row_major" : " col_major");
+    if (tensor->align > 1) append(&text, " align(%d)", tensor->align);
+    return text_string(&text);
+}
+
+static const char *field_note(Arena *arena, const Field *field) {
+    if (field->role == FIELD_DATA) return describe_tensor(arena, field->tensor);
+    if (field->role == FIELD_SCALAR && by_value_dtype(field->tensor->dtype) != field->tensor->dtype)
+        return format(arena, "rounded to %s", dtype_name(field->tensor->dtype));
+    if (field->role == FIELD_SIZE && field->dim->fixed != SIZE_AT_RUN_TIME)
+        return format(arena, "fixed at %" PRId64 ", and may be left at 0", field->dim->fixed);
+    return NULL;
+}
+
+void declare_args(Builder *b, const Interface *interface) {
+    Decl *args =
+        add_decl(b, DECL_STRUCT, "Strides are in elements, one per dimension. NULL means packed.");
+    args->name = interface->args_type;
+    EACH (field, interface->fields)
+        add_member(b, args, field_type(field), field->name, field_note(b->arena, field));
+}
+
+static Val args_parameter(Builder *b, const Interface *interface) {
+    return parameter(b, format(b->arena, "const %s *", interface->args_type), "args");
+}
+
+Val begin_workspace_size(Builder *b, const Interface *interface) {
+    begin_function(b, FUNCTION_EXPORTED, "size_t", interface->workspace_size,
+                   "How many bytes of device memory a launch needs in `workspace`.");
+    return args_parameter(b, interface);
+}
+
+Val begin_launcher(Builder *b, const Interface *interface, Val *stream) {
+    begin_function(b, FUNCTION_EXPORTED, "evt_status", interface->launcher,
+                   "Queues the kernel on `stream`. If it cannot, nothing is written and "
+                   "evt_last_error() says why.");
+    const Val args = args_parameter(b, interface);
+    *stream = parameter(b, "evt_stream", "stream");
+    return args;
+}

@@ -1,0 +1,47 @@
+/* The kernel's entry point: sets up the barriers, and gives each warp its role. */
+#include "lower/lowering.h"
+
+static void set_up(const Lowering *l, Val warp) {
+    Builder *b = l->b;
+    paragraph(b);
+    IF (b, both(equal(warp, 0), apply0(b, "elect_one"))) {
+        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
+            DO(b, "prefetch_map",
+               address_of(param(l, l->tensors[l->plan->operands[side].tensor->index].map)));
+        init_rings(l);
+    }
+    DO0(b, cluster_blocks(l->plan) > 1 ? "sync_cluster" : "sync_block");
+    note(b, "no barrier may be used before it is set up");
+}
+
+Function *define_kernel(Lowering *l, Function *producer, Function *consumer) {
+    Builder *b = l->b;
+    const Plan *plan = l->plan;
+    const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
+    Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name,
+                                      "One block stays on each SM until all tiles are done. Its "
+                                      "first warpgroup copies, and the others compute.");
+    kernel->threads = l->threads.expr;
+    const Val params = parameter(b, l->params_type, "params"),
+              thread = outside(b, "threadIdx.x", T_U32);
+    DO0(b, "EVT_REQUIRE_SM_90A");
+    l->p = let(b, "p", address_of(params));
+    l->smem = let(b, "smem", apply0(b, "evt_shared_base"));
+    LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
+    note(b, "tells nvcc that all lanes agree");
+    LET(b, jobs, count_jobs(l));
+    set_up(l, warp);
+
+    /* With one consumer, every thread can have the most registers there are. */
+    const bool moves_registers = plan->consumers > 1;
+    paragraph(b);
+    IF (b, less(warp, GROUP_WARPS)) {
+        if (moves_registers) DO(b, "registers_release", producer_registers(plan));
+        IF (b, both(equal(warp, 0), apply0(b, "elect_one"))) perform(b, CALL(l, producer, jobs));
+    }
+    ELSE (b) {
+        if (moves_registers) DO(b, "registers_acquire", consumer_registers(plan));
+        perform(b, CALL(l, consumer, jobs, sub(warp, GROUP_WARPS), rem(thread, WARP_THREADS)));
+    }
+    return kernel;
+}

@@ -1,0 +1,22 @@
+/* From plans to kernel IR, and from there to the text of the two generated files. */
+#ifndef LOWER_LOWER_H
+#define LOWER_LOWER_H
+
+#include "graph/check.h"
+#include "graph/interface.h"
+#include "plan/plan.h"
+
+typedef struct {
+    const Source *source;
+    Defines defines;
+    Interfaces interfaces;
+    VEC(const Plan *) plans; /* one for each interface */
+} Module;
+
+const char *generate_cuda(Arena *arena, const Module *module);
+const char *generate_header(Arena *arena, const Module *module);
+
+/* The kernel IR, with what each statement does to shared memory. */
+void dump_kernels(Text *out, const Module *module);
+
+#endif

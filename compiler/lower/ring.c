@@ -1,0 +1,72 @@
+/* Rings of mbarriers. Every arrival count, slot and parity of a kernel is worked out here.
+ *
+ * A ring keeps no state. Whoever uses it knows the position, a count from the kernel's start, and
+ * slot and parity follow from that. So pingpong's consumers need not skip each other's stages. */
+#include "lower/lowering.h"
+
+Ring full_ring(const Lowering *l) {
+    return (Ring){l->plan->full, l->stages, VAL(0)};
+}
+
+Ring empty_ring(const Lowering *l) {
+    return (Ring){l->plan->empty, l->stages, VAL(0)};
+}
+
+Ring issued_ring(const Lowering *l) {
+    return (Ring){l->plan->issued, l->consumers, VAL(0)};
+}
+
+Ring inputs_ring(const Lowering *l, Val warp) {
+    const int depth = l->plan->staging.input_depth;
+    return (Ring){l->plan->inputs_full, VAL(depth), mul(depth, warp)};
+}
+
+void init_rings(const Lowering *l) {
+    Builder *b = l->b;
+    const Plan *plan = l->plan;
+    FOR (b, stage, l->stages) {
+        DO(b, "mbar_init", part_of(l, plan->full, stage), 1);
+        note(b, "the producer, and then its bytes");
+        DO(b, "mbar_init", part_of(l, plan->empty, stage),
+           mul(GROUP_WARPS * groups_per_tile(plan), l->cluster_blocks));
+        note(b, "each warp that reads the stage");
+    }
+    if (plan->issued)
+        FOR (b, group, l->consumers)
+            DO(b, "mbar_init", part_of(l, plan->issued, group), GROUP_WARPS);
+    if (plan->inputs_full)
+        FOR (b, slot, plan->inputs_full->count)
+            DO(b, "mbar_init", part_of(l, plan->inputs_full, slot), 1);
+    DO0(b, "fence_mbarrier_init");
+}
+
+Val ring_slot(Ring ring, Val position) {
+    return add(ring.first, rem(position, ring.slots));
+}
+
+Val ring_barrier(const Lowering *l, Ring ring, Val slot) {
+    return part_of(l, ring.barriers, slot);
+}
+
+void ring_wait(const Lowering *l, Ring ring, Val slot, Val position) {
+    DO(l->b, "mbar_wait", ring_barrier(l, ring, slot), rem(quot(position, ring.slots), 2));
+}
+
+void ring_wait_previous_lap(const Lowering *l, Ring ring, Val slot, Val position) {
+    DO(l->b, "mbar_wait", ring_barrier(l, ring, slot), rem(add(quot(position, ring.slots), 1), 2));
+}
+
+/* Every producer of the cluster writes into this block's stage, so each must be told. */
+void release_stage(const Lowering *l, Val stage, Val lane) {
+    Builder *b = l->b;
+    const Val barrier = ring_barrier(l, empty_ring(l), stage);
+    if (cluster_blocks(l->plan) > 1)
+        IF (b, less(lane, l->cluster_blocks)) DO(b, "mbar_arrive_remote", barrier, lane);
+    else
+        IF (b, equal(lane, 0)) DO(b, "mbar_arrive", barrier);
+}
+
+void announce_issued(const Lowering *l, Val job, Val lane) {
+    const Ring ring = issued_ring(l);
+    IF (l->b, equal(lane, 0)) DO(l->b, "mbar_arrive", ring_barrier(l, ring, ring_slot(ring, job)));
+}

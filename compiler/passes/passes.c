@@ -1,0 +1,28 @@
+#include "passes/passes.h"
+
+static const struct {
+    const char *name;
+    void (*run)(Diags *diags, Graph *graph);
+} passes[] = {
+    {"remove_dead_nodes", remove_dead_nodes},
+    {"check_support", check_support},
+};
+
+/* Graphs are tiny, so every build checks them after every pass. */
+static void verify(const Graph *graph, const char *pass) {
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (node->id != id) BUG("%s left node %d with the id %d", pass, id, node->id);
+        for (int i = 0; i < node->arity; i++)
+            if (node->args[i]->id >= id || graph->nodes.items[node->args[i]->id] != node->args[i])
+                BUG("%s left node %d with an operand that does not come before it", pass, id);
+    }
+}
+
+void run_passes(Diags *diags, Graph *graph) {
+    const int earlier_errors = diags->errors;
+    for (int i = 0; i < COUNT(passes) && diags->errors == earlier_errors; i++) {
+        passes[i].run(diags, graph);
+        verify(graph, passes[i].name);
+    }
+}

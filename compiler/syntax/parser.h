@@ -1,0 +1,39 @@
+/* What the scanner, the grammar and their driver share. Private to this folder. */
+#ifndef SYNTAX_PARSER_H
+#define SYNTAX_PARSER_H
+
+#include "syntax/syntax.h"
+
+typedef struct {
+    int kind; /* as bison numbers them */
+    Span span;
+} Token;
+
+typedef struct {
+    Arena *arena;
+    Diags *diags;
+    const Source *source;
+    Program *program;
+    void *scanner;
+    int offset;              /* of the scanner, in the source */
+    VEC(Span) open_brackets; /* inside one, a line break is only space */
+    bool has_waiting;        /* a token was read ahead, to see what follows a line break */
+    Token waiting;
+    Token latest; /* the one that the grammar got last */
+} Parser;
+
+/* The scanner's next token. Line breaks are tokens wherever they stand. */
+int scan(void *scanner);
+void report_stray_character(Parser *parser, Span span);
+
+Term *new_leaf(Parser *parser, TermType type, Word word);
+Term *new_branch(Parser *parser, TermType type, Span span, Word word, Terms args);
+Term *new_prefix(Parser *parser, Word symbol, Term *operand);
+Term *new_infix(Parser *parser, Term *left, Word symbol, Term *right);
+Term *new_postfix(Parser *parser, TermType type, Span span, Term *subject, Word word, Terms rest);
+
+/* `expected` describes the tokens that could have come instead. */
+void report_unexpected(Parser *parser, const char *const *expected, int count, bool after_term);
+void report_too_deep(Parser *parser, Span span);
+
+#endif

@@ -1,0 +1,61 @@
+/* Bytes to tokens. A token's text is its span of the source, so none carries a value. */
+%option reentrant extra-type="Parser *" prefix="evt_yy"
+%option 8bit never-interactive nodefault noyywrap noinput nounput warn
+
+%top{
+#include "syntax/grammar.tab.h"
+}
+
+%{
+#define YY_DECL int scan(void *yyscanner)
+#define YY_USER_ACTION yyextra->offset += yyleng;
+#define SPAN ((Span){yyextra->offset - yyleng, yyextra->offset})
+%}
+
+DIGITS    [0-9]+
+EXPONENT  [eE][-+]?{DIGITS}
+FLOAT     ({DIGITS}"."[0-9]*|"."{DIGITS}){EXPONENT}?|{DIGITS}{EXPONENT}
+NAME      [A-Za-z_][A-Za-z0-9_]*
+
+%%
+
+[ \t\f\v]+  |
+"#"[^\r\n]* ;
+[\r\n]      return TOK_NEWLINE;
+
+"allow"     return TOK_ALLOW;
+"and"       return TOK_AND;
+"const"     return TOK_CONST;
+"fn"        return TOK_FN;
+"kernel"    return TOK_KERNEL;
+"not"       return TOK_NOT;
+"or"        return TOK_OR;
+"schedule"  return TOK_SCHEDULE;
+"when"      return TOK_WHEN;
+{NAME}      return TOK_NAME;
+
+{DIGITS}    return TOK_INTEGER;
+{FLOAT}     return TOK_FLOAT;
+({DIGITS}|{FLOAT})[A-Za-z0-9_.]+ {
+    diag_error(yyextra->diags, SPAN, "'%s' is not a number", yytext);
+    return TOK_YYerror;
+}
+
+\"[^"\r\n\0]*\" |
+'[^'\r\n\0]*'   return TOK_STRING;
+["'][^"'\r\n]*  {
+    diag_error(yyextra->diags, SPAN, "this string has no closing quote");
+    return TOK_YYerror;
+}
+
+"->"                        return TOK_ARROW;
+"=="|"!="|"<"|"<="|">"|">=" return TOK_COMPARISON;
+[-+*/@=.,:;(){}\[\]]        return yytext[0];
+
+[\xc0-\xff][\x80-\xbf]{1,3} |
+.           {
+    report_stray_character(yyextra, SPAN);
+    return TOK_YYerror;
+}
+
+%%

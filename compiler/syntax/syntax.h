@@ -1,0 +1,91 @@
+/* The syntax tree: what was written, with nothing resolved. */
+#ifndef SYNTAX_SYNTAX_H
+#define SYNTAX_SYNTAX_H
+
+#include "base/diag.h"
+
+enum { MAX_TERM_DEPTH = 1000 };
+
+/* A token's text. An absent one has NULL. */
+typedef struct {
+    const char *text;
+    Span span;
+} Word;
+
+typedef enum {
+    TERM_INTEGER,  /* word */
+    TERM_FLOAT,    /* word */
+    TERM_STRING,   /* "word" */
+    TERM_NAME,     /* word */
+    TERM_OPERATOR, /* word args[0], or args[0] word args[1] */
+    TERM_CALL,     /* word(args) */
+    TERM_PICK,     /* args[0][args[1], ...] */
+    TERM_MEMBER,   /* args[0].word */
+} TermType;
+
+typedef struct Term Term;
+typedef VEC(Term *) Terms;
+
+struct Term {
+    TermType type;
+    Span span;
+    Word word;
+    Terms args;
+    Word label; /* of an argument written `label=term` */
+    int depth;
+};
+
+/* `name`, or `name = value`: a dimension, or a parameter of a fn. */
+typedef struct {
+    Word name;
+    Term *value;
+} Binder;
+
+typedef VEC(Binder *) Binders;
+
+/* `name: dtype[dims] attributes` */
+typedef struct {
+    Word name, dtype;
+    bool has_dims;
+    Binders dims;
+    Terms attributes;
+} Parameter;
+
+typedef VEC(Parameter *) Parameters;
+
+typedef enum {
+    STATEMENT_ASSIGN,   /* name = value */
+    STATEMENT_ALLOW,    /* allow(terms) */
+    STATEMENT_SCHEDULE, /* schedule [when value] { terms } */
+} StatementType;
+
+typedef struct {
+    StatementType type;
+    Span span;
+    Word name;
+    Term *value;
+    Terms terms;
+} Statement;
+
+typedef VEC(Statement *) Statements;
+
+typedef enum { ITEM_CONST, ITEM_FN, ITEM_KERNEL } ItemType;
+
+typedef struct {
+    ItemType type;
+    Word name;
+    Binders parameters; /* of a fn */
+    Term *value;        /* of a const or a fn */
+    Span signature;     /* the rest is for kernels */
+    Parameters inputs, outputs;
+    Statements body;
+} Item;
+
+typedef struct Program {
+    VEC(Item *) items;
+} Program;
+
+/* The tree is whole only if no error was reported. */
+Program *parse_program(Diags *diags, const Source *source);
+
+#endif

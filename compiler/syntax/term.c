@@ -1,0 +1,38 @@
+/* The constructors of expressions. */
+#include "syntax/parser.h"
+
+Term *new_leaf(Parser *parser, TermType type, Word word) {
+    const Span span = word.span;
+    if (type == TERM_STRING)
+        word.text =
+            source_text(parser->arena, parser->source, (Span){span.begin + 1, span.end - 1});
+    return MAKE(parser->arena, Term, .type = type, .span = span, .word = word);
+}
+
+/* `a + a + ...` grows a deep tree on a shallow parser stack, so depth is checked here. */
+Term *new_branch(Parser *parser, TermType type, Span span, Word word, Terms args) {
+    int depth = 0;
+    EACH (arg, args) depth = max_int(depth, arg->depth + 1);
+    if (depth == MAX_TERM_DEPTH + 1) report_too_deep(parser, word.text ? word.span : span);
+    return MAKE(parser->arena, Term, type, span, word, args, .depth = depth);
+}
+
+Term *new_prefix(Parser *parser, Word symbol, Term *operand) {
+    Terms args = {0};
+    PUSH(parser->arena, args, operand);
+    return new_branch(parser, TERM_OPERATOR, span_join(symbol.span, operand->span), symbol, args);
+}
+
+Term *new_infix(Parser *parser, Term *left, Word symbol, Term *right) {
+    Terms args = {0};
+    PUSH(parser->arena, args, left);
+    PUSH(parser->arena, args, right);
+    return new_branch(parser, TERM_OPERATOR, span_join(left->span, right->span), symbol, args);
+}
+
+Term *new_postfix(Parser *parser, TermType type, Span span, Term *subject, Word word, Terms rest) {
+    Terms args = {0};
+    PUSH(parser->arena, args, subject);
+    EACH (arg, rest) PUSH(parser->arena, args, arg);
+    return new_branch(parser, type, span, word, args);
+}
