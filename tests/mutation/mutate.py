@@ -1,0 +1,100 @@
+"""The mutation test: mutate.py EVTC WORK_DIRECTORY [KERNEL.evt]...
+
+Weakens the synchronisation of each kernel, one call at a time (mutants.h), and fails unless the
+simulator reports every mutant and no original. A kernel's `# run:` comments give the sizes to try:
+one of them must reach each call, and one must expose each mutant.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+SPEED_ONLY = {
+    "prefetch_map": "only warms the cache of tensor maps",
+    "tma_prefetch_2d": "only warms L2",
+    "registers_acquire": "ptxas allots registers by it, and without it would spill",
+}
+
+# Wider than mutants.h on purpose: a new primitive that it cannot weaken shows up as never reached.
+SYNCHRONISING_CALL = re.compile(
+    r"\b(sync_\w+|mbar_\w+|fence_\w+|\w+_(?:fence|commit|wait)|registers_\w+|EVT_PIN)\(.*;"
+)
+
+
+@dataclass
+class Outcome:
+    counts: Counter[str] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)
+
+
+def check_call(*command: str | Path, **environment: str) -> None:
+    run = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    if run.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{run.stdout}{run.stderr}")
+
+
+def run_mutants(evtc: str, kernel: Path, source: Path) -> list[list[str]]:
+    """The log's entries: verdict, line, change, call, and the report's title."""
+    check_call(evtc, kernel, "-o", source)
+    text = re.sub(r'["<]evt_kernel.h[">]', lambda _: f'"{HERE}/mutants.h"', source.read_text())
+    source.write_text(text)
+    log = source.with_suffix(".log")
+    log.write_text("")
+    for sizes in re.findall(r"^# run: (.*)", kernel.read_text(), re.MULTILINE):
+        arguments = ("run", kernel, "--on", "sim", "--cu", source, *sizes.split())
+        # One cluster takes every tile, so that even small sizes reuse each buffer.
+        check_call(evtc, *arguments, MUTATION_LOG=str(log), EVT_SIM_SMS="1", EVT_SIM_CHECK="1")
+    return [entry.split(maxsplit=4) for entry in log.read_text().splitlines()]
+
+
+def unreached_calls(source: Path, reached: set[int]) -> list[str]:
+    lines = source.read_text().splitlines()
+    return [
+        f"{source}:{number}: no size reaches: {line.strip()}"
+        for number, line in enumerate(lines, 1)
+        if number not in reached and SYNCHRONISING_CALL.search(line.split("//")[0])
+    ]
+
+
+def judge(evtc: str, work: Path, kernel: Path) -> Outcome:
+    source = work / f"{kernel.stem}.cu"
+    entries = run_mutants(evtc, kernel, source)
+    last_verdicts = {
+        (int(line), change, call): verdict for verdict, line, change, call, _ in entries
+    }
+    outcome = Outcome(failures=unreached_calls(source, {line for line, _, _ in last_verdicts}))
+    for (line, change, call), verdict in last_verdicts.items():
+        excused = verdict == "survived" and call in SPEED_ONLY
+        outcome.counts[call if excused else verdict] += 1
+        if verdict == "survived" and not excused:
+            outcome.failures.append(f"{source}:{line}: not reported: {call}, {change}")
+    return outcome
+
+
+def main(evtc: str, work: str, *chosen: str) -> int:
+    kernels = [Path(name) for name in chosen] or sorted(HERE.glob("kernels/*.evt"))
+    Path(work).mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(lambda kernel: judge(evtc, Path(work), kernel), kernels))
+    counts = sum((outcome.counts for outcome in outcomes), Counter[str]())
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    for failure in failures:
+        print(failure)
+    print(f"{counts.total()} mutants of {len(kernels)} kernels: {counts['reported']} reported")
+    for call, reason in SPEED_ONLY.items():
+        if counts[call]:
+            print(f"  {counts[call]} drop {call}, which is there for speed: {reason}")
+    return int(bool(failures) or not counts["reported"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
