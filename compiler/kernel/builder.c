@@ -120,7 +120,8 @@ Val open_for(Builder *b, const char *name, Val first, Val limit, Val step, Unrol
     }
     const Expr *from = expr_of(b->arena, first), *to = expr_of(b->arena, limit);
     Symbol *counter =
-        MAKE(b->arena, Symbol, .name = name, .type = to->known && from->known ? T_INT : T_U32);
+        MAKE(b->arena, Symbol, .name = name,
+             .type = same(to->type, T_INT) && same(from->type, T_INT) ? T_INT : T_U32);
     open_block(b, &emit(b, (Stmt){STMT_FOR, .symbol = counter, .value = from, .limit = to,
                                   .step = expr_of(b->arena, step), .unroll = unroll})
                        ->body);

@@ -1,4 +1,5 @@
-/* Builds kernel IR with code that reads like the code it makes. Only lowering includes this.
+/* Builds kernel IR with code that reads like the code it makes.  Its short names are for this
+ * folder and for lowering alone.
  *
  * Upper-case control flow (IF, FOR) runs on the GPU; lower-case runs in the compiler. Arithmetic
  * takes Vals or plain integers, and folds as it goes. Never leave a scope macro by break or return.
@@ -137,8 +138,9 @@ bool in_block(Builder *b);
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is being declared */
 #define IF(b, condition) for (open_if(b, condition); in_block(b);)
 #define ELSE(b) for (open_else(b); in_block(b);)
-#define FOR_STEP(b, i, first, limit, step, unroll) \
-    for (const Val i = open_for(b, #i, VAL(first), VAL(limit), VAL(step), unroll); in_block(b);)
+#define FOR_STEP(b, i, first, limit, step, unroll)                                 \
+    for (const Val i = open_for(b, #i, VAL(first), VAL(limit), VAL(step), unroll); \
+         (void)i, in_block(b);)
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define FOR(b, i, limit) FOR_STEP (b, i, 0, limit, 1, UNROLL_OPEN)
 #define UNROLLED_FOR(b, i, limit) FOR_STEP (b, i, 0, limit, 1, UNROLL_ALWAYS)

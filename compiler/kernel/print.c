@@ -62,22 +62,50 @@ static const char *note_of(const Printer *p, const Stmt *stmt) {
     return text_string(&text);
 }
 
-static const char *declaration_text(Printer *p, const Stmt *stmt) {
-    const char *value =
-        stmt->value ? format(p->arena, " = %s", expr_text(p->arena, stmt->value)) : "";
+static const char *declaration_head(Printer *p, const Stmt *stmt) {
     const bool is_constant = stmt->kind == STMT_LET && !strchr(stmt->symbol->type, '*');
     name_local(p, stmt->symbol);
-    return format(p->arena, "%s%s%s%s;", stmt->is_static ? "static " : "",
-                  is_constant ? "const " : "", declaration(p, stmt->symbol), value);
+    return format(p->arena, "%s%s%s", stmt->is_static ? "static " : "", is_constant ? "const " : "",
+                  declaration(p, stmt->symbol));
+}
+
+static const char *declaration_text(Printer *p, const Stmt *stmt) {
+    const char *head = declaration_head(p, stmt);
+    if (!stmt->value) return format(p->arena, "%s;", head);
+    return format(p->arena, "%s = %s;", head, expr_text(p->arena, stmt->value));
+}
+
+static bool is_table(const Stmt *stmt) {
+    return stmt->kind == STMT_LET && stmt->symbol->extents.count &&
+           stmt->value->args.items[0]->kind == EXPR_LIST;
+}
+
+/* A row to a line. */
+static void print_table(Printer *p, const Stmt *stmt) {
+    put_code(p->out, p->indent, format(p->arena, "%s = {", declaration_head(p, stmt)), NULL);
+    EACH (row, stmt->value->args)
+        put_code(p->out, p->indent + INDENT_WIDTH,
+                 format(p->arena, "%s,", expr_text(p->arena, row)), NULL);
+    put_code(p->out, p->indent, "};", NULL);
+}
+
+/* `x = x + y` is printed as `x += y`. */
+static const char *assignment_text(const Printer *p, const Expr *target, const Expr *value) {
+    const char *name = expr_text(p->arena, target);
+    const bool updates = value->kind == EXPR_OPERATOR &&
+                         (value->op == C_ADD || value->op == C_XOR) &&
+                         value->args.items[0] == target;
+    if (!updates) return format(p->arena, "%s = %s;", name, expr_text(p->arena, value));
+    return format(p->arena, "%s %s %s;", name,
+                  value->op == C_ADD ? "+=" : "^=", expr_text(p->arena, value->args.items[1]));
 }
 
 /* The text of a statement that has no block. */
 static const char *simple_text(Printer *p, const Stmt *stmt) {
     if (stmt->symbol) return declaration_text(p, stmt);
-    const char *value = expr_text(p->arena, stmt->value);
-    if (stmt->kind == STMT_ASSIGN)
-        return format(p->arena, "%s = %s;", expr_text(p->arena, stmt->target), value);
-    return format(p->arena, "%s%s;", stmt->kind == STMT_RETURN ? "return " : "", value);
+    if (stmt->kind == STMT_ASSIGN) return assignment_text(p, stmt->target, stmt->value);
+    return format(p->arena, "%s%s;", stmt->kind == STMT_RETURN ? "return " : "",
+                  expr_text(p->arena, stmt->value));
 }
 
 static void print_block(Printer *p, Block block);
@@ -146,6 +174,8 @@ static void print_block(Printer *p, Block block) {
             print_compound(p, format(p->arena, "if (%s)", expr_text(p->arena, stmt->value)), stmt);
         } else if (stmt->kind == STMT_FOR) {
             print_for(p, stmt);
+        } else if (is_table(stmt)) {
+            print_table(p, stmt);
         } else {
             put_code(p->out, p->indent, simple_text(p, stmt), note_of(p, stmt));
         }

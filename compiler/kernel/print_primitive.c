@@ -69,27 +69,39 @@ static const char *number_operands(Arena *arena, const char *ptx, const Operands
 }
 
 /* The statement on one line, or else with the PTX and each list of operands on lines of its own. */
-static void print_asm(Text *out, const Primitive *primitive, const char *margin) {
+/* ": outputs : inputs : clobbers", with `gap` between those that are not empty. */
+static const char *constraint_lists(Arena *arena, const Operands *operands, bool ordered,
+                                    const char *gap) {
+    const char *lists[] = {text_string(&operands->outputs), text_string(&operands->inputs),
+                           "\"memory\""};
+    const int count = ordered ? 3 : 2;
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++)
+        append(&text, "%s:%s%s", i && *lists[i - 1] ? gap : "", *lists[i] ? " " : "", lists[i]);
+    return format(arena, "%s)", text_string(&text));
+}
+
+/* The statement on one line, or else with the PTX and the constraints on lines of their own. */
+static void print_asm(Text *out, const Primitive *primitive) {
     Arena *arena = out->arena;
     const Operands operands = list_operands(arena, primitive);
     const char *ptx = number_operands(arena, primitive->body, &operands);
     const bool ordered = primitive->definition == DEFINED_ORDERED;
-    const char *head = format(arena, "%sasm%s(", margin, ordered ? " volatile" : "");
-    const char *outputs =
-        operands.outputs.length ? format(arena, ": %s ", operands.outputs.bytes) : ":";
-    const char *inputs = operands.inputs.length
-                             ? format(arena, ": %s%s", operands.inputs.bytes, ordered ? " " : "")
-                             : ":";
-    const char *lists = format(arena, "%s%s%s)", outputs, inputs, ordered ? ": \"memory\"" : "");
+    const char *head = ordered ? "    asm volatile(" : "    asm(";
+    const char *lists = constraint_lists(arena, &operands, ordered, " ");
     if (!strchr(ptx, '\n') && strlen(head) + strlen(ptx) + strlen(lists) + 4 <= PAGE_WIDTH) {
         append(out, "%s\"%s\" %s", head, ptx, lists);
         return;
     }
-    const char *indent =
-        format(arena, "%*s", operands.count > 16 ? 2 * INDENT_WIDTH : (int)strlen(head), "");
-    put_filled(out, format(arena, "%s\"", head), format(arena, "%s\"", indent), "\"", ptx);
+    const bool spacious = strlen(head) + strlen(lists) < PAGE_WIDTH;
+    const char *indent = format(arena, "%*s", spacious ? (int)strlen(head) : 2 * INDENT_WIDTH, "");
+    if (!spacious) append(out, "%s\n", head);
+    put_filled(out, format(arena, "%s\"", spacious ? head : indent), format(arena, "%s\"", indent),
+               "\"", ptx);
     append(out, "\"\n");
-    put_filled(out, indent, format(arena, "%s  ", indent), "", lists);
+    if (strlen(indent) + strlen(lists) >= PAGE_WIDTH)
+        lists = constraint_lists(arena, &operands, ordered, "\n");
+    put_filled(out, indent, indent, "", lists);
 }
 
 static const char *param_list(Arena *arena, const Primitive *primitive, bool typed) {
@@ -113,7 +125,7 @@ static void print_body(Text *out, const Primitive *primitive) {
     if (has_result)
         append(out, "    %s result;\n",
                same(primitive->result, T_BOOL) ? T_INT : primitive->result);
-    print_asm(out, primitive, "    ");
+    print_asm(out, primitive);
     append(out, has_result ? ";\n    return result;\n" : ";\n");
 }
 
@@ -122,7 +134,7 @@ void print_primitive(Text *out, const Primitive *primitive) {
     if (primitive->doc) put_comment(out, 0, primitive->doc);
     if (is_macro(primitive)) {
         append(out, "#define %s(%s) \\\n", primitive->name, param_list(arena, primitive, false));
-        print_asm(out, primitive, "    ");
+        print_asm(out, primitive);
         append(out, "\n");
         return;
     }

@@ -1,5 +1,5 @@
 /* Removes what nothing uses. Every name is declared before its uses, so one backward walk does. */
-#include "kernel/ir.h"
+#include "kernel/builder.h"
 
 typedef struct {
     Unit *unit;
@@ -35,6 +35,16 @@ static void use(Pruner *pruner, const Expr *expr) {
             use(pruner, expr->args.items[i]);
 }
 
+/* `if (a) if (b)` becomes `if (a && b)`. */
+static void merge_conditions(Stmt *outer) {
+    const Stmt *inner = outer->body.count == 1 ? outer->body.items[0] : outer;
+    if (inner == outer || outer->kind != STMT_IF || inner->kind != STMT_IF ||
+        outer->otherwise.count || inner->otherwise.count)
+        return;
+    outer->value = both(((Val){outer->value, 0}), ((Val){inner->value, 0})).expr;
+    outer->body = inner->body;
+}
+
 static void prune_block(Pruner *pruner, Block *block) {
     int kept = block->count;
     for (int at = block->count - 1; at >= 0; at--) {
@@ -43,6 +53,7 @@ static void prune_block(Pruner *pruner, Block *block) {
             continue;
         prune_block(pruner, &stmt->otherwise);
         prune_block(pruner, &stmt->body);
+        merge_conditions(stmt);
         use(pruner, stmt->target);
         use(pruner, stmt->value);
         use(pruner, stmt->limit);

@@ -56,6 +56,7 @@ static int64_t evaluate(Operator op, int64_t x, int64_t y) {
     case C_GE: return x >= y;
     case C_EQ: return x == y;
     case C_NE: return x != y;
+    case C_XOR: return x ^ y;
     case C_AND: return x && y;
     case C_OR: return x || y;
     case C_NEG:
@@ -89,7 +90,7 @@ static bool is_sum(Val value) {
 }
 
 Val binary(Operator op, Val left, Val right) {
-    const bool is_test = op >= C_LT, is_constant = known(left) && known(right);
+    const bool is_test = op >= C_LT && op != C_XOR, is_constant = known(left) && known(right);
     const int64_t value = is_constant ? evaluate(op, known_value(left), known_value(right)) : 0;
     if ((!left.expr && !right.expr) || (is_constant && is_test)) return VAL(value);
     Val simpler;

@@ -11,7 +11,7 @@ typedef struct {
     Val number, input_slot;
     Piece piece;
     Val *scalars;   /* loaded once for the tile */
-    Val *buffers;   /* where a staged matrix has its piece */
+    Val *buffers;   /* where a vector has its values, or a matrix its piece */
     Val *registers; /* an input's pairs, or an output's values */
 } Epilogue;
 
@@ -88,7 +88,7 @@ static Val *read_leaves(const Epilogue *e, Val i) {
                   read_staged(e, input, i, place));
     EACH (vector, plan->vectors)
         name_leaf(l, values, vector->load, vector->load->tensor->name,
-                  read_vector(l, vector, quot(e->warp, GROUP_WARPS), offset));
+                  read_vector(l, vector, e->buffers[vector->load->id], offset));
     EACH (node, l->graph->nodes) {
         if (node->type != NODE_INDEX) continue;
         const AxisId axis = node->dim == plan->axes[AXIS_ROWS].dim ? AXIS_ROWS : AXIS_COLS;
@@ -216,6 +216,8 @@ Function *define_epilogue(Lowering *l) {
     EACH (access, l->plan->accesses)
         if (access->tensor->rank == 0)
             name_leaf(l, e.scalars, access, access->tensor->name, load_scalar(l, access->tensor));
+    EACH (vector, l->plan->vectors)
+        e.buffers[vector->load->id] = locate_vector(l, vector, quot(e.warp, GROUP_WARPS));
     UNROLLED_FOR (b, piece, l->pieces) {
         e.number = piece;
         e.piece = locate_piece(l, e.part, e.warp, piece);

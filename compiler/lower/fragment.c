@@ -40,9 +40,9 @@ Val accumulator_of_value(const Lowering *l, Val acc, Piece piece, Val i) {
 }
 
 /* Each eight lanes name the lines of one 8 x 8 quarter: first down, then across. */
-Corner place_of_line(Val lane, Val block, bool transposed) {
+Corner place_of_line(const Lowering *l, Val lane, Val block, bool transposed) {
     const Val quarter_col = add(mul(16, block), mul(8, quot(lane, 16)));
-    if (transposed)
-        return (Corner){{mul(8, rem(quot(lane, 8), 2)), add(quarter_col, rem(lane, 8))}};
-    return (Corner){{rem(lane, 16), quarter_col}};
+    LET(l->b, r, transposed ? mul(8, rem(quot(lane, 8), 2)) : rem(lane, 16));
+    LET(l->b, c, transposed ? add(quarter_col, rem(lane, 8)) : quarter_col);
+    return (Corner){{r, c}};
 }

@@ -67,7 +67,6 @@ typedef struct {
 } Ring;
 
 Ring full_ring(const Lowering *l);
-Ring empty_ring(const Lowering *l);
 Ring issued_ring(const Lowering *l);
 Ring inputs_ring(const Lowering *l, Val warp);
 
@@ -75,10 +74,17 @@ void init_rings(const Lowering *l);
 Val ring_slot(Ring ring, Val position);
 Val ring_barrier(const Lowering *l, Ring ring, Val slot);
 
-/* Wait until the barrier of use `position`, in `slot`, has completed; or that of the use one lap
- * before, if there was one. */
+/* Waits until the barrier of use `position`, which is in `slot`, has completed. */
 void ring_wait(const Lowering *l, Ring ring, Val slot, Val position);
-void ring_wait_previous_lap(const Lowering *l, Ring ring, Val slot, Val position);
+
+/* The producer's place in the ring of stages. */
+typedef struct {
+    Val stage, parity;
+} Cursor;
+
+Cursor start_cursor(const Lowering *l);
+void wait_until_empty(const Lowering *l, Cursor cursor);
+void advance_cursor(const Lowering *l, Cursor cursor);
 
 /* Each warp that took part arrives, once. */
 void release_stage(const Lowering *l, Val stage, Val lane);
@@ -126,7 +132,7 @@ Corner place_of_value(const Lowering *l, Val lane, Val i);
 Val accumulator_of_value(const Lowering *l, Val acc, Piece piece, Val i);
 
 /* The first element of the line that a lane gives ldmatrix or stmatrix, for 16 columns. */
-Corner place_of_line(Val lane, Val block, bool transposed);
+Corner place_of_line(const Lowering *l, Val lane, Val block, bool transposed);
 
 /* ---- staging.c: matrices on their way through shared memory ---- */
 
@@ -150,7 +156,10 @@ void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, V
 /* Loads before the main loop, and shares after it, so that nothing waits for memory. */
 Val *load_vectors(const Lowering *l, Corner part, Val thread);
 void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread);
-Val read_vector(const Lowering *l, const Vector *vector, Val group, Corner offset);
+
+/* The address of a warpgroup's copy, and the value there for a place in its part of the tile. */
+Val locate_vector(const Lowering *l, const Vector *vector, Val group);
+Val read_vector(const Lowering *l, const Vector *vector, Val values, Corner offset);
 
 /* ---- elements.c: dtypes and the graph's arithmetic ---- */
 

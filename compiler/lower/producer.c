@@ -32,28 +32,24 @@ static Val stage_bytes(const Lowering *l) {
     return bytes;
 }
 
-static void fill_stage(const Lowering *l, Corner tile, Val job, Val k, Val rank) {
+static void fill_stage(const Lowering *l, Cursor cursor, Corner tile, Val k, Val rank) {
     Builder *b = l->b;
-    LET(b, step, add(mul(job, param(l, l->steps)), k));
-    LET(b, stage, ring_slot(full_ring(l), step));
-    LET(b, full, ring_barrier(l, full_ring(l), stage));
-    ring_wait_previous_lap(l, empty_ring(l), stage, step);
+    wait_until_empty(l, cursor);
+    LET(b, full, ring_barrier(l, full_ring(l), cursor.stage));
     DO(b, "mbar_expect", full, stage_bytes(l));
-    note(b, cluster_blocks(l->plan) > 1 ? "zero fill and the other blocks' shares too"
-                                        : "zero fill too");
+    note(b, "all of it, whoever fetches it");
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
-        load_operand(l, side, tile, k, stage, full, rank);
+        load_operand(l, side, tile, k, cursor.stage, full, rank);
+    advance_cursor(l, cursor);
 }
 
-static void outlive_the_cluster(const Lowering *l, Val jobs) {
-    Builder *b = l->b;
-    const Ring empty = empty_ring(l);
+static void outlive_the_cluster(const Lowering *l, Cursor cursor) {
     comment(
-        b, "Other blocks arrive on this one's barriers, so it must stay until they have finished.");
-    LET(b, end, mul(jobs, param(l, l->steps)));
-    FOR (b, extra, l->stages) {
-        LET(b, step, add(end, extra));
-        ring_wait_previous_lap(l, empty, ring_slot(empty, step), step);
+        l->b,
+        "Other blocks arrive on this one's barriers, so it must stay until they have finished.");
+    FOR (l->b, i, l->stages) {
+        wait_until_empty(l, cursor);
+        advance_cursor(l, cursor);
     }
 }
 
@@ -64,10 +60,12 @@ Function *define_producer(Lowering *l) {
         "One thread runs ahead of the consumers, refilling each stage as soon as they release it.");
     const Val jobs = parameter(b, T_U32, "jobs");
     LET(b, rank, cluster_rank(l));
+    const Cursor cursor = start_cursor(l);
     FOR (b, job, jobs) {
         const Corner tile = locate_job(l, job);
-        FOR_STEP (b, k, 0, param(l, l->steps), 1, UNROLL_NEVER) fill_stage(l, tile, job, k, rank);
+        FOR_STEP (b, k, 0, param(l, l->steps), 1, UNROLL_NEVER)
+            fill_stage(l, cursor, tile, k, rank);
     }
-    if (cluster_blocks(l->plan) > 1) outlive_the_cluster(l, jobs);
+    if (cluster_blocks(l->plan) > 1) outlive_the_cluster(l, cursor);
     return function;
 }

@@ -1,14 +1,15 @@
 /* Rings of mbarriers. Every arrival count, slot and parity of a kernel is worked out here.
  *
  * A ring keeps no state. Whoever uses it knows the position, a count from the kernel's start, and
- * slot and parity follow from that. So pingpong's consumers need not skip each other's stages. */
+ * slot and parity follow from that. So pingpong's consumers need not skip each other's stages.
+ * The producer takes every position in order, and saves a few instructions with a cursor. */
 #include "lower/lowering.h"
 
 Ring full_ring(const Lowering *l) {
     return (Ring){l->plan->full, l->stages, VAL(0)};
 }
 
-Ring empty_ring(const Lowering *l) {
+static Ring empty_ring(const Lowering *l) {
     return (Ring){l->plan->empty, l->stages, VAL(0)};
 }
 
@@ -52,8 +53,26 @@ void ring_wait(const Lowering *l, Ring ring, Val slot, Val position) {
     DO(l->b, "mbar_wait", ring_barrier(l, ring, slot), rem(quot(position, ring.slots), 2));
 }
 
-void ring_wait_previous_lap(const Lowering *l, Ring ring, Val slot, Val position) {
-    DO(l->b, "mbar_wait", ring_barrier(l, ring, slot), rem(add(quot(position, ring.slots), 1), 2));
+Cursor start_cursor(const Lowering *l) {
+    Cursor cursor = {variable(l->b, T_U32, "stage", NULL, 0)};
+    initialise(l->b, VAL(0));
+    cursor.parity = variable(l->b, T_U32, "parity", NULL, 0);
+    initialise(l->b, VAL(1));
+    note(l->b, "so that the first lap finds every stage empty");
+    return cursor;
+}
+
+void wait_until_empty(const Lowering *l, Cursor cursor) {
+    DO(l->b, "mbar_wait", ring_barrier(l, empty_ring(l), cursor.stage), cursor.parity);
+}
+
+void advance_cursor(const Lowering *l, Cursor cursor) {
+    Builder *b = l->b;
+    assign(b, cursor.stage, add(cursor.stage, 1));
+    IF (b, equal(cursor.stage, l->stages)) {
+        assign(b, cursor.stage, VAL(0));
+        assign(b, cursor.parity, binary(C_XOR, cursor.parity, VAL(1)));
+    }
 }
 
 /* Every producer of the cluster writes into this block's stage, so each must be told. */
@@ -69,4 +88,5 @@ void release_stage(const Lowering *l, Val stage, Val lane) {
 void announce_issued(const Lowering *l, Val job, Val lane) {
     const Ring ring = issued_ring(l);
     IF (l->b, equal(lane, 0)) DO(l->b, "mbar_arrive", ring_barrier(l, ring, ring_slot(ring, job)));
+    note(l->b, "the other's turn");
 }

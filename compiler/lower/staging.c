@@ -26,8 +26,8 @@ void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, V
     const char *suffix = staged->transposed ? "_trans" : "";
     const bool whole_blocks = l->plan->axes[AXIS_COLS].tile % 16 == 0;
     UNROLLED_FOR (b, block, quot(whole_blocks ? width : add(width, 8), 16)) {
-        LET(b, line,
-            staged_address(l, staged, piece, place_of_line(lane, block, staged->transposed)));
+        const Val line =
+            staged_address(l, staged, piece, place_of_line(l, lane, block, staged->transposed));
         const Val four = address_of(element(pairs, mul(4, block)));
         if (staged->access->type == NODE_STORE)
             DO(b, format(b->arena, "stmatrix_x4%s", suffix), line, four);

@@ -34,7 +34,7 @@ Val blocks_along(const Lowering *l, Val rank, AxisId axis) {
 
 /* The grid has no more clusters than there are items, so every block has a job. */
 Val count_jobs(const Lowering *l) {
-    const Val items = mul(param(l, l->items_along[AXIS_ROWS]), param(l, l->items_along[AXIS_COLS]));
+    LET(l->b, items, mul(param(l, l->items_along[AXIS_ROWS]), param(l, l->items_along[AXIS_COLS])));
     return add(quot(sub(sub(items, cluster_index(l)), 1), cluster_count(l)), 1);
 }
 

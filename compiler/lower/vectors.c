@@ -12,8 +12,8 @@ static evt_dtype shared_dtype(const Vector *vector) {
     return vector->load->kind == KIND_FLOAT ? EVT_F32 : EVT_I32;
 }
 
-static Val value_address(const Lowering *l, const Vector *vector, Val group, Val index) {
-    return add(part_of(l, vector->values, group), mul(VALUE_BYTES, index));
+Val locate_vector(const Lowering *l, const Vector *vector, Val group) {
+    return let(l->b, vector->values->name, part_of(l, vector->values, group));
 }
 
 /* The values stay as they are stored: converting one would wait for its load. */
@@ -48,17 +48,20 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
     sync_group(l, group);
     EACH (vector, l->plan->vectors) {
         const Tensor *tensor = vector->load->tensor;
+        const Val values = locate_vector(l, vector, group);
+        const Val length =
+            vector->axis == AXIS_COLS ? l->tile[AXIS_COLS] : mul(SLAB_ROWS, l->slabs);
         UNROLLED_FOR (b, i, loads_per_thread(vector)) {
             LET(b, at, add(mul(GROUP_THREADS, i), thread));
-            IF (b, vector->length % GROUP_THREADS ? less(at, vector->length) : VAL(1))
-                store_shared(b, shared_dtype(vector), value_address(l, vector, group, at),
+            IF (b, vector->length % GROUP_THREADS ? less(at, length) : VAL(1))
+                store_shared(b, shared_dtype(vector), add(values, mul(VALUE_BYTES, at)),
                              decode(b, tensor->dtype, element(loaded[tensor->index], i)));
         }
     }
     sync_group(l, group);
 }
 
-Val read_vector(const Lowering *l, const Vector *vector, Val group, Corner offset) {
+Val read_vector(const Lowering *l, const Vector *vector, Val values, Corner offset) {
     return load_shared(l->b, shared_dtype(vector),
-                       value_address(l, vector, group, offset.at[vector->axis]));
+                       add(values, mul(VALUE_BYTES, offset.at[vector->axis])));
 }

@@ -5,6 +5,7 @@
 
 enum {
     SM_COUNT = 132,
+    CACHE_LINE_BYTES = 128,
     PRODUCTS_PER_CYCLE = 2048, /* 16-bit multiply-adds, in one SM's tensor cores */
     FILL_BYTES_PER_CYCLE = 56, /* into one SM's shared memory, while wgmma reads it */
     STEP_CYCLES = 100,         /* the least that one trip through the ring takes */
@@ -85,8 +86,12 @@ static double step_cycles(const Plan *plan) {
     const double busy =
         fmax(fmax(products / PRODUCTS_PER_CYCLE, filled / FILL_BYTES_PER_CYCLE), STEP_CYCLES);
     const double starved = plan->stages >= 4 ? 1 : plan->stages == 3 ? 1.03 : 1.3;
-    /* The card is limited by its power, so every byte fetched from L2 slows the clock a little. */
-    return busy * starved + fetched / 1000;
+    /* The card is limited by its power, so every byte that moves slows the clock a little: those
+     * from L2, and those of the columns' operand, which each slab reads again. */
+    const double reread =
+        (double)plan->operands[AXIS_COLS].ring->bytes_each * plan->axes[AXIS_ROWS].tile / SLAB_ROWS;
+    return busy * starved + fetched / 1000 +
+           (plan->operands[AXIS_ROWS].ring->bytes_each + reread) / 4000;
 }
 
 /* ---- The whole ---- */
@@ -100,11 +105,19 @@ static double waves(const Plan *plan) {
     return ceil(items / floor((double)SM_COUNT / cluster_blocks(plan)));
 }
 
-/* Pieces that lie across a matrix's rows move in short runs. */
-static double transposition_penalty(const Plan *plan) {
-    double penalty = 1;
-    EACH (input, plan->inputs) penalty += 0.05 * input->transposed;
-    EACH (output, plan->outputs) penalty += 0.05 * output->transposed;
+/* A piece whose lines are not whole cache lines moves slowly, and more so if it must be fetched. */
+static double piece_penalty(const Plan *plan, const Staged *staged) {
+    const int tile_bytes = plan->axes[AXIS_COLS].tile * dtype_bytes(staged->access->tensor->dtype);
+    const bool is_input = staged->access->type == NODE_LOAD;
+    if (staged->line_bytes < CACHE_LINE_BYTES)
+        return (is_input ? 0.1 : 0.01) + (staged->transposed ? 0.04 : 0);
+    return is_input && tile_bytes % CACHE_LINE_BYTES ? 0.05 : 0;
+}
+
+static double staging_penalty(const Plan *plan) {
+    double penalty = plan->inputs.count && plan->staging.input_depth == 1 ? 1.05 : 1;
+    EACH (input, plan->inputs) penalty += piece_penalty(plan, input);
+    EACH (output, plan->outputs) penalty += piece_penalty(plan, output);
     return penalty;
 }
 
@@ -118,5 +131,5 @@ double estimate_time(const Plan *plan, Workload work) {
         plan->pingpong ? fmax(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
     const double time = (waves(plan) - 1) * tile + main_loop + epilogue;
     const int spilled = max_int(estimate_registers(plan, work) - consumer_registers(plan), 0);
-    return time * transposition_penalty(plan) * (spilled ? 2 + spilled / 8.0 : 1);
+    return time * staging_penalty(plan) * (spilled ? 2 + spilled / 8.0 : 1);
 }
