@@ -138,7 +138,7 @@ Corner place_of_line(const Lowering *l, Val lane, Val block, bool transposed);
 
 void define_piece_copies(Lowering *l);
 
-/* Starts fetching a tile's first input pieces, and brings the others as far as L2. */
+/* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
 void request_inputs(const Lowering *l, Corner part, Val warp, Val job);
 
 /* How many pieces a warp has finished before this one: its position in the ring of inputs. */

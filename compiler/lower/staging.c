@@ -73,12 +73,6 @@ void request_inputs(const Lowering *l, Corner part, Val warp, Val job) {
             perform(b, CALL(l, l->fetch_piece, part.at[AXIS_ROWS], part.at[AXIS_COLS], warp, piece,
                             slot));
         }
-        FOR_STEP (b, piece, ring.slots, l->pieces, 1, UNROLL_ALWAYS) {
-            const Corner corner = locate_piece(l, part, warp, piece).corner;
-            EACH (input, l->plan->inputs)
-                DO(b, "tma_prefetch_2d", address_of(param(l, members_of(l, input)->map)),
-                   corner.at[inner_axis(input)], corner.at[!inner_axis(input)]);
-        }
     }
 }
 

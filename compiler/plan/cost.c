@@ -51,11 +51,11 @@ Workload measure_workload(Arena *arena, const Graph *graph) {
     return work;
 }
 
-/* A piece's inputs and outputs are all in registers at once. Its results can take the places of the
- * accumulators that they come from, so the first output is free. */
+/* Fitted to what ptxas needs for a range of epilogues, and on the safe side. A piece's results can
+ * take the places of the accumulators that they come from, so the first output is free. */
 static int estimate_registers(const Plan *plan, Workload work) {
     const int values = plan->staging.piece_cols * PIECE_ROWS / WARP_THREADS;
-    const int pieces = plan->inputs.count * values / 2 + (plan->outputs.count - 1) * values;
+    const int pieces = plan->inputs.count * values / 4 + (plan->outputs.count - 1) * values / 2;
     return accumulators_per_thread(plan) + BASE_REGISTERS + pieces +
            2 * max_int(work.live_values - 2, 0) + 4 * max_int(plan->vectors.count - 1, 0) +
            work.longest_operation / 4 + (work.calls ? 12 : 0);
