@@ -16,13 +16,32 @@ typedef enum {
     NODE_CONSTANT, /* `value` */
     NODE_SIZE,     /* the size of `dim` */
     NODE_INDEX,    /* the coordinate along `dim` */
-    NODE_LOAD,     /* an element of `tensor`, or its value if it is a scalar; an i64 saturates */
+    NODE_LOAD,     /* an element of `tensor`, at any `picks`; an i64 saturates */
     NODE_PRODUCT,  /* the sum over `dim` of args[0] * args[1], which are loads */
     NODE_COMPUTE,  /* `op` of `args`, which already have the kinds that it takes */
     NODE_WIDEN,    /* args[0] as a wider kind: bool to int or float, int to the nearest float */
     NODE_CAST,     /* args[0] rounded to `dtype`; i64 saturates at i32's limits, as a load does */
-    NODE_STORE,    /* args[0], of any kind, rounded to the dtype of `tensor` and written there */
+    NODE_REDUCE,   /* `reduction` of args[0], an int or a float, along the dimensions in `over` */
+    NODE_STORE,    /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
 } NodeType;
+
+/* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
+ * loads as it is made, so neither has a node of its own. */
+#define REDUCTIONS(X) /* id, name in the source */ \
+    X(SUM, "sum")                                  \
+    X(MAX, "max") X(MIN, "min") X(LOGSUMEXP, "logsumexp") X(ARGMAX, "argmax") X(ARGMIN, "argmin")
+
+#define REDUCTION_ID(id, name) REDUCE_##id,
+typedef enum { REDUCTIONS(REDUCTION_ID) } Reduction;
+enum { REDUCTION_COUNT = REDUCE_ARGMIN + 1 };
+
+const char *reduction_name(Reduction reduction);
+
+/* Fixed coordinates of a load or a store. The node lacks those dimensions. */
+typedef struct {
+    DimSet dims;
+    int at[EVT_MAX_RANK]; /* by place among the tensor's dimensions */
+} Picks;
 
 typedef struct Node Node;
 struct Node {
@@ -33,6 +52,9 @@ struct Node {
     double value;
     const Dim *dim;
     const Tensor *tensor;
+    Picks picks;
+    Reduction reduction;
+    DimSet over;
     int arity;
     const Node *args[MAX_ARITY];
     Kind kind;

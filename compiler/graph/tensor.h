@@ -38,9 +38,10 @@ typedef struct {
     bool by_value; /* `alpha: f32`, as against `alpha: f32[]` */
     int rank;
     const Dim *dims[EVT_MAX_RANK];
-    evt_layout layout;
-    int align;       /* in elements: as written, or the default */
-    Span align_span; /* NOWHERE for the default */
+    evt_layout layout; /* EVT_ROW_MAJOR or EVT_COL_MAJOR */
+    bool interleaved;  /* its short contiguous dimension is packed with its neighbour */
+    int align;         /* in elements: as written, or the default */
+    Span align_span;   /* NOWHERE for the default */
 } Tensor;
 
 DimSet tensor_dims(const Tensor *tensor);

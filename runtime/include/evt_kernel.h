@@ -21,6 +21,12 @@ EVT_DEVICE float evt_float_from_bits(uint32_t bits) {
     return value;
 }
 
+EVT_DEVICE uint32_t evt_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 EVT_DEVICE uint32_t evt_min(uint32_t a, uint32_t b) {
     return a < b ? a : b;
 }

@@ -21,24 +21,29 @@ enum { EVT_MAX_RANK = 8 };
 
 /* ---- Arguments ---- */
 
-typedef struct {
+typedef struct evt_size {
     const char *name;
     int64_t value;
-    int64_t given; /* by the caller, who may leave a fixed size at 0 */
+    int64_t given;                     /* by the caller, who may leave a fixed size at 0 */
+    const struct evt_size *strides_of; /* set by evt_merge_dims: whose given strides apply */
 } evt_size;
 
 /* clang-format off */
-#define EVT_SIZE(name, given) {name, given, given}
-#define EVT_FIXED_SIZE(name, value, given) {name, value, given}
+#define EVT_SIZE(name, given) {name, given, given, NULL}
+#define EVT_FIXED_SIZE(name, value, given) {name, value, given, NULL}
 /* clang-format on */
 
 typedef enum {
     EVT_OPERAND, /* of a product: many tiles read each element */
-    EVT_INPUT,   /* read by the epilogue only */
+    EVT_INPUT,   /* read element by element, so an output of its shape may take its place */
     EVT_OUTPUT,
+    EVT_REREAD,    /* an input that is still needed after outputs have been written */
+    EVT_WORKSPACE, /* bytes that the kernels write and read; its size may exceed 2^31 */
 } evt_use;
 
-typedef enum { EVT_ROW_MAJOR, EVT_COL_MAJOR } evt_layout;
+/* An interleaved tensor has a short, fixed contiguous dimension, as in z[M, N, P=2]. That is packed
+ * with its neighbour, and the two count as one row: for alignment, and in a tensor map. */
+typedef enum { EVT_ROW_MAJOR, EVT_COL_MAJOR, EVT_ROW_INTERLEAVED, EVT_COL_INTERLEAVED } evt_layout;
 
 typedef struct {
     const char *name;
@@ -59,6 +64,14 @@ EVT_API evt_status evt_check_arguments(const char *kernel, const evt_tensor *con
  * (a size of 1, an empty tensor), it is one that a tensor map accepts. */
 EVT_API int64_t evt_stride(const evt_tensor *tensor, int dim);
 
+/* Refuses a workspace of fewer bytes than the kernel needs. */
+EVT_API evt_status evt_check_workspace(const char *kernel, size_t given, size_t needed);
+
+/* Folds `outer` into `inner`, as [B, S] into [1, B * S], so that tiles need not stop where `inner`
+ * ends. Does nothing unless the strides of every checked tensor allow it, and the new size is under
+ * 2^31. A tensor must have both dimensions or neither. */
+EVT_API void evt_merge_dims(const evt_tensor *const *tensors, evt_size *outer, evt_size *inner);
+
 /* ---- Tensor maps ---- */
 
 /* A CUtensorMap, or the simulator's equivalent. */
@@ -71,6 +84,12 @@ typedef struct {
  * none. An empty matrix gets a map that must not be copied from. */
 EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
                                 int swizzle);
+
+/* The same for a tensor of any rank, whose boxes reach `outer` along `across` and 1 along the rest.
+ * The map's coordinates, at most five, are the contiguous one, `across`, and then the others in
+ * declared order. */
+EVT_API evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *tensor,
+                                       const evt_size *across, int inner, int outer, int swizzle);
 
 /* ---- Kernels ---- */
 
@@ -102,8 +121,14 @@ typedef struct {
 EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                               const evt_tensor *const *tensors, evt_stream stream);
 
+/* For sizes that have not been checked yet: stays between 0 and 2^48, so sums cannot overflow. */
+static inline int64_t evt_times(int64_t a, int64_t b) {
+    const int64_t most = INT64_C(1) << 48;
+    return a <= 0 || b <= 0 ? 0 : a > most / b ? most : a * b;
+}
+
 static inline int64_t evt_ceil_div(int64_t total, int64_t part) {
-    return (total + part - 1) / part;
+    return total / part + (total % part > 0);
 }
 
 #endif
