@@ -1,0 +1,60 @@
+"""Every selected test's program starts building before the first test runs."""
+
+import faulthandler
+import os
+import sys
+
+import machine
+import pytest
+from builds import Workshop
+
+PATIENCE = 60 if machine.GPU else 600  # seconds for one test
+ALL_PROGRAMS = pytest.StashKey()
+
+
+def programs_of(items):
+    cases = [item.callspec.params for item in items if hasattr(item, "callspec")]
+    return list(dict.fromkeys(case["program"] for case in cases if "program" in case))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    config.stash[ALL_PROGRAMS] = programs_of(items)
+
+
+def is_skipped(item):
+    return any(mark.args[0] for mark in item.iter_markers("skipif"))
+
+
+@pytest.fixture(scope="session")
+def workshop(request, tmp_path_factory):
+    workshop = Workshop(tmp_path_factory.mktemp("kernels"))
+    machine.attach(workshop.runtime)
+    for program in programs_of(item for item in request.session.items if not is_skipped(item)):
+        workshop.start(program)
+    yield workshop
+    workshop.pool.shutdown(cancel_futures=True)
+
+
+@pytest.fixture
+def all_programs(request):
+    """Those of deselected tests too."""
+    return request.config.stash[ALL_PROGRAMS]
+
+
+@pytest.fixture
+def library(workshop, program, capfd):
+    """A kernel that hangs cannot be interrupted, so it ends the whole run with a traceback."""
+    built = workshop.finish(program)
+    print(program.source)
+    with capfd.disabled():
+        terminal = os.dup(sys.__stderr__.fileno())
+    faulthandler.dump_traceback_later(PATIENCE, exit=True, file=terminal)
+    yield built
+    faulthandler.cancel_dump_traceback_later()
+    os.close(terminal)
+
+
+@pytest.fixture
+def kernel(library):
+    return library.kernel()

@@ -1,0 +1,91 @@
+"""Where kernels run, which is the simulator unless EVT_ON=gpu, and that machine's memory."""
+
+import ctypes
+import mmap
+import multiprocessing
+import os
+import weakref
+from ctypes import c_size_t, c_void_p
+
+import numpy as np
+
+ON = os.environ.get("EVT_ON", "sim")
+assert ON in ("sim", "gpu"), f"EVT_ON is '{ON}', but must be sim or gpu"
+GPU = ON == "gpu"
+POISON = 0xFF
+PAGE = 2 << 20 if GPU else mmap.PAGESIZE
+MAP_NORESERVE = 0x4000
+
+runtime = None
+
+
+def attach(path):
+    """Loads the shared object that holds the evt runtime."""
+    global runtime
+    runtime = ctypes.CDLL(str(path))
+    runtime.evt_last_error.restype = ctypes.c_char_p
+
+
+def last_error():
+    return runtime.evt_last_error().decode()
+
+
+def check(status):
+    assert status == 0, last_error()
+
+
+def cuda(function, *args):
+    status = runtime[function](*args)
+    assert status == 0, f"{function} failed with CUDA error {status}"
+
+
+def free_bytes():
+    free, total = c_size_t(), c_size_t()
+    cuda("cudaMemGetInfo", ctypes.byref(free), ctypes.byref(total))
+    return free.value
+
+
+def upload(address, array):
+    array = np.ascontiguousarray(array)
+    check(runtime.evt_upload(c_void_p(address), array.ctypes, c_size_t(array.nbytes)))
+
+
+def download(address, size, into=None):
+    array = np.empty(size, np.uint8) if into is None else into
+    check(runtime.evt_download(array.ctypes, c_void_p(address), c_size_t(size)))
+    return array
+
+
+def poison(address, size):
+    if GPU:
+        cuda("cudaMemset", c_void_p(address), POISON, c_size_t(size))
+    else:
+        ctypes.memset(address, POISON, size)
+
+
+class Memory:
+    """Uninitialised device memory. With `whole_pages`, it ends where its mapping does."""
+
+    def __init__(self, size, whole_pages=False):
+        self.size = -(-size // PAGE) * PAGE if whole_pages or not GPU else size
+        self.address = self.allocate() if GPU else self.map()
+
+    def allocate(self):
+        pointer = c_void_p()
+        check(runtime.evt_alloc(ctypes.byref(pointer), c_size_t(self.size)))
+        weakref.finalize(self, runtime.evt_free, pointer).atexit = False
+        return pointer.value
+
+    def map(self):
+        """Pages cost nothing until they are touched. The one after the last cannot be."""
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
+        self.pages = mmap.mmap(-1, self.size + PAGE, flags)
+        address = np.frombuffer(self.pages, np.uint8).ctypes.data
+        assert ctypes.CDLL(None).mprotect(c_void_p(address + self.size), c_size_t(PAGE), 0) == 0
+        return address
+
+
+def in_new_process(function, *args):
+    """For what must be a process's first use of the runtime, or might spoil its CUDA context."""
+    with multiprocessing.get_context("spawn").Pool(1, attach, [runtime._name]) as pool:
+        return pool.apply_async(function, args).get(timeout=50)
