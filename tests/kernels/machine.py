@@ -15,6 +15,7 @@ GPU = ON == "gpu"
 POISON = 0xFF
 PAGE = 2 << 20 if GPU else mmap.PAGESIZE
 MAP_NORESERVE = 0x4000
+DEVICE_TO_DEVICE = 3
 
 runtime = None
 
@@ -61,6 +62,13 @@ def poison(address, size):
         cuda("cudaMemset", c_void_p(address), POISON, c_size_t(size))
     else:
         ctypes.memset(address, POISON, size)
+
+
+def copy(target, source, size):
+    if GPU:
+        cuda("cudaMemcpy", c_void_p(target), c_void_p(source), c_size_t(size), DEVICE_TO_DEVICE)
+    else:
+        ctypes.memmove(target, source, size)
 
 
 class Memory:
