@@ -1,5 +1,5 @@
 # evtc. The README has the two commands that do everything; docs/building.md has the rest.
-MAKEFLAGS += -r
+MAKEFLAGS += -r --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -7,6 +7,12 @@ B      ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 NVCC   ?= nvcc
+
+# A step prints one line, unless V=1 asks for its commands or -s for nothing.
+ifneq ($(V),1)
+.SILENT:
+say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,printf '  %-7s %s\n' $(1) "$(or $(2),$@)")
+endif
 
 VERSION   := $(shell sed -n 's/^.define EVT_VERSION "\(.*\)"/\1/p' runtime/include/evt.h)
 # Empty without the CUDA Toolkit, and then only the GPU runtime is left out.
@@ -43,6 +49,7 @@ all: $(B)/evtc $(HEADERS) $(LIBRARIES) $(PACKAGES)
 # ---- The compiler ----
 
 $(B)/evtc: $(MAIN) $(B)/obj/libevtc.a
+	$(call say,LINK)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -ldl
 
 $(B)/obj/libevtc.a: $(COMPILER)
@@ -50,10 +57,12 @@ $(MAIN) $(COMPILER): | $(GENERATED)
 
 $(B)/obj/%.tab.c $(B)/obj/%.tab.h: %.y | $(AFTER_SETUP)
 	@mkdir -p $(@D)
+	$(call say,BISON,$<)
 	bison -Wall -Werror --header=$(B)/obj/$*.tab.h -o $(B)/obj/$*.tab.c $<
 
 $(B)/obj/%.lex.c $(B)/obj/%.lex.h: %.l | $(AFTER_SETUP)
 	@mkdir -p $(@D)
+	$(call say,FLEX,$<)
 	flex --header-file=$(B)/obj/$*.lex.h -o $(B)/obj/$*.lex.c $<
 
 # The prelude's bytes, as the inside of an array initialiser.
@@ -63,9 +72,11 @@ $(B)/obj/%.inc: %.evt
 
 $(B)/obj/%.o: %.c | $(AFTER_SETUP)
 	@mkdir -p $(@D)
+	$(call say,CC)
 	$(COMPILE) -c -o $@ $<
 
 $(B)/obj/%.o: $(B)/obj/%.c
+	$(call say,CC)
 	$(COMPILE) -c -o $@ $<
 
 # ---- The runtime, laid out in $(B) as it will be once installed ----
@@ -75,6 +86,7 @@ $(B)/lib/libevt-sim.a: $(call objects,runtime/host/*.c runtime/sim/*.c)
 
 $(B)/%.a:
 	@mkdir -p $(@D)
+	$(call say,AR)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(B)/include/%.h: runtime/include/%.h
@@ -88,22 +100,27 @@ $(B)/lib/pkgconfig/%.pc: runtime/evt.pc.in runtime/include/evt.h
 
 # ---- For people ----
 
+show_and_run = @echo '$(1)' && $(1)
 demo: all
-	$(B)/evtc examples/linear_gelu.evt -o $(B)/linear_gelu.cu
-	$(B)/evtc run examples/linear_gelu.evt M=512 N=512 K=512
+	$(call show_and_run,$(B)/evtc examples/linear_gelu.evt -o $(B)/linear_gelu.cu)
+	$(call show_and_run,$(B)/evtc run examples/linear_gelu.evt M=512 N=512 K=512)
 
 install: all
+	$(call say,INSTALL,$(DESTDIR)$(PREFIX))
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(B)/evtc
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" $(wildcard runtime/include/*.h)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/evt" $(wildcard runtime/include/evt/*.h)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib" $(LIBRARIES)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/pkgconfig" $(PACKAGES)
 
+# `make setup demo` does not wait for what only the tests need.
+OTHER_GOALS := $(filter-out setup,$(MAKECMDGOALS))
+BUILD_ONLY  := $(if $(filter-out all demo install,$(OTHER_GOALS)),,$(OTHER_GOALS))
 setup:
-	.ci/setup
+	B="$(B)" NVCC="$(NVCC)" .ci/setup $(if $(BUILD_ONLY),--build-only)
 
 clean:
 	rm -rf $(B)
 
--include tests/tests.mk tests/bench/bench.mk
+include tests/tests.mk tests/bench/bench.mk
 -include $(shell find $(B)/obj -name '*.d' 2>/dev/null)

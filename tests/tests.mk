@@ -1,16 +1,125 @@
-# The tests. Each file of tests/unit is one Check program.
+# The tests and the linters. A folder with a rules.mk brings its own targets.
+PYTHON       ?= $(B)/venv/bin/python
+CLANG_FORMAT ?= clang-format-14
+CLANG_TIDY   ?= clang-tidy-14
+JOBS         ?= $(shell nproc)
+
+PYTEST     = EVT_BUILD="$(abspath $(B))" CC="$(CC)" CFLAGS="$(CFLAGS)" LDFLAGS="$(LDFLAGS)" \
+             NVCC="$(NVCC)" $(PYTHON) -m pytest
 CHECK_LIBS = $(shell pkg-config --libs --static check)
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(B)/tests/%,$(wildcard tests/unit/*_test.c))
+
+C_FILES    := $(wildcard $(foreach folder,compiler/* runtime/* runtime/include/evt tests/* examples/*, \
+                           $(folder)/*.[ch] $(folder)/*.cu))
+NEEDS_CUDA := runtime/gpu/% tests/bench/% tests/mock/launch_test.c tests/mock/mock_cuda.c
+C_SOURCES  := $(filter-out $(if $(CUDA),,$(NEEDS_CUDA)) examples/%,$(filter %.c,$(C_FILES)))
 
 $(call objects,tests/*/*.c): | $(GENERATED)
+
+# ---- Everything ----
+
+# The slowest come first, so that the short ones fill the gaps.
+PARTS := test-kernels test-mutation test-sanitized test-toolchain test-names test-command \
+         test-probes test-unit test-golden test-warnings lint
+
+# On every core, unless a -jN says how many.
+IN_PARALLEL = --output-sync=target $(if $(filter -j1 --jobserver%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: test have-python
+test: all have-python
+	$(MAKE) $(IN_PARALLEL) $(PARTS)
+	@echo "All tests passed$(if $(CUDA),,; those that need nvcc were skipped)."
+
+have-python: | $(AFTER_SETUP)
+	@$(PYTHON) -c 'import numpy, pytest' 2>/dev/null || { \
+	    echo "$(PYTHON) lacks pytest or NumPy: run 'make setup', or set PYTHON." >&2; false; }
+
+test-kernels test-mutation test-toolchain test-names test-command test-probes test-ptxas \
+test-sanitized test-gpu-kernels test-gpu-probes test-gpu-examples lint-python: | have-python
+
+# The benchmark needs PyTorch, which the tests' environment does not have.
+ifeq ($(origin PYTHON),file)
+bench: PYTHON = python3
+endif
+
+# ---- Unit tests: each *_test.c of tests/unit is one Check program ----
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(B)/tests/%,$(wildcard tests/unit/*_test.c))
 
 $(B)/tests/%_test: $(B)/obj/tests/unit/%_test.o $(B)/obj/tests/unit/main.o $(B)/obj/libevtc.a \
                    $(B)/lib/libevt-sim.a
 	@mkdir -p $(@D)
+	$(call say,LINK)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -ldl
 
-.PHONY: test-unit
+.PHONY: test-unit test-command
 test-unit: $(UNIT_TESTS)
-	@set -e; for test in $(UNIT_TESTS); do $$test; done
+	$(call say,TEST)
+	set -e; for test in $(UNIT_TESTS); do $$test; done
 
--include $(wildcard tests/*/rules.mk)
+test-command: all
+	$(call say,TEST)
+	$(PYTEST) tests/command
+
+# ---- Other builds, each in a folder of its own ----
+
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+.PHONY: test-sanitized test-warnings test-warnings-gcc test-warnings-clang every-object
+# The options ride in CC, so that the kernels that `evtc run` builds get them too. A sanitizer's
+# usual exit status, 1, would pass for that of a refused program.
+test-sanitized: | $(AFTER_SETUP)
+	ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+	    $(MAKE) B=$(B)/sanitized PYTHON="$(PYTHON)" CC="gcc $(SANITIZERS)" CFLAGS="-O1 -g" \
+	    test-command test-unit test-golden
+
+# The two compilers evaluate arguments in opposite orders, which must not show in evtc's output.
+test-warnings: test-warnings-gcc test-warnings-clang
+test-warnings-gcc test-warnings-clang: test-warnings-%: | $(AFTER_SETUP)
+	$(MAKE) B=$(B)/$* CC=$* CFLAGS="-O2 -Werror" every-object test-golden
+
+every-object: $(call objects,$(C_SOURCES))
+
+# ---- On a Hopper GPU ----
+
+.PHONY: gpu-build test-gpu
+gpu-build: all gpu-probes
+
+# PREBUILT=1 takes what gpu-build made on another machine as it is. One job: they share the GPU.
+test-gpu: | $(AFTER_SETUP)
+	@$(if $(CUDA),,echo "The GPU tests need nvcc: put it on the PATH, or set NVCC." >&2; false)
+	$(if $(PREBUILT),,$(MAKE) $(IN_PARALLEL) gpu-build)
+	$(MAKE) -j1 --keep-going --assume-old=all --assume-old=gpu-probes \
+	    test-gpu-probes test-gpu-examples test-gpu-kernels
+
+# ---- Lint ----
+
+.PHONY: lint lint-c lint-format lint-tidy lint-python
+lint: lint-c lint-python
+
+# Other versions lay code out differently and have other checks, so they cannot stand in.
+lint-c: | $(AFTER_SETUP)
+	if command -v $(CLANG_FORMAT) >/dev/null && command -v $(CLANG_TIDY) >/dev/null; \
+	then $(MAKE) $(IN_PARALLEL) lint-format lint-tidy; \
+	else echo "Skipped the lint of C: it needs $(CLANG_FORMAT) and $(CLANG_TIDY)."; fi
+
+lint-format:
+	$(call say,FORMAT,$(words $(C_FILES)) files of C)
+	$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+
+lint-tidy: $(C_SOURCES:%.c=$(B)/lint/%.tidy)
+
+# One file a process: the analyser of version 14 carries state from one file into the next.
+# The object stands for the headers that the file includes.
+$(B)/lint/%.tidy: %.c $(B)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	$(call say,TIDY,$<)
+	$(CLANG_TIDY) --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics
+	@touch $@
+
+lint-python:
+	$(call say,LINT,Python)
+	$(PYTHON) -m ruff check --quiet --cache-dir $(B)/lint/ruff
+	$(PYTHON) -m ruff format --quiet --diff --cache-dir $(B)/lint/ruff
+	$(PYTHON) -m mypy --no-error-summary --cache-dir $(B)/lint/mypy
+
+include $(wildcard tests/*/rules.mk)
