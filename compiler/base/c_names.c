@@ -9,81 +9,120 @@
 
 /* Each list is shell patterns, separated by spaces. */
 static const char keywords[] =
-    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await "
-    "co_return co_yield compl concept const const_cast consteval constexpr constinit continue "
-    "decltype default delete do double dynamic_cast else enum explicit export extern false float "
-    "for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator "
-    "or or_eq private protected public register reinterpret_cast requires restrict return short "
-    "signed sizeof static static_assert static_cast struct switch template this thread_local throw "
-    "true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void "
-    "volatile while xor xor_eq char[0-9]*_t wchar_t size_t int[0-9]*_t uint[0-9]*_t "
-    "threadIdx blockIdx blockDim gridDim warpSize";
+    "alignas alignof and and_eq asm auto bitand bitor blockDim blockIdx bool break case catch "
+    "char char[0-9]*_t class co_await co_return co_yield compl concept const const_cast consteval "
+    "constexpr constinit continue decltype default delete do double dynamic_cast else enum "
+    "explicit export extern false float for friend goto gridDim if inline int int[0-9]*_t long "
+    "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
+    "register reinterpret_cast requires restrict return short signed size_t sizeof static "
+    "static_assert static_cast struct switch template this thread_local threadIdx throw true try "
+    "typedef typeid typename typeof typeof_unqual uint[0-9]*_t union unsigned using virtual void "
+    "volatile warpSize wchar_t while xor xor_eq";
 
+/* Those of C and CUDA, the prefixes of the runtime, and one for each shape of wgmma. */
 static const char macros[] =
-    "evt_* EVT_* cuda[A-Z]* CUDA* CU_* NULL NAN SNAN* INFINITY HUGE_VAL* MAXFLOAT EOF BUFSIZ NZERO "
-    "NFDBITS E2BIG EL[23][A-Z]* EDOM EIO EADV EACCES EADDR* EAFNOSUPPORT EAGAIN EALREADY EBAD* "
-    "EBFONT EBUSY ECANCELED ECHILD ECHRNG ECOMM ECONN* EDEAD* EDESTADDRREQ EDOTDOT EDQUOT EEXIST "
-    "EFAULT EFBIG EHOST* EHWPOISON EIDRM EILSEQ EINPROGRESS EINTR EINVAL EIS[CDN]* EKEY* ELIB* "
-    "ELNRNG ELOOP EMEDIUMTYPE EMFILE EMLINK EMSGSIZE EMULTIHOP ENAMETOOLONG ENAVAIL ENET* ENFILE "
-    "ENO* ENXIO EOPNOTSUPP EOVERFLOW EOWNERDEAD EPERM EPFNOSUPPORT EPIPE EPROTO* ERANGE EREM* "
-    "ERESTART ERFKILL EROFS ESHUTDOWN ESOCKTNOSUPPORT ESPIPE ESRCH ESRMNT ESTALE ESTRPIPE ETIME* "
-    "ETOOMANYREFS ETXTBSY EUCLEAN EUNATCH EUSERS EWOULDBLOCK EXDEV EXFULL EXIT_* ADJ_* CLOCK_* "
-    "CLOCKS_PER_SEC FD_SETSIZE FP_* L_ctermid L_cuserid L_tmpnam P_tmpdir MATH_ERR* MOD_* "
-    "PTHREAD_* "
-    "RENAME_* SEEK_* STA_* TIME_UTC TIMER_ABSTIME M_PI* M_[12]_*PI* M_E M_E[fl]* M_LN[12]* "
-    "M_LOG[12]* M_SQRT[12]* *_ENDIAN BYTE_ORDER PIPE_BUF MAX_CANON MAX_INPUT WCONTINUED WEXITED "
-    "WNOHANG WNOWAIT WSTOPPED WUNTRACED CHAR_BIT LONG_BIT WORD_BIT NL_*MAX errno linux unix "
-    "math_errhandling stdin stdout stderr complex imaginary noreturn";
+    "ADJ_ESTERROR ADJ_FREQUENCY ADJ_MAXERROR ADJ_MICRO ADJ_NANO ADJ_OFFSET* ADJ_SETOFFSET "
+    "ADJ_STATUS ADJ_TAI ADJ_TICK ADJ_TIMECONST BIG_ENDIAN BUFSIZ BYTE_ORDER CHAR_BIT CLOCK_* "
+    "CLOCKS_PER_SEC complex CU_UUID_HAS_BEEN_DEFINED CUDA* cuda[A-Z]* E2BIG EACCES EADDR* EADV "
+    "EAFNOSUPPORT EAGAIN EALREADY EBAD* EBFONT EBUSY ECANCELED ECHILD ECHRNG ECOMM ECONN* EDEAD* "
+    "EDESTADDRREQ EDOM EDOTDOT EDQUOT EEXIST EFAULT EFBIG EHOST* EHWPOISON EIDRM EILSEQ "
+    "EINPROGRESS EINTR EINVAL EIO EISCONN EISDIR EISNAM EKEY* EL[23][A-Z]* ELIB* ELNRNG ELOOP "
+    "EMEDIUMTYPE EMFILE EMLINK EMSGSIZE EMULTIHOP ENAMETOOLONG ENAVAIL ENETDOWN ENETRESET "
+    "ENETUNREACH ENFILE ENOANO ENOBUFS ENOCSI ENODATA ENODEV ENOENT ENOEXEC ENOKEY ENOLCK ENOLINK "
+    "ENOMEDIUM ENOMEM ENOMSG ENONET ENOPKG ENOPROTOOPT ENOSPC ENOSR ENOSTR ENOSYS ENOTBLK "
+    "ENOTCONN ENOTDIR ENOTEMPTY ENOTNAM ENOTRECOVERABLE ENOTSOCK ENOTSUP ENOTTY ENOTUNIQ ENXIO "
+    "EOF EOPNOTSUPP EOVERFLOW EOWNERDEAD EPERM EPFNOSUPPORT EPIPE EPROTO* ERANGE EREMCHG EREMOTE* "
+    "ERESTART ERFKILL EROFS errno ESHUTDOWN ESOCKTNOSUPPORT ESPIPE ESRCH ESRMNT ESTALE ESTRPIPE "
+    "ETIME* ETOOMANYREFS ETXTBSY EUCLEAN EUNATCH EUSERS EVT_* evt_* EWOULDBLOCK EXDEV EXFULL "
+    "EXIT_FAILURE EXIT_SUCCESS FD_SETSIZE FP_FAST_FMA* FP_ILOGB* FP_INFINITE FP_INT_* FP_LLOGB* "
+    "FP_NAN FP_NORMAL FP_SUBNORMAL FP_ZERO HUGE_VAL* INFINITY L_ctermid L_cuserid L_tmpnam linux "
+    "LITTLE_ENDIAN LONG_BIT M_2_SQRTPI* M_[12]_PI* M_E M_E[fl] M_Ef[136]* M_LN[12]* M_LOG10E* "
+    "M_LOG2E* M_PI M_PI[fl] M_PI_[24]* M_PIf[136]* M_SQRT[12]* MATH_ERR* math_errhandling "
+    "MAX_CANON MAX_INPUT MAXFLOAT MOD_CLK[AB] MOD_ESTERROR MOD_FREQUENCY MOD_MAXERROR MOD_MICRO "
+    "MOD_NANO MOD_OFFSET MOD_STATUS MOD_TAI MOD_TIMECONST NAN NFDBITS NL_*MAX NULL NZERO P_tmpdir "
+    "PDP_ENDIAN PIPE_BUF PTHREAD_* RENAME_* SEEK_* SNAN SNAN[FL]* STA_CLK STA_CLOCKERR STA_DEL "
+    "STA_FLL STA_FREQHOLD STA_INS STA_MODE STA_NANO STA_PLL STA_PPS* STA_RONLY STA_UNSYNC stderr "
+    "stdin stdout TIME_UTC TIMER_ABSTIME unix WCONTINUED WEXITED wgmma_n[0-9]* WNOHANG WNOWAIT "
+    "WORD_BIT WSTOPPED WUNTRACED";
 
 /* Each of these is followed by _MIN, _MAX or _WIDTH. */
 static const char limits[] =
-    "BOOL *CHAR *SHRT INT* UINT* WINT *LONG SIZE SSIZE PTRDIFF SIG_ATOMIC RAND PATH *NAME LINE TMP "
-    "FOPEN IOV FLT DBL AIO_* BC_* COLL_* DELAYTIMER EXPR_NEST MB_* MQ_PRIO NGROUPS RE_DUP RTSIG "
-    "SEM_VALUE XATTR_*";
+    "[SUW]CHAR [UL]LONG AIO_* BC_* BOOL CHAR CHARCLASS_NAME COLL_* DBL DELAYTIMER EXPR_NEST "
+    "FILENAME FLT FOPEN HOST_NAME INT INT[0-9]* INT_FAST* INT_LEAST* INTMAX INTPTR IOV LINE "
+    "LOGIN_NAME LONG LONG_LONG MB_* MQ_PRIO NAME NGROUPS PATH PTRDIFF RAND RE_DUP RTSIG SEM_VALUE "
+    "SHRT SIG_ATOMIC SIZE SSIZE TMP TTY_NAME UINT UINT[0-9]* UINT_FAST* UINT_LEAST* UINTMAX "
+    "UINTPTR ULLONG ULONG_LONG USHRT WINT XATTR_*";
 
 /* Each of these may be followed by a suffix for another type, as in sinf. */
 static const char maths[] =
-    "acos acosh asin asinh atan atan2 atanh canonicalize cbrt ceil copysign cos cosh cospi "
-    "cyl_bessel_i[01] [df]add [df]sub [df]mul [df]div [df]fma [df]sqrt drem erf erfc erfcinv erfcx "
-    "erfinv exp exp10 exp2 expm1 fabs fdim fdivide finite floor fma fmax fmin fmaximum* fminimum* "
-    "fmaxmag fminmag fmod frexp fromfp* ufromfp* gamma getpayload setpayload* hypot ilogb isinf "
-    "isnan j[01n] y[01n] ldexp lgamma llogb llrint llround log log10 log1p log2 logb lrint lround "
-    "modf nan nearbyint nextafter nextdown nexttoward nextup norm norm[34]d normcdf normcdfinv pow "
-    "rcbrt remainder remquo rhypot rint rnorm rnorm[34]d round roundeven rsqrt scalb scalbln "
-    "scalbn "
-    "significand sin sincos sincospi sinh sinpi sqrt tan tanh tgamma totalorder* trunc";
+    "[df]add [df]div [df]fma [df]mul [df]sqrt [df]sub acos acosh asin asinh atan atan2 atanh cabs "
+    "cacos cacosh canonicalize carg casin casinh catan catanh cbrt ccos ccosh ceil cexp cimag "
+    "clog clog10 conj copysign cos cosh cospi cpow cproj creal csin csinh csqrt ctan ctanh "
+    "cyl_bessel_i[01] drem erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide "
+    "finite floor fma fmax fmaximum* fmaxmag fmin fminimum* fminmag fmod frexp fromfp* gamma "
+    "getpayload hypot ilogb isinf isnan j[01n] ldexp lgamma llogb llrint llround log log10 log1p "
+    "log2 logb lrint lround modf nan nearbyint nextafter nextdown nexttoward nextup norm "
+    "norm[34]d normcdf normcdfinv pow pow10 rcbrt remainder remquo rhypot rint rnorm rnorm[34]d "
+    "round roundeven rsqrt scalb scalbln scalbn setpayload* significand sin sincos sincospi sinh "
+    "sinpi sqrt tan tanh tgamma totalorder* trunc ufromfp* y[01n]";
 
 static const char library[] =
-    "main std FILE *_t *_r *_unlocked *_np *printf *scanf *rand48* ActTypes *_VERSION PATCH_LEVEL "
-    "a64l l64a abort abs labs llabs aligned_alloc all alloca any arc4random* asctime assert* "
-    "at_quick_exit atexit ato[fil] atoll atomic[A-Z]* ballot basename bcmp bcopy bsearch bzero "
-    "calloc canonicalize_file_name clearenv clearerr clock clock64 clock_* close ctermid ctime "
-    "cuserid daylight difftime dim3 div ldiv lldiv dysize *[efg]cvt exit explicit_bzero "
-    "f32[a-z]*f* "
-    "f64[a-z]*f* fclose* fd_mask fd_set fdopen feof ferror fflush ffs* fget[cps]* fileno "
-    "f*lockfile "
-    "fmemopen fopen* fpclassify fput[cs] fread free freopen* fseek* fsetpos* ftell* fwrite getc "
-    "getchar getdate* getdelim getenv getline getloadavg getpt getsubopt getw gmtime grantpt index "
-    "rindex initstate isalnum* isalpha* isascii isblank* iscanonical iscntrl* isctype isdigit* "
-    "iseqsig isfinite isgraph* isgreater* isless* islower* isnormal isprint* ispunct* issignaling "
-    "isspace* isunordered isupper* isxdigit* iszero itimerspec lcong48 seed48 libraryPropertyType "
-    "*ll2double localtime make_*[1-4]* malloc max min [ul]max [ul]min *llmax *llmin mblen mbstowcs "
-    "mbtowc memccpy memchr memcmp memcpy memfrob memmem memmove mempcpy memrchr memset mk*temp* "
-    "mktime nanosleep obstack offsetof on_exit open open_memstream pclose perror popen posix_* "
-    "program_invocation_* pselect pthread_* ptsname putc putchar putenv puts putw qsort quick_exit "
-    "rand random random_data rawmemchr read realloc* realpath remove rename* rewind rpmatch "
-    "secure_getenv select setbuf* setenv setlinebuf setstate setvbuf sigevent signbit signgam "
-    "srand "
-    "srandom stp*cpy strcase* strcat strchr* strcmp strcoll* strcpy strcspn strdup strerror* "
-    "strfrom* strfry strftime* strlen strn* strpbrk strptime* strrchr strsep strsignal strspn "
-    "strstr "
-    "strto* strverscmp strxfrm* surf[123C]* tex[123C]* syncthreads_* system tempnam time timegm "
-    "timelocal timer_* timespec* timeval timex timezone tm tmpfile* tmpnam toascii tolower* "
-    "toupper* "
-    "tzname tzset u_char u_int u_long u_short uint ulong ushort ungetc unlockpt unsetenv va_* "
-    "valloc "
-    "wcstombs wctomb write *char[1-4] *short[1-4] *int[1-4] *long[1-4] *long4_* float[1-4] "
-    "double[1-4] double4_* CU[a-z]*";
+    "*[efg]cvt *ll2double *llmax *llmin *printf *rand48* *scanf [bl]e[136][246]toh [ul]max "
+    "[ul]min a64l abort abs ActTypes aligned_alloc all alloca any arc4random* asctime asctime_r "
+    "assert assert_perror at_quick_exit atexit ato[fil] atoll atomic[A-Z]* ballot basename bcmp "
+    "bcopy blkcnt*_t blksize_t bsearch bzero caddr_t calloc canonicalize_file_name clearenv "
+    "clearerr clearerr_unlocked clock clock64 clock_[gs]ettime clock_adjtime clock_getcpuclockid "
+    "clock_getres clock_nanosleep clock_t clockid_t close comparison_fn_t cookie_*_t ctermid "
+    "ctime ctime_r CU[a-z]*_st cuserid CUuuid daddr_t daylight dcgettext dev_t dgettext difftime "
+    "dim3 div div_t double_t dysize ecvt_r exec[lv] exec[lv][ep] exit explicit_bzero f*lockfile "
+    "f32*f[36][24]* f64*f[16][24]* fclose* fcvt_r FD_CLR FD_ISSET fd_mask FD_SET fd_set FD_ZERO "
+    "fdopen fe*except fe[gs]etenv fe[gs]etexceptflag fe[gs]etround feof feof_unlocked ferror "
+    "ferror_unlocked feupdateenv fflush fflush_unlocked ffs* fget[cps]* fgetc_unlocked FILE "
+    "fileno fileno_unlocked float_t fmemopen fopen* fork fpclassify fpos*_t fput[cs] "
+    "fputc_unlocked fputs_unlocked fread fread_unlocked free freopen* fsblkcnt*_t fseek* fsetpos* "
+    "fsfilcnt*_t fsid_t ftell* fwrite fwrite_unlocked getc getc_unlocked getchar getchar_unlocked "
+    "getdate* getdelim getenv getline getloadavg getpt getsubopt gettext getw gid_t gmtime "
+    "gmtime_r grantpt hto[bl]e[136][246] id_t imaxabs index initstate initstate_r ino64_t ino_t "
+    "INT[0-9]*_C int_fast*_t int_least*_t INTMAX_C intmax_t intptr_t isalnum* isalpha* isascii "
+    "isascii_l isblank* iscanonical iscntrl* isctype isctype_l isdigit* iseqsig isfinite isgraph* "
+    "isgreater* isless* islower* isnormal isprint* ispunct* issignaling isspace* issubnormal "
+    "isunordered isupper* iswalnum iswalpha iswblank iswcntrl iswdigit iswgraph iswlower iswprint "
+    "iswpunct iswspace iswupper iswxdigit isxdigit* iszero itimerspec key_t l64a labs lcong48 "
+    "lcong48_r ldiv ldiv_t lgamma*_r libraryPropertyType libraryPropertyType_t llabs lldiv "
+    "lldiv_t locale_t localtime localtime_r loff_t main MAJOR_VERSION make_cuda* malloc max "
+    "max_align_t mblen mbstowcs mbtowc memccpy memchr memcmp memcpy memfrob memmem memmove "
+    "mempcpy memrchr memset min MINOR_VERSION mkdtemp mkostemp* mkstemp* mktemp mktime mode_t "
+    "nanosleep nlink_t nullptr_t obstack off64_t off_t offsetof on_exit open open_memstream "
+    "PATCH_LEVEL pclose perror pid_t popen posix_* program_invocation_* pselect pthread_* "
+    "ptrdiff_t ptsname ptsname_r putc putc_unlocked putchar putchar_unlocked putenv puts putw "
+    "qecvt_r qfcvt_r qsort qsort_r quad_t quick_exit rand rand_r random random_data random_r "
+    "rawmemchr read realloc* realpath register_t remove rename renameat* rewind rindex rpmatch "
+    "secure_getenv seed48 seed48_r select setbuf* setenv setlinebuf setstate setstate_r setvbuf "
+    "sigabbrev_np sigdescr_np sigevent signbit signgam sigset_t srand srandom srandom_r ssize_t "
+    "std stp*cpy strcase* strcat strchr* strcmp strcoll* strcpy strcspn strdup strdupa strerror* "
+    "strfmon strfrom* strfry strftime* strlcat strlcpy strlen strncasecmp* strncat strncmp "
+    "strncpy strndup* strnlen strpbrk strptime* strrchr strsep strsignal strspn strstr strto[dfl] "
+    "strto[dfl]_l strtof[136]* strtok strtok_r strtol[dl]* strtoq strtou[lq]* strverscmp strxfrm* "
+    "surf[123C]* suseconds_t syncthreads_* system tempnam tex[123C]* time time_t timegm timelocal "
+    "timer_[gs]ettime timer_create timer_delete timer_getoverrun timer_t timespec* timeval timex "
+    "timezone tm tmpfile* tmpnam tmpnam_r toascii toascii_l tolower* toupper* towlower towupper "
+    "tzname tzset u_char u_int u_int*_t u_long u_quad_t u_short uid_t uint UINT[0-9]*_C "
+    "uint_fast*_t uint_least*_t UINTMAX_C uintmax_t uintptr_t ulong ungetc unlockpt unsetenv "
+    "useconds_t ushort va_arg va_copy va_end va_list va_start valloc wcstombs wctomb WEXITSTATUS "
+    "WIF[CES]*ED write WSTOPSIG WTERMSIG";
+
+/* CUDA's vector types are these and a length, and each has a function make_TYPE. */
+static const char vectors[] =
+    "char double float int long longlong short uchar uint ulong ulonglong ushort";
+
+/* The runtimes call these, and a kernel of the same name would be called in their place. */
+static const char linked[] =
+    "bind chmod closedir connect dlclose dlerror dlmopen dlopen dlsym dlvsym fchmod fcntl "
+    "ftruncate get_nprocs getcwd getegid geteuid gethostname getpid gettimeofday getuid "
+    "gnu_get_libc_version kill listen lseek madvise mkdir mkfifo mmap mprotect munmap nftw "
+    "opendir pipe poll readdir recvmsg rmdir sched_yield sem_*wait sem_destroy sem_init sem_post "
+    "sendmsg setsockopt shm_open shm_unlink shmat shmctl shmdt shmget socket socketpair syscall "
+    "sysconf sysinfo uname unlink usleep";
 
 /* Whether the name is one of the patterns followed by `suffix`. */
 static bool matches(const char *name, const char *patterns, const char *suffix) {
@@ -99,14 +138,20 @@ static bool matches(const char *name, const char *patterns, const char *suffix) 
     return false;
 }
 
-/* C keeps __x and _X for itself, and many of its own end in two underscores; none in three. */
+/* C keeps __x and _X for itself. Many of its own end in two underscores, but only one in three. */
 static bool is_implementation_name(const char *name) {
+    if (same(name, "_LIMITS_H___")) return true;
     return fnmatch("_[A-Z_]*", name, 0) == 0 && fnmatch("*___", name, 0) != 0;
 }
 
 /* No library name ends in an underscore, which is why adding one settles a clash. */
 static bool is_escaped(const char *name) {
     return name[strlen(name) - 1] == '_';
+}
+
+static bool is_vector_name(const char *name) {
+    if (strncmp(name, "make_", strlen("make_")) == 0) name += strlen("make_");
+    return matches(name, vectors, "[1-4]") || matches(name, vectors, "4_[13][62]a");
 }
 
 bool c_owns_name(const char *name) {
@@ -119,6 +164,7 @@ bool c_owns_name(const char *name) {
 bool c_owns_global_name(const char *name) {
     if (c_owns_name(name)) return true;
     if (is_escaped(name)) return false;
-    return name[0] == '_' || matches(name, library, "") || matches(name, maths, "") ||
-           matches(name, maths, "[fl]") || matches(name, maths, "f[136][0-9]*");
+    return name[0] == '_' || matches(name, library, "") || matches(name, linked, "") ||
+           is_vector_name(name) || matches(name, maths, "") || matches(name, maths, "[fl]") ||
+           matches(name, maths, "f[136][0-9]*");
 }

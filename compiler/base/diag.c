@@ -4,14 +4,17 @@ enum { MAX_OF_A_SEVERITY = 20, EXCERPT_MARGIN = 100 };
 
 /* ---- Collecting ---- */
 
-static bool worth_listing(const Diags *diags, const Diag *diag) {
+static void list_if_worthwhile(Diags *diags, Diag *diag) {
     int alike = 0;
     EACH (earlier, diags->list) {
         if (earlier->span.begin == diag->span.begin && same(earlier->message, diag->message))
-            return false;
+            return;
         alike += earlier->severity == diag->severity;
     }
-    return alike < MAX_OF_A_SEVERITY;
+    if (alike < MAX_OF_A_SEVERITY)
+        PUSH(diags->arena, diags->list, diag);
+    else
+        diags->overflowed = true;
 }
 
 static Diag *new_diag(Arena *arena, Severity severity, Span span, const char *message) {
@@ -21,7 +24,7 @@ static Diag *new_diag(Arena *arena, Severity severity, Span span, const char *me
 
 static Diag *report(Diags *diags, Severity severity, Span span, const char *message) {
     Diag *diag = new_diag(diags->arena, severity, span, message);
-    if (worth_listing(diags, diag)) PUSH(diags->arena, diags->list, diag);
+    list_if_worthwhile(diags, diag);
     diags->errors += severity == DIAG_ERROR;
     return diag;
 }
@@ -140,5 +143,6 @@ static void render(Text *out, const Source *source, const Diag *diag, bool color
 const char *diags_render(const Diags *diags, bool color) {
     Text out = {.arena = diags->arena};
     EACH (diag, diags->list) render(&out, diags->source, diag, color);
+    if (diags->overflowed) append(&out, "%s: further messages are left out\n", diags->source->name);
     return text_string(&out);
 }

@@ -26,6 +26,7 @@ typedef struct {
     const Source *source;
     VEC(Diag *) list;
     int errors;
+    bool overflowed; /* there were too many to list */
 } Diags;
 
 /* A message that is already in the list is not added again, nor is any beyond the first twenty. */

@@ -44,6 +44,6 @@ Diag *report_bad_choice(Diags *diags, Span span, const char *written, const char
     for (int i = 0; i < count; i++) append_listed(&list, choices[i], i, count, "and");
     Diag *diag = diag_error(diags, span, "'%s' is not %s", written, what);
     suggest_spelling(diag, span, written, choices, count);
-    diag_note(diag, NOWHERE, "the choices are %s", text_string(&list));
+    if (count) diag_note(diag, NOWHERE, "the choices are %s", text_string(&list));
     return diag;
 }

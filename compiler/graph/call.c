@@ -5,12 +5,11 @@
 
 /* ---- Inlining ---- */
 
-/* -D takes the place of a constant's value, but a float stays a float. */
+/* -D takes the place of a constant's value, but does not narrow its kind. */
 static const Node *override_constant(Checker *c, const Binding *binding, const Node *declared) {
     const Define *define = find_define(c, binding->name.text);
     if (!define || !declared) return declared;
-    const Node *value = define_value(c, define, binding->name.span);
-    return declared->kind == KIND_FLOAT ? make_widened(c, value, KIND_FLOAT) : value;
+    return define_value(c, define, binding->name.span, declared->kind);
 }
 
 static Scope *bind_parameters(Checker *c, const Binding *function, const Node *const *args) {
@@ -21,12 +20,7 @@ static Scope *bind_parameters(Checker *c, const Binding *function, const Node *c
     return scope;
 }
 
-/* The value of a const, or of a fn on `args`. With no args, a fn's body is only checked. */
-const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args) {
-    if (binding->expanding) {
-        diag_error(c->diags, use, "'%s' is defined in terms of itself", binding->name.text);
-        return NULL;
-    }
+static const Node *inline_item(Checker *c, Binding *binding, Span use, const Node *const *args) {
     const Checker caller = *c;
     if (binding->scope == c->prelude && !c->in_prelude) {
         c->in_prelude = true;
@@ -41,6 +35,42 @@ const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *cons
     return binding->item->type == ITEM_CONST ? override_constant(c, binding, value) : value;
 }
 
+typedef struct {
+    bool done;
+    const Node *value;
+} Expansion;
+
+static Expansion *find_expansion(Checker *c, const Binding *binding, const Node *const *args) {
+    const size_t count = (size_t)binding->item->parameters.count;
+    const void **key = NEW(c->arena, const void *, count + 1);
+    key[count] = binding;
+    for (size_t i = 0; args && i < count; i++) key[i] = args[i];
+    void **slot = map_slot(c->expansions, key, (count + 1) * sizeof *key);
+    if (!*slot) *slot = NEW(c->arena, Expansion, 1);
+    return *slot;
+}
+
+/* The value of a const, or of a fn on `args`. With no args, a fn's body is only checked. Items are
+ * pure, so each is inlined once for the same arguments, however often it is used. */
+const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args) {
+    if (binding->expanding) {
+        diag_error(c->diags, use, "'%s' is defined in terms of itself", binding->name.text);
+        return NULL;
+    }
+    Expansion *expansion = find_expansion(c, binding, args);
+    if (!expansion->done) *expansion = (Expansion){true, inline_item(c, binding, use, args)};
+    return expansion->value;
+}
+
+/* A mistake inside a fn may be the fault of the arguments that the kernel gave it. */
+static void note_call(Checker *c, const Term *call, int first_diag) {
+    for (int i = first_diag; i < c->diags->list.count; i++) {
+        Diag *diag = c->diags->list.items[i];
+        if (diag->span.begin < c->statement.begin || diag->span.begin >= c->statement.end)
+            diag_note(diag, call->span, "in this call of '%s'", call->word.text);
+    }
+}
+
 static const Node *const *check_arguments(Checker *c, const Term *call) {
     const Node **args = NEW(c->arena, const Node *, (size_t)call->args.count);
     for (int i = 0; i < call->args.count; i++) args[i] = check_term(c, call->args.items[i]);
@@ -50,8 +80,9 @@ static const Node *const *check_arguments(Checker *c, const Term *call) {
 static const Node *call_function(Checker *c, const Term *call, Binding *function) {
     if (!check_arity(c, call, function->item->parameters.count)) return NULL;
     const Node *const *args = check_arguments(c, call);
-    const int first_new = c->graph->nodes.count;
+    const int first_new = c->graph->nodes.count, first_diag = c->diags->list.count;
     const Node *result = expand_item(c, function, call->span, args);
+    if (c->scope == c->kernel) note_call(c, call, first_diag);
     const bool is_private = function->scope == c->prelude && call->word.text[0] == '_';
     if (result && result->id >= first_new && !is_private)
         name_value(c, result, NULL, call->word.text);
@@ -61,8 +92,9 @@ static const Node *call_function(Checker *c, const Term *call, Binding *function
 /* ---- Forms whose arguments are not all values ---- */
 
 static const Node *call_dot(Checker *c, const Term *call) {
-    if (call->args.count == 2 && check_arity(c, call, 2)) return check_product(c, call, NULL);
-    return check_arity(c, call, 3) ? check_product(c, call, call->args.items[2]) : NULL;
+    const bool names_dim = call->args.count != 2;
+    if (!check_arity(c, call, 2 + names_dim)) return NULL;
+    return check_product(c, call, names_dim ? call->args.items[2] : NULL);
 }
 
 static const Node *call_index(Checker *c, const Term *call) {
@@ -147,7 +179,7 @@ static const Node *call_builtin(Checker *c, const Term *call) {
         return check_arity(c, call, 1)
                    ? make_cast(c, call->span, dtype, check_arguments(c, call)[0])
                    : NULL;
-    report_unknown(c, call->word, "function");
+    report_unknown(c, call->word, true);
     return NULL;
 }
 
@@ -166,6 +198,9 @@ const Node *check_call(Checker *c, const Term *call) {
     if (binding->item && binding->item->type == ITEM_FN) return call_function(c, call, binding);
     Diag *diag =
         diag_error(c->diags, call->word.span, "'%s' is a value, not a function", call->word.text);
-    diag_note(diag, binding->name.span, "it is defined here");
+    const bool hides = is_builtin_function(call->word.text) ||
+                       map_get(&c->prelude->by_name, call->word.text) != NULL;
+    diag_note(diag, binding->name.span, "it is defined here%s",
+              hides ? ", and hides the built-in function" : "");
     return NULL;
 }

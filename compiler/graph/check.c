@@ -75,6 +75,8 @@ static void warn_of_unused_names(Checker *c) {
 static void start_graph(Checker *c, const Item *item) {
     c->graph = MAKE(c->arena, Graph, c->arena, item->name.text, item->name.span, item->signature,
                     .interned = {.arena = c->arena});
+    c->expansions = MAKE(c->arena, Map, .arena = c->arena);
+    c->body = item->body;
     c->statement = item->name.span;
 }
 
@@ -104,9 +106,12 @@ static Scope *declare_items(Checker *c, const Program *program, Scope *outer) {
 /* A const or fn is checked where it is used. This finds the mistakes in those that are not. */
 static void check_unused_items(Checker *c) {
     c->kernel = NULL;
+    c->graph = NULL;
     EACH (binding, c->file->bindings) {
         if (binding->used) continue;
-        start_graph(c, binding->item);
+        /* A graph is large beside a const, so they share one until it starts to fill. */
+        if (!c->graph || c->graph->nodes.count > MAX_NODES / 100) start_graph(c, binding->item);
+        c->statement = binding->name.span;
         expand_item(c, binding, binding->name.span, NULL);
     }
 }

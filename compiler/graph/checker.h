@@ -41,6 +41,8 @@ typedef struct {
     Scope *prelude, *file, *kernel;
     Scope *scope; /* where names are looked up now */
     Graph *graph;
+    Statements body; /* of the kernel */
+    Map *expansions; /* in this graph: from an item and its arguments to their value */
     Span statement;
     bool in_prelude; /* the prelude is another source, so its terms are blamed on `prelude_call` */
     Span prelude_call;
@@ -51,7 +53,7 @@ typedef struct {
 Scope *new_scope(Checker *c, Scope *outer);
 Binding *declare(Checker *c, Scope *scope, Word name, Meaning meaning);
 Binding *look_up(const Checker *c, const char *name);
-void report_unknown(Checker *c, Word name, const char *what);
+void report_unknown(Checker *c, Word name, bool called);
 
 /* value.c: makes nodes that are well typed. */
 const Node *make_node(Checker *c, Span span, Node pattern);
@@ -65,6 +67,7 @@ void name_value(Checker *c, const Node *value, const char *name, const char *cal
 /* expression.c */
 const Node *check_term(Checker *c, const Term *term);
 const Node *builtin_constant(Checker *c, Span span, const char *name);
+void list_builtin_constants(Arena *arena, Names *names);
 bool check_integer(Checker *c, const Term *term, int least, int *value);
 const Dim *check_dim(Checker *c, const Term *term);
 bool check_arity(Checker *c, const Term *call, int arity);
@@ -91,7 +94,7 @@ void check_fence_proxy(Checker *c, const Term *directive);
 
 /* define.c */
 const Define *find_define(const Checker *c, const char *name);
-const Node *define_value(Checker *c, const Define *define, Span span);
+const Node *define_value(Checker *c, const Define *define, Span span, Kind least);
 void check_defines_are_known(Checker *c, Graphs graphs);
 
 #endif

@@ -17,14 +17,28 @@ static bool is_decimal(const char *text) {
     return end != text && !*end && strspn(text, "0123456789+-.eE") == strlen(text);
 }
 
-const Node *define_value(Checker *c, const Define *define, Span span) {
-    if (is_decimal(define->value)) return make_number(c, span, define->value);
-    const bool negated = same(define->value, "-inf");
-    const Node *named = builtin_constant(c, span, define->value + negated);
+static const Node *parse_value(Checker *c, const Define *define, Span span, Kind least) {
+    const char *text = define->value;
+    if (is_decimal(text)) {
+        const bool needs_point = least == KIND_FLOAT && !strpbrk(text, ".eE");
+        return make_number(c, span, needs_point ? format(c->arena, "%s.0", text) : text);
+    }
+    const bool negated = same(text, "-inf");
+    const Node *named = builtin_constant(c, span, text + negated);
     if (named) return negated ? make_constant(c, span, KIND_FLOAT, -named->value) : named;
-    diag_error(c->diags, span, "-D %s=%s: the value must be a number, inf, nan, true or false",
-               define->name, define->value);
+    diag_error(c->diags, span, "'%s' is not a number, inf, nan, true or false", text);
     return NULL;
+}
+
+/* The value, of the kind `least` or a wider one. Errors are placed at `span`. */
+const Node *define_value(Checker *c, const Define *define, Span span, Kind least) {
+    Diags *const diags = c->diags;
+    Diags own = {.arena = c->arena, .source = diags->source};
+    c->diags = &own; /* so that each message can be made to name the option */
+    const Node *value = parse_value(c, define, span, least);
+    c->diags = diags;
+    EACH (diag, own.list) diag_error(diags, span, "-D %s: %s", define->name, diag->message);
+    return make_widened(c, value, least);
 }
 
 static bool is_definable(const Checker *c, Graphs graphs, const char *name) {

@@ -3,8 +3,9 @@
 
 #include <math.h>
 
-/* Inlining can make a short file deep or enormous, even if its nodes are few. */
-enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = 50 * MAX_NODES };
+/* Inlining can make a short file deep or enormous, even if its nodes are few. A step is one term,
+ * and a term takes a byte at least, so only inlining can use up the steps. */
+enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = MAX_SOURCE_BYTES };
 
 static const struct {
     const char *name;
@@ -22,6 +23,11 @@ const Node *builtin_constant(Checker *c, Span span, const char *name) {
     return NULL;
 }
 
+void list_builtin_constants(Arena *arena, Names *names) {
+    for (int i = 0; i < COUNT(builtin_constants); i++)
+        PUSH(arena, *names, builtin_constants[i].name);
+}
+
 static const Node *report_function_as_value(Checker *c, Word name) {
     diag_error(c->diags, name.span, "'%s' is a function, not a value", name.text);
     return NULL;
@@ -31,7 +37,7 @@ static const Node *check_unbound_name(Checker *c, Word name) {
     const Node *constant = builtin_constant(c, name.span, name.text);
     if (constant) return constant;
     if (is_builtin_function(name.text)) return report_function_as_value(c, name);
-    report_unknown(c, name, "name");
+    report_unknown(c, name, false);
     return NULL;
 }
 
@@ -114,7 +120,14 @@ bool check_integer(Checker *c, const Term *term, int least, int *value) {
     const Node *node = check_term(c, term);
     if (!node) return false;
     const bool is_fixed_size = node->type == NODE_SIZE && node->dim->fixed != SIZE_AT_RUN_TIME;
-    if (!is_fixed_size && (node->type != NODE_CONSTANT || node->kind != KIND_INT)) {
+    if (node->type == NODE_CONSTANT && node->kind != KIND_INT) {
+        Diag *diag = diag_error(c->diags, term->span, "expected an integer, but this is a %s",
+                                node->kind == KIND_FLOAT ? "float" : "bool");
+        if (term->type == TERM_OPERATOR && same(term->word.text, "/"))
+            diag_note(diag, NOWHERE, "'/' always gives a float: i32(a / b) rounds it");
+        return false;
+    }
+    if (!is_fixed_size && node->type != NODE_CONSTANT) {
         diag_error(c->diags, term->span, "expected an integer that is known at compile time");
         return false;
     }

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 static DimSet dims_of(const Node *node) {
     DimSet dims = node->tensor ? tensor_dims(node->tensor) : 0;
     for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
@@ -48,6 +50,9 @@ static bool folds(const Node *node, double *value) {
     else
         return false;
     *value = evt_dtype_round(node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32, *value);
+    /* An integer has no -0, and the sign of a NaN would depend on the host. */
+    if (node->kind != KIND_FLOAT && *value == 0) *value = 0;
+    if (isnan(*value)) *value = NAN;
     return true;
 }
 

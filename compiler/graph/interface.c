@@ -2,6 +2,12 @@
 
 #include "base/c_names.h"
 #include "base/text.h"
+#include "kernel/primitive.h"
+
+/* Primitives keep their names in generated code, since the simulator defines them too. */
+static bool is_owned_globally(const char *name) {
+    return c_owns_global_name(name) || find_primitive(name);
+}
 
 /* The wanted name, with underscores added until neither C nor an earlier claim owns it. */
 static const char *claim(Map *taken, const char *name, bool (*is_owned)(const char *)) {
@@ -47,14 +53,14 @@ Interfaces interfaces_of(Arena *arena, Graphs graphs) {
     Interfaces interfaces = {0};
     Map taken = {.arena = arena};
     EACH (graph, graphs) {
-        const char *launcher = claim(&taken, graph->name, c_owns_global_name);
+        const char *launcher = claim(&taken, graph->name, is_owned_globally);
         PUSH(arena, interfaces, MAKE(arena, Interface, .graph = graph, .launcher = launcher));
     }
     EACH (interface, interfaces) {
         const char *name = interface->graph->name;
-        interface->args_type = claim(&taken, format(arena, "%s_args", name), c_owns_global_name);
+        interface->args_type = claim(&taken, format(arena, "%s_args", name), is_owned_globally);
         interface->workspace_size =
-            claim(&taken, format(arena, "%s_workspace_size", name), c_owns_global_name);
+            claim(&taken, format(arena, "%s_workspace_size", name), is_owned_globally);
         add_fields(arena, interface);
     }
     return interfaces;

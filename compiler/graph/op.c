@@ -15,6 +15,12 @@ bool op_find(const char *name, int arity, Op *op) {
     return false;
 }
 
+/* As the GPU has it: a NaN wins, and 0 is above -0. fmax promises neither. */
+static double larger(double x, double y) {
+    if (isunordered(x, y)) return NAN;
+    return x > y || (x == y && signbit(y)) ? x : y;
+}
+
 static double meaning_of(Op op, double x, double y, double z) {
 #define AS_CASE(id, name, arity, typing, exact, meaning) \
     case OP_##id: return meaning;

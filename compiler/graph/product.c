@@ -60,7 +60,9 @@ static const Dim *first_dim(const Graph *graph, DimSet dims) {
 }
 
 /* The one shared name or, among several, the one that no output has. */
-static const Dim *infer_contracted(Checker *c, Span span, const Node *left, const Node *right) {
+static const Dim *infer_contracted(Checker *c, const Term *term, const Node *left,
+                                   const Node *right) {
+    const Span span = term->span;
     const DimSet shared = left->dims & right->dims;
     const DimSet summed = dim_count(shared) > 1 ? shared & ~output_dims(c->graph) : shared;
     if (dim_count(summed) == 1) return first_dim(c->graph, summed);
@@ -76,7 +78,10 @@ static const Dim *infer_contracted(Checker *c, Span span, const Node *left, cons
     const char *guess = first_dim(c->graph, summed ? summed : shared)->name;
     Diag *diag = diag_error(c->diags, span, "'%s' and '%s' share %s: say which one to sum over", a,
                             b, dims_text(c->graph, shared));
-    diag_fix(diag, span, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
+    if (c->scope == c->kernel) /* a fn cannot name the dimension */
+        diag_fix(diag, span, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
+    else
+        diag_note(diag, NOWHERE, "write dot(a, b, D), and take the dimension D as a parameter");
     return NULL;
 }
 
@@ -96,7 +101,7 @@ const Node *check_product(Checker *c, const Term *term, const Term *contracted) 
     if (!left || !right || !check_dtypes_agree(c, term->span, left->tensor, right->tensor))
         return NULL;
     const Dim *dim = contracted ? check_contracted(c, contracted, left, right)
-                                : infer_contracted(c, term->span, left, right);
+                                : infer_contracted(c, term, left, right);
     if (!dim) return NULL;
     c->graph->tensors.items[left->tensor->index]->use = EVT_OPERAND;
     c->graph->tensors.items[right->tensor->index]->use = EVT_OPERAND;

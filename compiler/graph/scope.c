@@ -32,23 +32,42 @@ Binding *look_up(const Checker *c, const char *name) {
     return NULL;
 }
 
-static Names visible_names(const Checker *c) {
+static bool is_function(const Binding *binding) {
+    return binding->item && binding->item->type == ITEM_FN;
+}
+
+/* The visible functions, or else the visible values. */
+static Names usable_names(const Checker *c, bool called) {
     Names names = {0};
     for (const Scope *scope = c->scope; scope; scope = scope->outer)
         EACH (binding, scope->bindings)
-            if (is_visible(c, scope, binding->name.text)) PUSH(c->arena, names, binding->name.text);
-    list_builtin_functions(c->arena, &names);
+            if (is_visible(c, scope, binding->name.text) && is_function(binding) == called &&
+                binding->meaning != MEANS_OUTPUT)
+                PUSH(c->arena, names, binding->name.text);
+    (called ? list_builtin_functions : list_builtin_constants)(c->arena, &names);
     return names;
 }
 
-void report_unknown(Checker *c, Word name, const char *what) {
-    Diag *diag = diag_error(c->diags, name.span, "unknown %s '%s'", what, name.text);
-    if (!diags_lists(c->diags, diag)) return;
-    if (c->kernel && c->scope != c->kernel && map_get(&c->kernel->by_name, name.text)) {
-        diag_note(diag, NOWHERE, "a fn cannot see a kernel's names: pass '%s' as an argument",
-                  name.text);
-        return;
+/* Explains a name that the kernel has, but that cannot be seen from here. */
+static bool note_kernel_name(Checker *c, Diag *diag, const char *name) {
+    if (!c->kernel) return false;
+    if (c->scope != c->kernel) {
+        if (!map_get(&c->kernel->by_name, name)) return false;
+        diag_note(diag, NOWHERE, "a kernel's names cannot be seen from a fn, a const or a size");
+        return true;
     }
-    const Names names = visible_names(c);
+    EACH (statement, c->body) {
+        if (!statement->name.text || !same(statement->name.text, name)) continue;
+        diag_note(diag, statement->name.span, "it has no value until after this assignment");
+        return true;
+    }
+    return false;
+}
+
+void report_unknown(Checker *c, Word name, bool called) {
+    Diag *diag =
+        diag_error(c->diags, name.span, "unknown %s '%s'", called ? "function" : "name", name.text);
+    if (!diags_lists(c->diags, diag) || (!called && note_kernel_name(c, diag, name.text))) return;
+    const Names names = usable_names(c, called);
     suggest_spelling(diag, name.span, name.text, names.items, names.count);
 }

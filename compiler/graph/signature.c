@@ -9,7 +9,7 @@ static Dim *find_or_declare_dim(Checker *c, Word name) {
     EACH (dim, c->graph->dims)
         if (same(dim->name, name.text)) return dim;
     if (c->graph->dims.count == MAX_DIMS) {
-        diag_error(c->diags, name.span, "a kernel may have at most %d dimensions", MAX_DIMS);
+        diag_error(c->diags, c->graph->span, "a kernel may have at most %d dimensions", MAX_DIMS);
         return NULL;
     }
     Dim *dim = MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, SIZE_AT_RUN_TIME);
@@ -38,12 +38,12 @@ static void settle_size(Checker *c, Dim *dim) {
     const Define *define = find_define(c, dim->name);
     const Binding *constant = map_get(&c->file->by_name, dim->name);
     if (define) {
-        const Node *size = define_value(c, define, dim->span);
+        const Node *size = define_value(c, define, dim->span, KIND_BOOL);
         if (size && size->kind == KIND_INT && size->value >= 0)
             dim->fixed = (int64_t)size->value;
         else if (size)
-            diag_error(c->diags, dim->span, "-D %s=%s: a size is an integer, 0 or more", dim->name,
-                       define->value);
+            diag_error(c->diags, dim->span, "-D %s: a size is an integer, 0 or more, not %s",
+                       dim->name, define->value);
     } else if (dim->fixed == SIZE_AT_RUN_TIME && constant && constant->item->type == ITEM_CONST) {
         fix_size(c, dim, &(Term){TERM_NAME, dim->span, .word = {dim->name, dim->span}});
     }
@@ -85,6 +85,11 @@ static bool is_layout(const Term *attribute) {
     return same(attribute->word.text, "row_major") || same(attribute->word.text, "col_major");
 }
 
+static bool is_sparse(const char *name) {
+    return same(name, "sparse") || same(name, "sparse_2d_data_2d_metadata") ||
+           same(name, "sparse_cutlass");
+}
+
 static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
     static const char *const choices[] = {"row_major", "col_major", "align", "sparse"};
     const char *name = attribute->word.text;
@@ -95,7 +100,7 @@ static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
         tensor->layout = same(name, "row_major") ? EVT_ROW_MAJOR : EVT_COL_MAJOR;
     else if (same(name, "align"))
         check_align(c, tensor, attribute);
-    else if (same(name, "sparse") || strncmp(name, "sparse_", strlen("sparse_")) == 0)
+    else if (is_sparse(name))
         diag_unsupported(c->diags, attribute->span, "sparse operands");
     else if (!is_layout(attribute))
         report_bad_choice(c->diags, attribute->word.span, name, "an attribute of a tensor", choices,
@@ -118,11 +123,27 @@ static void check_attributes(Checker *c, Tensor *tensor, Terms attributes) {
 
 /* ---- Tensors ---- */
 
+/* What PyTorch, NumPy and C call a dtype is too far from its name here to be guessed. */
+static const char *dtype_known_as(const char *name) {
+    static const char *const aliases[][2] = {
+        {"fp32", "f32"},      {"fp16", "f16"},           {"float", "f32"},
+        {"float32", "f32"},   {"half", "f16"},           {"float16", "f16"},
+        {"bfloat16", "bf16"}, {"float8_e4m3fn", "e4m3"}, {"float8_e5m2", "e5m2"},
+        {"int8", "i8"},       {"uint8", "u8"},           {"int", "i32"},
+        {"int32", "i32"},     {"int64", "i64"}};
+    for (int i = 0; i < COUNT(aliases); i++)
+        if (same(aliases[i][0], name)) return aliases[i][1];
+    return NULL;
+}
+
 static bool check_dtype(Checker *c, Word name, evt_dtype *dtype) {
     if (dtype_find(name.text, dtype)) return true;
     const char *choices[EVT_DTYPE_COUNT];
     for (int i = 0; i < EVT_DTYPE_COUNT; i++) choices[i] = dtype_name(i);
-    report_bad_choice(c->diags, name.span, name.text, "a dtype", choices, EVT_DTYPE_COUNT);
+    Diag *diag =
+        report_bad_choice(c->diags, name.span, name.text, "a dtype", choices, EVT_DTYPE_COUNT);
+    /* Names one letter apart, like f64 and i64, are different types, so nothing else is offered. */
+    diag_fix(diag, name.span, dtype_known_as(name.text));
     return false;
 }
 

@@ -75,9 +75,8 @@ end
 trailing_comma : %empty | ',' ;
 
 item
-    : %empty      { $$ = NULL; }
-    | CONST error { $$ = NULL; }
-    | FN error    { $$ = NULL; }
+    : %empty { $$ = NULL; }
+    | error  { $$ = NULL; }
     | CONST NAME '=' term
         { $$ = BUILD(Item, ITEM_CONST, WORD(@NAME), .value = $term); }
     | FN NAME '(' fn_parameter_list ')' '=' term
@@ -223,17 +222,28 @@ static bool only_continues_a_term(yysymbol_kind_t symbol) {
     return false;
 }
 
+/* Where one of these tokens may come, a phrase says more than the list of all that may. */
+static const char *summary(yysymbol_kind_t symbol) {
+    switch (symbol) {
+    case YYSYMBOL_INTEGER: return "an expression";
+    case YYSYMBOL_ALLOW: return "a statement";
+    case YYSYMBOL_KERNEL: return "'kernel', 'fn' or 'const'";
+    default: return NULL;
+    }
+}
+
 static int yyreport_syntax_error(const yypcontext_t *context, Parser *p) {
     yysymbol_kind_t symbols[YYNTOKENS];
     const int total = yypcontext_expected_tokens(context, symbols, YYNTOKENS);
-    bool term_starts = false, term_continues = false;
+    const char *expected[YYNTOKENS] = {0};
+    bool term_continues = false;
     for (int i = 0; i < total; i++) {
-        term_starts |= symbols[i] == YYSYMBOL_INTEGER;
+        if (summary(symbols[i])) expected[0] = summary(symbols[i]);
         term_continues |= symbols[i] == YYSYMBOL_AND;
     }
-    const char *expected[YYNTOKENS] = {"an expression"};
-    int count = term_starts;
-    for (int i = 0; i < total && !term_starts; i++) {
+    const bool summarised = expected[0] != NULL;
+    int count = summarised;
+    for (int i = 0; i < total && !summarised; i++) {
         const bool obvious = symbols[i] == YYSYMBOL_YYEOF || same(yysymbol_name(symbols[i]), "';'");
         if (!obvious && !(term_continues && only_continues_a_term(symbols[i])))
             expected[count++] = yysymbol_name(symbols[i]);

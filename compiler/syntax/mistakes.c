@@ -1,6 +1,8 @@
 /* The wording of syntax errors. */
 #include "syntax/grammar.tab.h"
 
+#include <ctype.h>
+
 enum { MAX_CHOICES_LISTED = 4 };
 
 void report_too_deep(Parser *parser, Span span) {
@@ -29,35 +31,116 @@ static const char *plain_lookalike(unsigned code) {
     }
 }
 
-void report_stray_character(Parser *parser, Span span) {
-    const unsigned char *bytes = (const unsigned char *)parser->source->text + span.begin;
-    const int length = span.end - span.begin;
-    if (length > 1) {
-        const unsigned code = code_point(bytes, length);
-        Diag *diag =
-            diag_error(parser->diags, span,
-                       "unexpected character U+%04X: only comments may go beyond ASCII", code);
-        if (plain_lookalike(code)) diag_fix(diag, span, plain_lookalike(code));
-    } else if (bytes[0] > ' ' && bytes[0] < 0x7f) {
-        diag_error(parser->diags, span, "unexpected character '%c'", bytes[0]);
-    } else {
-        diag_error(parser->diags, span, "unexpected byte 0x%02x: a program is UTF-8 text",
-                   bytes[0]);
-    }
+static void report_beyond_ascii(Parser *parser, Span span) {
+    const unsigned code =
+        code_point((const unsigned char *)parser->source->text + span.begin, span.end - span.begin);
+    Diag *diag = diag_error(parser->diags, span,
+                            "unexpected character U+%04X: only comments may go beyond ASCII", code);
+    if (plain_lookalike(code)) diag_fix(diag, span, plain_lookalike(code));
+}
+
+/* Symbols of other languages, and how evt says the same. */
+static const struct {
+    const char *symbol, *advice;
+} foreign_symbols[] = {
+    {"**", "write pow(a, b)"},
+    {"^", "for a power, write pow(a, b)"},
+    {"&&", "write 'and'"},
+    {"&", "write 'and'"},
+    {"||", "write 'or'"},
+    {"|", "write 'or'"},
+    {"!", "write 'not'"},
+    {"~", "write 'not'"},
+    {"?", "write where(condition, a, b)"},
+    {"%", "write a - b * floor(a / b)"},
+    {"//", "a comment starts with '#', and floor(a / b) rounds a quotient down"},
+    {"\\", "to continue an expression on the next line, put it in parentheses"},
+};
+
+static void report_symbol(Parser *parser, Span span, const char *symbol) {
+    Diag *diag = diag_error(parser->diags, span, "evt has no '%s'", symbol);
+    for (int i = 0; i < COUNT(foreign_symbols); i++)
+        if (same(foreign_symbols[i].symbol, symbol))
+            diag_note(diag, NOWHERE, "%s", foreign_symbols[i].advice);
+}
+
+void report_bad_token(Parser *parser, Span span) {
+    const char *text = source_text(parser->arena, parser->source, span);
+    const unsigned char first = text[0];
+    parser->recovering = true;
+    if (isdigit(first) || first == '.')
+        diag_error(parser->diags, span, "'%s' is not a number", text);
+    else if (first == '"' || first == '\'')
+        diag_error(parser->diags, span, "this string has no closing quote");
+    else if (first > ' ' && first < 0x7f)
+        report_symbol(parser, span, text);
+    else if (span.end - span.begin > 1)
+        report_beyond_ascii(parser, span);
+    else
+        diag_error(parser->diags, span, "unexpected byte 0x%02x: a program is UTF-8 text", first);
 }
 
 static const char *describe_token(const Parser *parser, Token token) {
     if (token.kind == TOK_YYEOF) return "the end of the file";
     if (token.kind == TOK_NEWLINE) return "the end of the line";
+    if (token.kind == TOK_STRING) return "a string";
     return format(parser->arena, "'%s'", source_quote(parser->arena, parser->source, token.span));
 }
 
-/* A bracket left open swallows line breaks, so its error turns up on a later line. */
-static void note_open_bracket(const Parser *parser, Diag *diag) {
-    if (!parser->open_brackets.count) return;
-    const Span opener = LAST(parser->open_brackets);
-    if (source_line(parser->source, opener.begin).end < diag->span.begin)
+/* What is left open makes its error turn up on a later line. */
+static void note_opener(const Parser *parser, Diag *diag) {
+    const int found = parser->latest.kind;
+    Span opener = NOWHERE;
+    if (parser->open_brackets.count)
+        opener = LAST(parser->open_brackets);
+    else if (parser->open_braces.count && (found == TOK_YYEOF || found == TOK_KERNEL))
+        opener = LAST(parser->open_braces);
+    if (opener.begin >= 0 && diags_lists(parser->diags, diag) &&
+        source_line(parser->source, opener.begin).end < diag->span.begin)
         diag_note(diag, opener, "this '%c' is still open", parser->source->text[opener.begin]);
+}
+
+static bool is_infix(int kind) {
+    return kind == '+' || kind == '-' || kind == '*' || kind == '/' || kind == '@' ||
+           kind == TOK_AND || kind == TOK_OR || kind == TOK_COMPARISON;
+}
+
+static bool is_keyword_as_name(const Parser *parser, Token token) {
+    const Source *source = parser->source;
+    if (token.kind == TOK_NAME || token.kind == TOK_YYEOF ||
+        !isalpha((unsigned char)source->text[token.span.begin]))
+        return false;
+    int next = token.span.end;
+    while (next < source->length && source->text[next] == ' ') next++;
+    return next < source->length && (source->text[next] == ':' || source->text[next] == '=');
+}
+
+static const char *likely_cause_in_heading(const Parser *parser) {
+    const int found = parser->latest.kind, before = parser->previous.kind;
+    if (found == ':' && parser->item == TOK_FN && parser->open_brackets.count)
+        return "the parameters of a fn have no types";
+    if (found == '{' && parser->item == TOK_FN) return "a fn is one expression: fn f(v) = 2 * v";
+    if (parser->item != TOK_KERNEL || !parser->open_brackets.count) return NULL;
+    if (found == ':' && before == TOK_NAME) return "a comma may be missing before this parameter";
+    if (found == TOK_INTEGER && (before == '[' || before == ','))
+        return "every dimension has a name: to fix its size, write D=128";
+    return NULL;
+}
+
+/* The rule that was probably broken, or NULL. */
+static const char *likely_cause(const Parser *parser, bool after_term) {
+    const int found = parser->latest.kind, before = parser->previous.kind;
+    const bool in_kernel = parser->open_braces.count > 0;
+    if (is_keyword_as_name(parser, parser->latest)) return "a keyword cannot be used as a name";
+    if (found == TOK_COMPARISON && after_term)
+        return "comparisons do not chain: write 'a < b and b < c'";
+    if (found == '=' && after_term) return "to compare two values, write '=='";
+    if ((found == TOK_NEWLINE && is_infix(before)) ||
+        (before == TOK_NEWLINE && is_infix(found) && in_kernel))
+        return "a statement ends with its line: to continue one, put its value in parentheses";
+    if ((found == TOK_CONST || found == TOK_FN) && in_kernel)
+        return "'const' and 'fn' belong outside the kernel";
+    return in_kernel ? NULL : likely_cause_in_heading(parser);
 }
 
 void report_unexpected(Parser *parser, const char *const *expected, int count, bool after_term) {
@@ -69,7 +152,8 @@ void report_unexpected(Parser *parser, const char *const *expected, int count, b
                      ? diag_error(parser->diags, found.span, "expected %s, but found %s",
                                   text_string(&choices), what)
                      : diag_error(parser->diags, found.span, "did not expect %s here", what);
-    if (found.kind == TOK_COMPARISON && after_term)
-        diag_note(diag, NOWHERE, "comparisons do not chain: write 'a < b and b < c'");
-    note_open_bracket(parser, diag);
+    const char *cause = likely_cause(parser, after_term);
+    if (cause) diag_note(diag, NOWHERE, "%s", cause);
+    note_opener(parser, diag);
+    parser->recovering = true;
 }

@@ -33,14 +33,63 @@ static void track_brackets(Parser *parser, Token taken) {
         PUSH(parser->arena, parser->open_brackets, taken.span);
     else if ((taken.kind == ')' || taken.kind == ']') && parser->open_brackets.count)
         parser->open_brackets.count--;
-    else if (taken.kind == '{' || taken.kind == '}')
+    else if (taken.kind == '{')
+        PUSH(parser->arena, parser->open_braces, taken.span);
+    else if (taken.kind == '}' && parser->open_braces.count)
+        parser->open_braces.count--;
+    if (taken.kind == '{' || taken.kind == '}') parser->open_brackets.count = 0;
+}
+
+static void skip_block(Parser *parser) {
+    for (const int depth = parser->open_braces.count; parser->open_braces.count >= depth;) {
+        const Token token = next_token(parser);
+        if (token.kind == TOK_YYEOF) return;
+        track_brackets(parser, token);
+    }
+}
+
+static bool starts_item(Token token) {
+    return token.kind == TOK_KERNEL || token.kind == TOK_FN || token.kind == TOK_CONST;
+}
+
+/* Drops tokens up to a line that starts an item, and gives the line break before it. */
+static Token skip_item(Parser *parser, Token token) {
+    for (;;) {
+        const Token next = next_token(parser);
+        if (next.kind == TOK_YYEOF) return next;
+        if (token.kind == TOK_NEWLINE && starts_item(next)) {
+            parser->waiting = next;
+            parser->has_waiting = true;
+            return token;
+        }
+        token = next;
+    }
+}
+
+/* After an error the grammar drops tokens until the statement ends. That alone would make another
+ * error of each line of a broken item or block, so those are dropped whole. */
+static Token next_token_after_error(Parser *parser, Token taken) {
+    if (taken.kind == '{') skip_block(parser);
+    const bool outside_kernels = parser->open_braces.count == 0;
+    if (outside_kernels || taken.kind == '}' || taken.kind == TOK_NEWLINE || taken.kind == ';') {
+        parser->recovering = false;
         parser->open_brackets.count = 0;
+    }
+    if (outside_kernels) return skip_item(parser, taken);
+    /* The kernel before this one was never closed, so nothing that follows would make sense. */
+    if (taken.kind == TOK_KERNEL && parser->previous.kind == TOK_NEWLINE)
+        return (Token){TOK_YYEOF, taken.span};
+    return next_significant_token(parser);
 }
 
 int yylex(YYSTYPE *value, Span *span, Parser *p) {
     (void)value;
-    track_brackets(p, p->latest);
-    p->latest = next_significant_token(p);
+    const Token taken = p->latest;
+    track_brackets(p, taken);
+    if (starts_item(taken)) p->item = taken.kind;
+    p->latest = p->recovering ? next_token_after_error(p, taken) : next_significant_token(p);
+    p->previous = taken;
+    if (p->latest.kind == TOK_YYerror && !p->recovering) report_bad_token(p, p->latest.span);
     *span = p->latest.span;
     return p->latest.kind;
 }

@@ -19,12 +19,15 @@ typedef struct {
     VEC(Span) open_brackets; /* inside one, a line break is only space */
     bool has_waiting;        /* a token was read ahead, to see what follows a line break */
     Token waiting;
-    Token latest; /* the one that the grammar got last */
+    Token latest, previous; /* the last two that the grammar got */
+    VEC(Span) open_braces;
+    int item;        /* the keyword that began the current one */
+    bool recovering; /* from an error, until its statement ends */
 } Parser;
 
 /* The scanner's next token. Line breaks are tokens wherever they stand. */
 int scan(void *scanner);
-void report_stray_character(Parser *parser, Span span);
+void report_bad_token(Parser *parser, Span span);
 
 Term *new_leaf(Parser *parser, TermType type, Word word);
 Term *new_branch(Parser *parser, TermType type, Span span, Word word, Terms args);

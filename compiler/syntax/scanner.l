@@ -9,13 +9,13 @@
 %{
 #define YY_DECL int scan(void *yyscanner)
 #define YY_USER_ACTION yyextra->offset += yyleng;
-#define SPAN ((Span){yyextra->offset - yyleng, yyextra->offset})
 %}
 
 DIGITS    [0-9]+
 EXPONENT  [eE][-+]?{DIGITS}
 FLOAT     ({DIGITS}"."[0-9]*|"."{DIGITS}){EXPONENT}?|{DIGITS}{EXPONENT}
 NAME      [A-Za-z_][A-Za-z0-9_]*
+TAIL      [\x80-\xbf]
 
 %%
 
@@ -36,26 +36,21 @@ NAME      [A-Za-z_][A-Za-z0-9_]*
 
 {DIGITS}    return TOK_INTEGER;
 {FLOAT}     return TOK_FLOAT;
-({DIGITS}|{FLOAT})[A-Za-z0-9_.]+ {
-    diag_error(yyextra->diags, SPAN, "'%s' is not a number", yytext);
-    return TOK_YYerror;
-}
 
 \"[^"\r\n\0]*\" |
 '[^'\r\n\0]*'   return TOK_STRING;
-["'][^"'\r\n]*  {
-    diag_error(yyextra->diags, SPAN, "this string has no closing quote");
-    return TOK_YYerror;
-}
 
 "->"                        return TOK_ARROW;
 "=="|"!="|"<"|"<="|">"|">=" return TOK_COMPARISON;
 [-+*/@=.,:;(){}\[\]]        return yytext[0];
 
-[\xc0-\xff][\x80-\xbf]{1,3} |
-.           {
-    report_stray_character(yyextra, SPAN);
-    return TOK_YYerror;
-}
+    /* Mistakes, each matched whole. report_bad_token tells them apart. */
+({DIGITS}|{FLOAT})[A-Za-z0-9_.]+ |
+["'][^"'\r\n]*                   |
+"**"|"&&"|"||"|"//"              |
+[\xc2-\xdf]{TAIL}                |
+[\xe0-\xef]{TAIL}{2}             |
+[\xf0-\xf4]{TAIL}{3}             |
+.                                return TOK_YYerror;
 
 %%
