@@ -1,0 +1,127 @@
+/* Each limit at its edge, just past it, and far past it. */
+#include "program.h"
+#include "syntax/syntax.h"
+
+#include <time.h>
+
+/* What goes before and after an expression to make it one level deeper. */
+static const char *const nestings[][2] = {{"-", ""},     {"", " + 1"}, {"1 + (", ")"},
+                                          {"abs(", ")"}, {"", ".T"},   {"where(true, 1, ", ")"}};
+
+static const char *nested(const char *before, const char *after, int depth) {
+    return TEXT(KERNEL("h = x @ w; y = %sh%s"), repeat(before, depth), repeat(after, depth));
+}
+
+START_TEST(expressions_nest_a_thousand_deep) {
+    const char *before = nestings[_i][0], *after = nestings[_i][1];
+    expect_success(nested(before, after, MAX_TERM_DEPTH));
+    expect_error(nested(before, after, MAX_TERM_DEPTH + 1), "more than 1000 deep");
+    expect_error(nested(before, after, 60000), "more than 1000 deep");
+}
+END_TEST
+
+START_TEST(parentheses_have_a_limit_too) {
+    expect_success(nested("(", ")", MAX_TERM_DEPTH));
+    expect_error(nested("(", ")", 400000), "more than 1000 deep");
+}
+END_TEST
+
+/* `pattern` for 1 to `count`, with each number in place of $ and the one before it for <. */
+static const char *numbered(const char *pattern, int count) {
+    Text text = {.arena = &arena};
+    for (int i = 1; i <= count; i++)
+        for (const char *at = pattern; *at; at++)
+            if (*at == '$' || *at == '<')
+                append(&text, "%d", i - (*at == '<'));
+            else
+                append_bytes(&text, at, 1);
+    return text_string(&text);
+}
+
+static const char *chain_of_functions(int length) {
+    return TEXT(KERNEL("y = f%d(x @ w)") "fn f0(v) = v\n%s", length,
+                numbered("fn f$(v) = f<(v)\n", length));
+}
+
+START_TEST(inlining_nests_two_thousand_deep) {
+    expect_success(chain_of_functions(1999));
+    expect_error(chain_of_functions(2000), "more than 2000 deep");
+    expect_error(chain_of_functions(40000), "more than 2000 deep");
+}
+END_TEST
+
+/* Three sizes, two loads, the product and the store are nodes as well. */
+static const char *chain_of_nodes(int nodes) {
+    return TEXT(KERNEL("h0 = x @ w\n%sy = h%d"), numbered("h$ = -h<\n", nodes - 7), nodes - 7);
+}
+
+START_TEST(a_kernel_has_ten_thousand_nodes) {
+    expect_success(chain_of_nodes(MAX_NODES));
+    expect_error(chain_of_nodes(MAX_NODES + 1), "more than 10000 nodes");
+    expect_error(chain_of_nodes(5 * MAX_NODES), "more than 10000 nodes");
+}
+END_TEST
+
+static const char *with_inputs(const char *pattern, int count) {
+    return TEXT("kernel k(x: bf16[M, K], w: bf16[N, K]%s) -> (y: f32[M, N]) { y = x @ w }",
+                numbered(pattern, count));
+}
+
+START_TEST(a_signature_has_limits) {
+    expect_success(with_inputs(", s$: f32", MAX_TENSORS - 3));
+    expect_error(with_inputs(", s$: f32", MAX_TENSORS - 2), "at most 128 inputs and outputs");
+    expect_error(with_inputs(", s$: f32", 60000), "at most 128 inputs and outputs");
+    expect_success(with_inputs(", s$: f32[D$]", MAX_DIMS - 3));
+    expect_error(with_inputs(", s$: f32[D$]", MAX_DIMS - 2), "at most 64 dimensions");
+    expect_success(with_inputs(", s: f32[A, B, C, D, E, F, G, H]", 1));
+    expect_error(with_inputs(", s: f32[A, B, C, D, E, F, G, H, I]", 1), "at most 8 dimensions");
+}
+END_TEST
+
+/* Programs with one part repeated. `most` times is about as much as the limits allow. */
+static const struct {
+    const char *before, *repeated, *after;
+    int most;
+} bulky[] = {
+    {"", "# comment\n", KERNEL("y = x @ w"), 100000},
+    {"", "const C$ = $\n", KERNEL("y = x @ w"), 48000},
+    {"const C0 = 0\n", "const C$ = C< + 1\n", KERNEL("y = x @ w"), 36000},
+    {"", "fn f$(v) = gelu(v)\n", KERNEL("y = x @ w"), 44000},
+    {"", "kernel k$" SIGNATURE " { y = x @ w }\n", "", 160},
+    {"kernel k" SIGNATURE " {\n", "unused$ = 1\n", "y = x @ w }", 60000},
+    {"kernel k" SIGNATURE " {\n", "h$ = unknown$\n", "}", 44000},
+    {"kernel k" SIGNATURE " {\n", "h = = (\n}{", "}", 100000},
+    {"kernel k" SIGNATURE " {\nh0 = x @ w\n", "h$ = h< * h<\n", "y = h2000 }", 9600},
+    {"fn f(", "p$, ", ") = 1\n" KERNEL("y = x @ w"), 100000},
+    {"kernel k" SIGNATURE " { y = x @ w; allow(", "a$, ", ") }", 100000},
+};
+
+static double seconds_for(int row, int count) {
+    const char *text =
+        TEXT("%s%s%s", bulky[row].before, numbered(bulky[row].repeated, count), bulky[row].after);
+    ck_assert_uint_le(strlen(text), MAX_SOURCE_BYTES);
+    const clock_t start = clock();
+    const Compilation result = compile_text(text);
+    ck_assert_uint_lt(strlen(diags_render(&result.diags, false)), 20000);
+    const double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
+    release();
+    return seconds;
+}
+
+START_TEST(time_grows_in_line_with_the_program) {
+    const double quarter = seconds_for(_i, bulky[_i].most / 4);
+    const double whole = seconds_for(_i, bulky[_i].most);
+    ck_assert_msg(whole < 10 * quarter + 0.2, "%g s for a quarter, but %g s", quarter, whole);
+}
+END_TEST
+
+const char *add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, NULL, release);
+    tcase_add_loop_test(tests, expressions_nest_a_thousand_deep, 0, COUNT(nestings));
+    tcase_add_loop_test(tests, time_grows_in_line_with_the_program, 0, COUNT(bulky));
+    tcase_add_test(tests, parentheses_have_a_limit_too);
+    tcase_add_test(tests, inlining_nests_two_thousand_deep);
+    tcase_add_test(tests, a_kernel_has_ten_thousand_nodes);
+    tcase_add_test(tests, a_signature_has_limits);
+    return "limits";
+}

@@ -1,0 +1,52 @@
+/* Compiles programs that are given as strings. Add `release` as the suite's teardown. */
+#ifndef TESTS_PROGRAM_H
+#define TESTS_PROGRAM_H
+
+#include "driver/compile.h"
+#include "suite.h"
+
+#define SIGNATURE "(x: bf16[M, K], w: bf16[N, K]) -> (y: f32[M, N])"
+#define KERNEL(body) "kernel k" SIGNATURE " {\n" body "\n}\n"
+
+static Arena arena;
+
+#define TEXT(...) format(&arena, __VA_ARGS__)
+
+static inline void release(void) {
+    arena_free(&arena);
+}
+
+static inline const Source *source_of(const char *text) {
+    const Source source = source_from_bytes("k.evt", text, (int)strlen(text));
+    return arena_copy(&arena, &source, sizeof source);
+}
+
+static inline Compilation compile_text(const char *text) {
+    return compile(&arena, source_of(text), &(CompileOptions){0});
+}
+
+static inline Compilation expect_success(const char *text) {
+    const Compilation result = compile_text(text);
+    ck_assert_msg(!result.diags.errors, "%.1000s", diags_render(&result.diags, false));
+    return result;
+}
+
+/* The program has one error, and this is part of its message. */
+static inline void expect_error(const char *text, const char *message) {
+    const Diags diags = compile_text(text).diags;
+    int errors = 0, matching = 0;
+    EACH (diag, diags.list) {
+        errors += diag->severity == DIAG_ERROR;
+        matching += strstr(diag->message, message) != NULL;
+    }
+    ck_assert_msg(errors == 1 && matching == 1, "expected \"%s\" of %.300s, but got:\n%.1000s",
+                  message, text, diags_render(&diags, false));
+}
+
+static inline const char *repeat(const char *piece, int count) {
+    Text text = {.arena = &arena};
+    for (int i = 0; i < count; i++) append_bytes(&text, piece, strlen(piece));
+    return text_string(&text);
+}
+
+#endif
