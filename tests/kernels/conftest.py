@@ -43,7 +43,7 @@ def all_programs(request):
 
 
 @pytest.fixture
-def library(workshop, program, capfd):
+def library(request, workshop, program, capfd):
     """A kernel that hangs cannot be interrupted, so it ends the whole run with a traceback."""
     built = workshop.finish(program)
     print(program.source)
@@ -51,6 +51,8 @@ def library(workshop, program, capfd):
         terminal = os.dup(sys.__stderr__.fileno())
     faulthandler.dump_traceback_later(PATIENCE, exit=True, file=terminal)
     yield built
+    if machine.GPU and machine.runtime.cudaDeviceSynchronize():
+        request.session.shouldstop = f"{request.node.name} left CUDA unusable"
     faulthandler.cancel_dump_traceback_later()
     os.close(terminal)
 

@@ -77,11 +77,18 @@ def e4m3_values():
 E4M3 = e4m3_values()
 
 
+def holds_small_integers(values):
+    """Every float type holds these as they are, so large tensors of them need no rounding."""
+    return values.dtype.kind == "f" and ((np.abs(values) <= 8) & (values == np.rint(values))).all()
+
+
 def encode(dtype, values):
     """The elements as they lie in memory."""
+    values = np.asarray(values)
     if dtype == "f32":
-        return np.asarray(values).astype(np.float32)
-    values = rounded(dtype, values)
+        return values.astype(np.float32)
+    if dtype not in FLOATS or not holds_small_integers(values):
+        values = rounded(dtype, values)
     if dtype == "bf16":
         return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     if dtype == "e5m2":

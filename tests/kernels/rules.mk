@@ -1,7 +1,7 @@
 # Compiled kernels against NumPy: the same tests on the simulator and on a Hopper GPU.
 # test-ptxas only builds the GPU's side, so it needs nvcc but no GPU.
 KERNEL_TESTS = EVT_BUILD=$(abspath $(B)) CC="$(CC)" CFLAGS="$(CFLAGS)" NVCC="$(NVCC)" \
-               $(PYTHON) -m pytest tests/kernels
+               $(PYTHON) -m pytest -rfEs tests/kernels
 
 .PHONY: test-kernels test-gpu-kernels test-ptxas
 test-kernels: all

@@ -50,7 +50,7 @@ FENCES = {
     '"async.shared", space="cluster"': "fence.proxy.async.shared::cluster;",
     '"async"': "fence.proxy.async;",
 }
-SIZES = [(1, 1, 1), (37, 21, 24), (2309, 2003, 523) if GPU else (331, 277, 267)]
+SIZES = [(1, 1, 1), (37, 21, 24), (2309, 2003, 331) if GPU else (331, 277, 267)]
 
 
 def scheduled(schedule, step=64, layout="row_major"):

@@ -106,3 +106,11 @@ def test_a_const_is_overridden_on_the_command_line(kernel):
 )
 def test_names_may_be_those_of_c_or_of_the_generated_code(kernel):
     assert_exact(kernel(int=2, p=3, smem=5, lane=7)["y"], 65)
+
+
+NARROW = "y = x @ w + (c < 0) + 2 * (d <= 255) + 4 * (e >= -128) + 8 * ((x @ w > 0) == 2)"
+
+
+@compiled(source(NARROW, "c: bool[M], d: u8[M, N], e: i8"))
+def test_a_comparison_that_its_types_decide_builds_without_warnings(kernel):
+    assert_exact(kernel()["y"], 70)
