@@ -29,9 +29,10 @@ typedef VEC(Symbol *) Symbols;
     X(ADDRESS, "&", 12)                                                                           \
     X(MUL, "*", 11)                                                                               \
     X(DIV, "/", 11)                                                                               \
-    X(REM, "%", 11) X(ADD, "+", 10) X(SUB, "-", 10) X(SHL, "<<", 9) X(SHR, ">>", 9) X(LT, "<", 8) \
-        X(LE, "<=", 8) X(GT, ">", 8) X(GE, ">=", 8) X(EQ, "==", 7) X(NE, "!=", 7) X(XOR, "^", 5)  \
-            X(AND, "&&", 3) X(OR, "||", 2)
+    X(REM, "%", 11)                                                                               \
+    X(ADD, "+", 10) X(SUB, "-", 10) X(SHL, "<<", 9) X(SHR, ">>", 9) X(LT, "<", 8) X(LE, "<=", 8)  \
+        X(GT, ">", 8) X(GE, ">=", 8) X(EQ, "==", 7) X(NE, "!=", 7) X(XOR, "^", 5) X(AND, "&&", 3) \
+            X(OR, "||", 2)
 
 #define OPERATOR_ID(id, ...) C_##id,
 typedef enum { OPERATORS(OPERATOR_ID) } Operator;

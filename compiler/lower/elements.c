@@ -104,8 +104,8 @@ static const Spelling spellings[OP_COUNT] = {
     [OP_LOG] = {"logarithm", .on_floats = "log_f32"},
     [OP_LOG2] = {"logarithm", .on_floats = "lg2_approx"},
     [OP_POW] = {"power", .on_floats = "powf"},
-    [OP_SIN] = {"sine", .on_floats = "sin_f32", .fast = "sin_approx"},
-    [OP_COS] = {"cosine", .on_floats = "cos_f32", .fast = "cos_approx"},
+    [OP_SIN] = {"sine", .on_floats = "sin_f32"},
+    [OP_COS] = {"cosine", .on_floats = "cos_f32"},
     [OP_TANH] = {"squashed", .on_floats = "tanhf", .fast = "tanh_approx"},
     [OP_ERF] = {"squashed", .on_floats = "erff"},
     [OP_SIGMOID] = {"gate", .on_floats = "sigmoid_f32", .fast = "sigmoid_approx"},
@@ -162,7 +162,10 @@ static Val place_value(const Lowering *l, const Node *node, Val value, Usage *us
     Usage *own = &usage[node->id];
     for (int i = 0; i < node->arity; i++)
         own->depth = max_int(own->depth, usage[node->args[i]->id].depth + 1);
-    if (own->only_stored || (own->uses == 1 && !node->name && own->depth < MAX_INLINE_DEPTH))
+    /* Compilers see through a cast, and would warn that `(int)flag < 0` is never true. */
+    const bool hides_range = node->type != NODE_COMPUTE && node->kind == KIND_INT;
+    if (own->only_stored ||
+        (own->uses == 1 && !node->name && !hides_range && own->depth < MAX_INLINE_DEPTH))
         return value;
     own->depth = 0;
     return let_typed(l->b, kind_type(node->kind), name_for(node), value);
