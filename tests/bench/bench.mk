@@ -1,5 +1,5 @@
 # The benchmark. `make bench-build` needs the CUDA Toolkit but no GPU; `make bench` needs a GPU and
-# PyTorch. For tuning, put more files named WORKLOAD.LABEL.evt in $(B)/bench: they race too.
+# PyTorch. For tuning, put more files named KERNEL.LABEL.evt in $(B)/bench: they race too.
 BENCH         := $(B)/bench
 BENCH_SOURCES := $(notdir $(wildcard tests/bench/kernels/*.evt $(BENCH)/*.evt))
 BENCH_KERNELS := $(foreach suffix,h so,$(BENCH_SOURCES:%.evt=$(BENCH)/%.$(suffix)))

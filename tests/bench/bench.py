@@ -1,6 +1,6 @@
 """Races evtc's kernels against cuBLASLt and PyTorch. Needs a Hopper GPU and `make bench-build`.
 
-The contenders are WORKLOAD.so and every WORKLOAD.LABEL.so in --dir, each with its header beside it.
+The contenders are KERNEL.so and every KERNEL.LABEL.so in --dir, each with its header beside it.
 One that fails its check is reported and not timed, and the exit status is then 1.
 """
 
@@ -15,6 +15,7 @@ import report
 from contenders import PEERS
 from measure import Job
 from timing import MODES
+from warm import warm_compile_cache
 from worker import run_jobs
 from workloads import WORKLOADS, Shape
 
@@ -42,12 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", type=some_of(WORKLOADS), help=f"of {', '.join(WORKLOADS)}")
     add("--dir", type=Path, default="build/bench", help="the built kernels (%(default)s)")
     add("--shape", type=shape, action="append", metavar="MxNxK", help="another size; repeatable")
-    add(
-        "--peers",
-        type=some_of(PEERS),
-        default="cublaslt,bare,eager",
-        help="%(default)s by default; 'all' adds compile, which is slow to start",
-    )
+    add("--peers", type=some_of(PEERS), default="all", help=f"{','.join(PEERS)} by default")
     add("--modes", type=some_of(MODES), default="all", help=f"{','.join(MODES)} by default")
     add("--out", type=Path, metavar="FILE", help="also write the results as JSON")
     arguments = parser.parse_args()
@@ -56,15 +52,28 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def plan_jobs(arguments: argparse.Namespace) -> list[Job]:
     names = [name for group in arguments.workloads for name in group] or list(WORKLOADS)
     jobs = [
         Job(name, size, arguments.dir, arguments.peers, arguments.modes)
         for name in names
         for size in arguments.shape or [WORKLOADS[name].shape]
     ]
+    for job in jobs:
+        workload = WORKLOADS[job.workload]
+        if job.shape.N % workload.n_multiple:
+            sys.exit(f"{job.workload} needs N to be a multiple of {workload.n_multiple}")
+        if not any(job.folder.glob(f"{workload.kernel}.*so")):
+            sys.exit(f"{workload.kernel} is not built in {job.folder}: run `make bench-build`")
+    return jobs
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    jobs = plan_jobs(arguments)
     began, results = time.monotonic(), []
+    if "compile" in arguments.peers:
+        warm_compile_cache(jobs)
     try:
         for result in run_jobs(jobs):
             results.append(result)

@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from kernel import Kernel
 from problem import Case, Problem
 from tensors import Tensors
+from workloads import Workload
 
 PEERS = ("cublaslt", "bare", "eager", "compile")
 CUBLASLT_SUGGESTIONS = 8
@@ -57,7 +59,13 @@ def eager_contender(problem: Problem) -> Contender:
     return Contender("eager", problem, [lambda case: problem.workload.function(**case.inputs)])
 
 
-def compile_contender(problem: Problem) -> Contender:
+def compiled(workload: Workload, **options: Any) -> Callable[..., Tensors]:
     torch.compiler.reset()  # or after a few shapes it would fall back to eager
-    function = torch.compile(problem.workload.function, dynamic=False, fullgraph=True)
+    function: Callable[..., Tensors]
+    function = torch.compile(workload.function, dynamic=False, fullgraph=True, **options)
+    return function
+
+
+def compile_contender(problem: Problem) -> Contender:
+    function = compiled(problem.workload)
     return Contender("compile", problem, [lambda case: function(**case.inputs)])

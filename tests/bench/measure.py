@@ -72,7 +72,7 @@ def enter(job: Job) -> list[Contender]:
         peers.append(contenders.eager_contender(problem))
     if "compile" in job.peers:
         peers.append(contenders.compile_contender(problem))
-    return peers + contenders.evt_contenders(problem, job.folder, job.workload)
+    return peers + contenders.evt_contenders(problem, job.folder, workload.kernel)
 
 
 def qualify(contender: Contender) -> tuple[Score, list[Replay]]:

@@ -11,9 +11,10 @@ BASELINES = ("cublaslt", "bare")
 
 def table(results: list[Result], modes: list[str]) -> str:
     width = max(len(label) for result in results for label in ["contender", *result.scores])
-    heading = "".join(f"{mode + ' us':>16} TFLOP/s ratio" for mode in modes)
+    heading = "".join(f"{mode + ' us':>16} TFLOP/s  ratio compile" for mode in modes)
     lines = [
         f"{results[0].device}, torch {torch.__version__}. A ratio above 1 is faster.",
+        "The column 'compile' is the ratio to torch.compile.",
         f"  {'contender':{width}}{heading}    error",
     ]
     for result in results:
@@ -32,12 +33,16 @@ def baseline_of(result: Result) -> str | None:
 def row(result: Result, score: Score) -> str:
     if score.failure:
         return f"  FAILED: {score.failure}"
-    baseline = baseline_of(result)
+    baseline, compiled = result.scores.get(baseline_of(result) or ""), result.scores.get("compile")
     cells = ""
     for mode, time in score.microseconds.items():
-        ratio = f"{result.scores[baseline].microseconds[mode] / time:.3f}" if baseline else "-"
-        cells += f"{time:16.1f} {result.shape.flop / time / 1e6:7.0f} {ratio:>5}"
+        cells += f"{time:16.1f} {result.shape.flop / time / 1e6:7.0f}"
+        cells += f" {ratio(baseline, mode, time):>6} {ratio(compiled, mode, time):>7}"
     return f"{cells}  {score.error:.1e}"
+
+
+def ratio(peer: Score | None, mode: str, time: float) -> str:
+    return f"{peer.microseconds[mode] / time:.3f}" if peer and peer.microseconds else "-"
 
 
 def as_json(results: list[Result]) -> str:

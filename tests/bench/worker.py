@@ -45,6 +45,7 @@ def serve(jobs: list[Job], sender: Connection) -> None:
     try:
         for job in jobs:
             sender.send(measure(job))
+            torch.cuda.empty_cache()  # a capture that runs out of memory cannot do this
     except DeviceLost as lost:
         sender.send(lost)
         os._exit(0)  # destructors would wait for the device

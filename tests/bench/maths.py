@@ -1,0 +1,73 @@
+"""The workloads in PyTorch. Tensors have the names and shapes that they have in kernels/.
+
+Results are cast to the type of x, so float32 inputs give an unrounded reference.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from tensors import Tensors
+from torch import Tensor
+
+
+def plain(x: Tensor, w: Tensor) -> Tensors:
+    return {"y": x @ w.T}
+
+
+def bias_gelu(x: Tensor, w: Tensor, bias: Tensor) -> Tensors:
+    return {"y": F.gelu(F.linear(x, w, bias), approximate="tanh")}
+
+
+def residual(x: Tensor, w: Tensor, r: Tensor) -> Tensors:
+    return {"y": x @ w.T + r}
+
+
+def gelu_train(x: Tensor, w: Tensor, bias: Tensor) -> Tensors:
+    z = F.linear(x, w, bias)
+    return {"z": z, "y": F.gelu(z, approximate="tanh")}
+
+
+def gelu_backward(x: Tensor, w: Tensor, z: Tensor) -> Tensors:
+    dz = torch.ops.aten.gelu_backward(x @ w.T, z, approximate="tanh")
+    return {"dz": dz, "dbias": dz.sum(0, dtype=torch.float32)}
+
+
+def residual_rms(x: Tensor, w: Tensor, r: Tensor, gamma: Tensor) -> Tensors:
+    h = (x @ w.T).float() + r
+    rstd = torch.rsqrt((h * h).mean(1) + 1e-6)
+    return {"h": h.to(x.dtype), "scaled": (h * gamma).to(x.dtype), "rstd": rstd}
+
+
+def swiglu(x: Tensor, w: Tensor) -> Tensors:
+    gate, up = (x @ w.flatten(0, 1).T).chunk(2, dim=1)
+    return {"y": F.silu(gate) * up}
+
+
+def rope(x: Tensor, w: Tensor, cos: Tensor, sin: Tensor) -> Tensors:
+    rows, heads = x.shape[0], w.shape[0]
+    q = (x @ w.flatten(0, 2).T).view(rows, heads, -1).float()
+    low, high = q.chunk(2, dim=-1)
+    y = q * cos.view(rows, 1, -1) + torch.cat((-high, low), -1) * sin.view(rows, 1, -1)
+    return {"y": y.to(x.dtype).view(rows, heads, 2, -1)}
+
+
+def cross_entropy(x: Tensor, w: Tensor, target: Tensor) -> Tensors:
+    return {"loss": F.cross_entropy((x @ w.T).float(), target, reduction="none")}
+
+
+def loss_above_guessing(inputs: Tensors, loss: Tensor) -> Tensor:
+    """Most of a random model's loss is log N, which would hide errors in the rest."""
+    return loss - math.log(len(inputs["w"]))
+
+
+def nearest(x: Tensor, w: Tensor, norm: Tensor) -> Tensors:
+    return {"label": (norm - 2 * (x @ w.T).float()).argmin(1)}
+
+
+def distance_to_label(inputs: Tensors, label: Tensor) -> Tensor:
+    """Either side of a near-tie gives nearly the same distance. A label out of range gives NaN."""
+    x, w, norm = inputs["x"], inputs["w"], inputs["norm"]
+    inside = label.clamp(0, len(w) - 1)
+    distance = norm[inside] - 2 * (x * w[inside]).sum(1)
+    return torch.where(label == inside, distance, math.nan)
