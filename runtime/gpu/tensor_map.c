@@ -2,7 +2,7 @@
  * so programs need not link libcuda. */
 #include "gpu/cuda_status.h"
 #include "host/error.h"
-#include "host/tensor.h"
+#include "host/map.h"
 
 #include <cuda.h>
 #include <stdatomic.h>
@@ -41,45 +41,45 @@ static CUtensorMapSwizzle swizzle_of_width(int bytes) {
     }
 }
 
-static CUresult encode(Encoder encoder, evt_tensor_map *map, const evt_tensor *matrix,
-                       const cuuint32_t box[2], int swizzle) {
+static CUresult encode(Encoder encoder, evt_tensor_map *map, const evt_map_shape *shape) {
     if (!encoder) return CUDA_ERROR_NOT_FOUND;
-    const int bytes = evt_element_bytes(matrix);
-    const int inner = evt_contiguous_dim(matrix), outer = 1 - inner;
-    const cuuint64_t sizes[] = {matrix->dims[inner]->value, matrix->dims[outer]->value};
-    const cuuint64_t pitch = evt_stride(matrix, outer) * bytes;
-    const cuuint32_t steps[] = {1, 1};
+    cuuint64_t sizes[MAX_MAP_RANK], strides[MAX_MAP_RANK];
+    cuuint32_t box[MAX_MAP_RANK], steps[MAX_MAP_RANK];
+    for (int i = 0; i < MAX_MAP_RANK; i++) {
+        sizes[i] = shape->sizes[i];
+        strides[i] = shape->strides[i];
+        box[i] = shape->box[i];
+        steps[i] = 1;
+    }
     CUtensorMap encoded = {{0}}; /* some toolkits align this type more strictly than *map is */
-    const CUresult result =
-        encoder(&encoded, type_of_width(bytes), 2, (void *)matrix->data, sizes, &pitch, box, steps,
-                CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of_width(swizzle),
-                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    const CUresult result = encoder(
+        &encoded, type_of_width((int)strides[0]), shape->rank, (void *)shape->data, sizes,
+        strides + 1, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of_width(shape->swizzle),
+        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     memcpy(map, &encoded, sizeof *map);
     return result;
 }
 
-evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
-                        int swizzle) {
-    if (evt_tensor_is_empty(matrix)) {
+evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape) {
+    if (shape->rank == 0) {
         memset(map, 0, sizeof *map);
         return EVT_OK;
     }
-    const cuuint32_t box[] = {inner, outer};
     Encoder encoder;
-    EVT_TRY(find_encoder(matrix->name, &encoder));
-    CUresult result = encode(encoder, map, matrix, box, swizzle);
+    EVT_TRY(find_encoder(shape->name, &encoder));
+    CUresult result = encode(encoder, map, shape);
     if (result == CUDA_SUCCESS) return EVT_OK;
 
     int device = 0;
-    EVT_TRY(EVT_CUDA(matrix->name, cudaGetDevice, &device));
-    EVT_TRY(evt_require_hopper(matrix->name, device));
+    EVT_TRY(EVT_CUDA(shape->name, cudaGetDevice, &device));
+    EVT_TRY(evt_require_hopper(shape->name, device));
     /* A thread's first CUDA call finds no context. Binding one before every call would instead
      * displace any context that the caller has made current. */
     if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_NOT_INITIALIZED) {
-        EVT_TRY(EVT_CUDA(matrix->name, cudaSetDevice, device));
-        result = encode(encoder, map, matrix, box, swizzle);
+        EVT_TRY(EVT_CUDA(shape->name, cudaSetDevice, device));
+        result = encode(encoder, map, shape);
     }
     if (result == CUDA_SUCCESS) return EVT_OK;
     return evt_fail(EVT_CUDA_ERROR, "%s: cuTensorMapEncodeTiled failed with CUresult %d",
-                    matrix->name, (int)result);
+                    shape->name, (int)result);
 }

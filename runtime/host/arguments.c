@@ -1,4 +1,5 @@
 /* The one validator of every kernel's arguments. */
+#include "host/call.h"
 #include "host/error.h"
 #include "host/overlap.h"
 #include "host/tensor.h"
@@ -29,6 +30,11 @@ static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int
         return REFUSE("%s has stride %" PRId64 " along %s, which is declared contiguous and so "
                       "must have stride 1",
                       tensor->name, stride, along);
+    const evt_size *contiguous = tensor->dims[evt_contiguous_dim(tensor)];
+    if (dim == evt_interleaved_dim(tensor) && stride != contiguous->value)
+        return REFUSE("%s has stride %" PRId64 " along %s, which is packed with %s and so must "
+                      "have stride %" PRId64,
+                      tensor->name, stride, along, contiguous->name, contiguous->value);
     if (stride < 0)
         return REFUSE("%s has stride %" PRId64 " along %s; a stride cannot be negative",
                       tensor->name, stride, along);
@@ -50,7 +56,7 @@ static evt_status check_span(const char *kernel, const evt_tensor *tensor) {
 }
 
 static bool must_be_aligned(const evt_tensor *tensor, int dim) {
-    return dim != evt_contiguous_dim(tensor) && tensor->dims[dim]->value > 1;
+    return !evt_is_in_row(tensor, dim) && tensor->dims[dim]->value > 1;
 }
 
 /* The largest power of two that divides the address and those strides, in elements. */
@@ -80,10 +86,27 @@ static evt_status check_alignment(const char *kernel, const evt_tensor *tensor) 
     return EVT_OK;
 }
 
+static evt_status check_workspace_address(const char *kernel, const evt_tensor *workspace) {
+    if (evt_tensor_is_empty(workspace)) return EVT_OK;
+    if (!workspace->data)
+        return REFUSE("%s is NULL, but these sizes need one; ask %s_workspace_size how large",
+                      workspace->name, kernel);
+    if ((uintptr_t)workspace->data % workspace->align)
+        return REFUSE("%s is at %p, which is not a multiple of %d bytes", workspace->name,
+                      workspace->data, workspace->align);
+    if ((uint64_t)workspace->dims[0]->value >= MAX_SPAN_BYTES)
+        return REFUSE("the size of %s reaches beyond any memory", workspace->name);
+    return EVT_OK;
+}
+
 static evt_status check_tensor(const char *kernel, const evt_tensor *tensor) {
+    if (tensor->use == EVT_WORKSPACE) return check_workspace_address(kernel, tensor);
     for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_size(kernel, tensor->dims[dim]));
     if (evt_tensor_is_empty(tensor)) return EVT_OK;
     if (!tensor->data) return REFUSE("%s is NULL, which only an empty tensor may be", tensor->name);
+    if (evt_row_length(tensor) > INT32_MAX)
+        return REFUSE("%s has rows of %" PRId64 " elements; the most is 2^31 - 1", tensor->name,
+                      evt_row_length(tensor));
     for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_stride(kernel, tensor, dim));
     EVT_TRY(check_span(kernel, tensor));
     return check_alignment(kernel, tensor);
@@ -98,6 +121,9 @@ static evt_status check_apart(const char *kernel, const evt_tensor *output,
         [EVT_INPUT] =
             "an input; in place needs equal address, dimensions, strides and element size",
         [EVT_OUTPUT] = "another output",
+        [EVT_REREAD] = "an input that is read again after outputs are written, and so cannot be "
+                       "updated in place",
+        [EVT_WORKSPACE] = "which must have memory of its own",
     };
     return REFUSE("the output %s overlaps %s, %s", output->name, other->name, reasons[other->use]);
 }
@@ -111,9 +137,28 @@ static evt_status check_output(const char *kernel, const evt_tensor *output,
     return EVT_OK;
 }
 
+static evt_status check_workspace_apart(const char *kernel, const evt_tensor *workspace,
+                                        const evt_tensor *const *tensors) {
+    for (; *tensors; tensors++)
+        if (*tensors != workspace && evt_tensors_overlap(workspace, *tensors))
+            return REFUSE("%s overlaps %s, but must have memory of its own", workspace->name,
+                          (*tensors)->name);
+    return EVT_OK;
+}
+
 evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tensors) {
     for (int i = 0; tensors[i]; i++) EVT_TRY(check_tensor(kernel, tensors[i]));
-    for (int i = 0; tensors[i]; i++)
+    for (int i = 0; tensors[i]; i++) {
         if (tensors[i]->use == EVT_OUTPUT) EVT_TRY(check_output(kernel, tensors[i], tensors));
+        if (tensors[i]->use == EVT_WORKSPACE)
+            EVT_TRY(check_workspace_apart(kernel, tensors[i], tensors));
+    }
+    evt_begin_call(tensors);
     return EVT_OK;
+}
+
+evt_status evt_check_workspace(const char *kernel, size_t given, size_t needed) {
+    if (given >= needed) return EVT_OK;
+    return REFUSE("workspace_size is %zu, but these sizes need %zu bytes; ask %s_workspace_size",
+                  given, needed, kernel);
 }

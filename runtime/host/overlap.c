@@ -93,10 +93,8 @@ bool evt_overlaps_itself(const evt_tensor *tensor) {
 }
 
 static bool steps_alike(const evt_tensor *a, int dim, const evt_tensor *b) {
-    for (int other = 0; b->dims[other]; other++)
-        if (b->dims[other] == a->dims[dim])
-            return a->dims[dim]->value == 1 || evt_stride(a, dim) == evt_stride(b, other);
-    return false;
+    const int other = evt_find_dim(b, a->dims[dim]);
+    return other >= 0 && (a->dims[dim]->value == 1 || evt_stride(a, dim) == evt_stride(b, other));
 }
 
 bool evt_tensors_coincide(const evt_tensor *a, const evt_tensor *b) {

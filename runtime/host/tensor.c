@@ -8,9 +8,36 @@ int evt_tensor_rank(const evt_tensor *tensor) {
     return rank;
 }
 
+/* Which way the dimensions run, from the contiguous one. */
+static int outwards(const evt_tensor *tensor) {
+    return tensor->layout == EVT_COL_MAJOR || tensor->layout == EVT_COL_INTERLEAVED ? 1 : -1;
+}
+
 int evt_contiguous_dim(const evt_tensor *tensor) {
     const int rank = evt_tensor_rank(tensor);
-    return rank > 0 && tensor->layout == EVT_COL_MAJOR ? 0 : rank - 1;
+    return rank > 0 && outwards(tensor) > 0 ? 0 : rank - 1;
+}
+
+int evt_interleaved_dim(const evt_tensor *tensor) {
+    if (tensor->layout != EVT_ROW_INTERLEAVED && tensor->layout != EVT_COL_INTERLEAVED) return -1;
+    return evt_tensor_rank(tensor) < 2 ? -1 : evt_contiguous_dim(tensor) + outwards(tensor);
+}
+
+bool evt_is_in_row(const evt_tensor *tensor, int dim) {
+    return dim == evt_contiguous_dim(tensor) || dim == evt_interleaved_dim(tensor);
+}
+
+int64_t evt_row_length(const evt_tensor *tensor) {
+    int64_t length = 1;
+    for (int dim = 0; tensor->dims[dim]; dim++)
+        if (evt_is_in_row(tensor, dim)) length *= tensor->dims[dim]->value;
+    return length;
+}
+
+int evt_find_dim(const evt_tensor *tensor, const evt_size *size) {
+    for (int dim = 0; tensor->dims[dim]; dim++)
+        if (tensor->dims[dim] == size) return dim;
+    return -1;
 }
 
 bool evt_tensor_is_empty(const evt_tensor *tensor) {
@@ -19,26 +46,32 @@ bool evt_tensor_is_empty(const evt_tensor *tensor) {
     return false;
 }
 
+static int64_t size_before_merging(const evt_size *size) {
+    return size->strides_of ? size->given : size->value;
+}
+
 /* One that is too large for 64 bits comes out as INT64_MAX, which the argument check refuses. */
 static int64_t packed_stride(const evt_tensor *tensor, int dim) {
-    const int step = tensor->layout == EVT_COL_MAJOR ? 1 : -1;
     int64_t stride = 1;
-    for (int inner = evt_contiguous_dim(tensor); inner != dim; inner += step)
-        if (__builtin_mul_overflow(stride, tensor->dims[inner]->value, &stride)) return INT64_MAX;
+    for (int inner = evt_contiguous_dim(tensor); inner != dim; inner += outwards(tensor))
+        if (__builtin_mul_overflow(stride, size_before_merging(tensor->dims[inner]), &stride))
+            return INT64_MAX;
     return stride;
 }
 
 /* No address depends on it, but a tensor map still wants whole 16-byte units that hold a row. */
-static int64_t unused_stride(const evt_tensor *tensor) {
-    const int64_t row = tensor->dims[evt_contiguous_dim(tensor)]->value;
+static int64_t unused_stride(const evt_tensor *tensor, int dim) {
+    if (evt_is_in_row(tensor, dim)) return packed_stride(tensor, dim);
+    const int64_t row = evt_row_length(tensor);
     const int unit = TENSOR_MAP_STRIDE_UNIT / evt_element_bytes(tensor);
     return evt_ceil_div(row > 0 ? row : 1, unit) * unit;
 }
 
 int64_t evt_stride(const evt_tensor *tensor, int dim) {
-    if (tensor->dims[dim]->value == 1 || evt_tensor_is_empty(tensor))
-        return dim == evt_contiguous_dim(tensor) ? 1 : unused_stride(tensor);
-    return tensor->strides ? tensor->strides[dim] : packed_stride(tensor, dim);
+    const evt_size *size = tensor->dims[dim];
+    if (size->value == 1 || evt_tensor_is_empty(tensor)) return unused_stride(tensor, dim);
+    const int source = size->strides_of ? evt_find_dim(tensor, size->strides_of) : dim;
+    return tensor->strides ? tensor->strides[source] : packed_stride(tensor, source);
 }
 
 int64_t evt_tensor_span_bytes(const evt_tensor *tensor) {

@@ -3,15 +3,16 @@
 #include "host/tensor.h"
 #include "sim/report.h"
 #include "sim/scheduler.h"
+#include "sim/workspace.h"
 
 typedef struct {
     uint64_t size, step; /* the step is in bytes */
 } Axis;
 
-/* Who wrote an element of an output. Line 0 is nobody. */
+/* Who last wrote an element in this launch, or else who first read it. Line 0 is nobody. */
 typedef struct {
-    uint32_t line : 22, block : 10;
-} Writer;
+    uint32_t line : 21, block : 10, wrote : 1;
+} User;
 
 struct Region {
     const evt_tensor *tensor;
@@ -19,7 +20,7 @@ struct Region {
     uint64_t span, element_bytes;
     Axis axes[EVT_MAX_RANK]; /* those that move, the longest step first */
     int rank;
-    Writer *writers; /* by element, so that a huge stride costs nothing */
+    User *users; /* by element, so that a huge stride costs nothing */
 };
 
 static void add_axis(Region *region, Axis axis) {
@@ -42,8 +43,9 @@ static void map_region(Launch *launch, Region *region, const evt_tensor *tensor)
         add_axis(region, axis);
         elements *= axis.size;
     }
-    if (launch->checking && tensor->use == EVT_OUTPUT)
-        region->writers = NEW(&launch->arena, Writer, elements);
+    if (!launch->checking || !evt_is_written(tensor)) return;
+    region->users = NEW(&launch->arena, User, elements);
+    if (tensor->use == EVT_WORKSPACE && !launch->follows) evt_sim_poison_workspace(tensor);
 }
 
 void evt_sim_map_regions(Launch *launch) {
@@ -73,10 +75,10 @@ typedef struct {
     int64_t first, last;
 } Elements;
 
-static Elements find_elements(const Launch *launch, uintptr_t start, size_t bytes, bool output) {
+static Elements find_elements(const Launch *launch, uintptr_t start, size_t bytes, bool written) {
     for (int i = 0; i < launch->region_count; i++) {
         const Region *region = &launch->regions[i];
-        if ((region->tensor->use == EVT_OUTPUT) != output) continue;
+        if (evt_is_written(region->tensor) != written) continue;
         const int64_t first = element_at(region, start);
         const int64_t last = first < 0 ? -1 : element_at(region, start + bytes - 1);
         if (last >= 0) return (Elements){region, first, last};
@@ -114,14 +116,30 @@ static _Noreturn void report_outside(Site site, const char *verb, uintptr_t star
 
 /* Clusters run in no order, and nothing that is modelled can give them one. */
 static void check_same_cluster(Site site, const char *verb, uintptr_t start, size_t bytes,
-                               Writer writer) {
+                               User user) {
     const Cluster *cluster = site.thread->cluster;
-    if (!writer.line || writer.block / cluster->block_count == cluster->index) return;
+    if (!user.line || user.block / cluster->block_count == cluster->index) return;
     evt_sim_title("race in global memory");
-    evt_sim_cite_as((Site){NULL, "a store", writer.line},
-                    evt_sim_name("block %d", writer.block).text, "writes the same element");
+    evt_sim_cite_as((Site){NULL, user.wrote ? "a store" : "a load", user.line},
+                    evt_sim_name("block %d", user.block).text, "%s the same element",
+                    user.wrote ? "writes" : "reads");
     cite_access(site, verb, start, bytes);
-    evt_sim_conclude("Nothing orders the two blocks. Each element of an output belongs to one.");
+    evt_sim_conclude("Nothing orders the two blocks. An element that a kernel writes belongs to "
+                     "one of them until the next kernel starts.");
+}
+
+/* For bytes that this launch has not written. What an earlier one did to an output is not known. */
+static void check_written_earlier(Site site, const evt_tensor *tensor, uintptr_t start,
+                                  size_t bytes) {
+    const bool workspace = tensor->use == EVT_WORKSPACE;
+    if (site.thread->launch->follows &&
+        !(workspace &&
+          evt_sim_workspace_has_poison(tensor, start - (uintptr_t)tensor->data, bytes)))
+        return;
+    evt_sim_title("uninitialised global memory");
+    cite_access(site, "reads", start, bytes);
+    evt_sim_conclude("That is %s, and nothing has written there yet.",
+                     workspace ? "the workspace" : "an output");
 }
 
 void evt_sim_check_global_read(Site site, const void *start, size_t bytes) {
@@ -130,13 +148,15 @@ void evt_sim_check_global_read(Site site, const void *start, size_t bytes) {
     if (find_elements(launch, address, bytes, false).region) return;
     const Elements found = find_elements(launch, address, bytes, true);
     if (!found.region) report_outside(site, "reads", address, bytes);
-    for (int64_t i = found.first; found.region->writers && i <= found.last; i++) {
-        check_same_cluster(site, "reads", address, bytes, found.region->writers[i]);
-        if (found.region->writers[i].line) continue;
-        evt_sim_title("uninitialised global memory");
-        cite_access(site, "reads", address, bytes);
-        evt_sim_conclude("That tensor is an output, and nothing has written there yet.");
+    bool first_use = false;
+    for (int64_t i = found.first; found.region->users && i <= found.last; i++) {
+        User *user = &found.region->users[i];
+        if (user->wrote) check_same_cluster(site, "reads", address, bytes, *user);
+        if (user->line) continue;
+        *user = (User){site.line, site.thread->block->index, false};
+        first_use = true;
     }
+    if (first_use) check_written_earlier(site, found.region->tensor, address, bytes);
 }
 
 void evt_sim_check_global_write(Site site, const void *start, size_t bytes) {
@@ -148,9 +168,9 @@ void evt_sim_check_global_write(Site site, const void *start, size_t bytes) {
         if (!input) report_outside(site, "writes", address, bytes);
         evt_sim_refuse(site, "an input is overwritten", "writes to %s", input->tensor->name);
     }
-    for (int64_t i = found.first; found.region->writers && i <= found.last; i++) {
-        check_same_cluster(site, "writes", address, bytes, found.region->writers[i]);
-        found.region->writers[i] = (Writer){site.line, site.thread->block->index};
+    for (int64_t i = found.first; found.region->users && i <= found.last; i++) {
+        check_same_cluster(site, "writes", address, bytes, found.region->users[i]);
+        found.region->users[i] = (User){site.line, site.thread->block->index, true};
     }
 }
 

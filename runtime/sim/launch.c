@@ -1,7 +1,7 @@
 /* evt_launch: the settings, the grid, and what a GPU would refuse to start. */
+#include "host/call.h"
 #include "host/error.h"
 #include "host/grid.h"
-#include "host/tensor.h"
 #include "sim/scheduler.h"
 
 #include <errno.h>
@@ -36,13 +36,22 @@ static evt_status check_kernel(const evt_kernel *kernel) {
     return EVT_OK;
 }
 
-/* An item takes a thread a few thousand instructions for the epilogue, and fewer than one for each
- * step along the contracted dimension. A thread that goes far beyond that will never stop. */
+/* What one thread might do with a tensor for one item: fewer than one instruction for each step
+ * along a contracted dimension, or a few for each element that a finishing kernel reduces. */
+static double steps_for(const evt_tensor *tensor) {
+    double along = 0, elements = 1;
+    for (const evt_size *const *dim = tensor->dims; *dim; dim++) {
+        along += (double)(*dim)->value;
+        elements *= (double)(*dim)->value;
+    }
+    return 2 * (tensor->use == EVT_OPERAND ? along + elements / LANES : along + elements);
+}
+
+/* An item also takes a thread a few thousand instructions for the epilogue. A thread that goes far
+ * beyond all that will never stop. */
 static int64_t step_limit(const evt_tensor *const *tensors, int64_t items_per_cluster) {
     double per_item = 1 << 15;
-    for (; *tensors; tensors++)
-        for (int dim = 0; dim < evt_tensor_rank(*tensors); dim++)
-            per_item += 2 * (double)(*tensors)->dims[dim]->value;
+    for (; *tensors; tensors++) per_item += steps_for(*tensors);
     const double limit = per_item * (double)(items_per_cluster + 1);
     return limit < 0x1p62 ? (int64_t)limit : INT64_MAX;
 }
@@ -58,6 +67,7 @@ static evt_status configure(Launch *launch, int64_t items) {
     launch->max_steps = step_limit(launch->tensors, evt_ceil_div(items, resident));
     launch->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15); /* spreads small seeds out */
     launch->checking = check;
+    launch->follows = evt_continues_call(launch->tensors);
     return EVT_OK;
 }
 

@@ -163,6 +163,7 @@ struct Launch {
     int grid_blocks;
     int64_t max_steps; /* per thread */
     bool checking;
+    bool follows;    /* an earlier launch of the same call may have written to the tensors */
     uint64_t random; /* 0 for the fixed schedule */
 
     Arena arena;

@@ -1,7 +1,6 @@
 #include "sim/tensor_map.h"
 
 #include "host/error.h"
-#include "host/tensor.h"
 #include "sim/report.h"
 
 #include <string.h>
@@ -24,36 +23,29 @@ static const char *box_fault(int inner, int outer, int element_bytes, int swizzl
     return NULL;
 }
 
-static const char *matrix_fault(const void *data, int64_t columns, int64_t rows, int64_t pitch) {
-    if ((uintptr_t)data % CHUNK) return "the address must be a multiple of 16 bytes";
-    if (columns > UINT32_MAX || rows > UINT32_MAX) return "each size must be below 2^32";
-    if (pitch % CHUNK || pitch < 0 || pitch >> 40)
-        return "the stride must be a multiple of 16 bytes, below 2^40";
-    return NULL;
+static const char *map_fault(const evt_map_shape *shape) {
+    if ((uintptr_t)shape->data % CHUNK) return "the address must be a multiple of 16 bytes";
+    for (int dim = 0; dim < shape->rank; dim++) {
+        const int64_t stride = shape->strides[dim];
+        if (shape->sizes[dim] > UINT32_MAX) return "each size must be below 2^32";
+        if (dim > 0 && (stride % CHUNK || stride < 0 || stride >> 40))
+            return "each stride must be a multiple of 16 bytes, below 2^40";
+    }
+    return box_fault(shape->box[0], shape->box[1], (int)shape->strides[0], shape->swizzle);
 }
 
-evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
-                        int swizzle) {
-    TensorMap made = {.magic = MAGIC, .name = matrix->name};
-    if (evt_tensor_rank(matrix) != 2)
-        return evt_fail(EVT_BAD_ARGUMENT, "no tensor map for %s: it is no matrix", matrix->name);
-    if (!evt_tensor_is_empty(matrix)) {
-        const int along = evt_contiguous_dim(matrix);
-        const int bytes = evt_dtype_describe(matrix->dtype)->bytes;
-        const int64_t columns = matrix->dims[along]->value, rows = matrix->dims[!along]->value;
-        const int64_t pitch = evt_stride(matrix, !along) * bytes;
-        const char *fault = box_fault(inner, outer, bytes, swizzle);
-        if (!fault) fault = matrix_fault(matrix->data, columns, rows, pitch);
-        if (fault)
-            return evt_fail(EVT_BAD_ARGUMENT, "no tensor map for %s: %s", matrix->name, fault);
-        made = (TensorMap){.magic = MAGIC,
-                           .name = matrix->name,
-                           .data = (uint8_t *)matrix->data,
-                           .strides = {bytes, pitch},
-                           .sizes = {columns, rows},
-                           .box = {inner, outer},
-                           .rank = 2,
-                           .swizzle = swizzle};
+evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape) {
+    const char *fault = shape->rank ? map_fault(shape) : NULL;
+    if (fault) return evt_fail(EVT_BAD_ARGUMENT, "no tensor map for %s: %s", shape->name, fault);
+    TensorMap made = {.magic = MAGIC,
+                      .name = shape->name,
+                      .data = (uint8_t *)shape->data,
+                      .rank = shape->rank,
+                      .swizzle = shape->swizzle};
+    for (int dim = 0; dim < shape->rank; dim++) {
+        made.strides[dim] = shape->strides[dim];
+        made.sizes[dim] = shape->sizes[dim];
+        made.box[dim] = shape->box[dim];
     }
     memset(map, 0, sizeof *map);
     memcpy(map, &made, sizeof made);

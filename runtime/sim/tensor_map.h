@@ -2,9 +2,8 @@
 #ifndef EVT_SIM_TENSOR_MAP_H
 #define EVT_SIM_TENSOR_MAP_H
 
+#include "host/map.h"
 #include "sim/machine.h"
-
-enum { MAX_MAP_RANK = 5 };
 
 /* Dimension 0 is the contiguous one. */
 typedef struct {

@@ -71,6 +71,14 @@ uint32_t evt_sim_shuffle(uint32_t value, int lane, int line) {
     return operands.taken;
 }
 
+uint32_t evt_sim_shuffle_xor(uint32_t value, uint32_t lane_mask, int line) {
+    static const Collective collective = {ANY_LINE, exchange};
+    Thread *self = evt_sim_enter("shuffle_xor", line);
+    ShuffleOperands operands = {.given = value, .source = self->lane ^ (int)(lane_mask % LANES)};
+    evt_sim_converge(self, &collective, &operands);
+    return operands.taken;
+}
+
 /* ---- elect_one ---- */
 
 static void elect(Warp *warp) {

@@ -51,7 +51,7 @@ typedef struct {
     evt_dtype dtype;
     const evt_size *dims[EVT_MAX_RANK + 1]; /* up to a NULL; one dimension is one evt_size */
     evt_layout layout;
-    int align; /* of the address and of every stride but the contiguous one, in elements */
+    int align; /* of the address and of every stride outside a row, in elements */
     const void *data;
     const int64_t *strides; /* in elements, or NULL for packed */
 } evt_tensor;
@@ -117,7 +117,8 @@ typedef struct {
 
 /* Starts a persistent grid for `items` pieces of work, at least one, each the job of one cluster:
  * as many clusters as the device holds at once, and no more than there are items. The kernel counts
- * items in 32 bits, so 2^31 or more are refused. */
+ * items in 32 bits, so 2^31 or more are refused. Launches with the very list that was last checked
+ * make up one call, and each may read what those before it wrote. */
 EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                               const evt_tensor *const *tensors, evt_stream stream);
 

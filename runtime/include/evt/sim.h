@@ -72,6 +72,7 @@ EVT_API void evt_sim_stmatrix(uint32_t address, const uint32_t *registers, bool 
 /* ---- Warps, blocks and clusters ---- */
 
 EVT_API uint32_t evt_sim_shuffle(uint32_t value, int lane, int line);
+EVT_API uint32_t evt_sim_shuffle_xor(uint32_t value, uint32_t lane_mask, int line);
 EVT_API bool evt_sim_elect_one(int line);
 EVT_API void evt_sim_sync_warp(int line);
 EVT_API void evt_sim_sync_block(int line);
@@ -81,6 +82,7 @@ EVT_API void evt_sim_registers_release(int count, int line);
 EVT_API void evt_sim_registers_acquire(int count, int line);
 
 #define shuffle(value, lane) evt_sim_shuffle(value, lane, __LINE__)
+#define shuffle_xor(value, lane_mask) evt_sim_shuffle_xor(value, lane_mask, __LINE__)
 #define elect_one() evt_sim_elect_one(__LINE__)
 #define sync_warp() evt_sim_sync_warp(__LINE__)
 #define sync_block() evt_sim_sync_block(__LINE__)
@@ -114,6 +116,12 @@ typedef struct {
 } evt_sim_corner;
 
 #define EVT_SIM_2D(inner, outer) ((evt_sim_corner){2, {(int32_t)(inner), (int32_t)(outer)}})
+#define EVT_SIM_3D(c0, c1, c2) ((evt_sim_corner){3, {(int32_t)(c0), (int32_t)(c1), (int32_t)(c2)}})
+#define EVT_SIM_4D(c0, c1, c2, c3) \
+    ((evt_sim_corner){4, {(int32_t)(c0), (int32_t)(c1), (int32_t)(c2), (int32_t)(c3)}})
+#define EVT_SIM_5D(c0, c1, c2, c3, c4) \
+    ((evt_sim_corner){                 \
+        5, {(int32_t)(c0), (int32_t)(c1), (int32_t)(c2), (int32_t)(c3), (int32_t)(c4)}})
 
 EVT_API void evt_sim_prefetch_map(const evt_tensor_map *map, int line);
 EVT_API void evt_sim_tma_prefetch(const evt_tensor_map *map, evt_sim_corner corner, int line);
@@ -136,6 +144,24 @@ EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
     evt_sim_tma_multicast(to, map, EVT_SIM_2D(inner, outer), barrier, blocks, __LINE__)
 #define tma_store_2d(map, inner, outer, from) \
     evt_sim_tma_store(map, EVT_SIM_2D(inner, outer), from, __LINE__)
+#define tma_load_3d(to, map, c0, c1, c2, barrier) \
+    evt_sim_tma_load(to, map, EVT_SIM_3D(c0, c1, c2), barrier, __LINE__)
+#define tma_multicast_3d(to, map, c0, c1, c2, barrier, blocks) \
+    evt_sim_tma_multicast(to, map, EVT_SIM_3D(c0, c1, c2), barrier, blocks, __LINE__)
+#define tma_store_3d(map, c0, c1, c2, from) \
+    evt_sim_tma_store(map, EVT_SIM_3D(c0, c1, c2), from, __LINE__)
+#define tma_load_4d(to, map, c0, c1, c2, c3, barrier) \
+    evt_sim_tma_load(to, map, EVT_SIM_4D(c0, c1, c2, c3), barrier, __LINE__)
+#define tma_multicast_4d(to, map, c0, c1, c2, c3, barrier, blocks) \
+    evt_sim_tma_multicast(to, map, EVT_SIM_4D(c0, c1, c2, c3), barrier, blocks, __LINE__)
+#define tma_store_4d(map, c0, c1, c2, c3, from) \
+    evt_sim_tma_store(map, EVT_SIM_4D(c0, c1, c2, c3), from, __LINE__)
+#define tma_load_5d(to, map, c0, c1, c2, c3, c4, barrier) \
+    evt_sim_tma_load(to, map, EVT_SIM_5D(c0, c1, c2, c3, c4), barrier, __LINE__)
+#define tma_multicast_5d(to, map, c0, c1, c2, c3, c4, barrier, blocks) \
+    evt_sim_tma_multicast(to, map, EVT_SIM_5D(c0, c1, c2, c3, c4), barrier, blocks, __LINE__)
+#define tma_store_5d(map, c0, c1, c2, c3, c4, from) \
+    evt_sim_tma_store(map, EVT_SIM_5D(c0, c1, c2, c3, c4), from, __LINE__)
 #define tma_store_commit() evt_sim_tma_store_commit(__LINE__)
 #define tma_store_wait(pending) evt_sim_tma_store_wait(pending, __LINE__)
 #define fence_proxy_async_cta() evt_sim_fence_proxy(false, __LINE__)

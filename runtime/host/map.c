@@ -1,0 +1,47 @@
+#include "host/map.h"
+
+#include "host/error.h"
+#include "host/tensor.h"
+
+static int coordinate_count(const evt_tensor *tensor) {
+    return evt_tensor_rank(tensor) - (evt_interleaved_dim(tensor) >= 0);
+}
+
+static void add_coordinate(evt_map_shape *shape, int64_t size, int64_t stride_bytes, int box) {
+    shape->sizes[shape->rank] = size;
+    shape->strides[shape->rank] = stride_bytes;
+    shape->box[shape->rank++] = box;
+}
+
+static void add_dim(evt_map_shape *shape, const evt_tensor *tensor, int dim, int box) {
+    add_coordinate(shape, tensor->dims[dim]->value,
+                   evt_stride(tensor, dim) * evt_element_bytes(tensor), box);
+}
+
+static evt_status refuse(const evt_tensor *tensor, const char *reason) {
+    return evt_fail(EVT_BAD_ARGUMENT, "no tensor map for %s: %s", tensor->name, reason);
+}
+
+evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *tensor,
+                               const evt_size *across, int inner, int outer, int swizzle) {
+    const int second = evt_find_dim(tensor, across);
+    if (second < 0 || evt_is_in_row(tensor, second))
+        return refuse(tensor, "a box must reach across a dimension outside its rows");
+    if (coordinate_count(tensor) > MAX_MAP_RANK)
+        return refuse(tensor, "it needs more than 5 coordinates");
+    evt_map_shape shape = {.name = tensor->name, .data = tensor->data, .swizzle = swizzle};
+    if (evt_tensor_is_empty(tensor)) return evt_encode_map(map, &shape);
+
+    add_coordinate(&shape, evt_row_length(tensor), evt_element_bytes(tensor), inner);
+    add_dim(&shape, tensor, second, outer);
+    for (int dim = 0; tensor->dims[dim]; dim++)
+        if (dim != second && !evt_is_in_row(tensor, dim)) add_dim(&shape, tensor, dim, 1);
+    return evt_encode_map(map, &shape);
+}
+
+evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
+                        int swizzle) {
+    if (coordinate_count(matrix) != 2) return refuse(matrix, "it is no matrix");
+    const int across = evt_is_in_row(matrix, 0) ? evt_tensor_rank(matrix) - 1 : 0;
+    return evt_make_map_across(map, matrix, matrix->dims[across], inner, outer, swizzle);
+}
