@@ -14,6 +14,7 @@ void report_start(const Problem *problem, const char *machine) {
 }
 
 static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {
+    if (tensor->rank == 0) return tensor->name;
     Text text = {.arena = arena};
     for (int i = 0; i < tensor->rank; i++)
         append(&text, "%s%s=%" PRId64, i ? ", " : "", tensor->dims[i]->name,
@@ -26,7 +27,22 @@ static const char *found_text(Arena *arena, const Array *array, const Point *at)
     return format(arena, "%.10g%s", array_get(array, at), poison ? " (perhaps never written)" : "");
 }
 
+static const char *choices_text(Arena *arena, const Choices *choices) {
+    enum { MOST_LISTED = 8 };
+    const int count = min_int(choices->count, MOST_LISTED);
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++) {
+        const bool cut = i == count - 1 && count < choices->count;
+        append_listed(&text, cut ? "a later near-tie" : format(arena, "%.10g", choices->values[i]),
+                      i, count, "or");
+    }
+    return text_string(&text);
+}
+
 static const char *expected_text(Arena *arena, const Estimate *expected) {
+    if (expected->only)
+        return format(arena, "%.10g (%s would do)", expected->truth,
+                      choices_text(arena, expected->only));
     if (expected->low >= expected->high) return format(arena, "%.10g", expected->truth);
     return format(arena, "%.10g (from %.10g to %.10g would do)", expected->truth, expected->low,
                   expected->high);
@@ -43,7 +59,9 @@ static Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdic
 static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
     const int64_t total = (int64_t)point_count(tensor_dims(tensor), &problem->sizes);
     printf("%s agrees with the float64 reference: ", tensor->name);
-    if (verdict->checked == total)
+    if (total == 1)
+        printf("its one element");
+    else if (verdict->checked == total)
         printf("all %" PRId64 " elements", total);
     else
         printf("a sample of %" PRId64 " of %" PRId64 " elements", verdict->checked, total);
@@ -57,6 +75,10 @@ Exit report_verdicts(Arena *arena, const Problem *problem, const Verdict *verdic
         const Verdict *verdict = &verdicts[tensor->index];
         if (verdict->wrong)
             status = report_wrong(arena, &problem->arrays[tensor->index], verdict);
+        else if (verdict->too_large)
+            printf("%s was NOT checked: it reduces too much for the float64 reference; try smaller "
+                   "sizes\n",
+                   tensor->name);
         else
             report_right(problem, tensor, verdict);
     }

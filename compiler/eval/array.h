@@ -3,11 +3,13 @@
 #define EVAL_ARRAY_H
 
 #include "eval/point.h"
+#include "graph/graph.h"
 
 /* Fills what nobody has written. It reads as NaN in every float type. */
 enum { POISON = 0xff };
 
-/* A row runs along the contiguous dimension, and is padded to the declared alignment. */
+/* A row runs along the contiguous dimension, and on through its neighbour if the two are
+ * interleaved. It is padded to the declared alignment. */
 typedef struct {
     const Tensor *tensor;
     int64_t strides[EVT_MAX_RANK]; /* in elements */
@@ -21,6 +23,11 @@ double array_bytes(const Tensor *tensor, const Point *sizes);
 
 /* All poison, padding included. */
 Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes);
+
+int64_t array_step_bytes(const Array *array, const Dim *dim);
+
+/* The picks stand in for those coordinates of `at`. */
+uint8_t *array_picked_element(const Array *array, const Picks *picks, const Point *at);
 
 uint8_t *array_element(const Array *array, const Point *at);
 double array_get(const Array *array, const Point *at);

@@ -7,6 +7,7 @@
 typedef struct {
     int64_t checked, wrong; /* elements; fewer are checked than there are if that would take long */
     double largest_difference; /* from the rounded truth, among finite values */
+    bool too_large;            /* even a few elements would take too long, so none was checked */
 
     /* The first wrong element. */
     Point at;

@@ -59,3 +59,10 @@ Estimate estimate_dot(const float *a, const float *b, int64_t length, Kind kind)
     if (up && down) estimate_allow(&estimate, NAN);
     return estimate;
 }
+
+void allow_one_accumulator(Estimate *sum, Addends a, Addends b) {
+    const double error = FLT_EPSILON * (a.terms * b.magnitude + b.terms * a.magnitude);
+    if (a.terms == 0 || b.terms == 0 || !isfinite(error)) return;
+    sum->low -= error;
+    sum->high += error;
+}

@@ -23,6 +23,7 @@ static Estimate nothing_yet(double truth) {
 }
 
 void estimate_allow(Estimate *estimate, double value) {
+    estimate->only = NULL;
     if (isnan(value)) estimate->may_be_nan = true;
     if (precedes(value, estimate->low)) estimate->low = value;
     if (precedes(estimate->high, value)) estimate->high = value;
@@ -34,7 +35,14 @@ Estimate estimate_exactly(double value) {
     return estimate;
 }
 
+static bool is_among(const Choices *choices, double value) {
+    for (int i = 0; i < choices->count; i++)
+        if (choices->values[i] == value) return true;
+    return false;
+}
+
 bool estimate_allows(const Estimate *estimate, double value) {
+    if (estimate->only) return is_among(estimate->only, value);
     return isnan(value) ? estimate->may_be_nan : estimate->low <= value && value <= estimate->high;
 }
 
@@ -105,6 +113,10 @@ static double slack(double value, Tolerance tolerance) {
     return isfinite(value) ? fmax(tolerance.relative * fabs(value), tolerance.absolute) : 0;
 }
 
+double estimate_function_error(double value, bool fast_math) {
+    return slack(value, fast_math ? HARDWARE_FORM : INEXACT);
+}
+
 static void loosen(Estimate *estimate, Tolerance tolerance) {
     estimate->low -= slack(estimate->low, tolerance);
     estimate->high += slack(estimate->high, tolerance);
@@ -125,7 +137,14 @@ Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], b
     else if (fast_math && info->typing == TYPING_REAL)
         loosen(&result, INEXACT); /* division and the square root */
     if (operand_kind == KIND_FLOAT) allow_f32_rounding(&result);
+    if (op == OP_WHERE && args[0].low == args[0].high) result.only = args[args[0].low ? 1 : 2].only;
     return result;
+}
+
+static bool holds_exactly(evt_dtype dtype, const Choices *choices) {
+    for (int i = 0; i < choices->count; i++)
+        if (evt_dtype_round(dtype, choices->values[i]) != choices->values[i]) return false;
+    return true;
 }
 
 Estimate estimate_round(evt_dtype dtype, const Estimate *estimate) {
@@ -134,5 +153,6 @@ Estimate estimate_round(evt_dtype dtype, const Estimate *estimate) {
     Estimate result = nothing_yet(evt_dtype_round(dtype, estimate->truth));
     for (int i = 0; i < trials.count; i++)
         estimate_allow(&result, evt_dtype_round(dtype, trials.values[i]));
+    if (estimate->only && holds_exactly(dtype, estimate->only)) result.only = estimate->only;
     return result;
 }

@@ -5,11 +5,17 @@
 
 #include "graph/tensor.h"
 
+typedef struct {
+    const double *values;
+    int count;
+} Choices;
+
 /* One value: the truth, and everything that a correct kernel may compute in its place. */
 typedef struct {
     double truth;     /* in float64, rounded only where the program says so */
     double low, high; /* low > high if it can only be NaN */
     bool may_be_nan;
+    const Choices *only; /* unless NULL, the rest of the range is ruled out, as for an argmax */
 } Estimate;
 
 Estimate estimate_exactly(double value);
@@ -18,6 +24,9 @@ Estimate estimate_exactly(double value);
 void estimate_allow(Estimate *estimate, double value);
 
 bool estimate_allows(const Estimate *estimate, double value);
+
+/* How far an inexact function may stray from `value`. */
+double estimate_function_error(double value, bool fast_math);
 
 Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math);
 

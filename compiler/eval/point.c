@@ -6,9 +6,15 @@ static void step_to(Walk *walk, int dim, int64_t step) {
     walk->at.along[dim] = chosen ? chosen[step] : step;
 }
 
+void walk_restart(Walk *walk) {
+    const Grid *grid = walk->grid;
+    walk->done = point_count(grid->dims, &grid->counts) == 0;
+    for (DimSet rest = grid->dims; rest && !walk->done;) step_to(walk, take_dim(&rest), 0);
+}
+
 Walk walk_start(const Grid *grid) {
-    Walk walk = {.grid = grid, .done = point_count(grid->dims, &grid->counts) == 0};
-    for (DimSet rest = grid->dims; rest && !walk.done;) step_to(&walk, take_dim(&rest), 0);
+    Walk walk = {.grid = grid};
+    walk_restart(&walk);
     return walk;
 }
 

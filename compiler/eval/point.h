@@ -24,6 +24,9 @@ typedef struct {
 } Walk;
 
 Walk walk_start(const Grid *grid);
+
+/* Starts over, leaving `walk->at` as it is outside the grid's dimensions. */
+void walk_restart(Walk *walk);
 void walk_next(Walk *walk);
 
 static inline Grid whole_grid(DimSet dims, const Point *sizes) {

@@ -3,33 +3,63 @@
 #include "eval/random.h"
 
 /* Elements are drawn from a pool of encoded values, which is much quicker than encoding each. */
-enum { MAX_POOL = 1 << 16, INTEGER_SPREAD = 4 };
+enum { MAX_POOL = 1 << 16, INTEGER_SPREAD = 4, SPECIAL_ONE_IN = 8 };
 
-/* A sum of K terms has variance 1 if each factor has deviation K^(-1/4). */
-static double deviation_of(const Problem *problem, const Tensor *tensor) {
-    EACH (node, problem->graph->nodes) {
-        if (node->type != NODE_PRODUCT) continue;
-        if (node->args[0]->tensor == tensor || node->args[1]->tensor == tensor)
-            return pow((double)problem->sizes.along[node->dim->index], -0.25);
+/* How to draw an input's values so that they put the kernel to the test. */
+typedef struct {
+    double deviation;
+    int64_t classes;     /* of an integer that is compared with an index, or else 0 */
+    const Node *special; /* a constant that it is compared with too, as an ignored label is */
+} Distribution;
+
+/* The other side, if `node` is a comparison that has a load of the tensor on one. */
+static const Node *compared_with(const Node *node, const Tensor *tensor) {
+    if (node->type != NODE_COMPUTE || op_info(node->op)->typing != TYPING_COMPARE) return NULL;
+    for (int side = 0; side < 2; side++) {
+        const Node *own = node->args[side];
+        while (own->type == NODE_CAST) own = own->args[0];
+        if (own->tensor == tensor) return node->args[1 - side];
     }
-    return 1;
+    return NULL;
 }
 
-static double random_value(Random *random, evt_dtype dtype, double deviation) {
+static Distribution distribution_of(const Problem *problem, const Tensor *tensor) {
+    const int64_t *sizes = problem->sizes.along;
+    Distribution distribution = {.deviation = 1};
+    EACH (node, problem->graph->nodes) {
+        /* A sum of K terms has variance 1 if each factor has deviation K^(-1/4). */
+        if (node->type == NODE_PRODUCT &&
+            (node->args[0]->tensor == tensor || node->args[1]->tensor == tensor))
+            return (Distribution){.deviation = pow((double)sizes[node->dim->index], -0.25)};
+        const Node *other = compared_with(node, tensor);
+        if (other && other->type == NODE_INDEX) distribution.classes = sizes[other->dim->index];
+        if (other && other->type == NODE_CONSTANT) distribution.special = other;
+    }
+    return distribution;
+}
+
+static double random_label(Random *random, const Distribution *distribution) {
+    if (distribution->special && random_below(random, SPECIAL_ONE_IN) == 0)
+        return distribution->special->value;
+    return (double)random_below(random, distribution->classes);
+}
+
+static double random_value(Random *random, evt_dtype dtype, const Distribution *distribution) {
     const double normal = random_normal(random);
-    if (dtype_kind(dtype) == KIND_FLOAT) return deviation * normal;
+    if (dtype_kind(dtype) == KIND_FLOAT) return distribution->deviation * normal;
     if (dtype == EVT_BOOL) return normal > 0;
+    if (distribution->classes) return random_label(random, distribution);
     return INTEGER_SPREAD * (dtype == EVT_U8 ? fabs(normal) : normal);
 }
 
-static void randomize(Arena *arena, const Array *array, double deviation) {
+static void randomize(Arena *arena, const Array *array, Distribution distribution) {
     const evt_dtype dtype = array->tensor->dtype;
     const int width = dtype_bytes(dtype);
     const int count = array->bytes < MAX_POOL / 8 ? 8 * (int)array->bytes : MAX_POOL;
     Random random = {array->tensor->index};
     uint8_t *pool = arena_alloc(arena, count, width);
     for (int i = 0; i < count; i++)
-        evt_dtype_encode(dtype, random_value(&random, dtype, deviation), pool + i * width);
+        evt_dtype_encode(dtype, random_value(&random, dtype, &distribution), pool + i * width);
     for (size_t row = 0; row < array->bytes; row += array->pitch_bytes)
         for (size_t at = row; at < row + array->row_bytes; at += width)
             memcpy(array->data + at, pool + random_below(&random, count) * width, width);
@@ -40,7 +70,7 @@ Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes) {
     EACH (tensor, graph->tensors) {
         Array *array = &problem.arrays[tensor->index];
         *array = array_new(arena, tensor, sizes);
-        if (tensor->use != EVT_OUTPUT) randomize(arena, array, deviation_of(&problem, tensor));
+        if (tensor->use != EVT_OUTPUT) randomize(arena, array, distribution_of(&problem, tensor));
     }
     return problem;
 }

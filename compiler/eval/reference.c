@@ -1,14 +1,41 @@
 #include "eval/reference.h"
 
 #include "eval/dot.h"
+#include "eval/operand.h"
+#include "eval/reduction.h"
+
+#include <math.h>
+
+/* A prime, so that the points of a walk spread over the whole table. */
+enum { MAX_KEPT = 1048573 };
+
+typedef struct {
+    bool filled;
+    uint64_t point; /* its number among the node's points */
+    Estimate estimate;
+} Value;
+
+/* A reduction keeps every value, as far as there is room. Its walk is here and not on the stack,
+ * since reductions may nest thousands deep. */
+typedef struct {
+    Value *kept;
+    uint64_t room;
+    Reducer *reducer;
+    Grid grid;
+    Walk walk;
+} Reduced;
 
 /* Each node remembers its latest value. That is enough for a shared value to be computed once, and
  * for one that lacks the fastest-moving dimension to be kept while that moves. */
 typedef struct Memo {
-    bool filled;
-    uint64_t point; /* its number among the node's points */
-    Estimate estimate;
-    const float **rows[2]; /* a product's operands along the summed dimension, as they are needed */
+    Value latest;
+    Addends addends; /* of the latest value */
+    OperandRows *rows[2];
+    Reduced *reduced;
+
+    /* If it has been asked for: */
+    Nodes steps, reductions;  /* the second are among the first */
+    Estimate *reduced_values; /* one for each of those */
 } Memo;
 
 Reference reference_new(Arena *arena, const Problem *problem) {
@@ -19,57 +46,97 @@ static const Array *array_of(const Reference *reference, const Node *node) {
     return &reference->problem->arrays[node->tensor->index];
 }
 
-/* ---- Products ---- */
-
-static const float *decode_row(Reference *reference, const Node *operand, int dim, Point at) {
-    const int64_t length = reference->problem->sizes.along[dim];
-    float *row = NEW(reference->arena, float, round_up(length, DOT_GROUP));
-    for (at.along[dim] = 0; at.along[dim] < length; at.along[dim]++) {
-        const double value = array_get(array_of(reference, operand), &at);
-        const bool rounds = operand->tensor->dtype == EVT_TF32; /* it is stored as f32 */
-        row[at.along[dim]] = (float)(rounds ? evt_dtype_round(EVT_TF32, value) : value);
-    }
-    return row;
+static uint64_t number_for(const Reference *reference, const Node *node, const Point *at) {
+    return point_number(node->dims, &reference->problem->sizes, at);
 }
 
-static const float *operand_row(Reference *reference, const Node *product, int side,
-                                const Point *at) {
-    const Point *sizes = &reference->problem->sizes;
-    const Node *operand = product->args[side];
-    const DimSet others = operand->dims & ~dim_bit(product->dim);
-    Memo *memo = &reference->memos[product->id];
-    if (!memo->rows[side])
-        memo->rows[side] = NEW(reference->arena, const float *, (size_t)point_count(others, sizes));
-    const float **row = &memo->rows[side][point_number(others, sizes, at)];
-    if (!*row) *row = decode_row(reference, operand, product->dim->index, *at);
-    return *row;
+static bool holds(const Value *value, uint64_t point) {
+    return value->filled && value->point == point;
 }
+
+/* ---- Products and reductions ---- */
 
 static Estimate product_value(Reference *reference, const Node *product, const Point *at) {
-    const float *a = operand_row(reference, product, 0, at);
-    const float *b = operand_row(reference, product, 1, at);
-    return estimate_dot(a, b, reference->problem->sizes.along[product->dim->index], product->kind);
+    OperandRows **rows = reference->memos[product->id].rows;
+    for (int side = 0; side < 2; side++)
+        if (!rows[side])
+            rows[side] = operand_rows_new(reference->arena, reference->problem, product, side);
+    return estimate_dot(operand_row(rows[0], at), operand_row(rows[1], at),
+                        reference->problem->sizes.along[product->dim->index], product->kind);
 }
 
-/* ---- Other nodes ---- */
+static Reduced *reduced_new(const Reference *reference, const Node *node) {
+    const Problem *problem = reference->problem;
+    const double points = point_count(node->dims, &problem->sizes);
+    Reduced *reduced = NEW(reference->arena, Reduced, 1);
+    reduced->room = points < MAX_KEPT ? (uint64_t)points : MAX_KEPT;
+    reduced->kept = NEW(reference->arena, Value, reduced->room);
+    reduced->reducer = reducer_new(reference->arena, node, problem->graph->fast_math);
+    reduced->grid.dims = node->over;
+    reduced->grid.counts = problem->sizes;
+    reduced->walk.grid = &reduced->grid;
+    return reduced;
+}
 
-static Estimate compute_value(Reference *reference, const Node *node, const Point *at) {
+static Estimate reduced_value(Reference *reference, const Node *node, const Point *at) {
+    Memo *memo = &reference->memos[node->id];
+    if (!memo->reduced) memo->reduced = reduced_new(reference, node);
+    Reduced *reduced = memo->reduced;
+    const uint64_t point = number_for(reference, node, at);
+    Value *kept = &reduced->kept[point % reduced->room];
+    if (holds(kept, point)) return kept->estimate;
+
+    Walk *walk = &reduced->walk;
+    walk->at = *at;
+    for (walk_restart(walk); !walk->done; walk_next(walk)) {
+        const Estimate term = reference_value(reference, node->args[0], &walk->at);
+        reducer_add(reduced->reducer, &term);
+    }
+    *kept = (Value){true, point, reducer_finish(reduced->reducer)};
+    return kept->estimate;
+}
+
+/* ---- Other nodes, whose operands are up to date ---- */
+
+static const Memo *arg_memo(const Reference *reference, const Node *node, int which) {
+    return &reference->memos[node->args[which]->id];
+}
+
+static bool is_float_sum(const Node *node) {
+    return node->type == NODE_COMPUTE && node->kind == KIND_FLOAT &&
+           (node->op == OP_ADD || node->op == OP_SUB);
+}
+
+static Addends addends_of(const Reference *reference, const Node *node, double truth) {
+    if (node->type == NODE_PRODUCT)
+        return (Addends){(double)reference->problem->sizes.along[node->dim->index], fabs(truth)};
+    if (!is_float_sum(node)) return (Addends){0, fabs(truth)};
+    const Addends a = arg_memo(reference, node, 0)->addends;
+    const Addends b = arg_memo(reference, node, 1)->addends;
+    return (Addends){a.terms + b.terms, a.magnitude + b.magnitude};
+}
+
+static Estimate compute_value(const Reference *reference, const Node *node) {
     Estimate args[MAX_ARITY];
-    for (int i = 0; i < node->arity; i++) args[i] = reference_value(reference, node->args[i], at);
+    for (int i = 0; i < node->arity; i++) args[i] = arg_memo(reference, node, i)->latest.estimate;
     const Kind operand_kind = node->args[node->arity - 1]->kind; /* past the test of a `where` */
-    return estimate_op(node->op, operand_kind, args, reference->problem->graph->fast_math);
+    Estimate result =
+        estimate_op(node->op, operand_kind, args, reference->problem->graph->fast_math);
+    if (is_float_sum(node))
+        allow_one_accumulator(&result, arg_memo(reference, node, 0)->addends,
+                              arg_memo(reference, node, 1)->addends);
+    return result;
 }
 
-static Estimate rounded_arg(Reference *reference, const Node *node, evt_dtype dtype,
-                            const Point *at) {
-    const Estimate arg = reference_value(reference, node->args[0], at);
-    return estimate_round(dtype, &arg);
+static Estimate rounded_arg(const Reference *reference, const Node *node, evt_dtype dtype) {
+    return estimate_round(dtype, &arg_memo(reference, node, 0)->latest.estimate);
 }
 
-static Estimate loaded_value(const Array *array, const Point *at) {
-    const double value = array_get(array, at);
-    const bool saturates = array->tensor->dtype == EVT_I64;
-    return estimate_exactly(saturates ? evt_dtype_round(EVT_I32, value) : value);
+static Estimate loaded_value(const Reference *reference, const Node *load, const Point *at) {
+    const evt_dtype dtype = load->tensor->dtype;
+    const double value =
+        evt_dtype_decode(dtype, array_picked_element(array_of(reference, load), &load->picks, at));
+    return estimate_exactly(dtype == EVT_I64 ? evt_dtype_round(EVT_I32, value) : value);
 }
 
 static Estimate evaluate(Reference *reference, const Node *node, const Point *at) {
@@ -78,45 +145,72 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_CONSTANT: return estimate_exactly(node->value);
     case NODE_SIZE: return estimate_exactly((double)sizes->along[node->dim->index]);
     case NODE_INDEX: return estimate_exactly((double)at->along[node->dim->index]);
-    case NODE_LOAD: return loaded_value(array_of(reference, node), at);
+    case NODE_LOAD: return loaded_value(reference, node, at);
     case NODE_PRODUCT: return product_value(reference, node, at);
-    case NODE_COMPUTE: return compute_value(reference, node, at);
+    case NODE_COMPUTE: return compute_value(reference, node);
     case NODE_WIDEN:
-        return rounded_arg(reference, node, node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32, at);
+        return rounded_arg(reference, node, node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32);
     case NODE_CAST:
-        return rounded_arg(reference, node, node->dtype == EVT_I64 ? EVT_I32 : node->dtype, at);
-    case NODE_STORE: return rounded_arg(reference, node, node->tensor->dtype, at);
+        return rounded_arg(reference, node, node->dtype == EVT_I64 ? EVT_I32 : node->dtype);
+    case NODE_STORE: return rounded_arg(reference, node, node->tensor->dtype);
+    case NODE_REDUCE: break; /* reference_value does these first */
     }
-    BUG("unknown node type %d", node->type);
+    BUG("cannot evaluate a node of type %d", node->type);
 }
 
 /* ---- The walk ---- */
 
-static uint64_t number_for(const Reference *reference, const Node *node, const Point *at) {
-    return point_number(node->dims, &reference->problem->sizes, at);
+static void find_steps(Reference *reference, const Node *root) {
+    Node *const *nodes = reference->problem->graph->nodes.items;
+    Arena scratch = {0};
+    bool *needed = NEW(&scratch, bool, root->id + 1);
+    needed[root->id] = true;
+    for (int id = root->id; id >= 0; id--) {
+        const Node *node = nodes[id];
+        if (!needed[id] || node->type == NODE_PRODUCT || node->type == NODE_REDUCE) continue;
+        for (int i = 0; i < node->arity; i++) needed[node->args[i]->id] = true;
+    }
+    Memo *memo = &reference->memos[root->id];
+    for (int id = 0; id <= root->id; id++) {
+        if (!needed[id]) continue;
+        PUSH(reference->arena, memo->steps, nodes[id]);
+        if (nodes[id]->type == NODE_REDUCE) PUSH(reference->arena, memo->reductions, nodes[id]);
+    }
+    memo->reduced_values = NEW(reference->arena, Estimate, memo->reductions.count);
+    arena_free(&scratch);
 }
 
-static bool is_current(const Reference *reference, const Node *node, const Point *at) {
-    const Memo *memo = &reference->memos[node->id];
-    return memo->filled && memo->point == number_for(reference, node, at);
+Nodes reference_steps(Reference *reference, const Node *root) {
+    if (reference->memos[root->id].steps.count == 0) find_steps(reference, root);
+    return reference->memos[root->id].steps;
 }
 
-/* Brings `last` up to date, and before it every node that it could need. A node then finds its
- * operands ready, so a long chain of them makes no deep recursion. */
-static void update_through(Reference *reference, const Node *last, const Point *at) {
-    for (int id = 0; id <= last->id; id++) {
-        const Node *node = reference->problem->graph->nodes.items[id];
-        if (node->dims & ~last->dims || is_current(reference, node, at)) continue;
-        Memo *memo = &reference->memos[id];
-        memo->estimate = evaluate(reference, node, at);
-        memo->point = number_for(reference, node, at);
-        memo->filled = true;
+static void remember(Reference *reference, const Node *node, uint64_t point, Estimate estimate) {
+    Memo *memo = &reference->memos[node->id];
+    memo->latest = (Value){true, point, estimate};
+    memo->addends = addends_of(reference, node, estimate.truth);
+}
+
+/* Takes the steps in order, so a long chain of nodes makes no deep recursion. */
+static void take_steps(Reference *reference, const Memo *root, const Point *at) {
+    const Estimate *reduced = root->reduced_values;
+    EACH (step, root->steps) {
+        const uint64_t point = number_for(reference, step, at);
+        if (step->type == NODE_REDUCE)
+            remember(reference, step, point, *reduced++);
+        else if (!holds(&reference->memos[step->id].latest, point))
+            remember(reference, step, point, evaluate(reference, step, at));
     }
 }
 
 Estimate reference_value(Reference *reference, const Node *node, const Point *at) {
-    if (!is_current(reference, node, at)) update_through(reference, node, at);
-    return reference->memos[node->id].estimate;
+    Memo *memo = &reference->memos[node->id];
+    if (memo->steps.count == 0) find_steps(reference, node);
+    /* These come first, because their walks leave other nodes at other coordinates. */
+    for (int i = 0; i < memo->reductions.count; i++)
+        memo->reduced_values[i] = reduced_value(reference, memo->reductions.items[i], at);
+    take_steps(reference, memo, at);
+    return memo->latest.estimate;
 }
 
 void reference_run(Arena *arena, const Problem *problem) {

@@ -18,6 +18,10 @@ Reference reference_new(Arena *arena, const Problem *problem);
 /* Of `at`, only the node's own dimensions matter. A store's value is what it leaves in memory. */
 Estimate reference_value(Reference *reference, const Node *node, const Point *at);
 
+/* What one value of `root` takes at its own coordinates, in order, ending with `root`. That leaves
+ * out the operands of products and of reductions. */
+Nodes reference_steps(Reference *reference, const Node *root);
+
 /* Fills the problem's outputs with the truth, rounded to their dtypes. */
 void reference_run(Arena *arena, const Problem *problem);
 

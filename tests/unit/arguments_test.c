@@ -168,7 +168,7 @@ static void pick_view(Random *random, View *view) {
                                 .data = memory[0] + random_below(random, 40),
                                 .strides = view->strides};
     for (int dim = 0; dim < 3; dim++) {
-        view->sizes[dim].value = 1 + random_below(random, 3);
+        view->sizes[dim] = (evt_size){.value = 1 + random_below(random, 3)};
         view->strides[dim] = dim == 2 ? 1 : random_below(random, 30);
         view->tensor.dims[dim] = &view->sizes[dim];
     }

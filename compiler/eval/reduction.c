@@ -1,0 +1,178 @@
+#include "eval/reduction.h"
+
+#include "eval/sum.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A sum of exponentials, as exp(shift) * scaled. */
+typedef struct {
+    double shift, scaled;
+} Exponentials;
+
+/* An index that may beat all before it, and the best standing that it may have. */
+typedef struct {
+    int64_t index;
+    double best;
+} Contender;
+
+typedef struct {
+    int64_t terms;
+    FloatSum floats;
+    IntSum ints;
+    Estimate extreme;
+    struct {
+        Exponentials truth, low, high;
+        bool may_be_nan, must_be_nan;
+    } exponentials;
+    Contender winner; /* by the truth */
+    double bar;       /* the standing that some term is certain to reach */
+} Progress;
+
+struct Reducer {
+    Arena *arena;
+    Reduction reduction;
+    Kind kind; /* of the terms */
+    bool fast_math;
+    Progress so_far;
+    VEC(Contender) contenders;
+};
+
+static bool must_be_nan(const Estimate *estimate) {
+    return estimate->low > estimate->high;
+}
+
+/* ---- max and min ---- */
+
+static Estimate extreme_of_nothing(const Reducer *reducer) {
+    const bool of_max = reducer->reduction == REDUCE_MAX;
+    if (reducer->kind == KIND_FLOAT) return estimate_exactly(of_max ? -INFINITY : INFINITY);
+    return estimate_exactly(of_max ? INT32_MIN : INT32_MAX);
+}
+
+static void add_to_extreme(Reducer *reducer, const Estimate *term) {
+    const Op op = reducer->reduction == REDUCE_MAX ? OP_MAXIMUM : OP_MINIMUM;
+    const Estimate args[MAX_ARITY] = {reducer->so_far.extreme, *term};
+    reducer->so_far.extreme = estimate_op(op, reducer->kind, args, false);
+}
+
+/* ---- logsumexp, which rises with each term ---- */
+
+static void add_exponential(Exponentials *sum, double exponent) {
+    if (sum->scaled == 0 || exponent > sum->shift)
+        *sum = (Exponentials){exponent,
+                              1 + (sum->scaled ? sum->scaled * exp(sum->shift - exponent) : 0)};
+    else
+        sum->scaled += exponent == sum->shift ? 1 : exp(exponent - sum->shift);
+}
+
+static double logarithm(Exponentials sum) {
+    return sum.shift + log(sum.scaled);
+}
+
+static void add_to_logsumexp(Progress *so_far, const Estimate *term) {
+    add_exponential(&so_far->exponentials.truth, term->truth);
+    add_exponential(&so_far->exponentials.low, term->low);
+    add_exponential(&so_far->exponentials.high, term->high);
+    so_far->exponentials.may_be_nan |= term->may_be_nan;
+    so_far->exponentials.must_be_nan |= must_be_nan(term);
+}
+
+static Estimate logsumexp_result(const Progress *so_far, bool fast_math) {
+    if (so_far->exponentials.must_be_nan) return estimate_exactly(NAN);
+    /* A relative error in the exponentials, or in their sum, is an absolute one in the result. */
+    const double error =
+        estimate_function_error(1, fast_math) + (double)so_far->terms * FLT_EPSILON / 2;
+    const double low = logarithm(so_far->exponentials.low) - error;
+    const double high = logarithm(so_far->exponentials.high) + error;
+    return (Estimate){
+        logarithm(so_far->exponentials.truth), low - estimate_function_error(low, fast_math),
+        high + estimate_function_error(high, fast_math), so_far->exponentials.may_be_nan};
+}
+
+/* ---- argmax and argmin ---- */
+
+/* The highest standing wins, and the lowest index among equals. NaN beats even an infinity. */
+static double standing(const Reducer *reducer, double value) {
+    if (isnan(value)) return INFINITY;
+    return fmin(reducer->reduction == REDUCE_ARGMAX ? value : -value, DBL_MAX);
+}
+
+static void add_contender(Reducer *reducer, const Estimate *term) {
+    Progress *so_far = &reducer->so_far;
+    const double low = standing(reducer, term->low), high = standing(reducer, term->high);
+    const double worst = must_be_nan(term) ? INFINITY : fmin(low, high);
+    const Contender contender = {so_far->terms, term->may_be_nan ? INFINITY : fmax(low, high)};
+    const Contender in_truth = {so_far->terms, standing(reducer, term->truth)};
+    const bool first = so_far->terms == 0;
+    if (first || contender.best > so_far->bar) PUSH(reducer->arena, reducer->contenders, contender);
+    if (first || worst > so_far->bar) so_far->bar = worst;
+    if (first || in_truth.best > so_far->winner.best) so_far->winner = in_truth;
+}
+
+static Estimate index_result(Reducer *reducer) {
+    if (reducer->so_far.terms == 0) return estimate_exactly(-1);
+    Contender *left = reducer->contenders.items;
+    int count = 0;
+    for (int i = 0; i < reducer->contenders.count; i++)
+        if (left[i].best >= reducer->so_far.bar) left[count++] = left[i];
+    Estimate result = {(double)reducer->so_far.winner.index, (double)left[0].index,
+                       (double)left[count - 1].index};
+    if (result.high - result.low < count) return result; /* no index between them is left out */
+    double *indices = NEW(reducer->arena, double, count);
+    for (int i = 0; i < count; i++) indices[i] = (double)left[i].index;
+    result.only = MAKE(reducer->arena, Choices, indices, count);
+    return result;
+}
+
+/* ---- Any reduction ---- */
+
+static void start(Reducer *reducer) {
+    reducer->so_far = (Progress){.extreme = extreme_of_nothing(reducer)};
+    reducer->contenders.count = 0;
+}
+
+Reducer *reducer_new(Arena *arena, const Node *node, bool fast_math) {
+    Reducer *reducer = MAKE(arena, Reducer, arena, node->reduction, node->args[0]->kind, fast_math);
+    start(reducer);
+    return reducer;
+}
+
+void reducer_add(Reducer *reducer, const Estimate *term) {
+    Progress *so_far = &reducer->so_far;
+    switch (reducer->reduction) {
+    case REDUCE_SUM:
+        if (reducer->kind == KIND_FLOAT)
+            float_sum_add(&so_far->floats, term);
+        else
+            int_sum_add(&so_far->ints, term);
+        break;
+    case REDUCE_MAX:
+    case REDUCE_MIN: add_to_extreme(reducer, term); break;
+    case REDUCE_LOGSUMEXP: add_to_logsumexp(so_far, term); break;
+    case REDUCE_ARGMAX:
+    case REDUCE_ARGMIN: add_contender(reducer, term); break;
+    }
+    so_far->terms++;
+}
+
+static Estimate result_of(Reducer *reducer) {
+    const Progress *so_far = &reducer->so_far;
+    switch (reducer->reduction) {
+    case REDUCE_SUM:
+        return reducer->kind == KIND_FLOAT ? float_sum_result(&so_far->floats)
+                                           : int_sum_result(&so_far->ints);
+    case REDUCE_MAX:
+    case REDUCE_MIN: return so_far->extreme;
+    case REDUCE_LOGSUMEXP: return logsumexp_result(so_far, reducer->fast_math);
+    case REDUCE_ARGMAX:
+    case REDUCE_ARGMIN: return index_result(reducer);
+    }
+    BUG("unknown reduction %d", reducer->reduction);
+}
+
+Estimate reducer_finish(Reducer *reducer) {
+    const Estimate result = result_of(reducer);
+    start(reducer);
+    return result;
+}

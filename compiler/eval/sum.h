@@ -1,0 +1,27 @@
+/* Sums of estimates, with the error that any sensible order of additions may make. */
+#ifndef EVAL_SUM_H
+#define EVAL_SUM_H
+
+#include "eval/estimate.h"
+
+/* A zeroed one is empty. */
+typedef struct {
+    double terms, truth, low, high;
+    bool may_be_nan;
+    double gains, losses;            /* the most that the terms of each sign can come to */
+    double magnitude, width;         /* of the terms' finite ends */
+    double running, lowest, highest; /* the total of the finite low ends, and its extremes */
+} FloatSum;
+
+void float_sum_add(FloatSum *sum, const Estimate *term);
+Estimate float_sum_result(const FloatSum *sum);
+
+typedef struct {
+    uint32_t truth, low;
+    double width;
+} IntSum;
+
+void int_sum_add(IntSum *sum, const Estimate *term);
+Estimate int_sum_result(const IntSum *sum);
+
+#endif
