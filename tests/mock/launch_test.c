@@ -99,9 +99,24 @@ START_TEST(a_map_puts_the_contiguous_dimension_first) {
     MockMap got;
     memcpy(&got, &map, sizeof got);
     ck_assert(got.address == elements && got.sizes[0] == 100 && got.sizes[1] == 64);
-    ck_assert(got.pitch == 208 && got.box[0] == 32 && got.box[1] == 8);
+    ck_assert(got.rank == 2 && got.strides[0] == 208 && got.box[0] == 32 && got.box[1] == 8);
     ck_assert(got.type == CU_TENSOR_MAP_DATA_TYPE_UINT16 &&
               got.swizzle == CU_TENSOR_MAP_SWIZZLE_64B);
+}
+END_TEST
+
+START_TEST(a_batched_map_has_boxes_one_deep) {
+    const evt_size batch = EVT_SIZE("B", 3), single = EVT_SIZE("H", 1);
+    const evt_tensor batched = {
+        "x",           EVT_OPERAND, EVT_BF16, {&batch, &single, &rows, &columns},
+        EVT_ROW_MAJOR, 8,           elements, NULL};
+    evt_tensor_map map;
+    ck_assert_int_eq(evt_make_map_across(&map, &batched, &rows, 32, 8, 64), EVT_OK);
+    MockMap got;
+    memcpy(&got, &map, sizeof got);
+    ck_assert(got.rank == 4 && got.sizes[1] == 100 && got.sizes[2] == 3 && got.sizes[3] == 1);
+    ck_assert(got.strides[0] == 128 && got.strides[1] == 12800);
+    ck_assert(got.box[1] == 8 && got.box[2] == 1 && got.box[3] == 1);
 }
 END_TEST
 
@@ -143,6 +158,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_failed_call_is_named);
     tcase_add_test(tests, the_first_call_may_be_inside_a_capture);
     tcase_add_test(tests, a_map_puts_the_contiguous_dimension_first);
+    tcase_add_test(tests, a_batched_map_has_boxes_one_deep);
     tcase_add_test(tests, an_empty_matrix_never_reaches_the_driver);
     tcase_add_test(tests, new_threads_may_all_launch_at_once);
     return "mock CUDA";

@@ -99,12 +99,16 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
     (void)l2Promotion;
     if (!mock.has_context) return CUDA_ERROR_INVALID_CONTEXT;
     if (gpus[mock.device].major < 9) return CUDA_ERROR_NOT_SUPPORTED;
-    if (tensorRank != 2 || !globalDim[0] || !globalDim[1] || globalStrides[0] % 16 ||
-        boxDim[1] > 256 || elementStrides[1] != 1 || interleave || oobFill)
-        return CUDA_ERROR_INVALID_VALUE;
-    const MockMap map = {globalAddress,    {globalDim[0], globalDim[1]},
-                         globalStrides[0], {boxDim[0], boxDim[1]},
-                         tensorDataType,   swizzle};
+    if (tensorRank < 1 || tensorRank > 5 || interleave || oobFill) return CUDA_ERROR_INVALID_VALUE;
+    MockMap map = {globalAddress, .rank = tensorRank, .type = tensorDataType, .swizzle = swizzle};
+    for (cuuint32_t i = 0; i < tensorRank; i++) {
+        if (!globalDim[i] || !boxDim[i] || boxDim[i] > 256 || elementStrides[i] != 1 ||
+            (i > 0 && globalStrides[i - 1] % 16))
+            return CUDA_ERROR_INVALID_VALUE;
+        map.sizes[i] = globalDim[i];
+        map.box[i] = boxDim[i];
+        if (i > 0) map.strides[i - 1] = globalStrides[i - 1];
+    }
     memcpy(tensorMap, &map, sizeof map);
     return CUDA_SUCCESS;
 }

@@ -23,8 +23,8 @@ typedef struct {
 /* What cuTensorMapEncodeTiled leaves in a map. */
 typedef struct {
     const void *address;
-    uint64_t sizes[2], pitch;
-    uint32_t box[2];
+    uint64_t sizes[5], strides[4];
+    uint32_t rank, box[5];
     CUtensorMapDataType type;
     CUtensorMapSwizzle swizzle;
 } MockMap;
