@@ -19,6 +19,7 @@ typedef struct {
     const uint32_t *in;
     uint32_t *out;
     int inner, outer, offset, bytes;
+    int rank, rest[3]; /* of a map with more than two coordinates */
     uint64_t a, b;
 } Params;
 
@@ -247,6 +248,95 @@ static void probe_multicast(void) {
         BOX_SETTINGS(&box));
 }
 
+/* ---- Bulk copies with three to five coordinates ---- */
+
+/* A box of 16 by 4 elements, in a tensor whose last `rank` dimensions are these. The box reaches
+ * across the first of them, so that the map's strides are out of order. */
+static const int deep_sizes[] = {2, 3, 2, 5, 24};
+enum { DEEP_BYTES = 2 * 3 * 2 * 5 * 24 * 2, DEEP_BOX_BYTES = 16 * 4 * 2 };
+
+typedef struct {
+    int rank, at[5];
+} Corner;
+
+static const Corner corners[] = {
+    {3, {8, 0, 3}},    {3, {0, 1, 5}},       {4, {16, 1, 1, 4}},
+    {4, {0, 0, 2, 0}}, {5, {8, 0, 2, 1, 3}}, {5, {0, 0, 0, 0, 1 << 30}},
+};
+
+#define DEEP_TITLE " rank=%d c0=%d c1=%d c2=%d c3=%d c4=%d"
+#define DEEP_SETTINGS(c) (c)->rank, (c)->at[0], (c)->at[1], (c)->at[2], (c)->at[3], (c)->at[4]
+#define AT_3D(p) (p).inner, (p).outer, (p).rest[0]
+#define AT_4D(p) AT_3D(p), (p).rest[1]
+#define AT_5D(p) AT_4D(p), (p).rest[2]
+#define EXPANDED(primitive, ...) primitive(__VA_ARGS__) /* the simulator's are macros */
+
+static void describe_corner(Params *params, const Corner *corner, const evt_tensor *words) {
+    evt_size sizes[5];
+    evt_tensor tensor = {words->name,   words->use, EVT_F16,     {NULL},
+                         EVT_ROW_MAJOR, 8,          words->data, NULL};
+    for (int i = 0; i < corner->rank; i++) {
+        const evt_size size = EVT_SIZE("deep", deep_sizes[5 - corner->rank + i]);
+        sizes[i] = size;
+        tensor.dims[i] = &sizes[i];
+    }
+    require(evt_make_map_across(&params->map, &tensor, &sizes[0], 16, 4, 0));
+    params->rank = corner->rank;
+    params->inner = corner->at[0];
+    params->outer = corner->at[1];
+    memcpy(params->rest, corner->at + 2, sizeof params->rest);
+}
+
+/* Each of two blocks loads the box, and then the first multicasts it to both. */
+EVT_KERNEL(deep_load_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base(), full = shared + BARRIERS, ready = full + 8;
+    const uint32_t next = shared + DEEP_BOX_BYTES;
+    set_up(shared, 2);
+    fence_proxy_async_cluster();
+    sync_cluster();
+    if (threadIdx.x < 2) mbar_arrive_remote(ready, threadIdx.x);
+    bounded_wait(ready, 0);
+    if (elect_one()) {
+        const int multicast = blockIdx.x == 0 ? p.rank : 0;
+        mbar_expect(full, 2 * DEEP_BOX_BYTES);
+        if (p.rank == 3) EXPANDED(tma_load_3d, shared, &p.map, AT_3D(p), full);
+        if (p.rank == 4) EXPANDED(tma_load_4d, shared, &p.map, AT_4D(p), full);
+        if (p.rank == 5) EXPANDED(tma_load_5d, shared, &p.map, AT_5D(p), full);
+        if (multicast == 3) EXPANDED(tma_multicast_3d, next, &p.map, AT_3D(p), full, 3);
+        if (multicast == 4) EXPANDED(tma_multicast_4d, next, &p.map, AT_4D(p), full, 3);
+        if (multicast == 5) EXPANDED(tma_multicast_5d, next, &p.map, AT_5D(p), full, 3);
+    }
+    bounded_wait(full, 0);
+    copy_out(p.out + blockIdx.x * (2 * DEEP_BOX_BYTES / 4), shared, 2 * DEEP_BOX_BYTES);
+    sync_cluster();
+}
+
+EVT_KERNEL(deep_store_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base();
+    copy_in(shared, p.in, DEEP_BOX_BYTES, 32);
+    fence_proxy_async_cta();
+    sync_warp();
+    if (elect_one()) {
+        if (p.rank == 3) EXPANDED(tma_store_3d, &p.map, AT_3D(p), shared);
+        if (p.rank == 4) EXPANDED(tma_store_4d, &p.map, AT_4D(p), shared);
+        if (p.rank == 5) EXPANDED(tma_store_5d, &p.map, AT_5D(p), shared);
+        tma_store_commit();
+        tma_store_wait(0);
+    }
+}
+
+static void probe_corner(const Corner *corner) {
+    Probe probe;
+    prepare(&probe, random_words(), DEEP_BYTES, 4 * DEEP_BOX_BYTES);
+    describe_corner(&probe.params, corner, &probe.in);
+    run(&probe, EVT_ENTRY(deep_load_kernel), 32, 2, BARRIERS + 16, "deep_load" DEEP_TITLE,
+        DEEP_SETTINGS(corner));
+    prepare(&probe, random_words(), DEEP_BOX_BYTES, DEEP_BYTES);
+    describe_corner(&probe.params, corner, &probe.out);
+    run(&probe, EVT_ENTRY(deep_store_kernel), 32, 1, WINDOW, "deep_store" DEEP_TITLE,
+        DEEP_SETTINGS(corner));
+}
+
 /* ---- Fragments ---- */
 
 EVT_KERNEL(matrix_kernel, 32, Params, p) {
@@ -356,6 +446,20 @@ static void probe_threads(void) {
     run(&probe, EVT_ENTRY(threads_kernel), 384, 2, 4 * 384, "threads");
 }
 
+EVT_KERNEL(butterfly_kernel, 32, Params, p) {
+    const uint32_t value = EVT_LOAD(p.in + threadIdx.x);
+    for (uint32_t mask = 0; mask < 32; mask++) {
+        const uint32_t taken = shuffle_xor(value, mask);
+        EVT_STORE(p.out + 32 * mask + threadIdx.x, taken);
+    }
+}
+
+static void probe_butterfly(void) {
+    Probe probe;
+    prepare(&probe, random_words(), 4 * 32, 4 * 32 * 32);
+    run(&probe, EVT_ENTRY(butterfly_kernel), 32, 1, 0, "butterfly");
+}
+
 /* ---- Conversions and arithmetic. Each maps two 32-bit words to 64 bits. ---- */
 
 EVT_DEVICE uint32_t bits_of(float value) {
@@ -450,10 +554,12 @@ static void probe_function(void (*entry)(void), const char *name) {
 int main(void) {
     FUNCTIONS(PROBE_FUNCTION)
     probe_threads();
+    probe_butterfly();
     probe_matrix();
     WGMMA_FORMS(PROBE_WGMMA)
     for (int i = 0; i < COUNT(boxes); i++) probe_load(&boxes[i]);
     for (int i = 0; i < COUNT(boxes); i++) probe_store(&boxes[i]);
     probe_multicast();
+    for (int i = 0; i < COUNT(corners); i++) probe_corner(&corners[i]);
     return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

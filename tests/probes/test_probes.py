@@ -67,6 +67,32 @@ def test_multicast_reaches_the_blocks_of_its_mask(records):
     assert record.result == b"".join(windows)
 
 
+def deep_box(s):
+    """Each element of a box inside its tensor: where it is in the box, and in the tensor."""
+    shape = (2, 3, 2, 5, 24)[-s["rank"] :]
+    between = [s[f"c{i}"] for i in range(2, s["rank"])]
+    for line, column in np.ndindex(4, 16):
+        at = (s["c1"] + line, *between, s["c0"] + column)
+        if np.less(at, shape).all():
+            yield 16 * line + column, np.ravel_multi_index(at, shape)
+
+
+def test_loads_and_multicasts_with_more_coordinates(records):
+    for record in named(records, "deep_load"):
+        box, tensor = np.zeros(64, np.uint16), np.frombuffer(record.given, np.uint16)
+        for place, source in deep_box(record.settings):
+            box[place] = tensor[source]
+        assert record.result == 4 * box.tobytes(), record.title
+
+
+def test_stores_with_more_coordinates(records):
+    for record in named(records, "deep_store"):
+        box, tensor = np.frombuffer(record.given, np.uint16), np.full(1440, FILLER * 257, np.uint16)
+        for place, to in deep_box(record.settings):
+            tensor[to] = box[place]
+        assert record.result == tensor.tobytes(), record.title
+
+
 def test_matrix_fragments(records):
     (record,) = named(records, "matrix")
     given = np.frombuffer(record.given, np.uint16)
@@ -122,6 +148,12 @@ def test_threads(records):
         assert (shuffled == thread // 32 * 32 + (7 * thread + 3) % 32).all()
         assert (elected == (thread % 32 == 0)).all()
         assert (base == (rank << 24) + 1024).all()
+
+
+def test_butterfly_shuffles(records):
+    (record,) = named(records, "butterfly")
+    mask, lane = np.indices((32, 32))
+    assert record.result == np.frombuffer(record.given, np.uint32)[lane ^ mask].tobytes()
 
 
 def as_float(bits):
