@@ -75,7 +75,8 @@ const Verdict *compare_outputs(Arena *arena, const Problem *problem) {
     }
     EACH (store, stores) {
         const Nodes alike = stores_like(arena, stores, store);
-        if (store == alike.items[0]) compare_together(&reference, alike, verdicts);
+        if (alike.count > 0 && store == alike.items[0])
+            compare_together(&reference, alike, verdicts);
     }
     return verdicts;
 }

@@ -121,8 +121,7 @@ static evt_status check_apart(const char *kernel, const evt_tensor *output,
         [EVT_INPUT] =
             "an input; in place needs equal address, dimensions, strides and element size",
         [EVT_OUTPUT] = "another output",
-        [EVT_REREAD] = "an input that is read again after outputs are written, and so cannot be "
-                       "updated in place",
+        [EVT_REREAD] = "an input that is read again after outputs are written, so never in place",
         [EVT_WORKSPACE] = "which must have memory of its own",
     };
     return REFUSE("the output %s overlaps %s, %s", output->name, other->name, reasons[other->use]);
