@@ -24,11 +24,15 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
 
     const Graphs graphs = check_program(diags, program, options->defines);
     if (diags->errors) return result;
-    EACH (graph, graphs) run_passes(diags, graph);
+    Graphs simplified = {0};
+    EACH (graph, graphs) {
+        Graph *after = run_passes(diags, graph);
+        PUSH(arena, simplified, after);
+    }
     if (diags->errors) return result;
 
     Module module = {source, options->defines, interfaces_of(arena, graphs)};
-    EACH (graph, graphs) {
+    EACH (graph, simplified) {
         const Plan *plan = make_plan(diags, graph);
         PUSH(arena, module.plans, plan);
     }

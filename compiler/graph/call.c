@@ -102,40 +102,16 @@ static const Node *call_index(Checker *c, const Term *call) {
     return dim ? make_node(c, call->span, (Node){NODE_INDEX, .dim = dim, .kind = KIND_INT}) : NULL;
 }
 
-static const Node *call_reduction(Checker *c, const Term *call) {
-    diag_unsupported(c->diags, call->word.span, "reductions");
-    return NULL;
-}
-
-/* `max(v, 0)` is the commonest slip of people who come from C or Python. */
-static const Node *call_extremum(Checker *c, const Term *call) {
-    if (call->args.count != 2) return call_reduction(c, call);
-    const Node *second = check_term(c, call->args.items[1]);
-    if (!second) return NULL;
-    if (second->type == NODE_SIZE) return call_reduction(c, call);
-    const char *pointwise = format(c->arena, "%simum", call->word.text);
-    Diag *diag = diag_error(c->diags, call->word.span,
-                            "'%s' reduces over a dimension; to choose between two values, use '%s'",
-                            call->word.text, pointwise);
-    diag_fix(diag, call->word.span, pointwise);
-    return NULL;
-}
-
-static const Node *call_stack(Checker *c, const Term *call) {
-    diag_unsupported(c->diags, call->word.span, "'stack'");
-    return NULL;
-}
-
 typedef struct {
     const char *name;
     const Node *(*check)(Checker *c, const Term *call);
 } Form;
 
 static const Form forms[] = {
-    {"dot", call_dot},          {"index", call_index},    {"stack", call_stack},
-    {"sum", call_reduction},    {"mean", call_reduction}, {"logsumexp", call_reduction},
-    {"max", call_extremum},     {"min", call_extremum},   {"argmax", call_reduction},
-    {"argmin", call_reduction},
+    {"dot", call_dot},           {"index", call_index},    {"stack", check_stack},
+    {"sum", check_reduction},    {"mean", check_mean},     {"logsumexp", check_reduction},
+    {"max", check_reduction},    {"min", check_reduction}, {"argmax", check_reduction},
+    {"argmin", check_reduction},
 };
 
 /* ---- Finding the callee ---- */

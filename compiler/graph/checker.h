@@ -56,6 +56,7 @@ Binding *look_up(const Checker *c, const char *name);
 void report_unknown(Checker *c, Word name, bool called);
 
 /* value.c: makes nodes that are well typed. */
+bool within_node_limit(Checker *c);
 const Node *make_node(Checker *c, Span span, Node pattern);
 const Node *make_constant(Checker *c, Span span, Kind kind, double value);
 const Node *make_number(Checker *c, Span span, const char *text);
@@ -80,6 +81,12 @@ void list_builtin_functions(Arena *arena, Names *names);
 
 /* product.c: `contracted` is NULL for `@`. */
 const Node *check_product(Checker *c, const Term *term, const Term *contracted);
+
+/* reshape.c */
+const Node *check_reduction(Checker *c, const Term *call);
+const Node *check_mean(Checker *c, const Term *call);
+const Node *check_pick(Checker *c, const Term *term);
+const Node *check_stack(Checker *c, const Term *call);
 
 /* signature.c */
 void check_signature(Checker *c, const Item *kernel);

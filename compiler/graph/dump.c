@@ -16,18 +16,33 @@ static const char *mnemonic(Arena *arena, Op op) {
     return name;
 }
 
+static const char *view_text(Arena *arena, const Node *node) {
+    Text picks = {.arena = arena};
+    for (int i = 0; i < node->tensor->rank; i++) {
+        const Dim *dim = node->tensor->dims[i];
+        if (node->picks.dims & dim_bit(dim))
+            append(&picks, "%s%s=%d", picks.length ? ", " : "[", dim->name, node->picks.at[i]);
+    }
+    return format(arena, "%s%s%s", node->tensor->name, text_string(&picks),
+                  picks.length ? "]" : "");
+}
+
 /* What the node does, without its operands. */
-static const char *action(Arena *arena, const Node *node) {
+static const char *action(const Graph *graph, const Node *node) {
+    Arena *arena = graph->arena;
     switch (node->type) {
     case NODE_CONSTANT: return format(arena, "constant %s", constant_text(arena, node));
     case NODE_SIZE: return format(arena, "size %s", node->dim->name);
     case NODE_INDEX: return format(arena, "index %s", node->dim->name);
-    case NODE_LOAD: return format(arena, "load %s", node->tensor->name);
+    case NODE_LOAD: return format(arena, "load %s", view_text(arena, node));
     case NODE_PRODUCT: return format(arena, "product over %s", node->dim->name);
     case NODE_COMPUTE: return mnemonic(arena, node->op);
     case NODE_WIDEN: return "widen";
     case NODE_CAST: return format(arena, "cast %s", dtype_name(node->dtype));
-    case NODE_STORE: return format(arena, "store %s", node->tensor->name);
+    case NODE_REDUCE:
+        return format(arena, "%s over %s", reduction_name(node->reduction),
+                      dims_text(graph, node->over));
+    case NODE_STORE: return format(arena, "store %s", view_text(arena, node));
     }
     BUG("unknown node %d", node->type);
 }
@@ -48,7 +63,7 @@ void dump_graph(Text *out, const Graph *graph) {
     append(out, "graph %s\n", graph->name);
     EACH (node, graph->nodes) {
         Text line = {.arena = arena};
-        append(&line, "%%%d = %s", node->id, action(arena, node));
+        append(&line, "%%%d = %s", node->id, action(graph, node));
         for (int i = 0; i < node->arity; i++)
             append(&line, "%s%%%d", i ? ", " : " of ", node->args[i]->id);
         const char *source = origin(arena, node);
@@ -61,8 +76,8 @@ void dump_dot(Text *out, const Graph *graph) {
     append(out, "digraph \"%s\" {\n", graph->name);
     EACH (node, graph->nodes) {
         const char *source = origin(out->arena, node);
-        append(out, "  n%d [label=\"%s\\n%s%s%s\", shape=%s];\n", node->id,
-               action(out->arena, node), type_text(graph, node), *source ? "\\n" : "", source,
+        append(out, "  n%d [label=\"%s\\n%s%s%s\", shape=%s];\n", node->id, action(graph, node),
+               type_text(graph, node), *source ? "\\n" : "", source,
                node->tensor ? "box" : "ellipse");
         for (int i = 0; i < node->arity; i++)
             append(out, "  n%d -> n%d;\n", node->args[i]->id, node->id);

@@ -88,7 +88,7 @@ static const Node *check_by_type(Checker *c, const Term *term) {
     case TERM_NAME: return check_name(c, term->word);
     case TERM_OPERATOR: return check_operator(c, term);
     case TERM_CALL: return check_call(c, term);
-    case TERM_PICK: diag_unsupported(c->diags, term->span, "picking an index"); return NULL;
+    case TERM_PICK: return check_pick(c, term);
     case TERM_MEMBER: return check_member(c, term);
     }
     BUG("unknown term %d", term->type);

@@ -6,25 +6,33 @@
 #include <math.h>
 
 static DimSet dims_of(const Node *node) {
-    DimSet dims = node->tensor ? tensor_dims(node->tensor) : 0;
+    DimSet dims = node->tensor ? tensor_dims(node->tensor) & ~node->picks.dims : 0;
     for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
     if (node->type == NODE_INDEX) return dim_bit(node->dim);
-    return node->type == NODE_PRODUCT ? dims & ~dim_bit(node->dim) : dims;
+    return node->type == NODE_PRODUCT ? dims & ~dim_bit(node->dim) : dims & ~node->over;
 }
 
 /* The key has the constant's bits, so that 0.0 and -0.0 differ and a NaN equals itself. */
 static const Node *intern(Graph *graph, Node pattern) {
-    int64_t key[7 + MAX_ARITY] = {0,
-                                  pattern.type,
-                                  pattern.op,
-                                  pattern.dtype,
-                                  pattern.kind,
-                                  pattern.dim ? pattern.dim->index : -1,
-                                  pattern.tensor ? pattern.tensor->index : -1};
-    memcpy(&key[0], &pattern.value, sizeof pattern.value);
-    for (int i = 0; i < pattern.arity; i++) key[7 + i] = pattern.args[i]->id;
+    struct {
+        int64_t value, type, op, dtype, kind, dim, tensor, reduction;
+        DimSet over;
+        Picks picks;
+        int64_t args[MAX_ARITY];
+    } key = {0,
+             pattern.type,
+             pattern.op,
+             pattern.dtype,
+             pattern.kind,
+             pattern.dim ? pattern.dim->index : -1,
+             pattern.tensor ? pattern.tensor->index : -1,
+             pattern.reduction,
+             pattern.over,
+             pattern.picks};
+    memcpy(&key.value, &pattern.value, sizeof pattern.value);
+    for (int i = 0; i < pattern.arity; i++) key.args[i] = pattern.args[i]->id;
 
-    void **slot = map_slot(&graph->interned, key, sizeof key);
+    void **slot = map_slot(&graph->interned, &key, sizeof key);
     if (!*slot) {
         pattern.id = graph->nodes.count;
         pattern.dims = dims_of(&pattern);
@@ -56,7 +64,17 @@ static bool folds(const Node *node, double *value) {
     return true;
 }
 
+/* The value that a known condition chooses, unless the other would have added a dimension. */
+static const Node *known_choice(const Node *node) {
+    if (node->type != NODE_COMPUTE || node->op != OP_WHERE || node->args[0]->type != NODE_CONSTANT)
+        return NULL;
+    const Node *chosen = node->args[node->args[0]->value != 0 ? 1 : 2];
+    return chosen->dims == dims_of(node) ? chosen : NULL;
+}
+
 const Node *graph_node(Graph *graph, Node pattern) {
+    const Node *chosen = known_choice(&pattern);
+    if (chosen) return chosen;
     double value;
     if (!folds(&pattern, &value)) return intern(graph, pattern);
     return intern(graph, (Node){.type = NODE_CONSTANT,
@@ -64,6 +82,18 @@ const Node *graph_node(Graph *graph, Node pattern) {
                                 .kind = pattern.kind,
                                 .span = pattern.span,
                                 .statement = pattern.statement});
+}
+
+bool contains_node(Nodes nodes, const Node *node) {
+    EACH (member, nodes)
+        if (member == node) return true;
+    return false;
+}
+
+const char *reduction_name(Reduction reduction) {
+#define AS_NAME(id, name) name,
+    static const char *const names[] = {REDUCTIONS(AS_NAME)};
+    return names[reduction];
 }
 
 const Node *graph_product(const Graph *graph) {

@@ -91,6 +91,11 @@ typedef VEC(Graph *) Graphs;
 /* The node that `pattern` describes: an existing one, a simpler equivalent, or a new one. */
 const Node *graph_node(Graph *graph, Node pattern);
 
+/* The node's value at one index of a dimension. */
+const Node *graph_pick(Graph *graph, const Node *node, const Dim *dim, int index);
+
+bool contains_node(Nodes nodes, const Node *node);
+
 /* The first product, or NULL. */
 const Node *graph_product(const Graph *graph);
 

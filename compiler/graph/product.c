@@ -6,12 +6,28 @@ static bool is_product_dtype(evt_dtype dtype) {
     return dtype == EVT_BF16 || dtype == EVT_F16 || dtype == EVT_TF32 || is_byte_number;
 }
 
-static void report_computed_operand(Checker *c, const Term *term) {
+/* A node's operands come before it, so one walk forwards finds every node above a product. */
+static bool depends_on_product(const Graph *graph, const Node *value) {
+    bool *depends = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes) {
+        depends[node->id] = node->type == NODE_PRODUCT;
+        for (int i = 0; i < node->arity; i++) depends[node->id] |= depends[node->args[i]->id];
+    }
+    return depends[value->id];
+}
+
+static void report_computed_operand(Checker *c, const Term *term, const Node *operand) {
     Diag *diag = diag_error(c->diags, term->span,
                             "an operand of a product must be an input, not a computed value");
-    diag_note(diag, NOWHERE,
-              "the copy engine takes operands straight from memory to the tensor "
-              "cores: scale the product instead, or compute this in an earlier kernel");
+    if (!diags_lists(c->diags, diag)) return;
+    if (depends_on_product(c->graph, operand))
+        diag_note(diag, NOWHERE,
+                  "a tile of this product needs whole rows of the earlier one, which other tiles "
+                  "compute: store that as an output, and multiply it in a second kernel");
+    else
+        diag_note(diag, NOWHERE,
+                  "the copy engine takes operands straight from memory to the tensor "
+                  "cores: scale the product instead, or compute this in an earlier kernel");
 }
 
 static void report_operand_dtype(Checker *c, const Term *term, const Tensor *tensor) {
@@ -28,7 +44,7 @@ static const Node *check_operand(Checker *c, const Term *term) {
     const Node *node = check_term(c, term);
     if (!node) return NULL;
     if (node->type != NODE_LOAD)
-        report_computed_operand(c, term);
+        report_computed_operand(c, term, node);
     else if (!is_product_dtype(node->tensor->dtype))
         report_operand_dtype(c, term, node->tensor);
     else

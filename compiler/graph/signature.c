@@ -194,10 +194,17 @@ static bool spans_a_product(const Graph *graph, const Tensor *tensor) {
     return false;
 }
 
+/* A matrix keeps two dimensions to be tiled along, so only a third can be interleaved. */
+static bool has_short_rows(const Tensor *tensor) {
+    const int64_t length = tensor->rank > 2 ? contiguous_dim(tensor)->fixed : SIZE_AT_RUN_TIME;
+    return length > 0 && length * dtype_bytes(tensor->dtype) < BULK_ALIGN_BYTES;
+}
+
 void settle_alignments(Checker *c) {
     EACH (tensor, c->graph->tensors) {
-        if (tensor->align) continue;
         const bool in_bulk = tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor);
-        tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
+        tensor->interleaved = in_bulk && has_short_rows(tensor);
+        if (!tensor->align)
+            tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
     }
 }

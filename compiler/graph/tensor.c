@@ -15,6 +15,11 @@ const Dim *contiguous_dim(const Tensor *tensor) {
     return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 1 : 0];
 }
 
+const Dim *row_dim(const Tensor *tensor) {
+    if (!tensor->interleaved) return contiguous_dim(tensor);
+    return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 2 : 1];
+}
+
 const char *tensor_type_text(Arena *arena, const Tensor *tensor) {
     Text text = {.arena = arena};
     append(&text, "%s%s", dtype_name(tensor->dtype), tensor->by_value ? "" : "[");

@@ -49,6 +49,9 @@ DimSet tensor_dims(const Tensor *tensor);
 /* The dimension whose stride is 1, or NULL for a scalar. */
 const Dim *contiguous_dim(const Tensor *tensor);
 
+/* The same or, for an interleaved tensor, the neighbour that it is packed with. */
+const Dim *row_dim(const Tensor *tensor);
+
 /* As declared, without attributes: "bf16[M, K=64]". */
 const char *tensor_type_text(Arena *arena, const Tensor *tensor);
 

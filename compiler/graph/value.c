@@ -4,6 +4,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+bool within_node_limit(Checker *c) {
+    if (c->graph->nodes.count <= MAX_NODES) return true;
+    diag_error(c->diags, c->statement,
+               "this comes to more than %d nodes once functions are inlined", MAX_NODES);
+    return false;
+}
+
 const Node *make_node(Checker *c, Span span, Node pattern) {
     for (int i = 0; i < pattern.arity; i++)
         if (!pattern.args[i]) return NULL;
@@ -11,10 +18,7 @@ const Node *make_node(Checker *c, Span span, Node pattern) {
     pattern.span = c->in_prelude ? c->prelude_call : span;
     pattern.statement = c->statement;
     const Node *node = graph_node(c->graph, pattern);
-    if (c->graph->nodes.count <= MAX_NODES) return node;
-    diag_error(c->diags, c->statement,
-               "this comes to more than %d nodes once functions are inlined", MAX_NODES);
-    return NULL;
+    return within_node_limit(c) ? node : NULL;
 }
 
 const Node *make_constant(Checker *c, Span span, Kind kind, double value) {

@@ -113,15 +113,18 @@ void open_else(Builder *b) {
     open_block(b, &latest(b)->otherwise);
 }
 
+static const char *counter_type(const Expr *from, const Expr *to) {
+    if (same(to->type, T_U64)) return T_U64;
+    return same(to->type, T_INT) && same(from->type, T_INT) ? T_INT : T_U32;
+}
+
 Val open_for(Builder *b, const char *name, Val first, Val limit, Val step, Unroll unroll) {
     if (is_known(less(add(first, step), limit), 0)) {
         open_if(b, less(first, limit));
         return first;
     }
     const Expr *from = expr_of(b->arena, first), *to = expr_of(b->arena, limit);
-    Symbol *counter =
-        MAKE(b->arena, Symbol, .name = name,
-             .type = same(to->type, T_INT) && same(from->type, T_INT) ? T_INT : T_U32);
+    Symbol *counter = MAKE(b->arena, Symbol, .name = name, .type = counter_type(from, to));
     open_block(b, &emit(b, (Stmt){STMT_FOR, .symbol = counter, .value = from, .limit = to,
                                   .step = expr_of(b->arena, step), .unroll = unroll})
                        ->body);

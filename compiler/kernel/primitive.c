@@ -11,6 +11,8 @@ static const Primitive rows[] = {
 
 #include "kernel/primitives_math.def"
 
+#include "kernel/primitives_reduce.def"
+
 #include "kernel/primitives_outside.def"
 };
 

@@ -45,7 +45,7 @@ typedef struct {
     int registers; /* an array of this many, each its own operand */
 } Param;
 
-enum { MAX_PARAMS = 6 };
+enum { MAX_PARAMS = 9 };
 
 /* In PTX, {name} stands for an operand, and {result} for the result. */
 typedef struct {

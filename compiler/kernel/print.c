@@ -149,7 +149,7 @@ static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
 }
 
 static void print_for(Printer *p, const Stmt *stmt) {
-    static const char *const pragmas[] = {"", "EVT_UNROLL ", "EVT_NO_UNROLL "};
+    static const char *const pragmas[] = {"", "EVT_UNROLL ", "EVT_NO_UNROLL ", "EVT_UNROLL_8 "};
     const int outer_names = p->names.count;
     name_local(p, stmt->symbol);
     const char *name = stmt->symbol->name, *step = expr_text(p->arena, stmt->step);

@@ -1,70 +1,5 @@
-/* The graph's arithmetic on one element, and how each dtype is stored. */
+/* The graph's arithmetic on one element. */
 #include "lower/lowering.h"
-
-/* ---- dtypes ---- */
-
-static const struct {
-    const char *type;
-    const char *unpack; /* from storage to the kind that it computes in */
-    const char *pack;   /* from two floats to two elements */
-    const char *narrow; /* from that kind to storage */
-} storage[EVT_DTYPE_COUNT] = {
-    [EVT_F32] = {T_FLOAT},
-    [EVT_TF32] = {T_FLOAT, .narrow = "to_tf32"},
-    [EVT_F16] = {T_U16, "unpack_f16", "pack_f16"},
-    [EVT_BF16] = {T_U16, "unpack_bf16", "pack_bf16"},
-    [EVT_E4M3] = {T_U8, "unpack_e4m3", "pack_e4m3"},
-    [EVT_E5M2] = {T_U8, "unpack_e5m2", "pack_e5m2"},
-    [EVT_I8] = {"int8_t", .narrow = "saturate_i8"},
-    [EVT_U8] = {T_U8, .narrow = "saturate_u8"},
-    [EVT_I32] = {T_INT},
-    [EVT_I64] = {T_I64, "saturate_i32"},
-    [EVT_BOOL] = {T_U8},
-};
-
-const char *storage_type(evt_dtype dtype) {
-    return storage[dtype].type;
-}
-
-const char *kind_type(Kind kind) {
-    return kind == KIND_FLOAT ? T_FLOAT : kind == KIND_INT ? T_INT : T_BOOL;
-}
-
-Val load_global(Builder *b, evt_dtype dtype, Val pointer) {
-    return with_type(apply(b, "EVT_LOAD", pointer), storage_type(dtype));
-}
-
-Val load_shared(Builder *b, evt_dtype dtype, Val address) {
-    const char *type = storage_type(dtype);
-    return with_type(apply(b, "EVT_LOAD_SHARED", outside(b, type, type), address), type);
-}
-
-void store_shared(Builder *b, evt_dtype dtype, Val address, Val stored) {
-    DO(b, "EVT_STORE_SHARED", outside(b, storage_type(dtype), T_VOID), address, stored);
-}
-
-static Val is_nonzero(Builder *b, Val value) {
-    return binary(C_NE, (Val){expr_of(b->arena, value), 0}, VAL(0));
-}
-
-Val decode(Builder *b, evt_dtype dtype, Val stored) {
-    if (dtype == EVT_BOOL) return is_nonzero(b, stored);
-    return storage[dtype].unpack ? apply(b, storage[dtype].unpack, stored)
-                                 : cast(b, kind_type(dtype_kind(dtype)), stored);
-}
-
-Val encode_pair(Builder *b, evt_dtype dtype, Val low, Val high) {
-    return apply(b, storage[dtype].pack, low, high);
-}
-
-Val encode(Builder *b, evt_dtype dtype, Kind kind, Val value) {
-    if (storage[dtype].pack)
-        return cast(b, storage[dtype].type, encode_pair(b, dtype, value, real(b, 0)));
-    if (dtype == EVT_BOOL) return kind == KIND_BOOL ? value : is_nonzero(b, value);
-    if (kind > dtype_kind(dtype))
-        value = apply(b, dtype == EVT_I64 ? "to_i64" : "round_to_i32", value);
-    return storage[dtype].narrow ? apply(b, storage[dtype].narrow, value) : value;
-}
 
 /* ---- Operations ---- */
 
@@ -129,19 +64,16 @@ static Val compute(const Lowering *l, const Node *node, const Val *args) {
 enum { MAX_INLINE_DEPTH = 4 };
 
 typedef struct {
-    int uses, depth;
-    bool only_stored; /* its one use is the store of the output that it is named after */
-} Usage;
+    Element *element;
+    Nodes roots;
+    const int *uses;
+    int *depths; /* of the expression that stands for each node */
+    Val *values;
+    int quoted; /* where the latest statement that has been quoted begins */
+} Evaluation;
 
-static Usage *count_uses(const Lowering *l) {
-    Usage *usage = NEW(l->b->arena, Usage, (size_t)l->graph->nodes.count);
-    EACH (node, l->graph->nodes) {
-        for (int i = 0; i < node->arity; i++) {
-            Usage *used = &usage[node->args[i]->id];
-            used->only_stored = ++used->uses == 1 && node->type == NODE_STORE;
-        }
-    }
-    return usage;
+Val *per_node(const Lowering *l) {
+    return NEW(l->b->arena, Val, (size_t)l->graph->nodes.count);
 }
 
 static Val node_value(const Lowering *l, const Node *node, const Val *args) {
@@ -151,49 +83,76 @@ static Val node_value(const Lowering *l, const Node *node, const Val *args) {
     return decode(b, node->dtype, encode(b, node->dtype, node->args[0]->kind, args[0]));
 }
 
-static const char *name_for(const Node *node) {
+static const char *name_for(const Lowering *l, const Node *node) {
+    if (node->tensor || node->type == NODE_REDUCE) return view_name(l->b->arena, node);
     if (node->name || node->call) return node->name ? node->name : node->call;
+    if (node->type == NODE_INDEX) return format(l->b->arena, "index_%s", node->dim->name);
+    if (l->placement->nodes[node->id].accumulated) return "product";
     return node->type == NODE_COMPUTE ? spellings[node->op].noun : "converted";
+}
+
+static bool is_only_stored(const Evaluation *e, const Node *node) {
+    EACH (root, e->roots)
+        if (root->type == NODE_STORE && root->args[0] == node) return e->uses[node->id] == 1;
+    return false;
 }
 
 /* A value gets a line of its own if the source named it, if it is used again, or if it has grown
  * too deep to read. */
-static Val place_value(const Lowering *l, const Node *node, Val value, Usage *usage) {
-    Usage *own = &usage[node->id];
+static Val place_value(const Evaluation *e, const Node *node, Val value) {
+    int *depth = &e->depths[node->id];
     for (int i = 0; i < node->arity; i++)
-        own->depth = max_int(own->depth, usage[node->args[i]->id].depth + 1);
+        *depth = max_int(*depth, e->depths[node->args[i]->id] + 1);
     /* Compilers see through a cast, and would warn that `(int)flag < 0` is never true. */
     const bool hides_range = node->type != NODE_COMPUTE && node->kind == KIND_INT;
-    if (own->only_stored ||
-        (own->uses == 1 && !node->name && !hides_range && own->depth < MAX_INLINE_DEPTH))
+    if (is_only_stored(e, node) ||
+        (e->uses[node->id] == 1 && !node->name && !hides_range && *depth < MAX_INLINE_DEPTH))
         return value;
-    own->depth = 0;
-    return let_typed(l->b, kind_type(node->kind), name_for(node), value);
+    *depth = 0;
+    return let_typed(e->element->l->b, kind_type(node->kind), name_for(e->element->l, node), value);
 }
 
-static Val leaf_value(const Lowering *l, const Node *node, Val given) {
-    if (node->type == NODE_SIZE) return cast(l->b, T_INT, param(l, l->sizes[node->dim->index]));
-    if (node->type != NODE_CONSTANT) return given;
-    return node->kind == KIND_FLOAT ? real(l->b, (float)node->value) : VAL((int64_t)node->value);
+static Val leaf_value(Element *element, const Node *node) {
+    Lowering *l = element->l;
+    if (node->type == NODE_CONSTANT)
+        return node->kind == KIND_FLOAT ? real(l->b, (float)node->value)
+                                        : VAL((int64_t)node->value);
+    if (node->type == NODE_SIZE) return param(l, (KernelParam){PARAM_SIZE, .dim = node->dim});
+    const Val value = node->type == NODE_INDEX
+                          ? cast(l->b, T_INT, element->point.at[node->dim->index])
+                          : element->leaf(element, node);
+    if (value.expr && value.expr->kind == EXPR_SYMBOL) return value;
+    return let_typed(l->b, kind_type(node->kind), name_for(l, node), value);
 }
 
-void compute_nodes(const Lowering *l, Val *values) {
-    Builder *b = l->b;
-    Usage *usage = count_uses(l);
-    int quoted = -1;
+/* A pick copies earlier statements' nodes, and those are not quoted again. */
+static void quote_statement(Evaluation *e, const Node *node) {
+    const Lowering *l = e->element->l;
+    if (node->statement.begin <= e->quoted) return;
+    comment(l->b, "%s", source_quote(l->b->arena, l->source, node->statement));
+    e->quoted = node->statement.begin;
+}
+
+void compute_element(Element *element, Nodes roots) {
+    const Lowering *l = element->l;
+    Evaluation e = {element,
+                    roots,
+                    count_uses(l->placement, roots),
+                    NEW(l->b->arena, int, (size_t)l->graph->nodes.count),
+                    per_node(l),
+                    .quoted = -1};
+    EACH (node, l->graph->nodes)
+        if (e.uses[node->id] && is_leaf(l->placement, node))
+            e.values[node->id] = leaf_value(element, node);
     EACH (node, l->graph->nodes) {
-        if (node->arity == 0 || node->type == NODE_PRODUCT) {
-            values[node->id] = leaf_value(l, node, values[node->id]);
-            continue;
-        }
-        if (node->statement.begin != quoted)
-            comment(b, "%s", source_quote(b->arena, l->source, node->statement));
-        quoted = node->statement.begin;
+        const bool is_root = contains_node(roots, node);
+        if (!is_root && (!e.uses[node->id] || is_leaf(l->placement, node))) continue;
+        quote_statement(&e, node);
         Val args[MAX_ARITY] = {0};
-        for (int i = 0; i < node->arity; i++) args[i] = values[node->args[i]->id];
-        if (node->type == NODE_STORE)
-            assign(b, values[node->id], args[0]);
+        for (int i = 0; i < node->arity; i++) args[i] = e.values[node->args[i]->id];
+        if (is_root)
+            element->root(element, node, args[0]);
         else
-            values[node->id] = place_value(l, node, node_value(l, node, args), usage);
+            e.values[node->id] = place_value(&e, node, node_value(l, node, args));
     }
 }

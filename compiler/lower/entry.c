@@ -1,32 +1,42 @@
 /* The kernel's entry point: sets up the barriers, and gives each warp its role. */
 #include "lower/lowering.h"
 
-static void set_up(const Lowering *l, Val warp) {
+Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment) {
+    Builder *b = l->b;
+    Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name, comment);
+    kernel->threads = expr_of(b->arena, threads);
+    const Val params = parameter(b, l->params->name, "params");
+    DO0(b, "EVT_REQUIRE_SM_90A");
+    l->p = let(b, "p", address_of(params));
+    l->smem = let(b, "smem", apply0(b, "evt_shared_base"));
+    return kernel;
+}
+
+static void prefetch_operand_maps(Lowering *l) {
+    EACH (known, l->parameters)
+        if (known->kind == PARAM_MAP && known->tensor->use == EVT_OPERAND)
+            DO(l->b, "prefetch_map", address_of(param(l, *known)));
+}
+
+static void set_up(Lowering *l, Val warp) {
     Builder *b = l->b;
     paragraph(b);
     IF (b, both(equal(warp, 0), apply0(b, "elect_one"))) {
-        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
-            DO(b, "prefetch_map",
-               address_of(param(l, l->tensors[l->plan->operands[side].tensor->index].map)));
+        prefetch_operand_maps(l);
         init_rings(l);
     }
     DO0(b, cluster_blocks(l->plan) > 1 ? "sync_cluster" : "sync_block");
     note(b, "no barrier may be used before it is set up");
 }
 
-Function *define_kernel(Lowering *l, Function *producer, Function *consumer) {
+Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
     Builder *b = l->b;
     const Plan *plan = l->plan;
     const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
-    Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name,
-                                      "One block stays on each SM until all tiles are done. Its "
-                                      "first warpgroup copies, and the others compute.");
-    kernel->threads = l->threads.expr;
-    const Val params = parameter(b, l->params_type, "params"),
-              thread = outside(b, "threadIdx.x", T_U32);
-    DO0(b, "EVT_REQUIRE_SM_90A");
-    l->p = let(b, "p", address_of(params));
-    l->smem = let(b, "smem", apply0(b, "evt_shared_base"));
+    Function *kernel = begin_kernel(l, name, l->threads,
+                                    "One block stays on each SM until all tiles are done. Its "
+                                    "first warpgroup copies, and the others compute.");
+    const Val thread = outside(b, "threadIdx.x", T_U32);
     LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
     note(b, "tells nvcc that all lanes agree");
     LET(b, jobs, count_jobs(l));
@@ -43,5 +53,5 @@ Function *define_kernel(Lowering *l, Function *producer, Function *consumer) {
         if (moves_registers) DO(b, "registers_acquire", consumer_registers(plan));
         perform(b, CALL(l, consumer, jobs, sub(warp, GROUP_WARPS), rem(thread, WARP_THREADS)));
     }
-    return kernel;
+    return (Launch){.function = kernel};
 }

@@ -6,6 +6,20 @@
 
 #include <ctype.h>
 
+static void add_launch(Lowering *l, Launch launch) {
+    insert_fences(l->b->arena, launch.function, l->graph->schedule.fence);
+    PUSH(l->b->arena, l->launches, arena_copy(l->b->arena, &launch, sizeof launch));
+}
+
+/* In the order that they run. */
+static void define_kernels(Lowering *l, Function *producer, Function *consumer) {
+    EACH (sweep, l->placement->sweeps)
+        if (sweep->order < 0) add_launch(l, define_sweep(l, sweep));
+    add_launch(l, define_tile_kernel(l, producer, consumer));
+    EACH (sweep, l->placement->sweeps)
+        if (sweep->order > 0) add_launch(l, define_sweep(l, sweep));
+}
+
 static void lower_kernel(Lowering *l) {
     Builder *b = l->b;
     const char *owner = *b->prefix ? format(b->arena, "%s: ", l->graph->name) : "";
@@ -22,10 +36,9 @@ static void lower_kernel(Lowering *l) {
     Function *consumer = define_consumer(l, define_epilogue(l));
 
     add_decl(b, DECL_HEADING, format(b->arena, "%sThe kernel and its launcher", owner));
-    Function *kernel = define_kernel(l, producer, consumer);
-    insert_fences(b->arena, kernel, l->graph->schedule.fence);
+    define_kernels(l, producer, consumer);
     declare_args(b, l->interface);
-    define_launcher(l, kernel);
+    define_launcher(l);
 }
 
 static Unit *new_unit(Arena *arena, const Module *module) {
@@ -44,8 +57,8 @@ static Unit *lower_module(Arena *arena, const Module *module) {
         const Plan *plan = module->plans.items[i];
         const char *prefix = module->plans.count > 1 ? format(arena, "%s_", plan->graph->name) : "";
         Builder builder = {.arena = arena, .unit = unit, .prefix = prefix};
-        lower_kernel(
-            &(Lowering){&builder, module->source, module->interfaces.items[i], plan->graph, plan});
+        lower_kernel(&(Lowering){&builder, module->source, module->interfaces.items[i], plan->graph,
+                                 plan, plan->placement});
     }
     prune_unit(unit);
     return unit;

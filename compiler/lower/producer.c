@@ -1,46 +1,58 @@
 /* The producer: one thread that keeps the ring full. */
 #include "lower/lowering.h"
 
+typedef struct {
+    Lowering *l;
+    Cursor cursor;
+    Val rank, tile;
+} Producer;
+
 /* The blocks that share an operand each fetch some of its lines, and multicast them. */
-static void load_operand(const Lowering *l, AxisId side, Corner tile, Val k, Val stage, Val full,
-                         Val rank) {
-    Builder *b = l->b;
-    const Operand *operand = &l->plan->operands[side];
-    const Val map = address_of(param(l, l->tensors[operand->tensor->index].map));
-    const Val along_sum = mul(k, l->tile[AXIS_SUM]), share = rank_along(l, rank, !side);
-    const int lines_each = operand->lines / operand->sharers;
-    const int line_elements = operand->line_bytes / dtype_bytes(operand->tensor->dtype);
-    UNROLLED_FOR (b, panel, operand->panels) {
-        const Val to = add(
-            add(part_of(l, operand->ring, stage), mul(operand->lines * operand->line_bytes, panel)),
-            mul(lines_each * operand->line_bytes, share));
-        const Val inner =
-            add(operand->transposed ? tile.at[side] : along_sum, mul(line_elements, panel));
-        const Val outer =
-            add(operand->transposed ? along_sum : tile.at[side], mul(lines_each, share));
+static void load_operand(const Producer *p, const Phase *phase, const Operand *operand, Val k,
+                         Val full) {
+    Lowering *l = p->l;
+    const Dim *own = l->plan->axes[operand->side].dim;
+    const Box box = {operand->load, operand->transposed ? phase->dim : own,
+                     operand->line_bytes / dtype_bytes(operand->load->tensor->dtype),
+                     operand->lines / operand->sharers, operand->line_bytes};
+    const Val map = map_for(l, box), share = rank_along(l, p->rank, !operand->side);
+    const Val start =
+        add(part_of(l, l->plan->rings[operand->side], p->cursor.stage), operand->offset);
+    UNROLLED_FOR (l->b, panel, operand->panels) {
+        const Val to = add(add(start, mul(operand->lines * operand->line_bytes, panel)),
+                           mul(box.outer * operand->line_bytes, share));
+        Point corner = point_in_tile(l, p->tile, (Offset){0});
+        corner.at[phase->dim->index] = mul(k, l->step_sizes[phase->dim->index]);
+        Val *inner = &corner.at[contiguous_dim(operand->load->tensor)->index],
+            *outer = &corner.at[box.across->index];
+        *inner = add(*inner, mul(box.inner, panel));
+        *outer = add(*outer, mul(box.outer, share));
         if (operand->sharers > 1)
-            DO(b, "tma_multicast_2d", to, map, inner, outer, full, blocks_along(l, rank, !side));
+            copy_box(l, "multicast", box, map, &corner, VALS(to),
+                     VALS(full, blocks_along(l, p->rank, !operand->side)));
         else
-            DO(b, "tma_load_2d", to, map, inner, outer, full);
+            copy_box(l, "load", box, map, &corner, VALS(to), VALS(full));
     }
 }
 
-static Val stage_bytes(const Lowering *l) {
-    Val bytes = VAL(0);
-    for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
-        bytes = add(bytes, l->buffer_strides[buffer_index(l, l->plan->operands[side].ring)]);
-    return bytes;
+/* By name where the tiles fill a stage, as they do unless there are several phases. */
+static Val stage_bytes(const Lowering *l, const Phase *phase) {
+    int bytes = 0;
+    EACH (operand, phase->operands) bytes += operand_bytes(operand);
+    const Val whole =
+        add(part_bytes(l, l->plan->rings[AXIS_ROWS]), part_bytes(l, l->plan->rings[AXIS_COLS]));
+    return is_known(whole, bytes) ? whole : VAL(bytes);
 }
 
-static void fill_stage(const Lowering *l, Cursor cursor, Corner tile, Val k, Val rank) {
+static void fill_stage(const Producer *p, const Phase *phase, Val k) {
+    const Lowering *l = p->l;
     Builder *b = l->b;
-    wait_until_empty(l, cursor);
-    LET(b, full, ring_barrier(l, full_ring(l), cursor.stage));
-    DO(b, "mbar_expect", full, stage_bytes(l));
+    wait_until_empty(l, p->cursor);
+    LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
+    DO(b, "mbar_expect", full, stage_bytes(l, phase));
     note(b, "all of it, whoever fetches it");
-    for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
-        load_operand(l, side, tile, k, cursor.stage, full, rank);
-    advance_cursor(l, cursor);
+    EACH (operand, phase->operands) load_operand(p, phase, operand, k, full);
+    advance_cursor(l, p->cursor);
 }
 
 static void outlive_the_cluster(const Lowering *l, Cursor cursor) {
@@ -59,13 +71,13 @@ Function *define_producer(Lowering *l) {
         l, T_VOID, "produce",
         "One thread runs ahead of the consumers, refilling each stage as soon as they release it.");
     const Val jobs = parameter(b, T_U32, "jobs");
-    LET(b, rank, cluster_rank(l));
-    const Cursor cursor = start_cursor(l);
+    Producer p = {l, .rank = let(b, "rank", cluster_rank(l))};
+    p.cursor = start_cursor(l);
     FOR (b, job, jobs) {
-        const Corner tile = locate_job(l, job);
-        FOR_STEP (b, k, 0, param(l, l->steps), 1, UNROLL_NEVER)
-            fill_stage(l, cursor, tile, k, rank);
+        p.tile = let(b, "tile", CALL(l, l->locate_tile, job));
+        EACH (phase, l->plan->phases)
+            FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) fill_stage(&p, phase, k);
     }
-    if (cluster_blocks(l->plan) > 1) outlive_the_cluster(l, cursor);
+    if (cluster_blocks(l->plan) > 1) outlive_the_cluster(l, p.cursor);
     return function;
 }

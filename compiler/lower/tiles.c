@@ -1,8 +1,6 @@
 /* Which tiles a block computes, and in what order. */
 #include "lower/lowering.h"
 
-static const char *const corner_names[] = {"row", "col"};
-
 static Val cluster_index(const Lowering *l) {
     return quot(outside(l->b, "blockIdx.x", T_U32), l->cluster_blocks);
 }
@@ -32,48 +30,142 @@ Val blocks_along(const Lowering *l, Val rank, AxisId axis) {
                   axis == AXIS_ROWS ? mul(line, l->cluster[AXIS_ROWS]) : line);
 }
 
+/* ---- Coordinates ---- */
+
+Val count_along(Lowering *l, DimSet dims, const Temporary *counted_in, const char *type) {
+    Val count = VAL(1);
+    EACH (dim, l->graph->dims) {
+        if (!(dims & dim_bit(dim))) continue;
+        const Val extent = temporary_extent(l, counted_in, dim);
+        count = count.expr ? mul(cast(l->b, type, count), extent) : extent;
+    }
+    return count;
+}
+
+void split_index(Lowering *l, Val index, DimSet dims, const Temporary *counted_in, Point *point) {
+    for (int i = l->graph->dims.count - 1; i >= 0; i--) {
+        const Dim *dim = l->graph->dims.items[i];
+        if (!(dims & dim_bit(dim))) continue;
+        dims &= ~dim_bit(dim);
+        const Val extent = dims ? temporary_extent(l, counted_in, dim) : VAL(0);
+        point->at[i] = let(l->b, format(l->b->arena, "at_%s", dim->name),
+                           cast(l->b, T_U32, dims ? rem(index, extent) : index));
+        if (dims) index = quot(index, extent);
+    }
+}
+
+Point point_in_tile(const Lowering *l, Val tile, Offset offset) {
+    Point point = {0};
+    EACH (dim, l->graph->dims)
+        if (l->tile_members[dim->index])
+            point.at[dim->index] = member(tile, l->tile_members[dim->index]->name, T_U32);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        Val *along = &point.at[l->plan->axes[id].dim->index];
+        *along = add(*along, offset.at[id]);
+    }
+    return point;
+}
+
+Val is_inside(Lowering *l, const Point *point, DimSet along) {
+    Val inside = VAL(1);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        const Dim *dim = l->plan->axes[id].dim;
+        if (along & dim_bit(dim))
+            inside = both(inside, less(point->at[dim->index], extent_of(l, dim)));
+    }
+    return inside;
+}
+
+/* ---- The order of tiles ---- */
+
+static Val items_along(Lowering *l, AxisId axis) {
+    return param(l, (KernelParam){PARAM_ITEMS, .inner = axis, .dim = l->plan->axes[axis].dim});
+}
+
+static Val items_per_batch(Lowering *l) {
+    const Val down = items_along(l, AXIS_ROWS);
+    return mul(down, items_along(l, AXIS_COLS));
+}
+
 /* The grid has no more clusters than there are items, so every block has a job. */
-Val count_jobs(const Lowering *l) {
-    LET(l->b, items, mul(param(l, l->items_along[AXIS_ROWS]), param(l, l->items_along[AXIS_COLS])));
+Val count_jobs(Lowering *l) {
+    const Val per_batch = items_per_batch(l);
+    LET(l->b, items, mul(per_batch, count_along(l, l->plan->batch, NULL, T_U32)));
     return add(quot(sub(sub(items, cluster_index(l)), 1), cluster_count(l)), 1);
+}
+
+static void declare_tile_type(Lowering *l) {
+    Builder *b = l->b;
+    l->tile_type = add_decl(b, DECL_STRUCT, "Where a tile starts, along each dimension.");
+    l->tile_type->name = claim_name(b, "tile_corner");
+    l->tile_members = NEW(b->arena, const Symbol *, (size_t)l->graph->dims.count);
+    EACH (dim, l->graph->dims)
+        if (l->placement->tile_dims & dim_bit(dim))
+            l->tile_members[dim->index] = add_member(b, l->tile_type, T_U32, dim->name, NULL);
+}
+
+/* The item's place among the clusters' tiles of one batch. */
+static Offset walk_bands(Lowering *l, Val item) {
+    Builder *b = l->b;
+    const AxisId down = l->plan->band_axis, across = !down;
+    const Val length = items_along(l, down), breadth = items_along(l, across);
+    LET(b, band, quot(quot(item, breadth), l->band));
+    LET(b, in_band, sub(item, mul(mul(band, l->band), breadth)));
+    LET(b, depth, apply(b, "evt_min", l->band, sub(length, mul(band, l->band))));
+    Offset items;
+    items.at[down] = let(b, "down", add(mul(band, l->band), rem(in_band, depth)));
+    comment(b, "Odd bands run backwards, over what the last one left in L2.");
+    items.at[across] = let(
+        b, "across",
+        choose(b, rem(band, 2), sub(sub(breadth, 1), quot(in_band, depth)), quot(in_band, depth)));
+    return items;
+}
+
+/* An axis with several names runs through its tiled one again and again. A block that its cluster
+ * carries past the last tile is put beyond the tiled name's end, where it reads and writes nothing.
+ */
+static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
+    Builder *b = l->b;
+    const Axis *axis = &l->plan->axes[id];
+    if (axis->outer) {
+        const Val tiles = param(l, (KernelParam){PARAM_TILES, .inner = id, .dim = axis->dim});
+        number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
+        Val lap = let(b, "lap", quot(number, tiles));
+        number = rem(number, tiles);
+        if (axis->cluster > 1) {
+            LET(b, exists, less(lap, count_along(l, axis->outer, NULL, T_U32)));
+            number = choose(b, exists, number, tiles);
+            lap = choose(b, exists, lap, 0);
+        }
+        split_index(l, lap, axis->outer, NULL, corner);
+    }
+    corner->at[axis->dim->index] = mul(number, l->tile[id]);
 }
 
 void define_locate_tile(Lowering *l) {
     Builder *b = l->b;
-    Decl *origin = add_decl(b, DECL_STRUCT, NULL);
-    l->origin_type = origin->name = claim_name(b, "tile_corner");
-    for (AxisId id = AXIS_ROWS; id <= AXIS_COLS; id++)
-        add_member(b, origin, T_U32, corner_names[id],
-                   format(b->arena, "along %s", l->plan->axes[id].dim->name));
-
+    declare_tile_type(l);
     l->locate_tile = begin_device_function(
-        l, l->origin_type, "locate_tile",
+        l, l->tile_type->name, "locate_tile",
         "The tile of a block's job. The clusters take items in turn, and the items run through "
         "narrow "
         "bands, so that the tiles in flight at one time share their operands in L2.");
     const Val job = parameter(b, T_U32, "job");
-    const AxisId down = l->plan->band_axis, across = !down;
-    const Val breadth = param(l, l->items_along[across]);
-    LET(b, item, add(cluster_index(l), mul(job, cluster_count(l))));
-    LET(b, band, quot(quot(item, breadth), l->band));
-    LET(b, in_band, sub(item, mul(mul(band, l->band), breadth)));
-    LET(b, depth,
-        apply(b, "evt_min", l->band, sub(param(l, l->items_along[down]), mul(band, l->band))));
-
-    Val items[2], corner[2];
-    items[down] = let(b, "down", add(mul(band, l->band), rem(in_band, depth)));
-    comment(b, "Odd bands run backwards, over what the last one left in L2.");
-    items[across] = let(
-        b, "across",
-        choose(b, rem(band, 2), sub(sub(breadth, 1), quot(in_band, depth)), quot(in_band, depth)));
+    Point corner = {0};
+    Val item = let(b, "item", add(cluster_index(l), mul(job, cluster_count(l))));
+    if (l->plan->batch) {
+        LET(b, per_batch, items_per_batch(l));
+        split_index(l, quot(item, per_batch), l->plan->batch, NULL, &corner);
+        item = let(b, "in_batch", rem(item, per_batch));
+    }
+    const Offset items = walk_bands(l, item);
     LET(b, rank, cluster_rank(l));
-    for (AxisId id = AXIS_ROWS; id <= AXIS_COLS; id++)
-        corner[id] = mul(add(mul(items[id], l->cluster[id]), rank_along(l, rank, id)), l->tile[id]);
-    give_back(b, let_typed(b, l->origin_type, "tile", list_of(b, corner, COUNT(corner))));
-}
-
-Corner locate_job(const Lowering *l, Val job) {
-    LET(l->b, tile, CALL(l, l->locate_tile, job));
-    return (Corner){{member(tile, corner_names[AXIS_ROWS], T_U32),
-                     member(tile, corner_names[AXIS_COLS], T_U32)}};
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        locate_along(l, id, add(mul(items.at[id], l->cluster[id]), rank_along(l, rank, id)),
+                     &corner);
+    Val members[MAX_DIMS];
+    int count = 0;
+    EACH (dim, l->graph->dims)
+        if (l->tile_members[dim->index]) members[count++] = corner.at[dim->index];
+    give_back(b, let_typed(b, l->tile_type->name, "tile", list_of(b, members, count)));
 }

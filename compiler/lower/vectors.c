@@ -4,12 +4,12 @@
 
 enum { VALUE_BYTES = 4 };
 
-static int loads_per_thread(const Vector *vector) {
-    return (int)ceil_div(vector->length, GROUP_THREADS);
+static int loads_per_thread(const Lowering *l, const Vector *vector) {
+    return (int)ceil_div(l->plan->axes[vector->axis].tile, GROUP_THREADS);
 }
 
-static evt_dtype shared_dtype(const Vector *vector) {
-    return vector->load->kind == KIND_FLOAT ? EVT_F32 : EVT_I32;
+static const char *shared_type(const Vector *vector) {
+    return vector->load->kind == KIND_FLOAT ? T_FLOAT : T_INT;
 }
 
 Val locate_vector(const Lowering *l, const Vector *vector, Val group) {
@@ -17,21 +17,22 @@ Val locate_vector(const Lowering *l, const Vector *vector, Val group) {
 }
 
 /* The values stay as they are stored: converting one would wait for its load. */
-Val *load_vectors(const Lowering *l, Corner part, Val thread) {
+Val *load_vectors(Lowering *l, Val tile, Val thread) {
     Builder *b = l->b;
-    Val *loaded = NEW(b->arena, Val, (size_t)l->graph->tensors.count);
+    Val *loaded = per_node(l);
     EACH (vector, l->plan->vectors) {
-        const Tensor *tensor = vector->load->tensor;
-        const Val data = param(l, l->tensors[tensor->index].data);
-        const Val stored =
-            ARRAY(b, storage_type(tensor->dtype), tensor->name, loads_per_thread(vector));
+        const Node *load = vector->load;
+        const char *type = storage_type(held_as(load));
+        loaded[load->id] = ARRAY(b, type, view_name(b->arena, load), loads_per_thread(l, vector));
         initialise(b, list(b, 0));
-        UNROLLED_FOR (b, i, loads_per_thread(vector)) {
-            LET(b, at, add(add(part.at[vector->axis], mul(GROUP_THREADS, i)), thread));
-            IF (b, less(at, size_along(l, vector->axis)))
-                assign(b, element(stored, i), load_global(b, tensor->dtype, add(data, at)));
+        UNROLLED_FOR (b, i, loads_per_thread(l, vector)) {
+            Point point = point_in_tile(l, tile, (Offset){0});
+            Val *at = &point.at[l->plan->axes[vector->axis].dim->index];
+            *at = let(b, "at", add(add(*at, mul(GROUP_THREADS, i)), thread));
+            IF (b, is_inside(l, &point, load->dims))
+                assign(b, element(loaded[load->id], i),
+                       load_global(b, type, address_at(l, load, &point)));
         }
-        loaded[tensor->index] = stored;
     }
     return loaded;
 }
@@ -47,21 +48,21 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
     comment(b, "Share the vectors, once the warpgroup has finished with the last tile's.");
     sync_group(l, group);
     EACH (vector, l->plan->vectors) {
-        const Tensor *tensor = vector->load->tensor;
         const Val values = locate_vector(l, vector, group);
-        const Val length =
-            vector->axis == AXIS_COLS ? l->tile[AXIS_COLS] : mul(SLAB_ROWS, l->slabs);
-        UNROLLED_FOR (b, i, loads_per_thread(vector)) {
+        UNROLLED_FOR (b, i, loads_per_thread(l, vector)) {
             LET(b, at, add(mul(GROUP_THREADS, i), thread));
-            IF (b, vector->length % GROUP_THREADS ? less(at, length) : VAL(1))
-                store_shared(b, shared_dtype(vector), add(values, mul(VALUE_BYTES, at)),
-                             decode(b, tensor->dtype, element(loaded[tensor->index], i)));
+            IF (b, l->plan->axes[vector->axis].tile % GROUP_THREADS
+                       ? less(at, l->tile[vector->axis])
+                       : VAL(1))
+                store_shared(
+                    b, shared_type(vector), add(values, mul(VALUE_BYTES, at)),
+                    decode(b, held_as(vector->load), element(loaded[vector->load->id], i)));
         }
     }
     sync_group(l, group);
 }
 
-Val read_vector(const Lowering *l, const Vector *vector, Val values, Corner offset) {
-    return load_shared(l->b, shared_dtype(vector),
+Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offset) {
+    return load_shared(l->b, shared_type(vector),
                        add(values, mul(VALUE_BYTES, offset.at[vector->axis])));
 }

@@ -4,6 +4,7 @@ static const struct {
     const char *name;
     void (*run)(Diags *diags, Graph *graph);
 } passes[] = {
+    {"unroll_short_dims", unroll_short_dims},
     {"remove_dead_nodes", remove_dead_nodes},
     {"check_support", check_support},
 };
@@ -19,10 +20,13 @@ static void verify(const Graph *graph, const char *pass) {
     }
 }
 
-void run_passes(Diags *diags, Graph *graph) {
+Graph *run_passes(Diags *diags, Graph *graph) {
     const int earlier_errors = diags->errors;
+    remove_dead_nodes(diags, graph);
+    Graph *result = arena_copy(graph->arena, graph, sizeof *graph);
     for (int i = 0; i < COUNT(passes) && diags->errors == earlier_errors; i++) {
-        passes[i].run(diags, graph);
-        verify(graph, passes[i].name);
+        passes[i].run(diags, result);
+        verify(result, passes[i].name);
     }
+    return result;
 }

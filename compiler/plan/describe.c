@@ -1,12 +1,24 @@
 /* A plan in words. */
 #include "plan/plan.h"
 
+const char *view_name(Arena *arena, const Node *node) {
+    if (!node->tensor)
+        return node->name ? node->name
+                          : format(arena, "%s_result", reduction_name(node->reduction));
+    Text name = {.arena = arena};
+    append(&name, "%s", node->tensor->name);
+    for (int i = 0; i < node->tensor->rank; i++)
+        if (node->picks.dims & dim_bit(node->tensor->dims[i]))
+            append(&name, "_%d", node->picks.at[i]);
+    return text_string(&name);
+}
+
 const char *schedule_text(Arena *arena, const Plan *plan) {
-    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS],
-               *sum = &plan->axes[AXIS_SUM];
+    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
     Text text = {.arena = arena};
-    append(&text, "tile(%s=%d, %s=%d, %s=%d); stages(%d); ", rows->dim->name, rows->tile,
-           cols->dim->name, cols->tile, sum->dim->name, sum->tile, plan->stages);
+    append(&text, "tile(%s=%d, %s=%d", rows->dim->name, rows->tile, cols->dim->name, cols->tile);
+    EACH (phase, plan->phases) append(&text, ", %s=%d", phase->dim->name, phase->tile);
+    append(&text, "); stages(%d); ", plan->stages);
     append(&text, "cluster(%s=%d, %s=%d); ", rows->dim->name, rows->cluster, cols->dim->name,
            cols->cluster);
     append(&text, "%s; raster(%s=%d)", plan->pingpong ? "pingpong" : "cooperative",
@@ -15,15 +27,19 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
 }
 
 static const char *copy_instruction(const Plan *plan, const Tensor *tensor) {
-    for (int i = 0; i < COUNT(plan->operands); i++)
-        if (plan->operands[i].tensor == tensor)
-            return plan->operands[i].sharers > 1 ? "cp.async.bulk.tensor, multicast"
-                                                 : "cp.async.bulk.tensor";
-    EACH (access, plan->accesses) {
-        if (access->tensor != tensor) continue;
-        if (tensor->by_value) return "by value";
-        return tensor->rank == 2 ? "cp.async.bulk.tensor" : "ld.global";
-    }
+    EACH (phase, plan->phases)
+        EACH (operand, phase->operands)
+            if (operand->load->tensor == tensor)
+                return operand->sharers > 1 ? "cp.async.bulk.tensor, multicast"
+                                            : "cp.async.bulk.tensor";
+    EACH (access, plan->placement->accesses)
+        if (access->tensor == tensor && is_matrix_access(plan, access))
+            return "cp.async.bulk.tensor";
+    EACH (node, plan->graph->nodes)
+        if (node->tensor == tensor)
+            return tensor->by_value          ? "by value"
+                   : node->type == NODE_LOAD ? "ld.global"
+                                             : "st.global";
     return "unused";
 }
 

@@ -17,39 +17,75 @@ Obstacle obstacle(const Plan *plan, ObstacleKind kind, Setting blamed, const cha
     return (Obstacle){kind, blamed.value ? blamed.span : fallback, message};
 }
 
-static Obstacle bad_extent(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
-    const Axis *axis = &plan->axes[id];
-    return obstacle(
-        plan, id == AXIS_ROWS ? OBSTACLE_TILE_ROWS : OBSTACLE_TILE,
-        plan->graph->schedule.tile[axis->dim->index],
-        format(arena, "a tile cannot be %d along %s: %s", axis->tile, axis->dim->name, rule));
+static Obstacle bad_extent(Arena *arena, const Plan *plan, const Dim *dim, int extent,
+                           const char *rule) {
+    return obstacle(plan, dim == plan->axes[AXIS_ROWS].dim ? OBSTACLE_TILE_ROWS : OBSTACLE_TILE,
+                    plan->graph->schedule.tile[dim->index],
+                    format(arena, "a tile cannot be %d along %s: %s", extent, dim->name, rule));
+}
+
+static bool is_summed(const Graph *graph, const Dim *dim) {
+    EACH (node, graph->nodes)
+        if (node->type == NODE_PRODUCT && node->dim == dim) return true;
+    return false;
+}
+
+/* Whether the directives name only what this choice of axes can honour. */
+Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted) {
+    const char *axes = dims_text(plan->graph, tile_axes(plan));
+    EACH (dim, plan->graph->dims) {
+        const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
+        const Setting across = raster.value ? raster : wanted->cluster[dim->index];
+        if (tile_axes(plan) & dim_bit(dim)) continue;
+        if (across.value)
+            return obstacle(
+                plan, OBSTACLE_NAMES, across,
+                format(arena, "tiles lie side by side along %s, not along %s", axes, dim->name));
+        if (!tile.value || is_summed(plan->graph, dim)) continue;
+        if (!(plan->placement->tile_dims & dim_bit(dim)))
+            return obstacle(plan, OBSTACLE_NAMES, tile,
+                            format(arena, "the product has no dimension %s to tile", dim->name));
+        if (tile.value > 1)
+            return obstacle(plan, OBSTACLE_NAMES, tile,
+                            format(arena, "a tile lies along %s, so it can only be 1 along %s",
+                                   axes, dim->name));
+    }
+    return no_obstacle;
 }
 
 Obstacle check_tile(Arena *arena, const Plan *plan) {
-    const int rows = plan->axes[AXIS_ROWS].tile, cols = plan->axes[AXIS_COLS].tile;
-    const int sum = plan->axes[AXIS_SUM].tile;
-    if (rows % SLAB_ROWS || rows > MAX_TILE_ROWS)
-        return bad_extent(arena, plan, AXIS_ROWS, "wgmma needs one side to be 64, 128, 192 or 256");
-    if (cols % 8 || cols > MAX_WGMMA_COLS)
-        return bad_extent(arena, plan, AXIS_COLS, "wgmma takes multiples of 8, up to 256");
-    if ((sum != 16 && sum != 32 && sum % 64) || sum > MAX_TILE_SUM)
-        return bad_extent(arena, plan, AXIS_SUM, "the choices are 16, 32, 64, 128, 192 and 256");
-    EACH (node, plan->accesses) {
-        if (node->tensor->rank != 2 || contiguous_dim(node->tensor) != plan->axes[AXIS_COLS].dim)
-            continue;
-        if (cols * dtype_bytes(node->tensor->dtype) % BULK_ALIGN_BYTES)
-            return bad_extent(arena, plan, AXIS_COLS,
+    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
+    if (rows->tile % SLAB_ROWS || rows->tile > MAX_TILE_ROWS)
+        return bad_extent(arena, plan, rows->dim, rows->tile,
+                          "wgmma needs one side to be 64, 128, 192 or 256");
+    if (cols->tile % 8 || cols->tile > MAX_WGMMA_COLS)
+        return bad_extent(arena, plan, cols->dim, cols->tile,
+                          "wgmma takes multiples of 8, up to 256");
+    if (plan->placement->passes.count > 1 && cols->tile < cols->dim->fixed)
+        return bad_extent(arena, plan, cols->dim, cols->tile,
+                          "a reduction that is used again needs all of it in one tile");
+    EACH (node, plan->placement->accesses) {
+        if (!is_matrix_access(plan, node) || row_dim(node->tensor) != cols->dim) continue;
+        if (cols->tile * element_pitch(node->tensor) % BULK_ALIGN_BYTES)
+            return bad_extent(arena, plan, cols->dim, cols->tile,
                               format(arena, "the tiles of '%s' must start at multiples of 16 bytes",
                                      node->tensor->name));
     }
     return no_obstacle;
 }
 
+Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
+    if ((phase->tile == 16 || phase->tile == 32 || phase->tile % 64 == 0) &&
+        phase->tile <= MAX_TILE_SUM)
+        return no_obstacle;
+    return bad_extent(arena, plan, phase->dim, phase->tile,
+                      "the choices are 16, 32, 64, 128, 192 and 256");
+}
+
 /* The blocks along one axis share the other axis's operand. */
-static Obstacle check_sharing(Arena *arena, const Plan *plan, AxisId id) {
-    const Axis *axis = &plan->axes[id];
+static Obstacle check_sharing(Arena *arena, const Plan *plan, const Operand *shared) {
+    const Axis *axis = &plan->axes[!shared->side];
     const Setting written = plan->graph->schedule.cluster[axis->dim->index];
-    const Operand *shared = &plan->operands[id == AXIS_ROWS ? AXIS_COLS : AXIS_ROWS];
     if (!is_power_of_two(axis->cluster) || axis->cluster > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER, written,
                         format(arena,
@@ -61,14 +97,16 @@ static Obstacle check_sharing(Arena *arena, const Plan *plan, AxisId id) {
             plan, OBSTACLE_CLUSTER, written,
             format(arena,
                    "%d blocks cannot share the %d bytes of a tile of '%s' in parts of %d bytes",
-                   axis->cluster, panel_bytes, shared->tensor->name, SHARED_COPY_ALIGN));
+                   axis->cluster, panel_bytes, shared->load->tensor->name, SHARED_COPY_ALIGN));
     return no_obstacle;
 }
 
 Obstacle check_cluster(Arena *arena, const Plan *plan) {
-    for (AxisId id = AXIS_ROWS; id <= AXIS_COLS; id++) {
-        const Obstacle found = check_sharing(arena, plan, id);
-        if (found.kind != OBSTACLE_NONE) return found;
+    EACH (phase, plan->phases) {
+        EACH (operand, phase->operands) {
+            const Obstacle found = check_sharing(arena, plan, operand);
+            if (found.kind != OBSTACLE_NONE) return found;
+        }
     }
     if (cluster_blocks(plan) > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER, (Setting){0},
@@ -90,7 +128,8 @@ Obstacle check_registers(Arena *arena, const Plan *plan) {
                            "this tile needs %d registers per thread, and the limit is %d: %d x %d "
                            "sums over %d threads are %d, and the rest of the kernel takes %d",
                            accumulators + LEAST_SPARE_REGISTERS, consumer_registers(plan),
-                           plan->axes[AXIS_ROWS].tile, plan->axes[AXIS_COLS].tile,
+                           plan->axes[AXIS_ROWS].tile,
+                           plan->axes[AXIS_COLS].tile * plan->placement->accumulators.count,
                            groups_per_tile(plan) * GROUP_THREADS, accumulators,
                            LEAST_SPARE_REGISTERS));
 }

@@ -13,49 +13,72 @@ static Buffer *add_buffer(Arena *arena, Plan *plan, Buffer buffer) {
     return LAST(plan->buffers);
 }
 
-/* A swizzle repeats every eight lines, and a tile must start where it does. */
-static int tile_align(int line_bytes) {
-    return 8 * line_bytes;
+/* A side's ring is named after its first operand, and serves every phase. */
+static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
+    Nodes loads = {0};
+    Buffer ring = {.count = plan->stages};
+    EACH (phase, plan->phases) {
+        ring.bytes_each = max_int(ring.bytes_each, phase->bytes[side]);
+        EACH (operand, phase->operands) {
+            if (operand->side != side) continue;
+            PUSH(arena, loads, operand->load);
+            ring.align = max_int(ring.align, tile_align(operand->line_bytes));
+        }
+    }
+    ring.bytes_each = (int)round_up(ring.bytes_each, ring.align);
+    ring.name = format(arena, "%s_ring", loads.items[0]->tensor->name);
+    ring.purpose =
+        loads.count == 1
+            ? format(arena, "a tile of %s per stage", loads.items[0]->tensor->name)
+            : format(arena, "the operands' tiles along %s, per stage", plan->axes[side].dim->name);
+    plan->rings[side] = add_buffer(arena, plan, ring);
 }
 
-static void add_operand_ring(Arena *arena, Plan *plan, Operand *operand) {
-    const char *name = operand->tensor->name;
-    operand->ring = add_buffer(arena, plan,
-                               (Buffer){format(arena, "%s_ring", name),
-                                        format(arena, "a tile of %s per stage", name), plan->stages,
-                                        operand->panels * operand->lines * operand->line_bytes,
-                                        tile_align(operand->line_bytes)});
+/* Whether two picks of an interleaved tensor differ only along its contiguous dimension. */
+static bool share_a_piece(const Node *a, const Node *b) {
+    if (a->tensor != b->tensor || !a->tensor->interleaved || a->picks.dims != b->picks.dims)
+        return false;
+    for (int i = 0; i < a->tensor->rank; i++)
+        if (a->picks.at[i] != b->picks.at[i] && a->tensor->dims[i] != contiguous_dim(a->tensor))
+            return false;
+    return true;
 }
 
 static void add_staged(Arena *arena, Plan *plan, const Node *access) {
     const Tensor *tensor = access->tensor;
     const bool is_output = access->type == NODE_STORE;
-    const int element = dtype_bytes(tensor->dtype), cols = plan->staging.piece_cols;
+    StagedList *list = is_output ? &plan->outputs : &plan->inputs;
+    EACH (staged, *list) {
+        if (!share_a_piece(staged->accesses.items[0], access)) continue;
+        PUSH(arena, staged->accesses, access);
+        return;
+    }
+    const int pitch = element_pitch(tensor), cols = plan->staging.piece_cols;
     const int depth = is_output ? plan->staging.output_depth : plan->staging.input_depth;
-    Staged *staged = MAKE(arena, Staged, .access = access);
-    staged->transposed = contiguous_dim(tensor) == plan->axes[AXIS_ROWS].dim;
-    staged->line_bytes = (staged->transposed ? PIECE_ROWS : cols) * element;
+    Staged *staged =
+        MAKE(arena, Staged, .transposed = row_dim(tensor) == plan->axes[AXIS_ROWS].dim);
+    PUSH(arena, staged->accesses, access);
+    staged->line_bytes = (staged->transposed ? PIECE_ROWS : cols) * pitch;
     staged->pieces =
         add_buffer(arena, plan,
-                   (Buffer){format(arena, "%s_pieces", tensor->name),
+                   (Buffer){format(arena, "%s_pieces",
+                                   tensor->interleaved ? tensor->name : view_name(arena, access)),
                             format(arena, "pieces of %s on their way %s, %d per warp", tensor->name,
                                    is_output ? "out" : "in", depth),
-                            plan->consumers * GROUP_WARPS * depth, PIECE_ROWS * cols * element,
+                            plan->consumers * GROUP_WARPS * depth, PIECE_ROWS * cols * pitch,
                             tile_align(staged->line_bytes)});
-    PUSH(arena, *(is_output ? &plan->outputs : &plan->inputs), staged);
+    PUSH(arena, *list, staged);
 }
 
 static void add_vector(Arena *arena, Plan *plan, const Node *load) {
-    const char *name = load->tensor->name;
-    const AxisId axis = load->tensor->dims[0] == plan->axes[AXIS_ROWS].dim ? AXIS_ROWS : AXIS_COLS;
-    const int length =
-        axis == AXIS_ROWS ? slabs_per_group(plan) * SLAB_ROWS : plan->axes[axis].tile;
-    Buffer *values =
-        add_buffer(arena, plan,
-                   (Buffer){format(arena, "%s_values", name),
-                            format(arena, "the tile's part of %s, per warpgroup", name),
-                            plan->consumers, length * (int)sizeof(float), BULK_ALIGN_BYTES});
-    PUSH(arena, plan->vectors, MAKE(arena, Vector, load, axis, length, values));
+    const char *name = view_name(arena, load);
+    const AxisId axis = load->dims & dim_bit(plan->axes[AXIS_ROWS].dim) ? AXIS_ROWS : AXIS_COLS;
+    Buffer *values = add_buffer(
+        arena, plan,
+        (Buffer){format(arena, "%s_values", name),
+                 format(arena, "the tile's part of %s, per warpgroup", name), plan->consumers,
+                 plan->axes[axis].tile * (int)sizeof(float), BULK_ALIGN_BYTES});
+    PUSH(arena, plan->vectors, MAKE(arena, Vector, load, axis, values));
 }
 
 static Buffer *add_barriers(Arena *arena, Plan *plan, const char *name, const char *purpose,
@@ -64,11 +87,13 @@ static Buffer *add_barriers(Arena *arena, Plan *plan, const char *name, const ch
 }
 
 static void add_buffers(Arena *arena, Plan *plan) {
-    add_operand_ring(arena, plan, &plan->operands[AXIS_ROWS]);
-    add_operand_ring(arena, plan, &plan->operands[AXIS_COLS]);
-    EACH (node, plan->accesses) {
-        if (node->tensor->rank == 2) add_staged(arena, plan, node);
-        if (node->tensor->rank == 1) add_vector(arena, plan, node);
+    add_operand_ring(arena, plan, AXIS_ROWS);
+    add_operand_ring(arena, plan, AXIS_COLS);
+    EACH (node, plan->placement->accesses) {
+        if (is_matrix_access(plan, node))
+            add_staged(arena, plan, node);
+        else if (node->dims & tile_axes(plan))
+            add_vector(arena, plan, node);
     }
     plan->full =
         add_barriers(arena, plan, "full", "barriers: a stage's tiles have landed", plan->stages);
@@ -102,10 +127,10 @@ static void place_buffers(Plan *plan) {
 
 /* A line is one swizzle wide at most, and every tile must start at a warp's first output piece. */
 static Staging adapt_staging(Plan plan, Staging staging) {
-    EACH (node, plan.accesses)
-        if (node->tensor->rank == 2 && contiguous_dim(node->tensor) == plan.axes[AXIS_COLS].dim)
+    EACH (node, plan.placement->accesses)
+        if (is_matrix_access(&plan, node) && row_dim(node->tensor) == plan.axes[AXIS_COLS].dim)
             staging.piece_cols =
-                min_int(staging.piece_cols, WIDEST_SWIZZLE / dtype_bytes(node->tensor->dtype));
+                min_int(staging.piece_cols, WIDEST_SWIZZLE / element_pitch(node->tensor));
     while (staging.piece_cols > 16 && staging.piece_cols / 2 >= plan.axes[AXIS_COLS].tile)
         staging.piece_cols /= 2;
     plan.staging = staging;
@@ -135,8 +160,7 @@ static Plan with_most_stages(Arena *arena, const Plan *bare) {
     Plan plan = with_stages(arena, bare, ENOUGH_STAGES);
     while (plan.shared_bytes > MAX_SHARED_BYTES && plan.stages > LEAST_STAGES)
         plan = with_stages(arena, bare, plan.stages - 1);
-    const int stage_bytes =
-        plan.operands[AXIS_ROWS].ring->bytes_each + plan.operands[AXIS_COLS].ring->bytes_each;
+    const int stage_bytes = plan.rings[AXIS_ROWS]->bytes_each + plan.rings[AXIS_COLS]->bytes_each;
     const int more = (MAX_SHARED_BYTES - plan.shared_bytes) / (stage_bytes + 2 * BARRIER_BYTES);
     return more > 0 ? laid_out(arena, *bare, plan.staging, min_int(plan.stages + more, MOST_STAGES))
                     : plan;

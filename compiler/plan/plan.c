@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { DEFAULT_TILE_SUM = 64, DEFAULT_BAND = 16, MAX_STAGES = 64, MAX_BAND = 1 << 15 };
+enum { DEFAULT_BAND = 16, MAX_STAGES = 64, MAX_BAND = 1 << 15 };
 
 typedef struct {
     Arena *arena;
@@ -15,18 +15,6 @@ typedef struct {
 } Search;
 
 /* ---- One candidate ---- */
-
-static Operand plan_operand(const Plan *plan, const Tensor *tensor, AxisId side) {
-    const bool transposed = contiguous_dim(tensor) != plan->axes[AXIS_SUM].dim;
-    const int along = plan->axes[transposed ? side : AXIS_SUM].tile * dtype_bytes(tensor->dtype);
-    const int line_bytes = transposed ? WIDEST_SWIZZLE : min_int(along, WIDEST_SWIZZLE);
-    return (Operand){.tensor = tensor,
-                     .transposed = transposed,
-                     .panels = (int)ceil_div(along, line_bytes),
-                     .lines = plan->axes[transposed ? AXIS_SUM : side].tile,
-                     .line_bytes = line_bytes,
-                     .sharers = plan->axes[side == AXIS_ROWS ? AXIS_COLS : AXIS_ROWS].cluster};
-}
 
 /* Bands run along the cluster unless the schedule says otherwise. */
 static void plan_bands(const Schedule *wanted, Plan *plan) {
@@ -59,11 +47,8 @@ static void try_candidate(Search *search, Plan plan) {
     plan.stages = search->wanted->stages.value;
     plan_bands(search->wanted, &plan);
     Obstacle found = check_tile(search->arena, &plan);
-    if (found.kind == OBSTACLE_NONE) {
-        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
-            plan.operands[side] = plan_operand(&plan, plan.operands[side].tensor, side);
-        found = check_cluster(search->arena, &plan);
-    }
+    if (found.kind == OBSTACLE_NONE) found = plan_phases(search->arena, &plan, search->wanted);
+    if (found.kind == OBSTACLE_NONE) found = check_cluster(search->arena, &plan);
     if (found.kind == OBSTACLE_NONE) found = check_registers(search->arena, &plan);
     if (found.kind == OBSTACLE_NONE) found = plan_memory(search->arena, &plan);
     keep_if_better(search, &plan, found);
@@ -88,40 +73,55 @@ static void try_clusters(Search *search, Plan plan) {
     try_candidate(search, plan);
     if (rows || cols) return;
     /* A pair shares the larger operand. Larger clusters leave some SMs without a block. */
-    plan.axes[plan.axes[AXIS_ROWS].tile > plan.axes[AXIS_COLS].tile ? AXIS_COLS : AXIS_ROWS]
-        .cluster = 2;
+    const int width = plan.axes[AXIS_COLS].tile * plan.placement->accumulators.count;
+    const Axis *across = &plan.axes[AXIS_COLS];
+    const bool has_neighbours = across->outer || across->dim->fixed == SIZE_AT_RUN_TIME ||
+                                across->dim->fixed > across->tile;
+    plan.axes[plan.axes[AXIS_ROWS].tile > width && has_neighbours ? AXIS_COLS : AXIS_ROWS].cluster =
+        2;
     try_candidate(search, plan);
 }
 
 static void try_tiles(Search *search, Plan plan) {
-    Axis *rows = &plan.axes[AXIS_ROWS], *cols = &plan.axes[AXIS_COLS], *sum = &plan.axes[AXIS_SUM];
+    Axis *rows = &plan.axes[AXIS_ROWS], *cols = &plan.axes[AXIS_COLS];
     const Setting *written = search->wanted->tile;
     const Range heights =
         choices(written[rows->dim->index], (Range){4 * SLAB_ROWS, SLAB_ROWS, SLAB_ROWS});
     const Range widths = choices(written[cols->dim->index], (Range){MAX_WGMMA_COLS, 16, 16});
-    sum->tile = written[sum->dim->index].value ? written[sum->dim->index].value : DEFAULT_TILE_SUM;
+
     for (rows->tile = heights.most; rows->tile >= heights.least; rows->tile -= heights.step)
         for (cols->tile = widths.most; cols->tile >= widths.least; cols->tile -= widths.step)
             try_clusters(search, plan);
 }
 
-static const Dim *own_dim(const Node *product, const Tensor *operand) {
-    return operand->dims[operand->dims[0] == product->dim];
+static void try_axes(Search *search, Plan plan) {
+    Obstacle found = check_axes(&plan);
+    if (found.kind == OBSTACLE_NONE) found = check_names(search->arena, &plan, search->wanted);
+    if (found.kind != OBSTACLE_NONE) {
+        keep_if_better(search, &plan, found);
+        return;
+    }
+    assign_walked_dims(&plan);
+    for (Teamwork teamwork = TEAMWORK_PINGPONG; teamwork <= TEAMWORK_COOPERATIVE; teamwork++) {
+        plan.pingpong = teamwork == TEAMWORK_PINGPONG;
+        if (search->wanted->teamwork == TEAMWORK_OPEN || search->wanted->teamwork == teamwork)
+            try_tiles(search, plan);
+    }
 }
 
-/* Either operand may be the tile's rows. */
+/* Either operand may be the tile's rows, along any name that is its own. */
 static Search search_plans(Arena *arena, Plan plan, const Schedule *wanted) {
-    Search search = {arena, wanted, measure_workload(arena, plan.graph), .score = INFINITY};
-    plan.axes[AXIS_SUM] = (Axis){plan.product->dim, .cluster = 1};
+    Search search = {arena, wanted, measure_workload(arena, plan.placement), .score = INFINITY};
+    const Node *product = graph_product(plan.graph);
     for (int swapped = 0; swapped <= 1; swapped++) {
-        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++) {
-            plan.operands[side].tensor = plan.product->args[side ^ swapped]->tensor;
-            plan.axes[side].dim = own_dim(plan.product, plan.operands[side].tensor);
-        }
-        for (Teamwork teamwork = TEAMWORK_PINGPONG; teamwork <= TEAMWORK_COOPERATIVE; teamwork++) {
-            plan.pingpong = teamwork == TEAMWORK_PINGPONG;
-            if (wanted->teamwork == TEAMWORK_OPEN || wanted->teamwork == teamwork)
-                try_tiles(&search, plan);
+        const DimSet first = product->args[swapped]->dims, second = product->args[!swapped]->dims;
+        EACH (rows, plan.graph->dims) {
+            EACH (cols, plan.graph->dims) {
+                plan.axes[AXIS_ROWS].dim = rows;
+                plan.axes[AXIS_COLS].dim = cols;
+                if ((first & ~second & dim_bit(rows)) && (second & ~first & dim_bit(cols)))
+                    try_axes(&search, plan);
+            }
         }
     }
     return search;
@@ -129,16 +129,10 @@ static Search search_plans(Arena *arena, Plan plan, const Schedule *wanted) {
 
 /* ---- Impossible schedules ---- */
 
-static void check_named_dims(Diags *diags, const Graph *graph, const Node *product) {
+static void check_counts(Diags *diags, const Graph *graph) {
     const Schedule *schedule = &graph->schedule;
     EACH (dim, graph->dims) {
-        const Setting tile = schedule->tile[dim->index], raster = schedule->raster[dim->index];
-        const Setting across = raster.value ? raster : schedule->cluster[dim->index];
-        if (tile.value && dim != product->dim && !(product->dims & dim_bit(dim)))
-            diag_error(diags, tile.span, "the product has no dimension %s to tile", dim->name);
-        if (across.value && !(product->dims & dim_bit(dim)))
-            diag_error(diags, across.span, "tiles lie side by side along %s, not along %s",
-                       dims_text(graph, product->dims), dim->name);
+        const Setting raster = schedule->raster[dim->index];
         if (raster.value > MAX_BAND)
             diag_error(diags, raster.span, "a band is at most %d tiles long", MAX_BAND);
     }
@@ -168,25 +162,11 @@ static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
     }
 }
 
-/* The loads and stores of the epilogue. An operand that only the product reads is not among them.
- */
-static Nodes epilogue_accesses(Arena *arena, const Graph *graph) {
-    bool *read = NEW(arena, bool, (size_t)graph->nodes.count);
-    EACH (node, graph->nodes)
-        for (int i = 0; i < node->arity && node->type != NODE_PRODUCT; i++)
-            read[node->args[i]->id] = true;
-    Nodes accesses = {0};
-    EACH (node, graph->nodes)
-        if (node->type == NODE_STORE || (node->type == NODE_LOAD && read[node->id]))
-            PUSH(arena, accesses, node);
-    return accesses;
-}
-
 const Plan *make_plan(Diags *diags, const Graph *graph) {
     Arena *arena = diags->arena;
-    const Plan bare = {graph, graph_product(graph), .accesses = epilogue_accesses(arena, graph)};
     const int earlier_errors = diags->errors;
-    check_named_dims(diags, graph, bare.product);
+    const Plan bare = {.graph = graph, .placement = place_nodes(diags, graph)};
+    check_counts(diags, graph);
     if (diags->errors > earlier_errors) return NULL;
 
     const Search search = search_plans(arena, bare, &graph->schedule);

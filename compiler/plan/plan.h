@@ -2,8 +2,7 @@
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
-#include "base/diag.h"
-#include "graph/graph.h"
+#include "plan/placement.h"
 
 /* Facts of Hopper. */
 enum {
@@ -19,14 +18,16 @@ enum {
     MAX_SHARED_BYTES = 232448,
 };
 
-/* A tile has rows, which are wgmma's A side, and columns, and is summed in steps. The graph's
- * dimensions are mapped onto these three; swapping the operands changes only that map. */
-typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_SUM, AXIS_COUNT } AxisId;
+/* A tile has rows, which are wgmma's A side, and columns. One of the graph's names is mapped onto
+ * each; swapping the operands changes only that map. */
+typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_COUNT } AxisId;
 
 typedef struct {
     const Dim *dim;
     int tile;
-    int cluster; /* blocks of a cluster along this axis */
+    int cluster;   /* blocks of a cluster along this axis */
+    DimSet outer;  /* further names of this side: the axis runs through `dim` once for each value */
+    DimSet merged; /* those that the launcher folds into `dim`, if the strides allow */
 } Axis;
 
 /* `count` equal parts of shared memory. */
@@ -39,17 +40,34 @@ typedef struct {
 /* An operand's tile lies in shared memory as panels. A panel is `lines` lines of `line_bytes` along
  * the operand's contiguous dimension, and is swizzled over that width. */
 typedef struct {
-    const Tensor *tensor;
+    const Node *load;
+    AxisId side;
     bool transposed; /* its contiguous dimension is not the summed one */
     int panels, lines, line_bytes;
     int sharers; /* blocks that need the same tile: each fetches a share of the lines for all */
-    Buffer *ring;
+    int offset;  /* within a stage of its side's ring */
 } Operand;
+
+/* The wgmmas of `count` products that share their rows' operand, as one wide product. */
+typedef struct {
+    const Operand *operands[AXIS_COUNT];
+    int accumulator, count;
+} Multiplication;
+
+/* The main loop for the products that sum over one name. All phases use the same ring. */
+typedef struct {
+    const Dim *dim;
+    int tile;
+    Nodes products;
+    VEC(Operand *) operands;
+    VEC(Multiplication *) multiplications;
+    int bytes[AXIS_COUNT]; /* of a stage */
+} Phase;
 
 /* A matrix that the epilogue reads or writes. Each warp moves its own pieces of it through shared
  * memory, with the copy engine. */
 typedef struct {
-    const Node *access;
+    Nodes accesses;  /* several only if the tensor is interleaved: one for each pick */
     bool transposed; /* its contiguous dimension is the tile's rows */
     int line_bytes;
     Buffer *pieces;
@@ -57,9 +75,8 @@ typedef struct {
 
 /* An input along one axis. Each warpgroup keeps the tile's part of it in shared memory. */
 typedef struct {
-    const Node *load;
+    const Node *load; /* or a reduction whose results are in the workspace */
     AxisId axis;
-    int length;
     Buffer *values;
 } Vector;
 
@@ -73,10 +90,10 @@ typedef struct {
 
 typedef struct {
     const Graph *graph;
-    const Node *product;
-    Nodes accesses; /* the loads and stores of the epilogue */
+    const Placement *placement;
 
     Axis axes[AXIS_COUNT];
+    DimSet batch;
     bool
         pingpong; /* the consumers take whole tiles in turn; otherwise they split each one's rows */
     int consumers; /* warpgroups, besides the producer's */
@@ -85,11 +102,12 @@ typedef struct {
     int band;
     Staging staging;
 
-    Operand operands[2]; /* by AxisId */
+    VEC(Phase *) phases;
     StagedList inputs, outputs;
     VEC(Vector *) vectors;
 
-    VEC(Buffer *) buffers;                       /* in address order */
+    VEC(Buffer *) buffers; /* in address order */
+    Buffer *rings[AXIS_COUNT];
     Buffer *full, *empty, *issued, *inputs_full; /* barriers; the last two may be NULL */
     int shared_bytes;
 } Plan;
@@ -98,6 +116,30 @@ typedef struct {
 const Plan *make_plan(Diags *diags, const Graph *graph);
 
 /* ---- What follows from a plan ---- */
+
+static inline DimSet tile_axes(const Plan *plan) {
+    return dim_bit(plan->axes[AXIS_ROWS].dim) | dim_bit(plan->axes[AXIS_COLS].dim);
+}
+
+static inline int operand_bytes(const Operand *operand) {
+    return operand->panels * operand->lines * operand->line_bytes;
+}
+
+/* The bytes from one element of a matrix to the next along its contiguous axis. */
+static inline int element_pitch(const Tensor *tensor) {
+    return dtype_bytes(tensor->dtype) *
+           (tensor->interleaved ? (int)contiguous_dim(tensor)->fixed : 1);
+}
+
+static inline const Tensor *staged_tensor(const Staged *staged) {
+    return staged->accesses.items[0]->tensor;
+}
+
+/* Whether an access of the epilogue has both of the tile's axes, and so is staged. */
+bool is_matrix_access(const Plan *plan, const Node *access);
+
+/* A name for a load, a store or a reduction: "bias", or "w_1" for w[P=1]. */
+const char *view_name(Arena *arena, const Node *node);
 
 static inline int cluster_blocks(const Plan *plan) {
     return plan->axes[AXIS_ROWS].cluster * plan->axes[AXIS_COLS].cluster;
@@ -112,7 +154,8 @@ static inline int slabs_per_group(const Plan *plan) {
 }
 
 static inline int accumulators_per_thread(const Plan *plan) {
-    return slabs_per_group(plan) * SLAB_ROWS * plan->axes[AXIS_COLS].tile / GROUP_THREADS;
+    return plan->placement->accumulators.count * slabs_per_group(plan) * SLAB_ROWS *
+           plan->axes[AXIS_COLS].tile / GROUP_THREADS;
 }
 
 static inline int pieces_per_slab(const Plan *plan) {

@@ -6,6 +6,10 @@
 
 /* Why a candidate cannot run. Later kinds are met by candidates that came closer to working. */
 typedef enum {
+    OBSTACLE_PRODUCTS,
+    OBSTACLE_REUSE,
+    OBSTACLE_LAYOUT,
+    OBSTACLE_NAMES,
     OBSTACLE_TILE_ROWS,
     OBSTACLE_TILE,
     OBSTACLE_CLUSTER,
@@ -20,8 +24,23 @@ typedef struct {
     const char *message;
 } Obstacle;
 
+/* axes.c: `check_axes` says whether the plan's two names can be a tile's. */
+Obstacle check_axes(const Plan *plan);
+void assign_walked_dims(Plan *plan);
+const Node *operand_on(const Plan *plan, const Node *product, AxisId side);
+
+/* phases.c */
+Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted);
+
+/* A swizzle repeats every eight lines, and a tile must start where it does. */
+static inline int tile_align(int line_bytes) {
+    return 8 * line_bytes;
+}
+
 /* limits.c: what the hardware allows. Each check relies on those before it. */
+Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted);
 Obstacle check_tile(Arena *arena, const Plan *plan);
+Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase);
 Obstacle check_cluster(Arena *arena, const Plan *plan);
 Obstacle check_registers(Arena *arena, const Plan *plan);
 
@@ -38,7 +57,7 @@ typedef struct {
 } Workload;
 
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
-Workload measure_workload(Arena *arena, const Graph *graph);
+Workload measure_workload(Arena *arena, const Placement *placement);
 double estimate_time(const Plan *plan, Workload work);
 
 #endif

@@ -5,6 +5,7 @@
 #define EVT_DEVICE static __device__ __forceinline__
 #define EVT_UNROLL _Pragma("unroll")
 #define EVT_NO_UNROLL _Pragma("unroll 1")
+#define EVT_UNROLL_8 _Pragma("unroll 8")
 
 /* The head of a kernel's definition. Its one parameter is a struct, whose address may be taken. */
 #define EVT_KERNEL(name, threads, type, params) \

@@ -12,6 +12,7 @@
 #define EVT_DEVICE static inline __attribute__((unused))
 #define EVT_UNROLL
 #define EVT_NO_UNROLL
+#define EVT_UNROLL_8
 #define EVT_REQUIRE_SM_90A() ((void)0)
 
 /* Tensor maps are aligned to 64 bytes, and gcc prints a note, which no pragma silences, about any

@@ -1,4 +1,4 @@
-/* Rebuilds the graph without the nodes that no output depends on. */
+/* Nodes are immutable, so a pass builds the graph again. */
 #include "passes/passes.h"
 
 static bool *find_live_nodes(const Graph *graph) {
@@ -11,8 +11,7 @@ static bool *find_live_nodes(const Graph *graph) {
     return live;
 }
 
-void remove_dead_nodes(Diags *diags, Graph *graph) {
-    (void)diags;
+void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context) {
     const Graph old = *graph;
     const bool *live = find_live_nodes(&old);
     const Node **rebuilt = NEW(graph->arena, const Node *, (size_t)old.nodes.count);
@@ -22,6 +21,11 @@ void remove_dead_nodes(Diags *diags, Graph *graph) {
         if (!live[node->id]) continue;
         Node copy = *node;
         for (int i = 0; i < node->arity; i++) copy.args[i] = rebuilt[node->args[i]->id];
-        rebuilt[node->id] = graph_node(graph, copy);
+        rebuilt[node->id] = rewrite ? rewrite(graph, copy, context) : graph_node(graph, copy);
     }
+}
+
+void remove_dead_nodes(Diags *diags, Graph *graph) {
+    (void)diags;
+    rebuild_graph(graph, NULL, NULL);
 }

@@ -1,0 +1,164 @@
+/* Checks the forms that change a value's dimensions: reductions, picks and `stack`. */
+#include "graph/checker.h"
+
+#include <inttypes.h>
+
+static bool has_dim(Checker *c, Span span, const Node *value, const Dim *dim, const char *purpose) {
+    if (value->dims & dim_bit(dim)) return true;
+    diag_error(c->diags, span, "cannot %s %s: this value has the dimensions %s", purpose, dim->name,
+               dims_text(c->graph, value->dims));
+    return false;
+}
+
+static bool is_fixed(Checker *c, Span span, const Dim *dim, const char *purpose) {
+    if (dim->fixed != SIZE_AT_RUN_TIME) return true;
+    Diag *diag =
+        diag_error(c->diags, span, "cannot %s %s, whose size is not fixed", purpose, dim->name);
+    diag_note(diag, dim->span, "fix it where it is declared, as in %s=2", dim->name);
+    return false;
+}
+
+/* ---- Reductions ---- */
+
+/* `max(v, 0)` is the commonest slip of people who come from C or Python. */
+static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
+    const bool is_extremum = same(call->word.text, "max") || same(call->word.text, "min");
+    if (!is_extremum || call->args.count != 2) {
+        diag_error(c->diags, arg->span, "expected the name of a dimension");
+        return;
+    }
+    const char *pointwise = format(c->arena, "%simum", call->word.text);
+    Diag *diag = diag_error(c->diags, call->word.span,
+                            "'%s' reduces over a dimension; to choose between two values, use '%s'",
+                            call->word.text, pointwise);
+    diag_fix(diag, call->word.span, pointwise);
+}
+
+/* The names after the value, or 0 after an error. */
+static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value) {
+    DimSet over = 0;
+    for (int i = 1; i < call->args.count; i++) {
+        const Term *arg = call->args.items[i];
+        const Node *size = check_term(c, arg);
+        if (size && size->type != NODE_SIZE) report_not_a_dim(c, call, arg);
+        if (!value || !size || size->type != NODE_SIZE ||
+            !has_dim(c, arg->span, value, size->dim, "reduce over"))
+            return 0;
+        if (over & dim_bit(size->dim)) {
+            diag_error(c->diags, arg->span, "%s is given twice", size->dim->name);
+            return 0;
+        }
+        over |= dim_bit(size->dim);
+    }
+    return over;
+}
+
+static const Node *make_reduction(Checker *c, const Term *call, Reduction reduction, Kind least) {
+    const bool gives_index = reduction == REDUCE_ARGMAX || reduction == REDUCE_ARGMIN;
+    if (call->args.count < 2 && !gives_index) {
+        diag_error(c->diags, call->span,
+                   "'%s' takes a value and the dimensions to reduce over, as in %s(v, N)",
+                   call->word.text, call->word.text);
+        return NULL;
+    }
+    if (!check_arity(c, call, gives_index ? 2 : call->args.count)) return NULL;
+    const Node *value = make_widened(c, check_term(c, call->args.items[0]), least);
+    const DimSet over = check_reduced_dims(c, call, value);
+    if (!over) return NULL;
+    return make_node(c, call->span,
+                     (Node){NODE_REDUCE, .reduction = reduction, .over = over, .arity = 1,
+                            .args = {value}, .kind = gives_index ? KIND_INT : value->kind});
+}
+
+const Node *check_reduction(Checker *c, const Term *call) {
+    Reduction reduction = 0;
+    while (!same(reduction_name(reduction), call->word.text)) reduction++;
+    return make_reduction(c, call, reduction,
+                          reduction == REDUCE_LOGSUMEXP ? KIND_FLOAT : KIND_INT);
+}
+
+/* Over nothing, that is 0 / 0. */
+const Node *check_mean(Checker *c, const Term *call) {
+    const Node *sum = make_reduction(c, call, REDUCE_SUM, KIND_FLOAT), *count = NULL;
+    if (!sum) return NULL;
+    EACH (dim, c->graph->dims) {
+        if (!(sum->over & dim_bit(dim))) continue;
+        const Node *size =
+            dim->fixed == SIZE_AT_RUN_TIME
+                ? make_widened(
+                      c, make_node(c, call->span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT}),
+                      KIND_FLOAT)
+                : make_constant(c, call->span, KIND_FLOAT, (float)dim->fixed);
+        count = count ? make_compute(c, call, OP_MUL, (const Node *[]){count, size}) : size;
+    }
+    return make_compute(c, call, OP_DIV, (const Node *[]){sum, count});
+}
+
+/* ---- Picks ---- */
+
+static const Node *check_one_pick(Checker *c, const Node *value, const Term *arg) {
+    if (!arg->label.text) {
+        Diag *diag = diag_error(c->diags, arg->span,
+                                "an index needs the name of its dimension, as in z[P=0]");
+        diag_note(diag, NOWHERE, "values broadcast by name, so none needs a new axis or a slice");
+        return NULL;
+    }
+    const Dim *dim = check_dim(c, &(Term){TERM_NAME, arg->label.span, .word = arg->label});
+    int index;
+    if (!dim || !check_integer(c, arg, 0, &index) || !value) return NULL;
+    if (!has_dim(c, arg->label.span, value, dim, "pick along") ||
+        !is_fixed(c, arg->label.span, dim, "pick along"))
+        return NULL;
+    if (index >= dim->fixed) {
+        diag_error(c->diags, arg->span, "index %d is outside %s, whose size is %" PRId64, index,
+                   dim->name, dim->fixed);
+        return NULL;
+    }
+    if (c->graph->nodes.count > MAX_NODES) return NULL;
+    const int first_new = c->graph->nodes.count;
+    const Node *picked = graph_pick(c->graph, value, dim, index);
+    /* The copy is free for the name that the source gives it next. */
+    if (picked->id >= first_new) c->graph->nodes.items[picked->id]->name = NULL;
+    return within_node_limit(c) ? picked : NULL;
+}
+
+const Node *check_pick(Checker *c, const Term *term) {
+    const Node *value = check_term(c, term->args.items[0]);
+    for (int i = 1; i < term->args.count; i++)
+        value = check_one_pick(c, value, term->args.items[i]);
+    return value;
+}
+
+/* ---- stack ---- */
+
+static const Node *check_layer(Checker *c, const Term *term, const Dim *dim) {
+    const Node *layer = check_term(c, term);
+    if (!layer || !(layer->dims & dim_bit(dim))) return layer;
+    diag_error(c->diags, term->span, "cannot stack along %s, which this value already has",
+               dim->name);
+    return NULL;
+}
+
+/* stack(P, a, b) is where(index(P) == 0, a, b). */
+const Node *check_stack(Checker *c, const Term *call) {
+    if (!check_arity(c, call, max_int(call->args.count, 2))) return NULL;
+    const Dim *dim = check_dim(c, call->args.items[0]);
+    const int layers = call->args.count - 1;
+    if (!dim || !is_fixed(c, call->args.items[0]->span, dim, "stack along")) return NULL;
+    if (dim->fixed != layers) {
+        diag_error(c->diags, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
+                   dim->name, dim->fixed, layers);
+        return NULL;
+    }
+    const Node *index = make_node(c, call->span, (Node){NODE_INDEX, .dim = dim, .kind = KIND_INT});
+    const Node *stacked = check_layer(c, LAST(call->args), dim);
+    /* A single layer still needs a choice, to gain the dimension. */
+    for (int i = max_int(layers - 2, 0); i >= 0; i--) {
+        const Node *here = make_compute(
+            c, call, OP_EQ, (const Node *[]){index, make_constant(c, call->span, KIND_INT, i)});
+        stacked = make_compute(
+            c, call, OP_WHERE,
+            (const Node *[]){here, check_layer(c, call->args.items[i + 1], dim), stacked});
+    }
+    return stacked;
+}

@@ -1,0 +1,93 @@
+/* The struct that the launcher hands to the kernels. It holds just what they ask for. */
+#include "lower/lowering.h"
+
+void declare_params(Lowering *l) {
+    l->params = add_decl(
+        l->b, DECL_STRUCT,
+        "What the launcher tells the kernel. A map describes a tensor to the copy engine.");
+    l->params->name = claim_name(l->b, "kernel_params");
+}
+
+static const char *data_type(Arena *arena, const Tensor *tensor) {
+    if (tensor->by_value) return storage_type(by_value_dtype(tensor->dtype));
+    return format(arena, "%s%s *", tensor->use == EVT_OUTPUT ? "" : "const ",
+                  storage_type(tensor->dtype));
+}
+
+static Symbol describe(const Lowering *l, const KernelParam *param) {
+    Arena *arena = l->b->arena;
+    const char *tensor = param->tensor ? param->tensor->name : "",
+               *dim = param->dim ? param->dim->name : "";
+    switch (param->kind) {
+    case PARAM_MAP:
+        return (Symbol){format(arena, "%s_map", tensor), "evt_tensor_map",
+                        .note = format(arena, "boxes of %d x %d", param->outer, param->inner)};
+    case PARAM_DATA: return (Symbol){tensor, data_type(arena, param->tensor)};
+    case PARAM_STRIDE: return (Symbol){format(arena, "%s_stride_%s", tensor, dim), T_I64};
+    case PARAM_TEMPORARY:
+        return (Symbol){format(arena, "%s_%s", state_name(arena, param->temporary->reduction),
+                               param->temporary->partial ? "parts" : "results"),
+                        format(arena, "%s *", temporary_type(param->temporary)),
+                        .note = "in the workspace"};
+    case PARAM_EXTENT: return (Symbol){dim, T_U32};
+    case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
+    case PARAM_STEPS:
+        return (Symbol){format(arena, "steps_%s", dim), T_U32, .note = "for one tile"};
+    case PARAM_TILES: return (Symbol){format(arena, "tiles_%s", dim), T_U32};
+    case PARAM_ITEMS:
+        return (Symbol){format(arena, "items_%s", dim), T_U32,
+                        .note = "an item is a tile for each block of a cluster"};
+    }
+    BUG("unknown parameter %d", param->kind);
+}
+
+static bool is_same(const KernelParam *a, const KernelParam *b) {
+    return a->kind == b->kind && a->tensor == b->tensor && a->dim == b->dim &&
+           a->temporary == b->temporary && a->inner == b->inner && a->outer == b->outer &&
+           a->line_bytes == b->line_bytes;
+}
+
+/* Members stand in the order of their kinds, which also leaves no padding between them. */
+static const KernelParam *add_param(Lowering *l, KernelParam wanted) {
+    Builder *b = l->b;
+    const Symbol described = describe(l, &wanted);
+    Symbol *member = add_member(b, l->params, described.type, described.name, described.note);
+    wanted.member = member;
+    KernelParam *added = arena_copy(b->arena, &wanted, sizeof wanted);
+    PUSH(b->arena, l->parameters, added);
+    int at = l->parameters.count - 1;
+    for (; at > 0 && l->parameters.items[at - 1]->kind > wanted.kind; at--) {
+        l->parameters.items[at] = l->parameters.items[at - 1];
+        l->params->members.items[at] = l->params->members.items[at - 1];
+    }
+    l->params->members.items[at] = member;
+    return l->parameters.items[at] = added;
+}
+
+Val param(Lowering *l, KernelParam wanted) {
+    const KernelParam *found = NULL;
+    EACH (known, l->parameters)
+        if (is_same(known, &wanted)) found = known;
+    if (!found) found = add_param(l, wanted);
+    return member(l->p, found->member->name, found->member->type);
+}
+
+Val extent_of(Lowering *l, const Dim *dim) {
+    return param(l, (KernelParam){PARAM_EXTENT, .dim = dim});
+}
+
+Val size_along(Lowering *l, AxisId axis) {
+    return extent_of(l, l->plan->axes[axis].dim);
+}
+
+Val steps_of(Lowering *l, const Phase *phase) {
+    return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim});
+}
+
+Function *begin_device_function(Lowering *l, const char *result, const char *name,
+                                const char *comment) {
+    Function *function = begin_function(l->b, FUNCTION_DEVICE, result, name, comment);
+    l->p = parameter(l->b, format(l->b->arena, "const %s *", l->params->name), "p");
+    l->smem = parameter(l->b, T_U32, "smem");
+    return function;
+}

@@ -1,0 +1,69 @@
+/* Every reduction is a state and a way to combine two states. Threads, warps, tiles and sweeps all
+ * combine them alike, and always in a fixed order, so results are the same from run to run. */
+#include "lower/lowering.h"
+
+#include <math.h>
+
+static bool finds_index(const Node *reduction) {
+    return reduction->reduction == REDUCE_ARGMAX || reduction->reduction == REDUCE_ARGMIN;
+}
+
+static bool on_floats(const Node *reduction) {
+    return reduction->args[0]->kind == KIND_FLOAT;
+}
+
+const char *state_type(const Node *reduction) {
+    return finds_index(reduction) || reduction->reduction == REDUCE_LOGSUMEXP
+               ? T_U64
+               : kind_type(reduction->kind);
+}
+
+const char *state_name(Arena *arena, const Node *reduction) {
+    return reduction->name ? reduction->name
+                           : format(arena, "%s", reduction_name(reduction->reduction));
+}
+
+/* The candidate 0 has the index -1, and every real one beats it. */
+Val empty_state(Builder *b, const Node *reduction) {
+    switch (reduction->reduction) {
+    case REDUCE_SUM: return on_floats(reduction) ? real(b, 0) : VAL(0);
+    case REDUCE_MAX: return on_floats(reduction) ? real(b, -INFINITY) : VAL(INT32_MIN);
+    case REDUCE_MIN: return on_floats(reduction) ? real(b, INFINITY) : VAL(INT32_MAX);
+    case REDUCE_LOGSUMEXP: return apply(b, "lse_state", real(b, -INFINITY), real(b, 0));
+    case REDUCE_ARGMAX:
+    case REDUCE_ARGMIN: return VAL(0);
+    }
+    BUG("unknown reduction %d", reduction->reduction);
+}
+
+/* argmin turns the order round first. -1 - v does that for integers, and cannot overflow. */
+static Val rank_of(Builder *b, const Node *reduction, Val value) {
+    if (reduction->reduction == REDUCE_ARGMIN)
+        value = on_floats(reduction) ? unary(C_NEG, value) : sub(-1, value);
+    return apply(b, on_floats(reduction) ? "rank_of_f32" : "rank_of_i32", value);
+}
+
+Val state_of(Builder *b, const Node *reduction, Val value, const Point *point) {
+    if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_state", value, real(b, 1));
+    if (!finds_index(reduction)) return value;
+    return apply(b, "candidate", rank_of(b, reduction, value),
+                 point->at[__builtin_ctzll(reduction->over)]);
+}
+
+Val combine_states(Builder *b, const Node *reduction, Val first, Val second) {
+    static const char *const combiners[REDUCTION_COUNT][2] = {
+        [REDUCE_SUM] = {"wrapping_add", NULL},
+        [REDUCE_MAX] = {"max_i32", "max_nan"},
+        [REDUCE_MIN] = {"min_i32", "min_nan"},
+        [REDUCE_LOGSUMEXP] = {NULL, "lse_combine"},
+        [REDUCE_ARGMAX] = {"best_candidate", "best_candidate"},
+        [REDUCE_ARGMIN] = {"best_candidate", "best_candidate"},
+    };
+    const char *combiner = combiners[reduction->reduction][on_floats(reduction)];
+    return combiner ? apply(b, combiner, first, second) : add(first, second);
+}
+
+Val result_of_state(Builder *b, const Node *reduction, Val state) {
+    if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_result", state);
+    return finds_index(reduction) ? apply(b, "index_of_candidate", state) : state;
+}

@@ -1,0 +1,189 @@
+/* A sweep: a plain kernel that finishes reductions and computes whatever no tile can. A few threads
+ * share each result's loop, and the first of them combines their states in order. */
+#include "lower/lowering.h"
+
+enum { SWEEP_THREADS = 256, STATE_BYTES = 8, LONG_LOOP_HELPERS = 32, SHORT_LOOP_HELPERS = 8 };
+
+typedef struct {
+    Lowering *l;
+    const Sweep *sweep;
+    int helpers;         /* threads for each result */
+    bool helpers_adjoin; /* they are neighbours, because neighbouring values belong to one result */
+    const Buffer *states; /* one for each thread and reduction */
+    Val thread, helper, inside;
+    Point point;
+    Val *results; /* by Node.id: a reduction's state, and then its result */
+} Sweeper;
+
+/* ---- Sharing out the work ---- */
+
+static bool loops_along_rows(const Lowering *l, const Node *reduction) {
+    Nodes root = {0};
+    PUSH(l->b->arena, root, reduction);
+    const Nodes leaves = leaves_under(l->placement, root);
+    EACH (leaf, leaves)
+        if (leaf->tensor && leaf->tensor->rank &&
+            (reduction->over & dim_bit(contiguous_dim(leaf->tensor))))
+            return true;
+    return false;
+}
+
+/* There are far fewer tiles across than pieces down, so loops over the former are short. */
+static void share_out(Sweeper *s) {
+    const Lowering *l = s->l;
+    s->helpers = 1;
+    EACH (reduction, s->sweep->reductions) {
+        const bool partial = l->placement->nodes[reduction->id].partials;
+        const bool is_long = !partial || (reduction->over & dim_bit(l->plan->axes[AXIS_ROWS].dim));
+        s->helpers = max_int(s->helpers, !s->sweep->dims ? SWEEP_THREADS
+                                         : is_long       ? LONG_LOOP_HELPERS
+                                                         : SHORT_LOOP_HELPERS);
+        s->helpers_adjoin |= !partial && loops_along_rows(l, reduction);
+    }
+}
+
+static int results_per_block(const Sweeper *s) {
+    return SWEEP_THREADS / s->helpers;
+}
+
+static Val state_address(const Sweeper *s, int reduction, Val thread) {
+    return within(add(s->l->smem, mul(STATE_BYTES, add(SWEEP_THREADS * reduction, thread))),
+                  s->states);
+}
+
+/* ---- Reductions ---- */
+
+static Val read_in_loop(Element *in_hand, const Node *leaf) {
+    return read_at(in_hand->l, leaf, &in_hand->point);
+}
+
+static void add_to_state(Element *in_hand, const Node *reduction, Val value) {
+    Builder *b = in_hand->l->b;
+    const Val state = ((const Sweeper *)in_hand->context)->results[reduction->id];
+    assign(b, state,
+           combine_states(b, reduction, state, state_of(b, reduction, value, &in_hand->point)));
+}
+
+static void reduce_own_share(Sweeper *s, const Node *reduction) {
+    Lowering *l = s->l;
+    Builder *b = l->b;
+    const Temporary *partials = l->placement->nodes[reduction->id].partials;
+    comment(b, "%s%s", source_quote(b->arena, l->source, reduction->span),
+            partials ? ", from the tiles' parts" : "");
+    const Val state =
+        variable(b, state_type(reduction),
+                 format(b->arena, "%s_state", state_name(b->arena, reduction)), NULL, 0);
+    initialise(b, empty_state(b, reduction));
+    s->results[reduction->id] = state;
+    Nodes root = {0};
+    PUSH(b->arena, root, reduction);
+    IF (b, s->inside) {
+        LET(b, terms, count_along(l, reduction->over, partials, T_U64));
+        FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
+            Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
+            split_index(l, term, reduction->over, partials, &in_hand.point);
+            if (partials) {
+                LET(b, part, temporary_address(l, partials, &in_hand.point));
+                assign(b, state,
+                       combine_states(b, reduction, state,
+                                      load_global(b, state_type(reduction), part)));
+            } else {
+                compute_element(&in_hand, root);
+            }
+        }
+    }
+}
+
+static void combine_helpers(Sweeper *s, const Node *reduction, int number) {
+    Builder *b = s->l->b;
+    const Val state = s->results[reduction->id];
+    FOR_STEP (b, other, 1, s->helpers, 1, UNROLL_OPEN) {
+        LET(b, theirs,
+            state_address(
+                s, number,
+                add(s->thread, mul(s->helpers_adjoin ? 1 : results_per_block(s), other))));
+        assign(b, state,
+               combine_states(b, reduction, state, load_shared(b, state_type(reduction), theirs)));
+    }
+    s->results[reduction->id] = result_of_state(b, reduction, state);
+}
+
+/* ---- Results ---- */
+
+static Val read_leaf(Element *in_hand, const Node *leaf) {
+    const Sweeper *s = in_hand->context;
+    return contains_node(s->sweep->reductions, leaf) ? s->results[leaf->id]
+                                                     : read_at(in_hand->l, leaf, &in_hand->point);
+}
+
+static void write_root(Element *in_hand, const Node *root, Val value) {
+    Builder *b = in_hand->l->b;
+    const Kind kind = root->type == NODE_STORE ? root->args[0]->kind : root->kind;
+    DO(b, "EVT_STORE", address_at(in_hand->l, root, &in_hand->point),
+       encode(b, held_as(root), kind, value));
+}
+
+static void write_results(Sweeper *s) {
+    Element in_hand = {s->l, s, s->point, read_leaf, write_root};
+    for (int i = 0; i < s->sweep->reductions.count; i++)
+        combine_helpers(s, s->sweep->reductions.items[i], i);
+    if (s->sweep->roots.items[0]->type == NODE_STORE)
+        compute_element(&in_hand, s->sweep->roots);
+    else
+        EACH (root, s->sweep->roots) write_root(&in_hand, root, s->results[root->id]);
+}
+
+/* Threads past the last result still meet the barriers. */
+static void compute_results(Sweeper *s, Val result, Val count) {
+    Lowering *l = s->l;
+    Builder *b = l->b;
+    const Nodes reductions = s->sweep->reductions;
+    s->inside = s->sweep->dims ? let(b, "inside", less(result, count)) : VAL(1);
+    split_index(l, result, s->sweep->dims, NULL, &s->point);
+    for (int i = 0; i < reductions.count; i++) {
+        reduce_own_share(s, reductions.items[i]);
+        store_shared(b, state_type(reductions.items[i]), state_address(s, i, s->thread),
+                     s->results[reductions.items[i]->id]);
+    }
+    if (reductions.count) DO0(b, "sync_block");
+    paragraph(b);
+    IF (b, both(s->inside, equal(s->helper, 0))) write_results(s);
+    if (reductions.count && s->sweep->dims) DO0(b, "sync_block");
+}
+
+static const char *describe(const Sweeper *s) {
+    Arena *arena = s->l->b->arena;
+    Text names = {.arena = arena};
+    for (int i = 0; i < s->sweep->roots.count; i++)
+        append_listed(&names, view_name(arena, s->sweep->roots.items[i]), i, s->sweep->roots.count,
+                      "and");
+    return format(arena, "Computes %s, %s the tile kernel, with %d thread%s for each result.",
+                  text_string(&names), s->sweep->order < 0 ? "before" : "after", s->helpers,
+                  s->helpers > 1 ? "s" : "");
+}
+
+Launch define_sweep(Lowering *l, const Sweep *sweep) {
+    Builder *b = l->b;
+    Sweeper s = {l, sweep, .states = MAKE(b->arena, Buffer, .name = "states"),
+                 .results = per_node(l)};
+    share_out(&s);
+    const char *name = format(b->arena, "compute_%s", view_name(b->arena, sweep->roots.items[0]));
+    Function *kernel = begin_kernel(l, name, VAL(SWEEP_THREADS), describe(&s));
+    s.thread = outside(b, "threadIdx.x", T_U32);
+    const int per_block = results_per_block(&s);
+    const Val helper = s.helpers_adjoin ? rem(s.thread, s.helpers) : quot(s.thread, per_block);
+    s.helper = s.helpers > 1 ? let(b, "helper", helper) : VAL(0);
+    if (sweep->dims) {
+        const Val place = s.helpers_adjoin ? quot(s.thread, s.helpers)
+                          : s.helpers > 1  ? rem(s.thread, per_block)
+                                           : s.thread;
+        LET(b, count, count_along(l, sweep->dims, NULL, T_U64));
+        FOR_STEP (b, first, mul(outside(b, "blockIdx.x", T_U32), per_block), count,
+                  mul(outside(b, "gridDim.x", T_U32), per_block), UNROLL_OPEN)
+            compute_results(&s, let(b, "result", add(first, place)), count);
+    } else {
+        compute_results(&s, VAL(0), VAL(1));
+    }
+    return (Launch){kernel, sweep, SWEEP_THREADS, per_block,
+                    sweep->reductions.count * SWEEP_THREADS * STATE_BYTES};
+}

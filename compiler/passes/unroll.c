@@ -1,0 +1,69 @@
+/* Writes out short, fixed dimensions, so that each index becomes a value of its own. A gate's two
+ * halves are then two products in one tile, and a stacked output is two stores. */
+#include "passes/passes.h"
+
+enum { MAX_UNROLLED = 16 };
+
+static bool can_unroll(Reduction reduction) {
+    return reduction == REDUCE_SUM || reduction == REDUCE_MAX || reduction == REDUCE_MIN;
+}
+
+/* The dimensions that an operand is picked along, that are interleaved in memory, or that a stack
+ * adds to a product. Any that is left is walked instead, like a batch. */
+static DimSet dims_to_unroll(const Graph *graph) {
+    DimSet wanted = 0, stacked = 0, multiplied = 0, barred = 0;
+    EACH (node, graph->nodes) {
+        if (node->tensor && node->tensor->interleaved)
+            wanted |= dim_bit(contiguous_dim(node->tensor));
+        if (node->type == NODE_INDEX) stacked |= node->dims;
+        if (node->type == NODE_REDUCE && !can_unroll(node->reduction)) barred |= node->over;
+        if (node->type != NODE_PRODUCT) continue;
+        wanted |= node->args[0]->picks.dims | node->args[1]->picks.dims;
+        multiplied |= node->dims;
+        barred |= dim_bit(node->dim);
+    }
+    EACH (dim, graph->dims)
+        if (dim->fixed < 1 || dim->fixed > MAX_UNROLLED) barred |= dim_bit(dim);
+    return (wanted | (stacked & ~multiplied)) & ~barred;
+}
+
+/* Combines the indices element by element, and then reduces over whatever names are left. */
+static const Node *unroll_reduction(Graph *graph, Node reduction, const Dim *dim) {
+    const Op op = reduction.reduction == REDUCE_SUM   ? OP_ADD
+                  : reduction.reduction == REDUCE_MAX ? OP_MAXIMUM
+                                                      : OP_MINIMUM;
+    const Node *combined = graph_pick(graph, reduction.args[0], dim, 0);
+    for (int i = 1; i < dim->fixed; i++)
+        combined = graph_node(
+            graph, (Node){NODE_COMPUTE, op, .arity = 2,
+                          .args = {combined, graph_pick(graph, reduction.args[0], dim, i)},
+                          .kind = reduction.kind, .span = reduction.span,
+                          .statement = reduction.statement});
+    reduction.over &= ~dim_bit(dim);
+    reduction.args[0] = combined;
+    return reduction.over ? graph_node(graph, reduction) : combined;
+}
+
+static const Node *unroll_node(Graph *graph, Node copy, const void *context) {
+    const Dim *dim = context;
+    if (graph->nodes.count > MAX_NODES) return graph_node(graph, copy);
+    if (copy.over & dim_bit(dim)) return unroll_reduction(graph, copy, dim);
+    if (copy.type != NODE_STORE || !(copy.dims & dim_bit(dim))) return graph_node(graph, copy);
+    /* The whole store is never added to the graph, so it needs an id that no node there has. */
+    copy.id = -1 - copy.id;
+    for (int i = 0; i < dim->fixed; i++) graph_pick(graph, &copy, dim, i);
+    return NULL;
+}
+
+void unroll_short_dims(Diags *diags, Graph *graph) {
+    const DimSet dims = dims_to_unroll(graph);
+    EACH (dim, graph->dims) {
+        if (!(dims & dim_bit(dim))) continue;
+        rebuild_graph(graph, unroll_node, dim);
+        if (graph->nodes.count <= MAX_NODES) continue;
+        diag_error(diags, dim->span,
+                   "this kernel comes to more than %d nodes once %s is written out", MAX_NODES,
+                   dim->name);
+        return;
+    }
+}
