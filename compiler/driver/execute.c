@@ -1,5 +1,7 @@
 #include "driver/execute.h"
 
+#include "driver/crash.h"
+
 #define RUNTIME_TRY(function, ...) \
     TRY(module_status(run->module, run->module->function(__VA_ARGS__)))
 
@@ -123,8 +125,10 @@ static Exit launch(Execution *run, double *seconds) {
 Exit execute(Arena *arena, const Module *module, const Interface *kernel, const Problem *problem,
              double *seconds) {
     Execution run = {arena, module, kernel, problem, .args = NEW(arena, uint8_t, kernel->bytes)};
+    catch_crashes(module->cuda->name);
     const Exit status = launch(&run, seconds);
     for (int i = 0; i < problem->graph->tensors.count; i++) module->free(run.tensors[i].allocation);
     module->free(run.workspace.allocation);
+    stop_catching_crashes();
     return status;
 }
