@@ -1,0 +1,95 @@
+"""The commands, programs and links of the README and docs/ work."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from tools import BUILD, EVTC, ROOT, attempt, relative, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PAGES = sorted([*ROOT.glob("examples/**/*.md"), *ROOT.glob("tests/**/*.md")])
+
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# A text block that follows commands directly, and starts like this, is how they must fail.
+FAILURE = re.compile(r"\s*```text\n(evtc: error: .*?)```", re.DOTALL)
+
+
+def blocks_of(page, language):
+    return [block for block in BLOCK.finditer(page.read_text()) if block[1] == language]
+
+
+def pages_with(language):
+    return [page for page in PAGES if blocks_of(page, language)]
+
+
+def without_numbers(text):
+    """Lines and offsets move with every change to the compiler."""
+    return re.sub(r"\d+", "N", text)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs commands as if in a built checkout. A real `make test` would run this test again."""
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("build").symlink_to(BUILD)
+    dry_make = shlex.join(["make", "--dry-run", "-C", str(ROOT), f"B={BUILD}"])
+    prelude = f'make() {{ command {dry_make} "$@" >/dev/null; }}\n'
+    env = {
+        "PATH": f"{BUILD}:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": f"{BUILD}/lib/pkgconfig",
+        "HOME": str(tmp_path),
+    }
+    return lambda commands: attempt("bash", "-eo", "pipefail", "-c", prelude + commands, env=env)
+
+
+@pytest.mark.parametrize("page", pages_with("sh"), ids=relative)
+def test_the_commands_of_a_page_run_in_order(page, shell):
+    for block in blocks_of(page, "sh"):
+        result = shell(block[2])
+        failure = FAILURE.match(block.string, block.end())
+        assert result.returncode == (1 if failure else 0), block[2] + result.stdout
+        if failure:
+            assert without_numbers(failure[1]) in without_numbers(result.stdout)
+
+
+def test_a_command_with_an_unknown_make_target_would_fail(shell):
+    assert shell("make no-such-target").returncode != 0
+
+
+@pytest.mark.parametrize("page", pages_with("evt"), ids=relative)
+def test_the_programs_of_a_page_compile_silently(page):
+    for block in blocks_of(page, "evt"):
+        assert run(EVTC, "-", "-o", "k.cu", input=block[2]) == "", block[2]
+
+
+def prose_of(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+def local_links(page):
+    links = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose_of(page)))
+    return [link for link in links if "://" not in link]
+
+
+def test_every_link_resolves():
+    links = [(page, link) for page in PAGES + OTHER_PAGES for link in local_links(page)]
+    assert links
+    assert [(relative(page), link) for page, link in links if not resolves(page, link)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {relative(page) for page in PAGES[1:]} <= set(local_links(PAGES[0]))

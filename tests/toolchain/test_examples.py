@@ -1,0 +1,56 @@
+"""Each example agrees with its reference: on the simulator, or on the GPU with EVT_ON=gpu.
+
+An example's `# run:` comments give the arguments of `evtc run`. Without any, its sizes are ragged.
+"""
+
+import os
+import re
+from itertools import chain, repeat
+
+import pytest
+from tools import EVTC, EXAMPLES, LINEAR_GELU, ROOT, relative, run
+
+ON = os.environ.get("EVT_ON", "sim")
+
+# No multiple of any tile, or of 16 bytes. A GPU needs more before any block gets a second tile.
+RAGGED = [(331, 139, 277), *([(4099, 523, 3083)] if ON == "gpu" else [])]
+
+
+def signatures(source):
+    """Each kernel's name, and its text up to the body."""
+    return dict(re.findall(r"^kernel (\w+)([^{]*)", re.sub("#.*", "", source), re.MULTILINE))
+
+
+def free_sizes(signature):
+    dims = re.findall(r"(\w+) *(=?)[^,]*", ",".join(re.findall(r"\[(.*?)\]", signature)))
+    fixed = {name for name, equals in dims if equals}
+    return [name for name in dict(dims) if name not in fixed]
+
+
+def ragged_sizes(signature, values):
+    pairs = zip(free_sizes(signature), chain(values, repeat(3)), strict=False)
+    return " ".join(f"{name}={value}" for name, value in pairs)
+
+
+def runs_of(source):
+    given = re.findall(r"^# run: (.*)", source, re.MULTILINE)
+    for kernel, signature in signatures(source).items():
+        for line in given or [ragged_sizes(signature, values) for values in RAGGED]:
+            yield line if "--kernel" in line else f"--kernel={kernel} {line}"
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=relative)
+def test_an_example_agrees_with_the_reference(example):
+    runs = dict.fromkeys(runs_of(example.read_text()))
+    assert runs
+    for arguments in runs:
+        report = run(EVTC, "run", example, "--on", ON, *arguments.split())
+        assert "agrees with the float64 reference" in report
+
+
+def test_linear_gelu_is_short_enough_to_read():
+    assert len(run(EVTC, LINEAR_GELU).splitlines()) < 600
+
+
+def test_the_readme_shows_linear_gelu_as_it_is():
+    assert f"```evt\n{LINEAR_GELU.read_text()}```" in (ROOT / "README.md").read_text()

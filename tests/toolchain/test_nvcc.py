@@ -1,0 +1,150 @@
+"""What nvcc says of generated code, and the machine code that it makes."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+from tools import (
+    BENCHMARKS,
+    BUILD,
+    EVTC,
+    EXAMPLES,
+    GENCODE,
+    INCLUDE,
+    LINEAR_GELU,
+    NVCC,
+    ROOT,
+    attempt,
+    needs_nvcc,
+    relative,
+    run,
+    translate,
+)
+
+pytestmark = needs_nvcc
+
+PLAIN = ROOT / "tests/bench/kernels/plain.evt"
+SCHEDULES = sorted(ROOT.glob("tests/mutation/kernels/*.evt"))
+
+# A hand-written kernel's, with the same tile and roles, under nvcc 13.0.
+HAND_WRITTEN_PRODUCER_LOOP = 28
+
+TOOL_PATH = f"{os.environ['PATH']}:{BUILD}/cuda-tools/bin"
+needs_disassembler = pytest.mark.skipif(
+    not all(shutil.which(tool, path=TOOL_PATH) for tool in ("cuobjdump", "nvdisasm")),
+    reason="cuobjdump or nvdisasm is missing; `make setup` installs them if it finds micromamba",
+)
+
+
+@dataclass
+class Compiled:
+    log: str
+    binary: Path
+
+
+@cache
+def compile_cuda(code):
+    Path("k.cu").write_text(code)
+    flags = [GENCODE, INCLUDE, "-Xptxas", "-v", "-Xcompiler", "-Wall,-Wextra"]
+    return Compiled(run(*NVCC, *flags, "-c", "k.cu", "-o", "k.o"), Path("k.o").resolve())
+
+
+def edited(program, pattern, replacement):
+    code, count = re.subn(pattern, replacement, translate(program))
+    assert count
+    return code
+
+
+# ---- Messages ----
+
+
+def complaints(log):
+    pattern = r"warning|\b[1-9]\d* bytes (stack frame|spill)|\bC75\d\d\b"
+    return [line for line in log.splitlines() if re.search(pattern, line, re.IGNORECASE)]
+
+
+@pytest.mark.parametrize("program", EXAMPLES + BENCHMARKS, ids=relative)
+def test_nvcc_has_no_complaint(program):
+    log = compile_cuda(translate(program)).log
+    assert "bytes stack frame" in log
+    assert complaints(log) == []
+
+
+def test_too_few_registers_draw_complaints():
+    """This is also why the mutation test lets a dropped registers_acquire survive."""
+    log = compile_cuda(edited(PLAIN, r"registers_acquire\(\d+\);", "")).log
+    found = "\n".join(complaints(log))
+    assert "bytes spill" in found and "(C75" in found
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
+def test_another_architecture_stops_with_one_error_naming_sm_90a(arch):
+    run(EVTC, LINEAR_GELU, "-o", "k.cu")
+    result = attempt(*NVCC, f"-arch={arch}", INCLUDE, "-c", "k.cu")
+    (error,) = re.findall(r"(?:error:|error +:|fatal +:).*", result.stdout)
+    assert result.returncode != 0 and "sm_90a" in error
+
+
+def test_plain_arch_sm_90a_builds_silently():
+    run(EVTC, LINEAR_GELU, "-o", "k.cu")
+    assert run(*NVCC, "-arch=sm_90a", INCLUDE, "-c", "k.cu") == ""
+
+
+# ---- Machine code ----
+
+
+def functions_of(code):
+    """Each is a dictionary from address to instruction."""
+    listing = run("cuobjdump", "-sass", compile_cuda(code).binary, env={"PATH": TOOL_PATH})
+    return [
+        {int(at, 16): text for at, text in re.findall(r"/\*([0-9a-f]{4,})\*/ +(.*?) *;", function)}
+        for function in listing.split("Function :")[1:]
+    ]
+
+
+def loops_of(function):
+    """For each backward branch, the instructions from its target up to itself."""
+    for end, text in function.items():
+        if branch := re.search(r"\bBRA\b.* 0x([0-9a-f]+)$", text):
+            start = int(branch[1], 16)
+            if start <= end:
+                yield [function[at] for at in function if start <= at <= end]
+
+
+def holds(instructions, pattern):
+    return any(re.search(pattern, text) for text in instructions)
+
+
+def serialised_copies(function):
+    """A bulk copy runs once per warp. Where ptxas cannot tell that one thread issues it, it wraps
+    the copy in a loop that elects each active thread in turn, and repeats while ANY is left."""
+    loops = [loop for loop in loops_of(function) if "BRA.U.ANY" in loop[-1]]
+    return [loop for loop in loops if holds(loop, "UTMA(LDG|STG)")]
+
+
+@needs_disassembler
+@pytest.mark.parametrize("program", EXAMPLES + BENCHMARKS + SCHEDULES, ids=relative)
+def test_no_bulk_copy_is_serialised(program):
+    functions = functions_of(translate(program))
+    assert any(holds(function.values(), "UTMALDG") for function in functions)
+    assert [loop for function in functions for loop in serialised_copies(function)] == []
+
+
+@needs_disassembler
+def test_copies_by_thread_0_are_found_to_be_serialised():
+    code = edited(PLAIN, r"elect_one\(\)\) produce", "threadIdx.x == 0) produce")
+    assert any(serialised_copies(function) for function in functions_of(code))
+
+
+@needs_disassembler
+def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
+    if "release 13.0," not in run(*NVCC, "--version"):
+        pytest.skip("the hand-written kernel's loop was counted under nvcc 13.0")
+    (function,) = functions_of(translate(PLAIN))
+    loops = [loop for loop in loops_of(function) if holds(loop, "UTMALDG")]
+    innermost = min((loop for loop in loops if holds(loop, "TRYWAIT")), key=len)
+    assert len(innermost) <= HAND_WRITTEN_PRODUCER_LOOP, "\n".join(innermost)
