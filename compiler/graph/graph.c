@@ -8,8 +8,9 @@
 static DimSet dims_of(const Node *node) {
     DimSet dims = node->tensor ? tensor_dims(node->tensor) : 0;
     for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
-    if (node->type == NODE_INDEX) return dim_bit(node->dim);
-    return node->type == NODE_PRODUCT ? dims & ~dim_bit(node->dim) : dims;
+    const DimSet own = node->dim ? dim_bit(node->dim) : 0;
+    if (node->type == NODE_INDEX) return own;
+    return node->type == NODE_PRODUCT ? dims & ~own : dims;
 }
 
 /* The key has the constant's bits, so that 0.0 and -0.0 differ and a NaN equals itself. */

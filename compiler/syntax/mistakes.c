@@ -24,8 +24,6 @@ static const char *plain_lookalike(unsigned code) {
     case 0x00d7: return "*";
     case 0x2013:
     case 0x2212: return "-";
-    case 0x201c:
-    case 0x201d: return "\"";
     case 0x2192: return "->";
     default: return NULL;
     }
@@ -37,6 +35,15 @@ static void report_beyond_ascii(Parser *parser, Span span) {
     Diag *diag = diag_error(parser->diags, span,
                             "unexpected character U+%04X: only comments may go beyond ASCII", code);
     if (plain_lookalike(code)) diag_fix(diag, span, plain_lookalike(code));
+}
+
+enum { CURLY_QUOTE_BYTES = 3 };
+
+static void report_curly_quotes(Parser *parser, Span span) {
+    const Span inside = {span.begin + CURLY_QUOTE_BYTES, span.end - CURLY_QUOTE_BYTES};
+    Diag *diag = diag_error(parser->diags, span, "a string takes straight quotes, not curly ones");
+    diag_fix(diag, span,
+             format(parser->arena, "\"%s\"", source_text(parser->arena, parser->source, inside)));
 }
 
 /* Symbols of other languages, and how evt says the same. */
@@ -74,6 +81,8 @@ void report_bad_token(Parser *parser, Span span) {
         diag_error(parser->diags, span, "this string has no closing quote");
     else if (first > ' ' && first < 0x7f)
         report_symbol(parser, span, text);
+    else if (span.end - span.begin >= 2 * CURLY_QUOTE_BYTES) /* longer than any one character */
+        report_curly_quotes(parser, span);
     else if (span.end - span.begin > 1)
         report_beyond_ascii(parser, span);
     else

@@ -45,12 +45,13 @@ TAIL      [\x80-\xbf]
 [-+*/@=.,:;(){}\[\]]        return yytext[0];
 
     /* Mistakes, each matched whole. report_bad_token tells them apart. */
-({DIGITS}|{FLOAT})[A-Za-z0-9_.]+ |
-["'][^"'\r\n]*                   |
-"**"|"&&"|"||"|"//"              |
-[\xc2-\xdf]{TAIL}                |
-[\xe0-\xef]{TAIL}{2}             |
-[\xf0-\xf4]{TAIL}{3}             |
-.                                return TOK_YYerror;
+({DIGITS}|{FLOAT})[A-Za-z0-9_.]+     |
+["'][^"'\r\n]*                       |
+"\xe2\x80\x9c"[ !#-~]*"\xe2\x80\x9d" |
+"**"|"&&"|"||"|"//"                  |
+[\xc2-\xdf]{TAIL}                    |
+[\xe0-\xef]{TAIL}{2}                 |
+[\xf0-\xf4]{TAIL}{3}                 |
+.                                    return TOK_YYerror;
 
 %%

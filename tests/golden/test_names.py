@@ -12,10 +12,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("EVT_BUILD", "build")
 INCLUDE = f"-I{BUILD / 'include'}"
-NVCC = shutil.which("nvcc")
+NVCC = shutil.which(os.environ.get("NVCC", "nvcc"))
 
 CC = ["cc", "-xc", "-Wall", "-Wextra", "-Werror", INCLUDE]
-CUDA = ["nvcc", "-gencode=arch=compute_90a,code=sm_90a", "-Werror=all-warnings", INCLUDE]
+CUDA = [NVCC, "-gencode=arch=compute_90a,code=sm_90a", "-Werror=all-warnings", INCLUDE]
 needs_nvcc = pytest.mark.skipif(not NVCC, reason="nvcc is not installed")
 both_compilers = pytest.mark.parametrize(
     "compiler", [pytest.param(CC, id="cc"), pytest.param(CUDA, id="nvcc", marks=needs_nvcc)]

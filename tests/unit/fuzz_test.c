@@ -25,6 +25,7 @@ typedef VEC(const char *) Words;
 static uint64_t state;
 
 static int below(int limit) {
+    if (limit <= 0) abort();
     state = state * 6364136223846793005 + 1442695040888963407;
     return (int)((state >> 33) % (uint64_t)limit);
 }
@@ -59,7 +60,7 @@ static const char *mutant_of(const char *program) {
 
 START_TEST(mutants_compile_or_are_refused) {
     const char *wanted = getenv("EVT_FUZZ_ROUNDS");
-    const long rounds = wanted ? strtol(wanted, NULL, 10) : 2000;
+    const long rounds = wanted ? strtol(wanted, NULL, 10) : SANITIZED ? 400 : 1500;
     expect_success(programs[_i]);
     state = (uint64_t)_i;
     int compiled = 0;

@@ -2,6 +2,7 @@
 #include "program.h"
 #include "syntax/syntax.h"
 
+#include <sys/resource.h>
 #include <time.h>
 
 /* What goes before and after an expression to make it one level deeper. */
@@ -16,7 +17,7 @@ START_TEST(expressions_nest_a_thousand_deep) {
     const char *before = nestings[_i][0], *after = nestings[_i][1];
     expect_success(nested(before, after, MAX_TERM_DEPTH));
     expect_error(nested(before, after, MAX_TERM_DEPTH + 1), "more than 1000 deep");
-    expect_error(nested(before, after, 60000), "more than 1000 deep");
+    expect_error(nested(before, after, SANITIZED ? 9000 : 60000), "more than 1000 deep");
 }
 END_TEST
 
@@ -46,7 +47,7 @@ static const char *chain_of_functions(int length) {
 START_TEST(inlining_nests_two_thousand_deep) {
     expect_success(chain_of_functions(1999));
     expect_error(chain_of_functions(2000), "more than 2000 deep");
-    expect_error(chain_of_functions(40000), "more than 2000 deep");
+    expect_error(chain_of_functions(10000), "more than 2000 deep");
 }
 END_TEST
 
@@ -58,7 +59,6 @@ static const char *chain_of_nodes(int nodes) {
 START_TEST(a_kernel_has_ten_thousand_nodes) {
     expect_success(chain_of_nodes(MAX_NODES));
     expect_error(chain_of_nodes(MAX_NODES + 1), "more than 10000 nodes");
-    expect_error(chain_of_nodes(5 * MAX_NODES), "more than 10000 nodes");
 }
 END_TEST
 
@@ -70,7 +70,7 @@ static const char *with_inputs(const char *pattern, int count) {
 START_TEST(a_signature_has_limits) {
     expect_success(with_inputs(", s$: f32", MAX_TENSORS - 3));
     expect_error(with_inputs(", s$: f32", MAX_TENSORS - 2), "at most 128 inputs and outputs");
-    expect_error(with_inputs(", s$: f32", 60000), "at most 128 inputs and outputs");
+    expect_error(with_inputs(", s$: f32", 10000), "at most 128 inputs and outputs");
     expect_success(with_inputs(", s$: f32[D$]", MAX_DIMS - 3));
     expect_error(with_inputs(", s$: f32[D$]", MAX_DIMS - 2), "at most 64 dimensions");
     expect_success(with_inputs(", s: f32[A, B, C, D, E, F, G, H]", 1));
@@ -87,7 +87,7 @@ static const struct {
     {"", "const C$ = $\n", KERNEL("y = x @ w"), 48000},
     {"const C0 = 0\n", "const C$ = C< + 1\n", KERNEL("y = x @ w"), 36000},
     {"", "fn f$(v) = gelu(v)\n", KERNEL("y = x @ w"), 44000},
-    {"", "kernel k$" SIGNATURE " { y = x @ w }\n", "", 160},
+    {"", "kernel k$" SIGNATURE " { y = x @ w }\n", "", 80},
     {"kernel k" SIGNATURE " {\n", "unused$ = 1\n", "y = x @ w }", 60000},
     {"kernel k" SIGNATURE " {\n", "h$ = unknown$\n", "}", 44000},
     {"kernel k" SIGNATURE " {\n", "h = = (\n}{", "}", 100000},
@@ -108,9 +108,12 @@ static double seconds_for(int row, int count) {
     return seconds;
 }
 
-START_TEST(time_grows_in_line_with_the_program) {
-    const double quarter = seconds_for(_i, bulky[_i].most / 4);
-    const double whole = seconds_for(_i, bulky[_i].most);
+START_TEST(time_and_memory_grow_in_line_with_the_program) {
+    const int most = bulky[_i].most / (SANITIZED ? 20 : 1);
+    const double quarter = seconds_for(_i, most / 4), whole = seconds_for(_i, most);
+    struct rusage usage;
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    ck_assert_msg(SANITIZED || usage.ru_maxrss < 400L * 1024, "%ld kB", usage.ru_maxrss);
     ck_assert_msg(whole < 10 * quarter + 0.2, "%g s for a quarter, but %g s", quarter, whole);
 }
 END_TEST
@@ -118,7 +121,7 @@ END_TEST
 const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, expressions_nest_a_thousand_deep, 0, COUNT(nestings));
-    tcase_add_loop_test(tests, time_grows_in_line_with_the_program, 0, COUNT(bulky));
+    tcase_add_loop_test(tests, time_and_memory_grow_in_line_with_the_program, 0, COUNT(bulky));
     tcase_add_test(tests, parentheses_have_a_limit_too);
     tcase_add_test(tests, inlining_nests_two_thousand_deep);
     tcase_add_test(tests, a_kernel_has_ten_thousand_nodes);

@@ -8,6 +8,13 @@
 #define SIGNATURE "(x: bf16[M, K], w: bf16[N, K]) -> (y: f32[M, N])"
 #define KERNEL(body) "kernel k" SIGNATURE " {\n" body "\n}\n"
 
+/* Under ASan the arena allocates each object apart, so tests of bulk take less of it. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SANITIZED = 1 };
+#else
+enum { SANITIZED = 0 };
+#endif
+
 static Arena arena;
 
 #define TEXT(...) format(&arena, __VA_ARGS__)
