@@ -1,14 +1,14 @@
 # Compiled kernels against NumPy: the same tests on the simulator and on a Hopper GPU.
 # test-ptxas only builds the GPU's side, so it needs nvcc but no GPU.
-KERNEL_TESTS = EVT_BUILD=$(abspath $(B)) CC="$(CC)" CFLAGS="$(CFLAGS)" NVCC="$(NVCC)" \
-               $(PYTHON) -m pytest -rfEs tests/kernels
-
 .PHONY: test-kernels test-gpu-kernels test-ptxas
 test-kernels: all
-	EVT_ON=sim $(KERNEL_TESTS)
+	$(call say,TEST)
+	EVT_ON=sim $(PYTEST) tests/kernels
 
 test-gpu-kernels: all
-	EVT_ON=gpu $(KERNEL_TESTS)
+	$(call say,TEST)
+	EVT_ON=gpu $(PYTEST) -rfEs tests/kernels
 
 test-ptxas: all
-	EVT_ON=gpu $(KERNEL_TESTS) -k test_ptxas
+	$(call say,TEST)
+	EVT_ON=gpu $(PYTEST) tests/kernels -k test_ptxas
