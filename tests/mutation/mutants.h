@@ -119,14 +119,11 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
                   evt_sim_mbar_wait(barrier, (parity) ^ EVT_IS(mbar_wait, flipped), __LINE__))
 
 #undef prefetch_map
-#undef tma_prefetch_2d
 #undef tma_load_2d
 #undef tma_multicast_2d
 #undef tma_store_commit
 #undef tma_store_wait
 #define prefetch_map(map) EVT_DROPPABLE(prefetch_map, evt_sim_prefetch_map(map, __LINE__))
-#define tma_prefetch_2d(map, inner, outer) \
-    EVT_DROPPABLE(tma_prefetch_2d, evt_sim_tma_prefetch(map, EVT_SIM_2D(inner, outer), __LINE__))
 #define tma_load_2d(to, map, inner, outer, barrier) \
     EVT_REPEATABLE(tma_load_2d,                     \
                    evt_sim_tma_load(to, map, EVT_SIM_2D(inner, outer), barrier, __LINE__))

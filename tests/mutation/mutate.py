@@ -2,7 +2,8 @@
 
 Weakens the synchronisation of each kernel, one call at a time (mutants.h), and fails unless the
 simulator reports every mutant and no original. A kernel's `# run:` comments give the sizes to try:
-one of them must reach each call, and one must expose each mutant.
+one of them must reach each call, and one must expose each mutant. A run of all the kernels must
+also give the counts that docs/simulator.md states.
 """
 
 import os
@@ -15,11 +16,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PAGE = HERE.parents[1] / "docs/simulator.md"
 
 SPEED_ONLY = {
-    "prefetch_map": "only warms the cache of tensor maps",
-    "tma_prefetch_2d": "only warms L2",
-    "registers_acquire": "ptxas allots registers by it, and without it would spill",
+    "prefetch_map": "it only warms the cache of tensor maps",
+    "registers_acquire": "without it, ptxas spills what does not fit a thread's first share",
 }
 
 # Wider than mutants.h on purpose: a new primitive that it cannot weaken shows up as never reached.
@@ -80,6 +81,15 @@ def judge(evtc: str, work: Path, kernel: Path) -> Outcome:
     return outcome
 
 
+def stale_claims(counts: Counter[str], kernels: int) -> list[str]:
+    claims = [
+        f"Of {counts.total()} mutants of {kernels} kernels, {counts['reported']} are reported"
+    ]
+    claims += [f"| `{call}` | {counts[call]} | {reason} |" for call, reason in SPEED_ONLY.items()]
+    page = " ".join(PAGE.read_text().split())
+    return [f"{PAGE} should say: {claim}" for claim in claims if claim not in page]
+
+
 def main(evtc: str, work: str, *chosen: str) -> int:
     kernels = [Path(name) for name in chosen] or sorted(HERE.glob("kernels/*.evt"))
     Path(work).mkdir(parents=True, exist_ok=True)
@@ -87,6 +97,8 @@ def main(evtc: str, work: str, *chosen: str) -> int:
         outcomes = list(pool.map(lambda kernel: judge(evtc, Path(work), kernel), kernels))
     counts = sum((outcome.counts for outcome in outcomes), Counter[str]())
     failures = [failure for outcome in outcomes for failure in outcome.failures]
+    if not chosen:
+        failures += stale_claims(counts, len(kernels))
     for failure in failures:
         print(failure)
     print(f"{counts.total()} mutants of {len(kernels)} kernels: {counts['reported']} reported")
