@@ -9,7 +9,7 @@
 #ifdef __SANITIZE_ADDRESS__
 enum { CHUNK_BYTES = 0 }; /* a chunk per object, so that ASan sees each one's bounds */
 #else
-enum { CHUNK_BYTES = 64 * 1024 };
+enum { CHUNK_BYTES = 8 * 1024 };
 #endif
 
 typedef struct Chunk {

@@ -31,7 +31,7 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     }
     if (diags->errors) return result;
 
-    Module module = {source, options->defines, interfaces_of(arena, graphs)};
+    Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally)};
     EACH (graph, simplified) {
         const Plan *plan = make_plan(diags, graph);
         PUSH(arena, module.plans, plan);

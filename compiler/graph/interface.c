@@ -2,12 +2,6 @@
 
 #include "base/c_names.h"
 #include "base/text.h"
-#include "kernel/primitive.h"
-
-/* Primitives keep their names in generated code, since the simulator defines them too. */
-static bool is_owned_globally(const char *name) {
-    return c_owns_global_name(name) || find_primitive(name);
-}
 
 /* The wanted name, with underscores added until neither C nor an earlier claim owns it. */
 static const char *claim(Map *taken, const char *name, bool (*is_owned)(const char *)) {
@@ -49,7 +43,7 @@ static void add_fields(Arena *arena, Interface *interface) {
     add_field(interface, &fresh, (Field){FIELD_WORKSPACE_SIZE, .name = workspace_size});
 }
 
-Interfaces interfaces_of(Arena *arena, Graphs graphs) {
+Interfaces interfaces_of(Arena *arena, Graphs graphs, bool (*is_owned_globally)(const char *name)) {
     Interfaces interfaces = {0};
     Map taken = {.arena = arena};
     EACH (graph, graphs) {

@@ -1,6 +1,7 @@
 /* Puts the generated files together. */
 #include "lower/lower.h"
 
+#include "base/c_names.h"
 #include "kernel/layout.h"
 #include "lower/lowering.h"
 
@@ -39,6 +40,10 @@ static void lower_kernel(Lowering *l) {
     define_kernels(l, producer, consumer);
     declare_args(b, l->interface);
     define_launcher(l);
+}
+
+bool is_reserved_globally(const char *name) {
+    return c_owns_global_name(name) || find_primitive(name);
 }
 
 static Unit *new_unit(Arena *arena, const Module *module) {

@@ -13,6 +13,9 @@ typedef struct {
     VEC(const Plan *) plans; /* one for each interface */
 } Module;
 
+/* Whether C, or a primitive, has this name at the file scope of generated code. */
+bool is_reserved_globally(const char *name);
+
 const char *generate_cuda(Arena *arena, const Module *module);
 const char *generate_header(Arena *arena, const Module *module);
 

@@ -109,7 +109,8 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
         }
     }
     if (cluster_blocks(plan) > MAX_CLUSTER_BLOCKS)
-        return obstacle(plan, OBSTACLE_CLUSTER, (Setting){0},
+        return obstacle(plan, OBSTACLE_CLUSTER,
+                        plan->graph->schedule.cluster[plan->axes[AXIS_COLS].dim->index],
                         format(arena, "this cluster has %d blocks, and the limit is %d",
                                cluster_blocks(plan), MAX_CLUSTER_BLOCKS));
     const Axis *banded = &plan->axes[plan->band_axis];

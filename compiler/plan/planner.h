@@ -24,6 +24,9 @@ typedef struct {
     const char *message;
 } Obstacle;
 
+/* search.c: `best` comes with its graph and placement, and is filled in as far as it can be. */
+Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted);
+
 /* axes.c: `check_axes` says whether the plan's two names can be a tile's. */
 Obstacle check_axes(const Plan *plan);
 void assign_walked_dims(Plan *plan);
