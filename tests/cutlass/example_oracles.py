@@ -1,0 +1,120 @@
+"""What each example means, in float64 and as a textbook would write it. Names match examples/."""
+
+import numpy as np
+
+
+def gelu_tanh(v):
+    return v / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (v + 0.044715 * v**3)))
+
+
+def gated(gate, up):
+    return gate / (1 + np.exp(-gate)) * up
+
+
+def slope(function, v):
+    """By a complex step, so that no derivative is written twice with the same mistake."""
+    return function(v + 1e-20j).imag / 1e-20
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
+
+
+def rms(v):
+    return np.sqrt((v**2).mean(-1, keepdims=True) + 1e-6)
+
+
+def project(x, w):
+    return np.tensordot(x, w, (-1, -1))
+
+
+def gelu_train(x, w, bias):
+    z = x @ w.T + bias
+    return {"z": z, "y": gelu_tanh(z)}
+
+
+def gelu_backward(dy, w, z):
+    dz = (dy @ w) * slope(gelu_tanh, z)
+    return {"dz": dz, "dbias": dz.sum(0)}
+
+
+def swiglu(x, w_gate, w_up):
+    return {"y": gated(x @ w_gate.T, x @ w_up.T)}
+
+
+def swiglu_packed(x, w):
+    return swiglu(x, w[0], w[1])
+
+
+def swiglu_interleaved(x, w):
+    return swiglu(x, w[:, 0], w[:, 1])
+
+
+def swiglu_backward(dy, w_down, h):
+    gate, up = h[:, 0], h[:, 1]
+    slopes = [slope(lambda v: gated(v, up), gate), slope(lambda v: gated(gate, v), up)]
+    return {"dh": (dy @ w_down)[:, None] * np.stack(slopes, 1)}
+
+
+def residual_rms(x, w, stream, gamma):
+    h = x @ w.T + stream
+    return {"h": h, "scaled": h * gamma, "rstd": 1 / rms(h)[:, 0]}
+
+
+def qk_norm(x, w, gamma):
+    heads = project(x, w)
+    return {"q": heads / rms(heads) * gamma}
+
+
+def rotated(heads, cos, sin, axis):
+    turned = (heads.take(0, axis) + 1j * heads.take(1, axis)) * (cos + 1j * sin)[:, None]
+    return np.stack([turned.real, turned.imag], axis)
+
+
+def rope(x, w, cos, sin):
+    return {"q": rotated(project(x, w), cos, sin, axis=2)}
+
+
+def rope_interleaved(x, w, cos, sin):
+    return {"q": rotated(project(x, w), cos, sin, axis=3)}
+
+
+def cross_entropy(x, w, target):
+    logits, real = x @ w.T, target >= 0
+    loss = np.zeros(len(x))
+    loss[real] = -np.log(softmax(logits)[real, target[real]])
+    return {"lse": np.logaddexp.reduce(logits, 1), "loss": loss, "mean_loss": loss[real].mean()}
+
+
+def nearest(x, centroids, norm):
+    """Right only if `norm` is what the example says it is."""
+    return {"label": ((x[:, None] - centroids) ** 2).sum(-1).argmin(1)}
+
+
+def router(x, w):
+    p = softmax(x @ w.T)
+    return {"p": p, "expert": p.argmax(1), "load": p.mean(0)}
+
+
+def lora(x, w, down, b):
+    return {"y": np.hstack([x, down]) @ np.hstack([w, b]).T}
+
+
+def weight_gradient(dy, x, grad):
+    return {"new_grad": grad + dy.T @ x}
+
+
+def adam(dy, x, w, m, v, lr, decay, step):
+    grad = dy.T @ x
+    m = m + 0.1 * (grad - m)
+    v = v + 0.001 * (grad**2 - v)
+    update = m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8)
+    return {"new_w": w * (1 - lr * decay) - lr * update, "new_m": m, "new_v": v}
+
+
+def batched(x, w, bias):
+    return {"y": np.einsum("emk,enk->emn", x, w) + bias[:, None]}
+
+
+def linear_sequences(x, w, bias, position):
+    return {"y": x @ w.T + bias + position}
