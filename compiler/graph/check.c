@@ -89,7 +89,7 @@ static Graph *check_kernel(Checker *c, const Item *kernel) {
     EACH (statement, kernel->body) check_statement(c, statement);
     check_outputs_are_assigned(c);
     if (c->diags->errors == 0) warn_of_unused_names(c);
-    settle_alignments(c);
+    settle_tensors(c);
     return c->graph;
 }
 

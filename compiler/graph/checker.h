@@ -66,6 +66,7 @@ const Node *make_cast(Checker *c, Span span, evt_dtype dtype, const Node *value)
 void name_value(Checker *c, const Node *value, const char *name, const char *call);
 
 /* expression.c */
+bool spend_steps(Checker *c, int steps);
 const Node *check_term(Checker *c, const Term *term);
 const Node *builtin_constant(Checker *c, Span span, const char *name);
 void list_builtin_constants(Arena *arena, Names *names);
@@ -90,7 +91,7 @@ const Node *check_stack(Checker *c, const Term *call);
 
 /* signature.c */
 void check_signature(Checker *c, const Item *kernel);
-void settle_alignments(Checker *c);
+void settle_tensors(Checker *c);
 
 /* directives.c */
 void check_allow(Checker *c, const Statement *statement);

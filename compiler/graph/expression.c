@@ -4,7 +4,8 @@
 #include <math.h>
 
 /* Inlining can make a short file deep or enormous, even if its nodes are few. A step is one term,
- * and a term takes a byte at least, so only inlining can use up the steps. */
+ * or one node that a pick passes. A term takes a byte at least, so plain text cannot use them up.
+ */
 enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = MAX_SOURCE_BYTES };
 
 static const struct {
@@ -94,6 +95,15 @@ static const Node *check_by_type(Checker *c, const Term *term) {
     BUG("unknown term %d", term->type);
 }
 
+bool spend_steps(Checker *c, int steps) {
+    if (c->steps > MAX_STEPS) return false;
+    c->steps += steps;
+    if (c->steps <= MAX_STEPS) return true;
+    diag_error(c->diags, c->statement,
+               "writing out the functions and picks here takes more than %d steps", MAX_STEPS);
+    return false;
+}
+
 static bool within_limits(Checker *c) {
     if (c->steps > MAX_STEPS) return false;
     if (c->depth > MAX_INLINED_DEPTH) {
@@ -101,11 +111,8 @@ static bool within_limits(Checker *c) {
                    "this is nested more than %d deep once functions are inlined",
                    MAX_INLINED_DEPTH);
         c->steps = MAX_STEPS + 1;
-    } else if (++c->steps > MAX_STEPS) {
-        diag_error(c->diags, c->statement, "inlining functions here takes more than %d steps",
-                   MAX_STEPS);
     }
-    return c->steps <= MAX_STEPS;
+    return spend_steps(c, 1);
 }
 
 const Node *check_term(Checker *c, const Term *term) {

@@ -85,6 +85,16 @@ const Node *graph_node(Graph *graph, Node pattern) {
                                 .statement = pattern.statement});
 }
 
+bool *find_live_nodes(const Graph *graph) {
+    bool *live = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        live[id] |= node->type == NODE_STORE;
+        for (int i = 0; i < node->arity; i++) live[node->args[i]->id] |= live[id];
+    }
+    return live;
+}
+
 bool contains_node(Nodes nodes, const Node *node) {
     EACH (member, nodes)
         if (member == node) return true;

@@ -94,6 +94,9 @@ const Node *graph_node(Graph *graph, Node pattern);
 /* The node's value at one index of a dimension. */
 const Node *graph_pick(Graph *graph, const Node *node, const Dim *dim, int index);
 
+/* By Node.id: whether some output needs the node. */
+bool *find_live_nodes(const Graph *graph);
+
 bool contains_node(Nodes nodes, const Node *node);
 
 /* The first product, or NULL. */

@@ -98,6 +98,11 @@ static const Dim *infer_contracted(Checker *c, const Term *term, const Node *lef
         diag_fix(diag, span, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
     else
         diag_note(diag, NOWHERE, "write dot(a, b, D), and take the dimension D as a parameter");
+    if (dim_count(summed) > 1)
+        diag_note(diag, NOWHERE,
+                  "a product sums over one name: to sum over all of %s, declare them as one, or "
+                  "put sum() around the dot()",
+                  dims_text(c->graph, summed));
     return NULL;
 }
 
@@ -119,8 +124,6 @@ const Node *check_product(Checker *c, const Term *term, const Term *contracted) 
     const Dim *dim = contracted ? check_contracted(c, contracted, left, right)
                                 : infer_contracted(c, term, left, right);
     if (!dim) return NULL;
-    c->graph->tensors.items[left->tensor->index]->use = EVT_OPERAND;
-    c->graph->tensors.items[right->tensor->index]->use = EVT_OPERAND;
     return make_node(
         c, term->span,
         (Node){NODE_PRODUCT, .dim = dim, .kind = left->kind, .arity = 2, .args = {left, right}});

@@ -24,7 +24,9 @@ static bool is_fixed(Checker *c, Span span, const Dim *dim, const char *purpose)
 static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
     const bool is_extremum = same(call->word.text, "max") || same(call->word.text, "min");
     if (!is_extremum || call->args.count != 2) {
-        diag_error(c->diags, arg->span, "expected the name of a dimension");
+        Diag *diag = diag_error(c->diags, arg->span, "expected the name of a dimension");
+        diag_note(diag, NOWHERE, "dimensions go by name, never by position, as in %s(v, N)",
+                  call->word.text);
         return;
     }
     const char *pointwise = format(c->arena, "%simum", call->word.text);
@@ -55,13 +57,13 @@ static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value
 
 static const Node *make_reduction(Checker *c, const Term *call, Reduction reduction, Kind least) {
     const bool gives_index = reduction == REDUCE_ARGMAX || reduction == REDUCE_ARGMIN;
-    if (call->args.count < 2 && !gives_index) {
-        diag_error(c->diags, call->span,
-                   "'%s' takes a value and the dimensions to reduce over, as in %s(v, N)",
-                   call->word.text, call->word.text);
+    if (call->args.count < 2 || (gives_index && call->args.count > 2)) {
+        diag_error(c->diags, call->span, "'%s' takes a value and %s to reduce over, as in %s(v, N)",
+                   call->word.text, gives_index ? "one dimension" : "the dimensions",
+                   call->word.text);
         return NULL;
     }
-    if (!check_arity(c, call, gives_index ? 2 : call->args.count)) return NULL;
+    if (!check_arity(c, call, call->args.count)) return NULL;
     const Node *value = make_widened(c, check_term(c, call->args.items[0]), least);
     const DimSet over = check_reduced_dims(c, call, value);
     if (!over) return NULL;
@@ -116,7 +118,9 @@ static const Node *check_one_pick(Checker *c, const Node *value, const Term *arg
     }
     if (c->graph->nodes.count > MAX_NODES) return NULL;
     const int first_new = c->graph->nodes.count;
+    const size_t remembered = c->graph->interned.count;
     const Node *picked = graph_pick(c->graph, value, dim, index);
+    if (!spend_steps(c, (int)(c->graph->interned.count - remembered))) return NULL;
     /* The copy is free for the name that the source gives it next. */
     if (picked->id >= first_new) c->graph->nodes.items[picked->id]->name = NULL;
     return within_node_limit(c) ? picked : NULL;
@@ -140,25 +144,37 @@ static const Node *check_layer(Checker *c, const Term *term, const Dim *dim) {
 }
 
 /* stack(P, a, b) is where(index(P) == 0, a, b). */
-const Node *check_stack(Checker *c, const Term *call) {
-    if (!check_arity(c, call, max_int(call->args.count, 2))) return NULL;
-    const Dim *dim = check_dim(c, call->args.items[0]);
-    const int layers = call->args.count - 1;
-    if (!dim || !is_fixed(c, call->args.items[0]->span, dim, "stack along")) return NULL;
-    if (dim->fixed != layers) {
-        diag_error(c->diags, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
-                   dim->name, dim->fixed, layers);
-        return NULL;
-    }
+static const Node *make_stack(Checker *c, const Term *call, const Dim *dim, Nodes layers) {
     const Node *index = make_node(c, call->span, (Node){NODE_INDEX, .dim = dim, .kind = KIND_INT});
-    const Node *stacked = check_layer(c, LAST(call->args), dim);
+    const Node *stacked = LAST(layers);
     /* A single layer still needs a choice, to gain the dimension. */
-    for (int i = max_int(layers - 2, 0); i >= 0; i--) {
+    for (int i = max_int(layers.count - 2, 0); i >= 0; i--) {
         const Node *here = make_compute(
             c, call, OP_EQ, (const Node *[]){index, make_constant(c, call->span, KIND_INT, i)});
-        stacked = make_compute(
-            c, call, OP_WHERE,
-            (const Node *[]){here, check_layer(c, call->args.items[i + 1], dim), stacked});
+        stacked = make_compute(c, call, OP_WHERE, (const Node *[]){here, layers.items[i], stacked});
     }
     return stacked;
+}
+
+const Node *check_stack(Checker *c, const Term *call) {
+    const int count = call->args.count - 1;
+    if (count < 1) {
+        diag_error(c->diags, call->span,
+                   "'stack' takes a dimension and a value for each index, as in stack(P, a, b)");
+        return NULL;
+    }
+    if (!check_arity(c, call, call->args.count)) return NULL;
+    const Dim *dim = check_dim(c, call->args.items[0]);
+    if (!dim || !is_fixed(c, call->args.items[0]->span, dim, "stack along")) return NULL;
+    if (dim->fixed != count) {
+        diag_error(c->diags, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
+                   dim->name, dim->fixed, count);
+        return NULL;
+    }
+    Nodes layers = {0};
+    for (int i = 1; i <= count; i++) {
+        const Node *layer = check_layer(c, call->args.items[i], dim);
+        PUSH(c->arena, layers, layer);
+    }
+    return make_stack(c, call, dim, layers);
 }

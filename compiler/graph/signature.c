@@ -200,7 +200,16 @@ static bool has_short_rows(const Tensor *tensor) {
     return length > 0 && length * dtype_bytes(tensor->dtype) < BULK_ALIGN_BYTES;
 }
 
-void settle_alignments(Checker *c) {
+/* A product that no output needs is never computed, so it asks nothing of its operands. */
+static void mark_operands(Graph *graph) {
+    const bool *live = find_live_nodes(graph);
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->arity && node->type == NODE_PRODUCT && live[node->id]; i++)
+            graph->tensors.items[node->args[i]->tensor->index]->use = EVT_OPERAND;
+}
+
+void settle_tensors(Checker *c) {
+    mark_operands(c->graph);
     EACH (tensor, c->graph->tensors) {
         const bool in_bulk = tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor);
         tensor->interleaved = in_bulk && has_short_rows(tensor);

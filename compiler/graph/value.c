@@ -7,7 +7,8 @@
 bool within_node_limit(Checker *c) {
     if (c->graph->nodes.count <= MAX_NODES) return true;
     diag_error(c->diags, c->statement,
-               "this comes to more than %d nodes once functions are inlined", MAX_NODES);
+               "this comes to more than %d nodes once functions and picks are written out",
+               MAX_NODES);
     return false;
 }
 

@@ -1,16 +1,6 @@
 /* Nodes are immutable, so a pass builds the graph again. */
 #include "passes/passes.h"
 
-static bool *find_live_nodes(const Graph *graph) {
-    bool *live = NEW(graph->arena, bool, (size_t)graph->nodes.count);
-    for (int id = graph->nodes.count - 1; id >= 0; id--) {
-        const Node *node = graph->nodes.items[id];
-        live[id] |= node->type == NODE_STORE;
-        for (int i = 0; i < node->arity; i++) live[node->args[i]->id] |= live[id];
-    }
-    return live;
-}
-
 void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context) {
     const Graph old = *graph;
     const bool *live = find_live_nodes(&old);

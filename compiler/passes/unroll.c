@@ -61,9 +61,13 @@ void unroll_short_dims(Diags *diags, Graph *graph) {
         if (!(dims & dim_bit(dim))) continue;
         rebuild_graph(graph, unroll_node, dim);
         if (graph->nodes.count <= MAX_NODES) continue;
-        diag_error(diags, dim->span,
-                   "this kernel comes to more than %d nodes once %s is written out", MAX_NODES,
-                   dim->name);
+        Diag *diag = diag_error(diags, dim->span,
+                                "this kernel comes to more than %d nodes once %s is written out",
+                                MAX_NODES, dim->name);
+        diag_note(diag, NOWHERE,
+                  "what follows the product is copied for each index of %s: use fewer such short "
+                  "dimensions, or split the kernel",
+                  dims_text(graph, dims));
         return;
     }
 }

@@ -184,6 +184,24 @@ START_TEST(forty_doublings_are_forty_nodes) {
 }
 END_TEST
 
+START_TEST(only_a_product_that_is_needed_makes_operands) {
+    const Graph *graph = graph_with("kernel k(x: bf16[M, K], w: bf16[N, K], u: bf16[N, K]) -> "
+                                    "(y: f32[M, N]) { y = where(true, x @ w, x @ u) }",
+                                    (Defines){0});
+    ck_assert_int_eq(graph->tensors.items[0]->use, EVT_OPERAND);
+    ck_assert_int_eq(graph->tensors.items[1]->use, EVT_OPERAND);
+    ck_assert_int_eq(graph->tensors.items[2]->use, EVT_INPUT);
+    ck_assert_int_eq(graph->tensors.items[2]->align, 1);
+}
+END_TEST
+
+START_TEST(a_pick_of_a_stack_is_that_layer) {
+    expect_constant(node_of("const D = 3", "stack(D, 4, 5, 6)[D=1]"), KIND_INT, 5);
+    expect_constant(node_of("const D = 3", "stack(D, true, 5, 6.5)[D=0]"), KIND_FLOAT, 1);
+    expect_constant(node_of("const D = 3", "(index(D) * 2)[D=2]"), KIND_INT, 4);
+}
+END_TEST
+
 const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, constants_fold_to_known_values, 0, COUNT(folded));
@@ -194,5 +212,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_size_is_fixed_by_a_define_a_declaration_or_a_const);
     tcase_add_test(tests, equal_values_are_one_node);
     tcase_add_test(tests, forty_doublings_are_forty_nodes);
+    tcase_add_test(tests, only_a_product_that_is_needed_makes_operands);
+    tcase_add_test(tests, a_pick_of_a_stack_is_that_layer);
     return "check";
 }

@@ -62,6 +62,55 @@ START_TEST(a_kernel_has_ten_thousand_nodes) {
 }
 END_TEST
 
+/* ---- Picks and stacks ---- */
+
+static const char *with_layers(int layers, const char *body) {
+    return TEXT("kernel k(x: bf16[M, K], w: bf16[N, K], s: f32[P=%d]) -> (y: f32[M, N]) {\n%s\n}",
+                layers, body);
+}
+
+/* A pick copies all that lies under it, by recursion. */
+START_TEST(a_pick_passes_down_the_longest_chain) {
+    const char *const chain = "h0 = x @ w + s\n%sy = h%d[P=1]";
+    expect_success(with_layers(2, TEXT(chain, numbered("h$ = -h<\n", 4900), 4900)));
+    expect_error(with_layers(2, TEXT(chain, numbered("h$ = -h<\n", 9900), 9900)),
+                 "more than 10000 nodes");
+}
+END_TEST
+
+START_TEST(writing_out_passes_down_the_longest_chain) {
+    const char *const chain = "h0 = x @ w + index(P)\n%sy = sum(h%d * s, P)";
+    expect_success(with_layers(16, TEXT(chain, numbered("h$ = -h<\n", 500), 500)));
+    expect_error(with_layers(16, TEXT(chain, numbered("h$ = -h<\n", 9900), 9900)),
+                 "once P is written out");
+}
+END_TEST
+
+START_TEST(shared_values_are_picked_and_stacked_once) {
+    const char *const bodies[] = {
+        TEXT("h0 = x @ w + s\n%sy = h60[P=0]", numbered("h$ = h< * h<\n", 60)),
+        TEXT("y = %sx @ w%s", repeat("stack(P, ", 60), repeat(")[P=0]", 60)),
+        TEXT("h0 = x @ w + s\n%sy = sum(h60, P)",
+             numbered("h$ = stack(P, h<[P=0] * h<[P=0])\n", 60))};
+    for (int i = 0; i < COUNT(bodies); i++)
+        ck_assert_uint_lt(strlen(expect_success(with_layers(1, bodies[i])).cuda), 50000);
+}
+END_TEST
+
+/* Each pick of a stack passes every layer, and adds no node. */
+START_TEST(picks_count_as_steps) {
+    const char *const body = "t = stack(P%s)\n%sy = x @ w";
+    expect_success(
+        with_layers(300, TEXT(body, numbered(", $", 300), numbered("u$ = t[P=<]\n", 300))));
+    expect_error(
+        with_layers(3000, TEXT(body, numbered(", $", 3000), numbered("u$ = t[P=<]\n", 3000))),
+        "more than 1048576 steps");
+    expect_error(with_layers(50000, TEXT(body, repeat(", 1", 50000), "")), "more than 10000 nodes");
+}
+END_TEST
+
+/* ---- Signatures and bulk ---- */
+
 static const char *with_inputs(const char *pattern, int count) {
     return TEXT("kernel k(x: bf16[M, K], w: bf16[N, K]%s) -> (y: f32[M, N]) { y = x @ w }",
                 numbered(pattern, count));
@@ -125,6 +174,10 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, parentheses_have_a_limit_too);
     tcase_add_test(tests, inlining_nests_two_thousand_deep);
     tcase_add_test(tests, a_kernel_has_ten_thousand_nodes);
+    tcase_add_test(tests, a_pick_passes_down_the_longest_chain);
+    tcase_add_test(tests, writing_out_passes_down_the_longest_chain);
+    tcase_add_test(tests, shared_values_are_picked_and_stacked_once);
+    tcase_add_test(tests, picks_count_as_steps);
     tcase_add_test(tests, a_signature_has_limits);
     return "limits";
 }

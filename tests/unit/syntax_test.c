@@ -69,6 +69,12 @@ static const char *const working[] = {
     WITH("x: f16[K, M] row_major, w: f16[N, K=128] col_major align(64)", "y = x @ w"),
     WITH(OPERANDS ", a: f32, b: i64[], c: bool[M], d: e5m2[N, M]", "y = x @ w + a + b + c + d"),
     WITH(OPERANDS ", s: tf32[N=0]", "y = x @ w * s"),
+    WITH("x: bf16[M, K], w: bf16[N, P=2, K]", "y = x @ w[P=0]"),
+    WITH(OPERANDS ", s: bf16[M, R], b: bf16[R, N]", "y = x @ w + s @ b"),
+    WITH("x: bf16[M, K], w: bf16[P=2, Q=2, N, K]",
+         "y = (x @ w)[P=0,\nQ=2 - 1,] + (x @ w)[Q=0][P=1]"),
+    WITH("x: bf16[M, K], w: bf16[P=2, N, K]", "y = sum(x @ w * stack(P, 1, -1,), P,)"),
+    WITH("x: bf16[M, K], w: bf16[N=64, K]", "y = x @ w - logsumexp(x @ w, N)"),
 };
 
 START_TEST(these_compile_in_silence) {
@@ -78,18 +84,8 @@ START_TEST(these_compile_in_silence) {
 END_TEST
 
 static const char *const planned[] = {
-    KERNEL("y = x @ w - sum(x @ w, M, N)"),
-    KERNEL("y = x @ w - max(x @ w, N)"),
-    KERNEL("y = x @ w - min(x @ w, M, N)"),
-    KERNEL("y = x @ w - mean(x @ w, N)"),
-    KERNEL("y = x @ w - logsumexp(x @ w, N)"),
-    KERNEL("y = x @ w - argmax(x @ w, N)"),
-    KERNEL("y = x @ w - argmin(x @ w, N)"),
     KERNEL("y = x @ w; schedule when M <= 64 and N > 8\n{ tile(M=16, N=128, K=128); split_k(2) }"),
     KERNEL("y = x @ w; schedule { split_k(2) }"),
-    WITH("x: bf16[M, K], w: bf16[N, P=2, K]", "y = x @ w[P=0]"),
-    WITH(OPERANDS, "y = stack(N, x @ w, x @ w)"),
-    WITH(OPERANDS ", s: bf16[M, R], b: bf16[R, N]", "y = x @ w + s @ b"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse", "y = x @ w"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_2d_data_2d_metadata", "y = x @ w"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_cutlass", "y = x @ w"),
