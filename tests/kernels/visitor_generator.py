@@ -9,10 +9,10 @@ import random
 import sys
 
 from dtypes import DTYPES, element_bytes
-from generator import FLOAT, INT, OPERAND_DTYPES, STEPS, Generator, Value, kind_of
+from generator import BOOL, FLOAT, INT, OPERAND_DTYPES, STEPS, Generator, Value, kind_of
 
 AXES = frozenset("MN")
-MOST_ELEMENTS = 60_000  # of a product
+MOST_ELEMENTS = 40_000  # of a product
 REDUCTIONS = ["sum", "sum", "max", "min", "mean", "logsumexp", "argmax", "argmin"]
 
 
@@ -120,7 +120,9 @@ class VisitorGenerator(Generator):
         return dim
 
     def operand(self, widest):
-        return super().operand(widest) if self.dims else self.new_input(widest)
+        """Never the newest value, since `v < v` or `v - v` would hide all that went before."""
+        value = super().operand(widest) if self.dims else self.pool[-1]
+        return self.new_input(widest) if value == self.pool[-1] else value
 
     def assign(self, text, kind, dims):
         self.values += 1
@@ -237,8 +239,9 @@ class VisitorGenerator(Generator):
     # ---- The program ----
 
     def steps(self, most):
+        """Mostly arithmetic, through which a wrong sum still shows."""
         for _ in range(self.random.randint(0, most)):
-            self.random.choice(STEPS)(self)
+            self.random.choice(STEPS if self.chance(0.6) else [Generator.combine])(self)
 
     def tile_steps(self):
         self.steps(2)
@@ -265,7 +268,7 @@ class VisitorGenerator(Generator):
         """One reduction of the tile, and what follows from it."""
         if self.chance(0.15):
             self.pool = [value]
-            value = self.assign(f"{value.text} > 0.25", 0, value.dims)
+            value = self.assign(f"{value.text} > 0.25", BOOL, value.dims)
         for _ in range(self.random.choice([1, 1, 2, 3])):
             if not value.dims:
                 break
@@ -296,13 +299,16 @@ class VisitorGenerator(Generator):
         columns = self.reused or choice("MN")
         (rows,) = AXES - {columns}
         height = choice([64, 64, 128, 128, 192, 256])
-        width = 8 * self.random.randint(1, max(2, 2048 // max(height, 128) // self.accumulators))
+        step = choice([8, 16, 16])
+        width = step * self.random.randint(
+            1, 32768 // max(height, 128) // self.accumulators // step
+        )
         if self.reused:
             height, width = choice([64, 128]), -(-self.sizes[columns] // 16) * 16
         across = choice([(1, 1), (2, 1), (2, 1), (1, 2), (1, 2), (2, 2), (4, 1), (1, 4)])
-        step = choice(["", ", K=16", ", K=32", ", K=64", ", K=128"])
+        depth = choice(["", ", K=16", ", K=32", ", K=64", ", K=128"])
         options = [
-            (0.9, f"tile({rows}={height}, {columns}={width}{step})"),
+            (0.9, f"tile({rows}={height}, {columns}={width}{depth})"),
             (0.3, f"stages({self.random.randint(1, 4)})"),
             (0.55, f"cluster({rows}={across[0]}, {columns}={across[1]})"),
             (0.6, choice(["pingpong", "cooperative"])),
