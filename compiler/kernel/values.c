@@ -84,9 +84,9 @@ static bool simplifies(Operator op, Val left, Val right, Val *result) {
     return true;
 }
 
-static bool is_sum(Val value) {
-    return value.expr && value.expr->kind == EXPR_OPERATOR && value.expr->op == C_ADD &&
-           !same(value.expr->type, T_FLOAT);
+static bool regroups(Operator op, Val right) {
+    return (op == C_ADD || op == C_AND) && right.expr && right.expr->kind == EXPR_OPERATOR &&
+           right.expr->op == op && !same(right.expr->type, T_FLOAT);
 }
 
 Val binary(Operator op, Val left, Val right) {
@@ -95,10 +95,10 @@ Val binary(Operator op, Val left, Val right) {
     if ((!left.expr && !right.expr) || (is_constant && is_test)) return VAL(value);
     Val simpler;
     if (simplifies(op, left, right, &simpler)) return simpler;
-    /* Sums of integers may be regrouped, which spares their parentheses. */
-    if (op == C_ADD && is_sum(right))
-        return add(add(left, ((Val){right.expr->args.items[0], 0})),
-                   ((Val){right.expr->args.items[1], 0}));
+    /* Conjunctions, and sums of integers, may be regrouped, which spares their parentheses. */
+    if (regroups(op, right))
+        return binary(op, binary(op, left, (Val){right.expr->args.items[0], 0}),
+                      (Val){right.expr->args.items[1], 0});
     const Buffer *buffer = left.expr && left.expr->buffer ? left.expr->buffer
                            : right.expr                   ? right.expr->buffer
                                                           : NULL;

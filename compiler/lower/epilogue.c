@@ -11,7 +11,7 @@ typedef struct {
     const TilePass *pass;
     Piece piece;
     Val fetch, input_slot, i;
-    Offset place;
+    Offset pair;
 
     /* By the node of a load or a store. */
     Val *buffers;   /* where a vector has its values, or a matrix its piece */
@@ -64,15 +64,17 @@ static Val read_staged(const Epilogue *e, const Staged *input, const Node *load)
                       cast(b, T_U16,
                            binary(C_SHR, element(e->registers[load->id], quot(e->i, 2)),
                                   mul(16, rem(e->i, 2)))));
-    return decode(b, dtype,
-                  load_shared(b, storage_type(dtype),
-                              staged_address(e->l, input, load, e->buffers[load->id], e->place)));
+    return decode(
+        b, dtype,
+        load_shared(b, storage_type(dtype),
+                    staged_value_address(e->l, input, load, e->buffers[load->id], e->pair, e->i)));
 }
 
 static Offset offset_in_tile(const Epilogue *e) {
     Offset offset;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        offset.at[id] = add(e->piece.offset.at[id], e->place.at[id]);
+        offset.at[id] = add(e->piece.offset.at[id], e->pair.at[id]);
+    offset.at[AXIS_COLS] = add(offset.at[AXIS_COLS], rem(e->i, 2));
     return offset;
 }
 
@@ -105,7 +107,9 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
 static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
-    comment(b, "This thread's values. Value i lies in row r and column c of the piece.");
+    comment(
+        b,
+        "This thread's values. They come in pairs, each from row r and column c of the piece on.");
     start_reductions(&e->reducer, e->pass, false);
     EACH (root, e->pass->roots) {
         if (root->type != NODE_STORE) continue;
@@ -117,7 +121,7 @@ static void compute_piece(Epilogue *e) {
     }
     UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
         e->i = i;
-        e->place = place_of_value(l, e->lane, i);
+        e->pair = place_of_pair(l, e->lane, i);
         compute_element(
             &(Element){l, e, point_in_tile(l, e->tile, offset_in_tile(e)), read_leaf, take_root},
             e->pass->roots);
@@ -148,10 +152,11 @@ static void write_staged(const Epilogue *e, const Staged *output) {
         return;
     }
     UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
-        const Offset place = place_of_value(l, e->lane, i);
+        const Offset pair = place_of_pair(l, e->lane, i);
         EACH (store, output->accesses)
             store_shared(
-                b, storage_type(dtype), staged_address(l, output, store, e->buffers[first], place),
+                b, storage_type(dtype),
+                staged_value_address(l, output, store, e->buffers[first], pair, i),
                 encode(b, dtype, store->args[0]->kind, element(e->registers[store->id], i)));
     }
 }
@@ -234,7 +239,7 @@ static Epilogue declare_parameters(Lowering *l) {
     e.tile = parameter(b, l->tile_type->name, "tile");
     e.job = parameter(b, T_U32, "job");
     e.warp = parameter(b, T_U32, "warp");
-    e.lane = parameter(b, T_U32, "lane");
+    e.lane = parameter(b, T_U32, "my_lane");
     e.reducer = (Reducer){l, e.tile, e.lane, .states = per_node(l)};
     return e;
 }
@@ -253,6 +258,10 @@ Function *define_epilogue(Lowering *l) {
                           read_at(l, access, &corner));
     EACH (vector, l->plan->vectors)
         e.buffers[vector->load->id] = locate_vector(l, vector, quot(e.warp, GROUP_WARPS));
-    UNROLLED_FOR (b, slab, l->slabs) finish_slab(&e, slab);
+    const Val given_lane = e.lane;
+    UNROLLED_FOR (b, slab, l->slabs) {
+        e.reducer.lane = e.lane = let(b, "lane", apply(b, "fresh", given_lane));
+        finish_slab(&e, slab);
+    }
     return function;
 }

@@ -46,9 +46,9 @@ Val column_of(Val lane, Val number) {
     return add(add(mul(8, quot(number, 2)), mul(2, rem(lane, LANES_PER_ROW))), rem(number, 2));
 }
 
-Offset place_of_value(const Lowering *l, Val lane, Val i) {
+Offset place_of_pair(const Lowering *l, Val lane, Val i) {
     LET(l->b, r, row_of(lane, row_number(i)));
-    LET(l->b, c, add(add(mul(8, quot(i, 4)), mul(2, rem(lane, LANES_PER_ROW))), rem(i, 2)));
+    LET(l->b, c, add(mul(8, quot(i, 4)), mul(2, rem(lane, LANES_PER_ROW))));
     return (Offset){{r, c}};
 }
 

@@ -203,7 +203,7 @@ Val row_number(Val i);
 Val column_number(Val i);
 Val row_of(Val lane, Val number);
 Val column_of(Val lane, Val number);
-Offset place_of_value(const Lowering *l, Val lane, Val i);
+Offset place_of_pair(const Lowering *l, Val lane, Val i);
 Val accumulator_of_value(const Lowering *l, Val acc, int accumulator, Piece piece, Val i);
 
 /* The first element of the line that a lane gives ldmatrix or stmatrix, for 16 columns. */
@@ -223,12 +223,10 @@ Val fetch_position(const Lowering *l, Val job, Val number);
 /* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
 void request_inputs(Lowering *l, Val tile, Val warp, Val job);
 
-/* The address of an access's element within its staged piece. */
-Val staged_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
-                   Offset place);
+/* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
+Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
+                         Offset pair, Val i);
 
-/* 16-bit matrices move between shared memory and registers in pairs, by ldmatrix and stmatrix. */
-bool moves_in_pairs(const Staged *staged);
 void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, Val lane, Val pairs);
 
 /* ---- vectors.c ---- */
@@ -272,6 +270,10 @@ Val *per_node(const Lowering *l);
 const char *state_type(const Node *reduction);
 Val empty_state(Builder *b, const Node *reduction);
 Val state_of(Builder *b, const Node *reduction, Val value, const Point *point);
+
+/* Takes in one more value, from a higher index than any so far, unless it is not `inside`. */
+Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const Point *point,
+                 Val inside);
 Val combine_states(Builder *b, const Node *reduction, Val first, Val second);
 Val result_of_state(Builder *b, const Node *reduction, Val state);
 const char *state_name(Arena *arena, const Node *reduction);

@@ -12,8 +12,8 @@ static Box piece_box(const Lowering *l, const Staged *staged, int cols) {
                  staged->line_bytes};
 }
 
-Val staged_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
-                   Offset place) {
+static Val staged_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
+                          Offset place) {
     const Tensor *tensor = access->tensor;
     const AxisId inner = inner_axis(staged);
     const int pick = tensor->interleaved
@@ -24,8 +24,14 @@ Val staged_address(const Lowering *l, const Staged *staged, const Node *access, 
     return add(piece, apply(l->b, "swizzled", place.at[!inner], byte, staged->line_bytes));
 }
 
-bool moves_in_pairs(const Staged *staged) {
-    return dtype_bytes(staged_tensor(staged)->dtype) == 2 && !staged_tensor(staged)->interleaved;
+/* The two values of a pair share a 16-byte part, and saying so lets nvcc move them together. */
+Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
+                         Offset pair, Val i) {
+    if (staged->transposed)
+        return staged_address(l, staged, access, piece,
+                              (Offset){{pair.at[AXIS_ROWS], add(pair.at[AXIS_COLS], rem(i, 2))}});
+    return add(staged_address(l, staged, access, piece, pair),
+               mul(element_pitch(access->tensor), rem(i, 2)));
 }
 
 void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, Val lane,

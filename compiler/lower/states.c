@@ -23,17 +23,20 @@ const char *state_name(Arena *arena, const Node *reduction) {
                            : format(arena, "%s", reduction_name(reduction->reduction));
 }
 
+/* The value that changes nothing. It can tie for an index, but then loses to a lower one. */
+static Val neutral_value(Builder *b, const Node *reduction) {
+    if (reduction->reduction == REDUCE_SUM) return on_floats(reduction) ? real(b, 0) : VAL(0);
+    if (reduction->reduction == REDUCE_MIN || reduction->reduction == REDUCE_ARGMIN)
+        return on_floats(reduction) ? real(b, INFINITY) : VAL(INT32_MAX);
+    return on_floats(reduction) ? real(b, -INFINITY) : VAL(INT32_MIN);
+}
+
 /* The candidate 0 has the index -1, and every real one beats it. */
 Val empty_state(Builder *b, const Node *reduction) {
-    switch (reduction->reduction) {
-    case REDUCE_SUM: return on_floats(reduction) ? real(b, 0) : VAL(0);
-    case REDUCE_MAX: return on_floats(reduction) ? real(b, -INFINITY) : VAL(INT32_MIN);
-    case REDUCE_MIN: return on_floats(reduction) ? real(b, INFINITY) : VAL(INT32_MAX);
-    case REDUCE_LOGSUMEXP: return apply(b, "lse_state", real(b, -INFINITY), real(b, 0));
-    case REDUCE_ARGMAX:
-    case REDUCE_ARGMIN: return VAL(0);
-    }
-    BUG("unknown reduction %d", reduction->reduction);
+    if (finds_index(reduction)) return VAL(0);
+    const Val neutral = neutral_value(b, reduction);
+    return reduction->reduction == REDUCE_LOGSUMEXP ? apply(b, "lse_state", neutral, real(b, 0))
+                                                    : neutral;
 }
 
 /* argmin turns the order round first. -1 - v does that for integers, and cannot overflow. */
@@ -61,6 +64,20 @@ Val combine_states(Builder *b, const Node *reduction, Val first, Val second) {
     };
     const char *combiner = combiners[reduction->reduction][on_floats(reduction)];
     return combiner ? apply(b, combiner, first, second) : add(first, second);
+}
+
+Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const Point *point,
+                 Val inside) {
+    const Val neutral = neutral_value(b, reduction);
+    if (inside.expr)
+        value = let(b, "counted",
+                    on_floats(reduction) ? apply(b, "masked_f32", value, inside, neutral)
+                                         : choose(b, inside, value, neutral));
+    const Val own = state_of(b, reduction, value, point);
+    /* The least integer has the rank 0, as the empty state does. No float has. */
+    if (finds_index(reduction) && on_floats(reduction))
+        return apply(b, "later_candidate", state, own);
+    return combine_states(b, reduction, state, own);
 }
 
 Val result_of_state(Builder *b, const Node *reduction, Val state) {

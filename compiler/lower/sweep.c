@@ -60,8 +60,7 @@ static Val read_in_loop(Element *in_hand, const Node *leaf) {
 static void add_to_state(Element *in_hand, const Node *reduction, Val value) {
     Builder *b = in_hand->l->b;
     const Val state = ((const Sweeper *)in_hand->context)->results[reduction->id];
-    assign(b, state,
-           combine_states(b, reduction, state, state_of(b, reduction, value, &in_hand->point)));
+    assign(b, state, extend_state(b, reduction, state, value, &in_hand->point, VAL(1)));
 }
 
 static void reduce_own_share(Sweeper *s, const Node *reduction) {

@@ -7,7 +7,7 @@ enum {
     SM_COUNT = 132,
     CACHE_LINE_BYTES = 128,
     PRODUCTS_PER_CYCLE = 2048,  /* 16-bit multiply-adds, in one SM's tensor cores */
-    FILL_BYTES_PER_CYCLE = 56,  /* into one SM's shared memory, while wgmma reads it */
+    FILL_BYTES_PER_CYCLE = 60,  /* into one SM's shared memory, while wgmma reads it */
     READ_BYTES_PER_CYCLE = 112, /* by wgmma, meanwhile */
     STEP_CYCLES = 100,          /* the least that one trip through the ring takes */
     PIECE_CYCLES = 150,         /* waits and fences, for each piece of the epilogue */
@@ -73,20 +73,27 @@ static int reduction_registers(const Plan *plan) {
             const bool by_column =
                 (root->over & tile_axes(plan)) == dim_bit(plan->axes[AXIS_ROWS].dim);
             const int states = by_column ? plan->staging.piece_cols / 4 : 2;
-            registers += 4 + states * (root->reduction >= REDUCE_LOGSUMEXP ? 2 : 1);
+            registers += root->reduction >= REDUCE_LOGSUMEXP ? 8 + 2 * states : 4 + states;
         }
     }
     /* No accumulator is free until the last pass. */
     return registers + (plan->placement->passes.count > 1 ? 16 : 0);
 }
 
-/* Fitted to what ptxas needs for a range of epilogues, and on the safe side. A piece's results can
- * take the places of the accumulators that they come from, so the first output is free. */
-static int estimate_registers(const Plan *plan, Workload work) {
+/* A piece's results can take the places of the accumulators that they come from, so the first
+ * output is free. One that is written element by element needs many addresses. */
+static int staging_registers(const Plan *plan) {
     const int values = plan->staging.piece_cols * PIECE_ROWS / WARP_THREADS;
-    const int pieces =
-        plan->inputs.count * values / 4 + max_int(plan->outputs.count - 1, 0) * values / 2;
-    return accumulators_per_thread(plan) + BASE_REGISTERS + pieces + reduction_registers(plan) +
+    int registers = max_int(plan->outputs.count - 1, 0) * values / 2;
+    EACH (input, plan->inputs) registers += moves_in_pairs(input) ? values / 4 : 0;
+    EACH (output, plan->outputs) registers += moves_in_pairs(output) ? 0 : 8;
+    return registers;
+}
+
+/* Fitted to what ptxas needs for a range of epilogues, and on the safe side. */
+static int estimate_registers(const Plan *plan, Workload work) {
+    return accumulators_per_thread(plan) + BASE_REGISTERS + staging_registers(plan) +
+           reduction_registers(plan) +
            2 * dim_count(plan->placement->tile_dims & ~tile_axes(plan)) +
            2 * max_int(work.live_values - 2, 0) + 4 * max_int(plan->vectors.count - 1, 0) +
            work.longest_operation / 4 + (work.calls ? 12 : 0);

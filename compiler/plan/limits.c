@@ -43,8 +43,9 @@ Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted) {
                 format(arena, "tiles lie side by side along %s, not along %s", axes, dim->name));
         if (!tile.value || is_summed(plan->graph, dim)) continue;
         if (!(plan->placement->tile_dims & dim_bit(dim)))
-            return obstacle(plan, OBSTACLE_NAMES, tile,
-                            format(arena, "the product has no dimension %s to tile", dim->name));
+            return obstacle(
+                plan, OBSTACLE_NAMES, tile,
+                format(arena, "tiles do not reach along %s, so it cannot be tiled", dim->name));
         if (tile.value > 1)
             return obstacle(plan, OBSTACLE_NAMES, tile,
                             format(arena, "a tile lies along %s, so it can only be 1 along %s",
@@ -124,13 +125,19 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
 Obstacle check_registers(Arena *arena, const Plan *plan) {
     const int accumulators = accumulators_per_thread(plan);
     if (accumulators + LEAST_SPARE_REGISTERS <= consumer_registers(plan)) return no_obstacle;
-    return obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
-                    format(arena,
-                           "this tile needs %d registers per thread, and the limit is %d: %d x %d "
-                           "sums over %d threads are %d, and the rest of the kernel takes %d",
-                           accumulators + LEAST_SPARE_REGISTERS, consumer_registers(plan),
-                           plan->axes[AXIS_ROWS].tile,
-                           plan->axes[AXIS_COLS].tile * plan->placement->accumulators.count,
-                           groups_per_tile(plan) * GROUP_THREADS, accumulators,
-                           LEAST_SPARE_REGISTERS));
+    Obstacle found = obstacle(
+        plan, OBSTACLE_REGISTERS, (Setting){0},
+        format(arena,
+               "this tile needs %d registers per thread, and the limit is %d: %d x %d "
+               "sums over %d threads are %d, and the rest of the kernel takes %d",
+               accumulators + LEAST_SPARE_REGISTERS, consumer_registers(plan),
+               plan->axes[AXIS_ROWS].tile,
+               plan->axes[AXIS_COLS].tile * plan->placement->accumulators.count,
+               groups_per_tile(plan) * GROUP_THREADS, accumulators, LEAST_SPARE_REGISTERS));
+    if (plan->placement->accumulators.count > 1)
+        found.advice = format(
+            arena,
+            "each of the %d products has sums of its own: use a narrower tile, or split the kernel",
+            plan->placement->accumulators.count);
+    return found;
 }

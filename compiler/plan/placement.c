@@ -55,6 +55,17 @@ static void trace_products(Placer *p) {
     }
 }
 
+/* An output of the tile's shape leaves with the tile, even if no product goes into it. */
+static void adopt_matrix_outputs(Placer *p) {
+    const Graph *graph = p->placement->graph;
+    DimSet shape = 0;
+    EACH (node, graph->nodes)
+        if (p->placement->nodes[node->id].needs_tile) shape |= node->dims;
+    EACH (node, graph->nodes)
+        if (node->type == NODE_STORE && node->dims == shape && !p->nesting[node->id])
+            p->placement->nodes[node->id].needs_tile = true;
+}
+
 /* ---- Accumulators ---- */
 
 /* A sum absorbs its operands if they are products, or such sums, and nothing else needs them. */
@@ -148,17 +159,16 @@ static void place_in_sweep(Placer *p, const Node *root) {
 
 static void report_unseen_row(const Placer *p, const Node *reduction) {
     const char *over = dims_text(p->placement->graph, reduction->over);
-    Diag *diag =
-        diag_error(p->diags, reduction->span,
-                   "this %s over %s is combined with the product again, but no tile sees all of %s",
-                   reduction_name(reduction->reduction), over, over);
+    Diag *diag = diag_error(
+        p->diags, reduction->span,
+        "this reduction is combined with the product again, but no tile sees all of %s", over);
     diag_note(diag, NOWHERE,
               "each tile is finished and stored before the others are known, so the result comes "
               "too late for it");
     diag_note(diag, NOWHERE,
-              "store the reduced value as an output of its own and apply it in the next kernel; "
-              "or, for a "
-              "dimension of one operand, fix its size at %d or less, as in D=128",
+              "store the reduced value as an output of its own, and apply it in the next kernel");
+    diag_note(diag, NOWHERE,
+              "a tile does see a dimension whose size is fixed at %d or less, as in D=128",
               MAX_LOCAL_REDUCTION);
 }
 
@@ -243,6 +253,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
                 NEW(arena, int, count),
                 flags_by_node(graph)};
     trace_products(&p);
+    adopt_matrix_outputs(&p);
     find_accumulators(&p);
     for (int id = graph->nodes.count - 1; id >= 0; id--) place_node(&p, graph->nodes.items[id]);
     form_passes(&p);

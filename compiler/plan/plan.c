@@ -20,7 +20,6 @@ static void note_buffers(Diag *diag, const Plan *plan) {
                   buffer->bytes_each, buffer->count * buffer->bytes_each);
 }
 
-/* Gives up the schedule's wishes one after another, until what is left can be met. */
 static void drop_blamed(Setting settings[MAX_DIMS], Span blamed) {
     for (int i = 0; i < MAX_DIMS; i++)
         if (settings[i].span.begin == blamed.begin) settings[i].value = 0;
@@ -55,6 +54,7 @@ const Plan *make_plan(Diags *diags, const Graph *graph) {
     const Obstacle found = search_plans(arena, plan, &graph->schedule);
     if (found.kind == OBSTACLE_NONE) return plan;
     Diag *diag = diag_error(diags, found.span, "%s", found.message);
+    if (found.advice) diag_note(diag, NOWHERE, "%s", found.advice);
     note_buffers(diag, plan);
     note_nearest_fit(arena, diag, bare);
     return NULL;

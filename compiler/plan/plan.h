@@ -135,6 +135,11 @@ static inline const Tensor *staged_tensor(const Staged *staged) {
     return staged->accesses.items[0]->tensor;
 }
 
+/* 16-bit matrices move between shared memory and registers in pairs, by ldmatrix and stmatrix. */
+static inline bool moves_in_pairs(const Staged *staged) {
+    return dtype_bytes(staged_tensor(staged)->dtype) == 2 && !staged_tensor(staged)->interleaved;
+}
+
 /* Whether an access of the epilogue has both of the tile's axes, and so is staged. */
 bool is_matrix_access(const Plan *plan, const Node *access);
 

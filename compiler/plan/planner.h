@@ -22,6 +22,7 @@ typedef struct {
     ObstacleKind kind;
     Span span;
     const char *message;
+    const char *advice; /* or NULL */
 } Obstacle;
 
 /* search.c: `best` comes with its graph and placement, and is filled in as far as it can be. */

@@ -107,7 +107,12 @@ static void try_axes(Search *search, Plan plan) {
     Obstacle found = check_axes(&plan);
     if (found.kind == OBSTACLE_NONE) found = check_names(search->arena, &plan, search->wanted);
     if (found.kind != OBSTACLE_NONE) {
-        keep_if_better(search, plan, found, 0);
+        /* Of axes that the schedule disagrees with, those that it tiles most were the ones meant.
+         */
+        const Setting *tile = search->wanted->tile;
+        keep_if_better(search, plan, found,
+                       -(double)tile[plan.axes[AXIS_ROWS].dim->index].value -
+                           tile[plan.axes[AXIS_COLS].dim->index].value);
         return;
     }
     assign_walked_dims(&plan);
