@@ -9,7 +9,7 @@ import random
 import sys
 
 from dtypes import DTYPES, element_bytes
-from generator import BOOL, FLOAT, INT, OPERAND_DTYPES, STEPS, Generator, Value, kind_of
+from generator import BOOL, FLOAT, INT, LITERALS, OPERAND_DTYPES, STEPS, Generator, Value, kind_of
 
 AXES = frozenset("MN")
 MOST_ELEMENTS = 40_000  # of a product
@@ -120,9 +120,10 @@ class VisitorGenerator(Generator):
         return dim
 
     def operand(self, widest):
-        """Never the newest value, since `v < v` or `v - v` would hide all that went before."""
+        """Nothing that hides all that went before, as in `v - v` or `where(false, v, r)`."""
         value = super().operand(widest) if self.dims else self.pool[-1]
-        return self.new_input(widest) if value == self.pool[-1] else value
+        hides = value == self.pool[-1] or value.text in LITERALS[BOOL]
+        return self.new_input(widest) if hides else value
 
     def assign(self, text, kind, dims):
         self.values += 1
