@@ -92,7 +92,10 @@ WORKLOADS = {
     "residual_rms": Workload(
         Shape(8192, 4096, 4096),
         maths.residual_rms,
-        inputs=lambda shape: {"r": normal(shape.M, shape.N), "gamma": normal(shape.N)},
+        inputs=lambda shape: {
+            "r": normal(shape.M, shape.N),
+            "gamma": normal(shape.N, scale=0.1).add_(1),  # as a trained norm's gains are
+        },
     ),
     "swiglu": Workload(
         Shape(4096, 28672, 4096),
