@@ -108,12 +108,15 @@ lint-format:
 
 lint-tidy: $(C_SOURCES:%.c=$(B)/lint/%.tidy)
 
+# At its default of 225000 nodes a function, the analyser alone would take longer than the tests.
+TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=30000
+
 # One file a process: the analyser of version 14 carries state from one file into the next.
 # The object stands for the headers that the file includes.
 $(B)/lint/%.tidy: %.c $(B)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	$(call say,TIDY,$<)
-	$(CLANG_TIDY) --quiet $< -- $(C_FLAGS) -fno-caret-diagnostics
+	$(CLANG_TIDY) --quiet $< -- $(C_FLAGS) $(TIDY_FLAGS)
 	@touch $@
 
 lint-python:
