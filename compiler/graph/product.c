@@ -75,6 +75,12 @@ static const Dim *first_dim(const Graph *graph, DimSet dims) {
     return graph->dims.items[__builtin_ctzll(dims)];
 }
 
+/* Tiles can always lie along a contiguous name, so that one makes the best guess. */
+static const Dim *guess_contracted(const Graph *graph, const Tensor *operand, DimSet choices) {
+    const Dim *contiguous = contiguous_dim(operand);
+    return choices & dim_bit(contiguous) ? contiguous : first_dim(graph, choices);
+}
+
 /* The one shared name or, among several, the one that no output has. */
 static const Dim *infer_contracted(Checker *c, const Term *term, const Node *left,
                                    const Node *right) {
@@ -91,7 +97,7 @@ static const Dim *infer_contracted(Checker *c, const Term *term, const Node *lef
                   "dimensions are matched by name: give the summed one the same name in both");
         return NULL;
     }
-    const char *guess = first_dim(c->graph, summed ? summed : shared)->name;
+    const char *guess = guess_contracted(c->graph, left->tensor, summed ? summed : shared)->name;
     Diag *diag = diag_error(c->diags, span, "'%s' and '%s' share %s: say which one to sum over", a,
                             b, dims_text(c->graph, shared));
     if (c->scope == c->kernel) /* a fn cannot name the dimension */
