@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define EVT_CHANGES(X) X(dropped) X(doubled) X(more) X(fewer) X(flipped) X(misdirected)
 #define EVT_CHANGE_ID(name) EVT_##name,
@@ -57,6 +58,7 @@ static int evt_count_reports(const evt_kernel *kernel, const void *params, int64
 
 static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *params, int64_t items,
                                      const evt_tensor *const *tensors, evt_stream stream) {
+    memset(evt_mutable_calls, 0, sizeof evt_mutable_calls); /* those of the call's last kernel */
     if (evt_count_reports(kernel, params, items, tensors)) return EVT_HAZARD;
     const char *path = getenv("MUTATION_LOG");
     FILE *log = path ? fopen(path, "a+") : NULL;
@@ -120,7 +122,9 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
 
 #undef prefetch_map
 #undef tma_load_2d
+#undef tma_load_3d
 #undef tma_multicast_2d
+#undef tma_multicast_3d
 #undef tma_store_commit
 #undef tma_store_wait
 #define prefetch_map(map) EVT_DROPPABLE(prefetch_map, evt_sim_prefetch_map(map, __LINE__))
@@ -131,6 +135,14 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
     EVT_REPEATABLE(tma_multicast_2d,                                                            \
                    evt_sim_tma_multicast(to, map, EVT_SIM_2D(inner, outer), barrier,            \
                                          (blocks) & ((blocks)-EVT_IS(tma_multicast_2d, fewer)), \
+                                         __LINE__))
+#define tma_load_3d(to, map, c0, c1, c2, barrier) \
+    EVT_REPEATABLE(tma_load_3d,                   \
+                   evt_sim_tma_load(to, map, EVT_SIM_3D(c0, c1, c2), barrier, __LINE__))
+#define tma_multicast_3d(to, map, c0, c1, c2, barrier, blocks)                                  \
+    EVT_REPEATABLE(tma_multicast_3d,                                                            \
+                   evt_sim_tma_multicast(to, map, EVT_SIM_3D(c0, c1, c2), barrier,              \
+                                         (blocks) & ((blocks)-EVT_IS(tma_multicast_3d, fewer)), \
                                          __LINE__))
 #define tma_store_commit() EVT_DROPPABLE(tma_store_commit, evt_sim_tma_store_commit(__LINE__))
 #define tma_store_wait(pending)   \
