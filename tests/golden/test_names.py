@@ -131,6 +131,17 @@ int_ int__ m M x X x_strides x_map x_ring X_RING workspace workspace_size""".spl
 OWN = ["produce", "kernel_params", "STAGES", "shuffle", "descriptor", "args", "p", "wgmma_n16_bf16"]
 SAMPLE = """kernel k(x: bf16[M, K], w: bf16[N, K], r: f16[M, N], b: f32[N], c: i8[M], s: f32[])
   -> (y: bf16[M, N], z: i8[M, N] col_major) { y = gelu(x @ w + b) * s + r; z = index(N) + c }
+
+kernel k2(x: bf16[B, M, K], w: bf16[H, D=64, K], u: bf16[B, M, R], v: bf16[H, D, R], g: f32[D])
+  -> (y: bf16[B, M, H, D], l: f32[B, M], a: i32[B, H, D], t: f32[]) {
+  h = x @ w + u @ v
+  y = h * mean(h * h, D) / max(g, D)
+  l = logsumexp(h, H, D); a = argmax(h, M); t = min(l, B, M) + sum(h, B, M, H, D)
+}
+
+kernel k3(x: bf16[E, M, K], w: bf16[E, N, P=2, K]) -> (y: bf16[E, M, N, P]) {
+  y = stack(P, x @ w[P=1], x @ w[P=0])
+}
 """
 
 
@@ -184,18 +195,18 @@ def as_inputs(names):
 
 
 def as_sizes(names):
-    """Only the sizes of these tensors matter; `first` keeps them from being called unused."""
+    """Only the sizes of these tensors matter; `qfirst` keeps them from being called unused."""
     return (
         "".join(
             kernel(
                 f"sizes{i}",
                 inputs=", ".join(f"q{j}: f32[{name}]" for j, name in enumerate(batch)),
-                body="\n".join(f"qu{j} = first(1, q{j})" for j in range(len(batch))),
+                body="\n".join(f"qu{j} = qfirst(1, q{j})" for j in range(len(batch))),
                 value="".join(f" + {name} * qu{j}" for j, name in enumerate(batch)),
             )
             for i, batch in batches(names, 60)
         )
-        + "fn first(a, b) = a\n"
+        + "fn qfirst(a, b) = a\n"
     )
 
 
@@ -205,6 +216,24 @@ def as_everything(names):
         f"kernel {x}({x}: bf16[{m}, {k}], {w}: bf16[{n}, {k}]) -> ({y}: bf16[{m}, {n}]) {{\n"
         f"{y} = {x} @ {w}; schedule {{ tile({m}=64, {n}=16, {k}=16); cluster({m}=2) }} }}\n"
         for _, (m, n, k, x, w, y) in batches(names[: len(names) // 6 * 6], 6)
+    )
+
+
+def as_reductions(names):
+    """Ten at a time, as the names, reduced values and results of a kernel that needs finishing."""
+    return "".join(
+        f"kernel {t}(qx: bf16[{b}, {m}, QK], qw: bf16[{b}, {h}, {d}=16, QK], {g}: f32[{d}])\n"
+        f"  -> ({rows}: f32[{b}, {m}], {best}: i32[{b}, {h}, {d}], {t}: f32[]) {{\n"
+        f"{local} = qmax(qx @ qw, {d}); {early} = qsum({g}, {d})\n"
+        f"qv = qx @ qw * {local} * {early} * {g}\n"
+        f"{rows} = qlse(qv, {h}, {d}); {best} = qarg(qv, {m}); {t} = qsum(qmax({rows}, {m}), {b})\n"
+        f"schedule {{ tile({m}=64, {d}=16, QK=16); stages(2); cluster({m}=1); pingpong }} }}\n"
+        for _, (b, m, h, d, g, rows, best, t, local, early) in batches(
+            names[: len(names) // 10 * 10], 10
+        )
+    ) + (
+        "fn qmax(v, d) = max(v, d)\nfn qsum(v, d) = sum(v, d)\n"
+        "fn qlse(v, d, e) = logsumexp(v, d, e)\nfn qarg(v, d) = argmax(v, d)\n"
     )
 
 
@@ -220,9 +249,33 @@ def build(compiler, folder, program):
         run("c++", "-fsyntax-only", folder / "k.ii")
 
 
-@pytest.mark.parametrize("role", [as_values, as_inputs, as_sizes, as_everything])
+@pytest.mark.parametrize("role", [as_values, as_inputs, as_sizes, as_everything, as_reductions])
 def test_awkward_names_compile_in_every_role(role, awkward, tmp_path):
     build(CC, tmp_path, role(awkward))
+
+
+FINISHING = """sum max tile candidate states part needed bytes items workspace
+result helper other inside blocks item p smem tensors stream""".split()  # noqa: SIM905
+
+
+def test_the_names_of_finishing_kernels_compile_in_every_role(tmp_path):
+    turns = range(len(FINISHING))
+    build(CC, tmp_path, as_reductions([n for i in turns for n in (FINISHING * 2)[i : i + 10]]))
+
+
+@pytest.mark.parametrize("start", [0, 5, 10])
+def test_the_names_of_finishing_kernels_keep_their_meaning(start, tmp_path):
+    names = FINISHING[start : start + 10]
+    sizes = (f"{name}={size}" for name, size in zip(names, (2, 70, 3), strict=False))
+    path = write(tmp_path / "k.evt", as_reductions(names))
+    run(BUILD / "evtc", "run", "--on=sim", path, "QK=16", *sizes)
+
+
+@pytest.mark.parametrize("name", ["compute_qs", "k_compute_qs"])
+def test_a_kernel_may_be_named_like_a_finishing_kernel(name, tmp_path):
+    summing = {"body": "qs = sum(qx @ qw, QN)", "outputs": "qs: f32[QM]"}
+    build(CC, tmp_path, kernel(name, **summing))
+    build(CC, tmp_path, kernel("k", **summing) + kernel(name, **summing))
 
 
 def test_awkward_names_compile_as_kernels(tmp_path):
@@ -263,7 +316,7 @@ def test_awkward_names_compile_with_nvcc(awkward, tmp_path):
     ]
     kernels = "".join(kernel(name) for name in ["main", "min", "dim3", "stream", "params"])
     program = as_values(awkward) + as_inputs(awkward) + as_sizes(FOREIGN) + as_everything(axes)
-    build(CUDA, tmp_path, program + kernels)
+    build(CUDA, tmp_path, program + kernels + as_reductions(FINISHING))
 
 
 def test_awkward_names_keep_their_meaning(awkward, tmp_path):
