@@ -107,6 +107,15 @@ const char *reduction_name(Reduction reduction) {
     return names[reduction];
 }
 
+bool spans_a_product(const Graph *graph, DimSet dims) {
+    EACH (node, graph->nodes) {
+        if (node->type != NODE_PRODUCT) continue;
+        const DimSet left = node->args[0]->dims, right = node->args[1]->dims;
+        if ((dims & left & ~right) && (dims & right & ~left)) return true;
+    }
+    return false;
+}
+
 const Node *graph_product(const Graph *graph) {
     EACH (node, graph->nodes)
         if (node->type == NODE_PRODUCT) return node;

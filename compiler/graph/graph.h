@@ -99,6 +99,9 @@ bool *find_live_nodes(const Graph *graph);
 
 bool contains_node(Nodes nodes, const Node *node);
 
+/* Whether these have a name from each operand of some product, as a tile does. */
+bool spans_a_product(const Graph *graph, DimSet dims);
+
 /* The first product, or NULL. */
 const Node *graph_product(const Graph *graph);
 

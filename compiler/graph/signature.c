@@ -183,17 +183,6 @@ void check_signature(Checker *c, const Item *kernel) {
     EACH (dim, c->graph->dims) settle_size(c, dim);
 }
 
-/* Whether the tensor has a name from each operand of some product, and so is moved in tiles. */
-static bool spans_a_product(const Graph *graph, const Tensor *tensor) {
-    EACH (node, graph->nodes) {
-        if (node->type != NODE_PRODUCT) continue;
-        const DimSet left = node->args[0]->dims, right = node->args[1]->dims;
-        if ((tensor_dims(tensor) & left & ~right) && (tensor_dims(tensor) & right & ~left))
-            return true;
-    }
-    return false;
-}
-
 /* A matrix keeps two dimensions to be tiled along, so only a third can be interleaved. */
 static bool has_short_rows(const Tensor *tensor) {
     const int64_t length = tensor->rank > 2 ? contiguous_dim(tensor)->fixed : SIZE_AT_RUN_TIME;
@@ -211,7 +200,8 @@ static void mark_operands(Graph *graph) {
 void settle_tensors(Checker *c) {
     mark_operands(c->graph);
     EACH (tensor, c->graph->tensors) {
-        const bool in_bulk = tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor);
+        const bool in_bulk =
+            tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor_dims(tensor));
         tensor->interleaved = in_bulk && has_short_rows(tensor);
         if (!tensor->align)
             tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;

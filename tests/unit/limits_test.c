@@ -69,7 +69,7 @@ static const char *with_layers(int layers, const char *body) {
                 layers, body);
 }
 
-/* A pick copies all that lies under it, by recursion. */
+/* A pick copies all that lies under it. */
 START_TEST(a_pick_passes_down_the_longest_chain) {
     const char *const chain = "h0 = x @ w + s\n%sy = h%d[P=1]";
     expect_success(with_layers(2, TEXT(chain, numbered("h$ = -h<\n", 4900), 4900)));
