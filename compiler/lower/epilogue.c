@@ -104,6 +104,18 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
         reduce_value(&e->reducer, root, value, e->i, &in_hand->point);
 }
 
+static void compute_values(Epilogue *e) {
+    Lowering *l = e->l;
+    Builder *b = l->b;
+    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
+        e->i = i;
+        e->pair = place_of_pair(l, e->lane, i);
+        compute_element(
+            &(Element){l, e, point_in_tile(l, e->tile, offset_in_tile(e)), read_leaf, take_root},
+            e->pass->roots);
+    }
+}
+
 static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
@@ -119,13 +131,12 @@ static void compute_piece(Epilogue *e) {
         /* stmatrix takes 16 columns at a time, even where the tile ends after 8. */
         if (l->plan->axes[AXIS_COLS].tile % 16) initialise(b, list(b, 0));
     }
-    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
-        e->i = i;
-        e->pair = place_of_pair(l, e->lane, i);
-        compute_element(
-            &(Element){l, e, point_in_tile(l, e->tile, offset_in_tile(e)), read_leaf, take_root},
-            e->pass->roots);
-    }
+    /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
+     * from overlapping all the pieces of a slab, for which there are not enough registers. */
+    const Point corner = point_in_tile(l, e->tile, e->piece.offset);
+    const bool stores = is_last_pass(e) && l->plan->outputs.count;
+    IF (b, stores ? VAL(1) : is_inside(l, &corner, dim_bit(l->plan->axes[AXIS_COLS].dim)))
+        compute_values(e);
 }
 
 /* ---- Writing ---- */
@@ -260,7 +271,11 @@ Function *define_epilogue(Lowering *l) {
         e.buffers[vector->load->id] = locate_vector(l, vector, quot(e.warp, GROUP_WARPS));
     const Val given_lane = e.lane;
     UNROLLED_FOR (b, slab, l->slabs) {
-        e.reducer.lane = e.lane = let(b, "lane", apply(b, "fresh", given_lane));
+        comment(b, "A shuffle hides where the lane's number comes from. Otherwise ptxas would keep "
+                   "all that "
+                   "follows from it for the next slab, and run out of registers.");
+        e.reducer.lane = e.lane =
+            let(b, "lane", rem(apply(b, "shuffle", given_lane, given_lane), WARP_THREADS));
         finish_slab(&e, slab);
     }
     return function;

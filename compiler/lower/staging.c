@@ -144,7 +144,10 @@ static void store_by_element(Lowering *l, const Outgoing *out) {
     Builder *b = l->b;
     const Staged *output = out->output;
     const Val line_length = output->transposed ? VAL(PIECE_ROWS) : out->width;
-    FOR_STEP (b, i, out->lane, mul(PIECE_ROWS, out->width), WARP_THREADS, UNROLL_NEVER) {
+    /* All lanes make the same trips. Otherwise ptxas fears that the warp may have split, and wraps
+     * later bulk copies in a loop over its threads. */
+    FOR_STEP (b, first, 0, mul(PIECE_ROWS, out->width), WARP_THREADS, UNROLL_NEVER) {
+        LET(b, i, add(first, out->lane));
         LET(b, r, output->transposed ? rem(i, line_length) : quot(i, line_length));
         LET(b, c, output->transposed ? quot(i, line_length) : rem(i, line_length));
         const Point at = point_in_tile(

@@ -8,12 +8,18 @@ static bool can_unroll(Reduction reduction) {
     return reduction == REDUCE_SUM || reduction == REDUCE_MAX || reduction == REDUCE_MIN;
 }
 
+/* As y[M, N, P=2] does, and a statistic such as lse[M, H=2] does not. */
+static bool interleaves_matrices(const Graph *graph, const Tensor *tensor) {
+    return tensor->interleaved &&
+           spans_a_product(graph, tensor_dims(tensor) & ~dim_bit(contiguous_dim(tensor)));
+}
+
 /* The dimensions that an operand is picked along, that are interleaved in memory, or that a stack
  * adds to a product. Any that is left is walked instead, like a batch. */
 static DimSet dims_to_unroll(const Graph *graph) {
     DimSet wanted = 0, stacked = 0, multiplied = 0, barred = 0;
     EACH (node, graph->nodes) {
-        if (node->tensor && node->tensor->interleaved)
+        if (node->tensor && interleaves_matrices(graph, node->tensor))
             wanted |= dim_bit(contiguous_dim(node->tensor));
         if (node->type == NODE_INDEX) stacked |= node->dims;
         if (node->type == NODE_REDUCE && !can_unroll(node->reduction)) barred |= node->over;

@@ -148,7 +148,10 @@ def test_an_operation_on_two_floats(kernel, expression, mode):
     found = FLOAT_PAIRS.evaluate(kernel, expression, v, u)
     truth = np.float64(ON_FLOATS[expression](np.float64(v), np.float64(u)))
     if mode == "fast_math" and expression in ("v / u", "pow(v, u)"):
-        right = close(found, truth, *coarse_limits(expression))
+        relative, absolute = coarse_limits(expression)
+        # Where the allowed error reaches past the largest f32, a coarse form may overflow.
+        overflows = (np.abs(truth) * (1 + relative) > LARGEST) & (found == truth * np.inf)
+        right = close(found, truth, relative, absolute) | overflows
     elif expression == "pow(v, u)":
         right = close(found, truth)
     else:

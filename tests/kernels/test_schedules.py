@@ -14,7 +14,7 @@ SCHEDULES = [
     "tile(M=64, N=256); pingpong",
     "tile(M=64, N=256); cooperative",
     "tile(M=128, N=104); pingpong",
-    "tile(M=128, N=208); pingpong",
+    "tile(M=128, N=176); pingpong",
     "tile(M=128, N=256); cooperative",
     "tile(M=192, N=72); pingpong",
     "tile(M=192, N=136); cooperative",

@@ -37,7 +37,6 @@ EVT_API float evt_sim_cos(float value);
 EVT_API float evt_sim_div(float a, float b);
 
 #define masked_f32(value, inside, otherwise) ((inside) ? (value) : (otherwise))
-#define fresh(value) (value)
 #define max_nan(a, b) evt_sim_max_nan(a, b)
 #define min_nan(a, b) evt_sim_min_nan(a, b)
 #define ex2_approx(value) evt_sim_ex2(value)
