@@ -18,8 +18,8 @@ $(call objects,tests/*/*.c): | $(GENERATED)
 # ---- Everything ----
 
 # The slowest come first, so that the short ones fill the gaps.
-PARTS := test-kernels test-mutation test-sanitized test-toolchain test-names test-command \
-         test-probes test-unit test-golden test-warnings lint
+PARTS := test-kernels test-mutation test-sanitized test-toolchain test-cutlass test-names \
+         test-command test-probes test-unit test-golden test-warnings lint
 
 # On every core, unless a -jN says how many.
 IN_PARALLEL = --output-sync=target $(if $(filter -j1 --jobserver%,$(MAKEFLAGS)),,-j$(JOBS))

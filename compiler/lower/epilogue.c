@@ -119,9 +119,7 @@ static void compute_values(Epilogue *e) {
 static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
-    comment(
-        b,
-        "This thread's values. They come in pairs, each from row r and column c of the piece on.");
+    comment(b, "This thread's values, in pairs that start at row r and column c.");
     start_reductions(&e->reducer, e->pass, false);
     EACH (root, e->pass->roots) {
         if (root->type != NODE_STORE) continue;

@@ -14,13 +14,22 @@ static const char *data_type(Arena *arena, const Tensor *tensor) {
                   storage_type(tensor->dtype));
 }
 
+/* A tensor's second map is for the last piece across a tile. */
+static const char *map_name(const Lowering *l, const KernelParam *map) {
+    bool is_second = false;
+    EACH (known, l->parameters)
+        is_second |= known->kind == PARAM_MAP && known->tensor == map->tensor;
+    return format(l->b->arena, "%s_%s", map->tensor->name,
+                  is_second && map->tensor->use == EVT_OUTPUT ? "narrow_map" : "map");
+}
+
 static Symbol describe(const Lowering *l, const KernelParam *param) {
     Arena *arena = l->b->arena;
     const char *tensor = param->tensor ? param->tensor->name : "",
                *dim = param->dim ? param->dim->name : "";
     switch (param->kind) {
     case PARAM_MAP:
-        return (Symbol){format(arena, "%s_map", tensor), "evt_tensor_map",
+        return (Symbol){map_name(l, param), "evt_tensor_map",
                         .note = format(arena, "boxes of %d x %d", param->outer, param->inner)};
     case PARAM_DATA: return (Symbol){tensor, data_type(arena, param->tensor)};
     case PARAM_STRIDE: return (Symbol){format(arena, "%s_stride_%s", tensor, dim), T_I64};

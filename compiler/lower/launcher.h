@@ -1,0 +1,62 @@
+/* What the parts of the host code share. */
+#ifndef LOWER_LAUNCHER_H
+#define LOWER_LAUNCHER_H
+
+#include "lower/lowering.h"
+
+typedef struct {
+    Lowering *l;
+    Val args, stream, params, tensor_list;
+    Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
+} Launcher;
+
+static inline Val constant(Builder *b, const char *name) {
+    return outside(b, name, T_INT);
+}
+
+static inline Val argument(const Launcher *h, FieldRole role, const void *subject) {
+    const Field *field = find_field(h->l->interface, role, subject);
+    return member(h->args, field->name,
+                  role == FIELD_DATA || role == FIELD_WORKSPACE ? "void *" : T_I64);
+}
+
+static inline Val given_size(const Launcher *h, const Dim *dim) {
+    return dim->fixed == SIZE_AT_RUN_TIME ? argument(h, FIELD_SIZE, dim) : VAL(dim->fixed);
+}
+
+/* As the kernels walk it, once names have been merged. */
+static inline Val size_of(const Launcher *h, const Dim *dim) {
+    return member(h->sizes[dim->index], "value", T_I64);
+}
+
+static inline Val times(Builder *b, Val left, Val right) {
+    return is_known(left, 1)    ? right
+           : is_known(right, 1) ? left
+                                : apply(b, "evt_times", left, right);
+}
+
+static inline Val parts_of(Builder *b, Val total, Val part) {
+    return is_known(part, 1) ? total : apply(b, "evt_ceil_div", total, part);
+}
+
+static inline Val count_of(const Launcher *h, DimSet dims) {
+    Val count = VAL(1);
+    EACH (dim, h->l->graph->dims)
+        if (dims & dim_bit(dim)) count = times(h->l->b, count, size_of(h, dim));
+    return count;
+}
+
+/* workspace.c: the offset is that of one array or, given NULL, the size of all. */
+void define_workspace_size(Lowering *l);
+Val workspace_offset(const Launcher *h, const Temporary *end);
+Val describe_workspace(const Launcher *h, Function *workspace_size);
+
+/* arguments.c */
+void check_arguments(Launcher *h, Function *workspace_size);
+void merge_dims(const Launcher *h, const Operand *operand);
+
+/* start.c */
+Val count_items_along(const Launcher *h, AxisId id);
+void start_kernel(const Launcher *h, const Launch *launch);
+
+#endif
