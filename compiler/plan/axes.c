@@ -90,7 +90,8 @@ static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
     if (dim_count(reduction->over) > 1)
         return unsupported(plan, OBSTACLE_REUSE, reduction->span,
                            "using a reduction over several names again in its tile",
-                           "declare those names as one");
+                           "declare them as one if one operand has them all, or else store the "
+                           "result as an output and apply it in the next kernel");
     if (reduction->over == dim_bit(plan->axes[AXIS_COLS].dim) &&
         (reduction->dims & dim_bit(plan->axes[AXIS_ROWS].dim)))
         return no_obstacle;

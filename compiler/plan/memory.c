@@ -16,7 +16,7 @@ static Buffer *add_buffer(Arena *arena, Plan *plan, Buffer buffer) {
 /* A side's ring is named after its first operand, and serves every phase. */
 static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
     Nodes loads = {0};
-    Buffer ring = {.count = plan->stages};
+    Buffer ring = {.count = plan->stages, .align = BULK_ALIGN_BYTES};
     EACH (phase, plan->phases) {
         ring.bytes_each = max_int(ring.bytes_each, phase->bytes[side]);
         EACH (operand, phase->operands) {
