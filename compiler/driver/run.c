@@ -6,6 +6,8 @@
 #include "driver/report.h"
 #include "driver/translate.h"
 
+#include <ctype.h>
+
 enum { MAX_CUDA_BYTES = 64 << 20 };
 
 typedef struct {
@@ -57,6 +59,28 @@ static Exit find_cuda(const Run *run, Source *cuda) {
     return EXIT_OK;
 }
 
+/* The definitions of the PTX instructions, without white space, or "" if they are not there. */
+static const char *ptx_definitions(Arena *arena, const char *cuda) {
+    const char *start = strstr(cuda, "#ifndef EVT_SIMULATOR"),
+               *end = start ? strstr(start, "#else") : NULL;
+    Text text = {.arena = arena};
+    for (const char *at = start; end && at < end; at++)
+        if (!isspace((unsigned char)*at)) append_bytes(&text, at, 1);
+    return text_string(&text);
+}
+
+/* Whoever deletes the instruction inside a fence's definition must not be told that all is well. */
+static Exit check_definitions(const Run *run, const Source *cuda) {
+    const char *edited =
+        ptx_definitions(run->arena, format(run->arena, "%.*s", cuda->length, cuda->text));
+    if (!*edited || same(edited, ptx_definitions(run->arena, run->compilation.cuda)))
+        return EXIT_OK;
+    return FAIL(
+        "%s changes the PTX definitions under '#ifndef EVT_SIMULATOR'. The simulator has its own, "
+        "and would not see that: edit the calls instead",
+        cuda->name);
+}
+
 static Exit run_and_check(const Run *run) {
     Arena *arena = run->arena;
     const Problem *problem = &run->bindings.problem;
@@ -65,6 +89,8 @@ static Exit run_and_check(const Run *run) {
     Module module;
     TRY(find_cuda(run, &cuda));
     TRY(find_toolchain(arena, run->options->machine, &toolchain));
+    if (run->options->edited_cuda && toolchain.machine != ON_GPU)
+        TRY(check_definitions(run, &cuda));
     report_start(problem, toolchain.description);
     TRY(load_module(arena, &toolchain, &cuda, run->kernel, &module));
 

@@ -43,7 +43,8 @@ static bool check_spelling(Checker *c, const Term *directive, const Term *kind, 
     if (!modern_spelling(kind) && !(space && modern_spelling(space))) return true;
     Text modern = {.arena = c->arena};
     append(&modern, "fence_proxy(\"%s\"", string_of(kind));
-    if (space) append(&modern, ", space=\"%s\"", string_of(space));
+    if (space || same(string_of(kind), "async.shared"))
+        append(&modern, ", space=\"%s\"", space ? string_of(space) : "cta");
     append(&modern, ")");
     Diag *diag = diag_error(c->diags, directive->span,
                             "'fence_proxy' takes strings, not the old enum members");

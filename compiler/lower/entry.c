@@ -34,8 +34,8 @@ Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
     const Plan *plan = l->plan;
     const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
     Function *kernel = begin_kernel(l, name, l->threads,
-                                    "One block stays on each SM until all tiles are done. Its "
-                                    "first warpgroup copies, and the others compute.");
+                                    "A block stays on its SM until all tiles are done. Its first "
+                                    "warpgroup copies; the rest compute.");
     const Val thread = outside(b, "threadIdx.x", T_U32);
     LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
     note(b, "tells nvcc that all lanes agree");

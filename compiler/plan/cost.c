@@ -86,7 +86,8 @@ static int staging_registers(const Plan *plan) {
     const int values = plan->staging.piece_cols * PIECE_ROWS / WARP_THREADS;
     int registers = max_int(plan->outputs.count - 1, 0) * values / 2;
     EACH (input, plan->inputs) registers += moves_in_pairs(input) ? values / 4 : 0;
-    EACH (output, plan->outputs) registers += moves_in_pairs(output) ? 0 : 8;
+    EACH (output, plan->outputs)
+        registers += moves_in_pairs(output) ? 0 : output->transposed ? values : 8;
     return registers;
 }
 
@@ -95,8 +96,9 @@ static int estimate_registers(const Plan *plan, Workload work) {
     return accumulators_per_thread(plan) + BASE_REGISTERS + staging_registers(plan) +
            reduction_registers(plan) +
            2 * dim_count(plan->placement->tile_dims & ~tile_axes(plan)) +
-           2 * max_int(work.live_values - 2, 0) + 4 * max_int(plan->vectors.count - 1, 0) +
-           work.longest_operation / 4 + (work.calls ? 12 : 0);
+           min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
+           4 * max_int(plan->vectors.count - 1, 0) + work.longest_operation / 4 +
+           (work.calls ? 12 : 0);
 }
 
 static double epilogue_cycles(const Plan *plan, Workload work) {
@@ -181,14 +183,17 @@ static double order_penalty(const Plan *plan) {
 /* A piece whose lines are not whole cache lines moves slowly, and more so if it must be fetched. */
 static double piece_penalty(const Plan *plan, const Staged *staged) {
     const int tile_bytes = plan->axes[AXIS_COLS].tile * element_pitch(staged_tensor(staged));
-    const bool is_input = staged->accesses.items[0]->type == NODE_LOAD;
+    const Node *access = staged->accesses.items[0];
+    const bool is_input = access->type == NODE_LOAD;
+    /* An input that lacks a name is read by many tiles, and mostly from L2. */
+    if (is_input && access->dims != plan->placement->tile_dims) return 0;
     if (staged->line_bytes < CACHE_LINE_BYTES)
         return (is_input ? 0.1 : 0.01) + (staged->transposed ? 0.04 : 0);
     return is_input && tile_bytes % CACHE_LINE_BYTES ? 0.05 : 0;
 }
 
 static double staging_penalty(const Plan *plan) {
-    double penalty = plan->inputs.count && plan->staging.input_depth == 1 ? 1.05 : 1;
+    double penalty = plan->inputs.count && plan->staging.input_depth == 1 ? 1.02 : 1;
     EACH (input, plan->inputs) penalty += piece_penalty(plan, input);
     EACH (output, plan->outputs) penalty += piece_penalty(plan, output);
     return penalty;

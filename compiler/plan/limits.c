@@ -6,7 +6,10 @@ enum {
     MAX_TILE_SUM = 256,
     MAX_CLUSTER_BLOCKS = 8,
     SHARED_COPY_ALIGN = 128,
-    LEAST_SPARE_REGISTERS = 24, /* for addresses, counters and the epilogue's arithmetic */
+    LEAST_SPARE_REGISTERS = 32, /* for addresses, counters and the epilogue's arithmetic */
+    /* ptxas holds each single instruction to the registers that a thread starts with, which beside
+     * three consumers and the producer is 128. */
+    WIDEST_OF_THREE_CONSUMERS = 200,
 };
 
 static const Obstacle no_obstacle = {.kind = OBSTACLE_NONE};
@@ -122,7 +125,21 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
     return no_obstacle;
 }
 
+static int widest_wgmma(const Plan *plan) {
+    int products = 0;
+    EACH (phase, plan->phases)
+        EACH (multiplication, phase->multiplications)
+            products = max_int(products, multiplication->count);
+    return products * plan->axes[AXIS_COLS].tile;
+}
+
 Obstacle check_registers(Arena *arena, const Plan *plan) {
+    if (plan->consumers == 3 && widest_wgmma(plan) > WIDEST_OF_THREE_CONSUMERS)
+        return obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
+                        format(arena,
+                               "with three warpgroups, each thread starts with 128 registers, so "
+                               "one wgmma may be %d wide, not %d",
+                               WIDEST_OF_THREE_CONSUMERS, widest_wgmma(plan)));
     const int accumulators = accumulators_per_thread(plan);
     if (accumulators + LEAST_SPARE_REGISTERS <= consumer_registers(plan)) return no_obstacle;
     Obstacle found = obstacle(

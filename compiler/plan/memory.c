@@ -15,22 +15,23 @@ static Buffer *add_buffer(Arena *arena, Plan *plan, Buffer buffer) {
 
 /* A side's ring is named after its first operand, and serves every phase. */
 static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
-    Nodes loads = {0};
+    const char *first =
+        plan->phases.items[0]->multiplications.items[0]->operands[side]->load->tensor->name;
+    int operands = 0;
     Buffer ring = {.count = plan->stages, .align = BULK_ALIGN_BYTES};
     EACH (phase, plan->phases) {
         ring.bytes_each = max_int(ring.bytes_each, phase->bytes[side]);
         EACH (operand, phase->operands) {
             if (operand->side != side) continue;
-            PUSH(arena, loads, operand->load);
+            operands++;
             ring.align = max_int(ring.align, tile_align(operand->line_bytes));
         }
     }
     ring.bytes_each = (int)round_up(ring.bytes_each, ring.align);
-    ring.name = format(arena, "%s_ring", loads.items[0]->tensor->name);
-    ring.purpose =
-        loads.count == 1
-            ? format(arena, "a tile of %s per stage", loads.items[0]->tensor->name)
-            : format(arena, "the operands' tiles along %s, per stage", plan->axes[side].dim->name);
+    ring.name = format(arena, "%s_ring", first);
+    ring.purpose = operands == 1 ? format(arena, "a tile of %s per stage", first)
+                                 : format(arena, "the operands' tiles along %s, per stage",
+                                          plan->axes[side].dim->name);
     plan->rings[side] = add_buffer(arena, plan, ring);
 }
 

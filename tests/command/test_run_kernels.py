@@ -82,6 +82,20 @@ def test_a_deleted_fence_is_reported_in_the_users_own_file(evtc):
     assert f"{number} | {kept[number - 1].strip()}" in message
 
 
+def test_an_edit_that_the_simulator_would_not_see_is_refused(evtc):
+    lines = evtc("k.evt").stdout.splitlines()
+    kept = [line for line in lines if 'asm volatile("fence.proxy' not in line]
+    assert len(kept) < len(lines)
+    Path("edited.cu").write_text("\n".join(kept))
+    assert "edit the calls" in simulate(evtc, *SIZES, "--cu", "edited.cu", status=1).stderr
+
+
+def test_a_stage_released_before_its_wgmma_is_awaited_asks_for_the_wait(evtc):
+    Path("edited.cu").write_text(evtc("k.evt").stdout.replace("wgmma_wait(1);", ""))
+    message = simulate(evtc, "M=512", "N=1024", "K=128", "--cu", "edited.cu", status=1).stderr
+    assert "Missing: a wgmma_wait() that covers the read" in message
+
+
 def test_code_that_does_not_build_is_reported_in_the_users_own_file(evtc):
     Path("edited.cu").write_text("\nnonsense nonsense;\n")
     message = simulate(evtc, *SIZES, "--cu", "edited.cu", status=1).stderr

@@ -74,6 +74,25 @@ def test_nvcc_has_no_complaint(program):
     assert complaints(log) == []
 
 
+@pytest.mark.parametrize(
+    "rows, cols, teamwork",
+    [
+        (128, 208, "pingpong"),
+        (256, 104, "pingpong"),
+        (256, 208, "cooperative"),
+        (192, 200, "cooperative"),
+    ],
+)
+def test_the_widest_tile_that_is_accepted_builds_cleanly(rows, cols, teamwork):
+    for name, width in (("widest.evt", cols), ("wider.evt", cols + 8)):
+        Path(name).write_text(
+            "kernel k(x: bf16[M, K], w: bf16[N, K]) -> (y: bf16[M, N]) {\n"
+            f"  y = x @ w; schedule {{ tile(M={rows}, N={width}); {teamwork} }}\n}}\n"
+        )
+    assert complaints(compile_cuda(run(EVTC, "widest.evt")).log) == []
+    assert "registers" in attempt(EVTC, "wider.evt").stdout
+
+
 def test_too_few_registers_draw_complaints():
     """This is also why the mutation test lets a dropped registers_acquire survive."""
     log = compile_cuda(edited(PLAIN, r"registers_acquire\(\d+\);", "")).log
