@@ -5,7 +5,6 @@
 #include "base/common.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 /* Each list is shell patterns, separated by spaces. */
 static const char keywords[] =
@@ -131,7 +130,8 @@ static bool matches(const char *name, const char *patterns, const char *suffix) 
         const int length = (int)strcspn(word, " ");
         if (*word == *name || *word == '*' || *word == '[') {
             char pattern[64];
-            snprintf(pattern, sizeof pattern, "%.*s%s", length, word, suffix);
+            memcpy(pattern, word, (size_t)length);
+            memcpy(pattern + length, suffix, strlen(suffix) + 1);
             if (fnmatch(pattern, name, 0) == 0) return true;
         }
         word += length;

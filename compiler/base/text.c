@@ -16,12 +16,17 @@ static char *extend(Text *text, size_t length) {
     return text->bytes + text->length - length;
 }
 
+/* Most pieces are short, and are formatted only once. */
 static void vappend(Text *text, const char *format, va_list arguments) {
+    char piece[256];
     va_list again;
     va_copy(again, arguments);
-    const size_t length = (size_t)vsnprintf(NULL, 0, format, again);
+    const size_t length = (size_t)vsnprintf(piece, sizeof piece, format, again);
     va_end(again);
-    vsnprintf(extend(text, length), length + 1, format, arguments);
+    if (length < sizeof piece)
+        append_bytes(text, piece, length);
+    else
+        vsnprintf(extend(text, length), length + 1, format, arguments);
 }
 
 void append(Text *text, const char *format, ...) {

@@ -19,8 +19,7 @@ typedef struct {
 /* ---- Names ---- */
 
 static bool is_free(const Printer *p, const char *name) {
-    return !map_get(&p->visible, name) && !map_get(&p->unit->taken, name) &&
-           !find_primitive(name) && !c_owns_name(name);
+    return !map_get(&p->visible, name) && !map_get(&p->unit->taken, name) && !find_primitive(name);
 }
 
 static void name_local(Printer *p, Symbol *symbol) {
