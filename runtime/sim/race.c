@@ -46,11 +46,14 @@ static _Noreturn void explain_group(const char *family, const Groups *groups, co
         evt_sim_conclude("Missing: a %s_wait() that covers the read, before the buffer is reused. "
                          "It may leave at most %u newer groups pending.",
                          family, groups->committed - read->time);
-    /* The wait has happened by now, but perhaps only after the buffer was given away. */
-    evt_sim_conclude(
-        "Missing: a %s_wait() that covers the read, before the buffer is released. Or, if "
-        "that is in place: %s between the %s_wait() that covers the read and the write.",
-        family, link_between(read->site.thread, write->site.thread), family);
+    const char *link = link_between(read->site.thread, write->site.thread);
+    if (read->site.thread->warp == write->site.thread->warp)
+        evt_sim_conclude("Missing: %s between the %s_wait() that covers the read and the write.",
+                         link, family);
+    /* The wait has happened by now, but perhaps only after the buffer went to the other warp. */
+    evt_sim_conclude("Missing: a %s_wait() that covers the read, before the buffer is released. "
+                     "Or, if that is in place: %s between that wait and the write.",
+                     family, link);
 }
 
 _Noreturn void evt_sim_report_race(const Block *block, uint32_t offset, const Access *earlier,
