@@ -71,10 +71,6 @@ void diag_fix(Diag *diag, Span span, const char *replacement) {
 
 /* ---- Printing ---- */
 
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
 /* The line of `span`, cut down to its neighbourhood if the line is very long. */
 static Span excerpt_around(const Source *source, Span span) {
     Span line = source_line(source, span.begin);

@@ -15,11 +15,10 @@ Position source_position(const Source *source, int offset) {
     Position position = {1, 1};
     for (int i = 0; i < offset; i++) {
         const char byte = source->text[i];
-        const bool continues_character = (byte & 0xc0) == 0x80;
         if (byte == '\n' && i > 0 && source->text[i - 1] == '\r') continue;
         if (is_line_break(byte))
             position = (Position){position.line + 1, 1};
-        else if (!continues_character)
+        else if (!continues_character(byte))
             position.column++;
     }
     return position;

@@ -4,6 +4,8 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 enum { MAX_SOURCE_BYTES = 1 << 20 };
 
 typedef struct {
@@ -34,6 +36,11 @@ char *source_text(Arena *arena, const Source *source, Span span);
 
 /* The spanned code on one line, without comments: printable ASCII, safe inside a C comment. */
 const char *source_quote(Arena *arena, const Source *source, Span span);
+
+/* Whether the byte is a later one of a UTF-8 character. */
+static inline bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
 
 static inline Span span_join(Span first, Span last) {
     return (Span){first.begin, last.end};

@@ -95,6 +95,12 @@ bool *find_live_nodes(const Graph *graph) {
     return live;
 }
 
+Nodes just_node(Arena *arena, const Node *node) {
+    Nodes nodes = {0};
+    PUSH(arena, nodes, node);
+    return nodes;
+}
+
 bool contains_node(Nodes nodes, const Node *node) {
     EACH (member, nodes)
         if (member == node) return true;

@@ -97,6 +97,7 @@ const Node *graph_pick(Graph *graph, const Node *node, const Dim *dim, int index
 /* By Node.id: whether some output needs the node. */
 bool *find_live_nodes(const Graph *graph);
 
+Nodes just_node(Arena *arena, const Node *node);
 bool contains_node(Nodes nodes, const Node *node);
 
 /* Whether these have a name from each operand of some product, as a tile does. */

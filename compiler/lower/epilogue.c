@@ -26,6 +26,10 @@ static bool is_last_pass(const Epilogue *e) {
     return e->pass == LAST(e->l->placement->passes);
 }
 
+static bool writes_matrices(const Epilogue *e) {
+    return is_last_pass(e) && e->l->plan->outputs.count;
+}
+
 static void locate_buffer(Epilogue *e, const Staged *staged, Val slot) {
     const Node *first = staged->accesses.items[0];
     const char *name = first->tensor->interleaved
@@ -132,8 +136,8 @@ static void compute_piece(Epilogue *e) {
     /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
      * from overlapping all the pieces of a slab, for which there are not enough registers. */
     const Point corner = point_in_tile(l, e->tile, e->piece.offset);
-    const bool stores = is_last_pass(e) && l->plan->outputs.count;
-    IF (b, stores ? VAL(1) : is_inside(l, &corner, dim_bit(l->plan->axes[AXIS_COLS].dim)))
+    IF (b,
+        writes_matrices(e) ? VAL(1) : is_inside(l, &corner, dim_bit(l->plan->axes[AXIS_COLS].dim)))
         compute_values(e);
 }
 
@@ -212,8 +216,7 @@ static void send_outputs(const Epilogue *e) {
 /* ---- The whole ---- */
 
 static void finish_piece(Epilogue *e) {
-    const bool reads = reads_matrices(e->l, e->pass),
-               writes = is_last_pass(e) && e->l->plan->outputs.count;
+    const bool reads = reads_matrices(e->l, e->pass), writes = writes_matrices(e);
     if (reads) await_inputs(e);
     compute_piece(e);
     if (writes) stage_outputs(e);

@@ -77,7 +77,6 @@ Val part_bytes(const Lowering *l, const Buffer *buffer);
 void declare_params(Lowering *l);
 Val param(Lowering *l, KernelParam wanted);
 Val extent_of(Lowering *l, const Dim *dim);
-Val size_along(Lowering *l, AxisId axis);
 Val steps_of(Lowering *l, const Phase *phase);
 
 /* Starts a device function whose first parameters are `p` and `smem`. */

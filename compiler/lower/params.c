@@ -85,10 +85,6 @@ Val extent_of(Lowering *l, const Dim *dim) {
     return param(l, (KernelParam){PARAM_EXTENT, .dim = dim});
 }
 
-Val size_along(Lowering *l, AxisId axis) {
-    return extent_of(l, l->plan->axes[axis].dim);
-}
-
 Val steps_of(Lowering *l, const Phase *phase) {
     return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim});
 }

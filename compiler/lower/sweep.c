@@ -18,9 +18,7 @@ typedef struct {
 /* ---- Sharing out the work ---- */
 
 static bool loops_along_rows(const Lowering *l, const Node *reduction) {
-    Nodes root = {0};
-    PUSH(l->b->arena, root, reduction);
-    const Nodes leaves = leaves_under(l->placement, root);
+    const Nodes leaves = leaves_under(l->placement, just_node(l->b->arena, reduction));
     EACH (leaf, leaves)
         if (leaf->tensor && leaf->tensor->rank &&
             (reduction->over & dim_bit(contiguous_dim(leaf->tensor))))
@@ -74,8 +72,6 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
                  format(b->arena, "%s_state", state_name(b->arena, reduction)), NULL, 0);
     initialise(b, empty_state(b, reduction));
     s->results[reduction->id] = state;
-    Nodes root = {0};
-    PUSH(b->arena, root, reduction);
     IF (b, s->inside) {
         LET(b, terms, count_along(l, reduction->over, partials, T_U64));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
@@ -87,7 +83,7 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
                        combine_states(b, reduction, state,
                                       load_global(b, state_type(reduction), part)));
             } else {
-                compute_element(&in_hand, root);
+                compute_element(&in_hand, just_node(b->arena, reduction));
             }
         }
     }

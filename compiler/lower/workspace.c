@@ -3,13 +3,16 @@
 
 enum { WORKSPACE_ALIGN = 16 };
 
+static DimSet dims_of(const Temporary *temporary) {
+    return temporary->reduction->dims | (temporary->partial ? temporary->reduction->over : 0);
+}
+
 /* From the sizes as given: merging names can only make an array smaller. */
 static Val temporary_bytes(const Launcher *h, const Temporary *temporary) {
     Builder *b = h->l->b;
-    const Node *reduction = temporary->reduction;
     Val bytes = VAL(same(temporary_type(temporary), T_U64) ? 8 : 4);
     EACH (dim, h->l->graph->dims)
-        if ((reduction->dims | (temporary->partial ? reduction->over : 0)) & dim_bit(dim))
+        if (dims_of(temporary) & dim_bit(dim))
             bytes = times(b, bytes,
                           parts_of(b, given_size(h, dim), VAL(part_length(h->l, temporary, dim))));
     return bytes;
@@ -35,10 +38,7 @@ void define_workspace_size(Lowering *l) {
     bool uses_sizes = false;
     EACH (temporary, l->placement->temporaries)
         EACH (dim, l->graph->dims)
-            uses_sizes |=
-                dim->fixed == SIZE_AT_RUN_TIME &&
-                ((temporary->partial ? temporary->reduction->args[0] : temporary->reduction)->dims &
-                 dim_bit(dim));
+            uses_sizes |= dim->fixed == SIZE_AT_RUN_TIME && (dims_of(temporary) & dim_bit(dim));
     if (!uses_sizes) perform(b, cast(b, T_VOID, h.args));
     const Val bytes = workspace_offset(&h, NULL);
     give_back(b, bytes.expr ? cast(b, "size_t", bytes) : bytes);

@@ -35,12 +35,6 @@ Nodes leaves_under(const Placement *placement, Nodes roots) {
     return leaves;
 }
 
-static Nodes just(Arena *arena, const Node *node) {
-    Nodes nodes = {0};
-    PUSH(arena, nodes, node);
-    return nodes;
-}
-
 static void trace_products(Placer *p) {
     EACH (node, p->placement->graph->nodes) {
         NodePlace *place = &p->placement->nodes[node->id];
@@ -76,7 +70,7 @@ static void find_accumulators(Placer *p) {
     EACH (node, graph->nodes)
         for (int i = 0; i < node->arity; i++) uses[node->args[i]->id]++;
     EACH (node, graph->nodes) {
-        if (node->type == NODE_PRODUCT) terms[node->id] = just(p->arena, node);
+        if (node->type == NODE_PRODUCT) terms[node->id] = just_node(p->arena, node);
         if (node->type != NODE_COMPUTE || node->op != OP_ADD) continue;
         const int left = node->args[0]->id, right = node->args[1]->id;
         if (!terms[left].count || !terms[right].count || uses[left] > 1 || uses[right] > 1)
@@ -134,7 +128,7 @@ static void compute_in_sweep(Placer *p, Sweep *sweep, const Node *reduction) {
         p->in_tile[reduction->args[0]->id] = true;
         return;
     }
-    const Nodes leaves = leaves_under(p->placement, just(p->arena, reduction));
+    const Nodes leaves = leaves_under(p->placement, just_node(p->arena, reduction));
     EACH (leaf, leaves)
         if (leaf->type == NODE_REDUCE) keep_results(p, leaf);
 }
@@ -146,7 +140,7 @@ static void place_in_sweep(Placer *p, const Node *root) {
         compute_in_sweep(p, sweep, root);
         return;
     }
-    const Nodes leaves = leaves_under(p->placement, just(p->arena, root));
+    const Nodes leaves = leaves_under(p->placement, just_node(p->arena, root));
     EACH (leaf, leaves) {
         if (leaf->type == NODE_REDUCE && leaf->dims == root->dims)
             compute_in_sweep(p, sweep, leaf);

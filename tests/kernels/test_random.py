@@ -20,10 +20,12 @@ class Trial:
     """A job for the workshop, so that trials run side by side."""
 
     seed: int
+    stem = "random"
+    generator_type = Generator
 
     def build(self, parent, runtime):
         """A schedule that cannot fit gives way to the one that the error suggests."""
-        path, generator = parent / f"random{self.seed}.evt", Generator(self.seed)
+        path, generator = parent / f"{self.stem}{self.seed}.evt", self.generator_type(self.seed)
         result = self.run(path, generator)
         if suggestion := re.search(r"this would fit: schedule \{ (.*) \}", result.stdout):
             generator.schedule = [suggestion[1]]

@@ -10,14 +10,8 @@ from visitor_generator import VisitorGenerator
 
 
 class VisitorTrial(Trial):
-    def build(self, parent, runtime):
-        """A schedule that cannot fit gives way to the one that the error suggests."""
-        path, generator = parent / f"visitors{self.seed}.evt", VisitorGenerator(self.seed)
-        result = self.run(path, generator)
-        if suggestion := re.search(r"this would fit: schedule \{ (.*) \}", result.stdout):
-            generator.schedule = [suggestion[1]]
-            result = self.run(path, generator)
-        return generator, result
+    stem = "visitors"
+    generator_type = VisitorGenerator
 
 
 def unconfirmed_outputs(generator, report):
