@@ -5,6 +5,7 @@
 #include "base/diag.h"
 #include "graph/check.h"
 #include "graph/interface.h"
+#include "plan/target.h"
 
 typedef enum {
     DUMP_TENSORS = 1 << 0,
@@ -15,6 +16,7 @@ typedef enum {
 
 typedef struct {
     Defines defines;
+    Target target;
     unsigned dumps; /* a set of Dump */
 } CompileOptions;
 

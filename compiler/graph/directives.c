@@ -8,7 +8,9 @@ void check_allow(Checker *c, const Statement *statement) {
         const char *name = source_quote(c->arena, c->diags->source, span);
         if (same(name, "fast_math"))
             c->graph->fast_math = true;
-        else if (!same(name, "fast_accum")) /* which 16-bit products have no use for */
+        else if (same(name, "fast_accum"))
+            c->graph->fast_accum = true;
+        else
             report_bad_choice(c->diags, span, name, "something to allow", choices, COUNT(choices));
     }
 }

@@ -82,7 +82,7 @@ typedef struct {
     VEC(Tensor *) tensors;
     VEC(Node *) nodes; /* with one NODE_STORE for each output */
     Map interned;
-    bool fast_math;
+    bool fast_math, fast_accum;
     Schedule schedule;
 } Graph;
 

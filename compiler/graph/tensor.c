@@ -10,14 +10,20 @@ DimSet tensor_dims(const Tensor *tensor) {
     return dims;
 }
 
+const Dim *dim_at_depth(const Tensor *tensor, int depth) {
+    return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 1 - depth : depth];
+}
+
 const Dim *contiguous_dim(const Tensor *tensor) {
-    if (tensor->rank == 0) return NULL;
-    return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 1 : 0];
+    return tensor->rank ? dim_at_depth(tensor, 0) : NULL;
 }
 
 const Dim *row_dim(const Tensor *tensor) {
-    if (!tensor->interleaved) return contiguous_dim(tensor);
-    return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 2 : 1];
+    return tensor->interleaved ? dim_at_depth(tensor, 1) : contiguous_dim(tensor);
+}
+
+const char *layout_text(Arena *arena, const Tensor *tensor) {
+    return format(arena, "%s_major", tensor->layout == EVT_ROW_MAJOR ? "row" : "col");
 }
 
 const char *tensor_type_text(Arena *arena, const Tensor *tensor) {

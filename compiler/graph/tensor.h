@@ -16,6 +16,7 @@ typedef struct {
     Span span;     /* of its first mention */
     int index;     /* in order of first mention */
     int64_t fixed; /* the size, or SIZE_AT_RUN_TIME */
+    bool implied;  /* a pass added it, so no tensor has it and no caller gives it */
 } Dim;
 
 /* Bit i stands for the dimension with index i. */
@@ -40,17 +41,25 @@ typedef struct {
     const Dim *dims[EVT_MAX_RANK];
     evt_layout layout; /* EVT_ROW_MAJOR or EVT_COL_MAJOR */
     bool interleaved;  /* its short contiguous dimension is packed with its neighbour */
+    bool sparse;       /* 2:4 along its contiguous dimension, with metadata beside it */
+    int max_alignment; /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
     int align;         /* in elements: as written, or the default */
     Span align_span;   /* NOWHERE for the default */
 } Tensor;
 
 DimSet tensor_dims(const Tensor *tensor);
 
+/* Its dimensions as they lie in memory when packed: at depth 0, the contiguous one. */
+const Dim *dim_at_depth(const Tensor *tensor, int depth);
+
 /* The dimension whose stride is 1, or NULL for a scalar. */
 const Dim *contiguous_dim(const Tensor *tensor);
 
 /* The same or, for an interleaved tensor, the neighbour that it is packed with. */
 const Dim *row_dim(const Tensor *tensor);
+
+/* "row_major" or "col_major". */
+const char *layout_text(Arena *arena, const Tensor *tensor);
 
 /* As declared, without attributes: "bf16[M, K=64]". */
 const char *tensor_type_text(Arena *arena, const Tensor *tensor);

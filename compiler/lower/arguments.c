@@ -3,13 +3,12 @@
 
 static Val describe_size(const Launcher *h, const Dim *dim) {
     Builder *b = h->l->b;
-    const Axis *axes = h->l->plan->axes;
-    const Val name = string(b, dim->name), given = argument(h, FIELD_SIZE, dim);
+    const Val name = string(b, dim->name);
+    const Val given = dim->implied ? VAL(0) : argument(h, FIELD_SIZE, dim);
     const Val size = dim->fixed == SIZE_AT_RUN_TIME
                          ? apply(b, "EVT_SIZE", name, given)
                          : apply(b, "EVT_FIXED_SIZE", name, dim->fixed, given);
-    if (!axes[AXIS_ROWS].merged && !axes[AXIS_COLS].merged)
-        return let_typed(b, "evt_size", dim->name, size);
+    if (!h->merges) return let_typed(b, "evt_size", dim->name, size);
     const Val changeable = variable(b, "evt_size", dim->name, NULL, 0);
     initialise(b, size);
     return changeable;
@@ -57,16 +56,4 @@ void check_arguments(Launcher *h, Function *workspace_size) {
         DO(b, "EVT_TRY",
            apply(b, "evt_check_workspace", string(b, graph->name),
                  argument(h, FIELD_WORKSPACE_SIZE, NULL), invoke(b, workspace_size, h->args)));
-}
-
-/* Innermost first, since each can only fold into what lies just inside it. */
-void merge_dims(const Launcher *h, const Operand *operand) {
-    const Tensor *tensor = operand->load->tensor;
-    const Axis *axis = &h->l->plan->axes[operand->side];
-    for (int i = 0; i < tensor->rank; i++) {
-        const Dim *dim = tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 1 - i : i];
-        if (axis->merged & dim_bit(dim))
-            DO(h->l->b, "evt_merge_dims", h->tensor_list, address_of(h->sizes[dim->index]),
-               address_of(h->sizes[axis->dim->index]));
-    }
 }

@@ -48,6 +48,18 @@ static void fill_param(const Launcher *h, const KernelParam *param) {
                    param->inner, param->outer, swizzle));
 }
 
+/* Innermost first, since each can only fold into what lies just inside it. */
+static void merge_dims(const Launcher *h, const Operand *operand) {
+    const Tensor *tensor = operand->load->tensor;
+    const Axis *axis = &h->l->plan->axes[operand->side];
+    for (int i = 0; i < tensor->rank; i++) {
+        const Dim *dim = dim_at_depth(tensor, i);
+        if (axis->merged & dim_bit(dim))
+            DO(h->l->b, "evt_merge_dims", h->tensor_list, address_of(h->sizes[dim->index]),
+               address_of(h->sizes[axis->dim->index]));
+    }
+}
+
 void define_launcher(Lowering *l) {
     Builder *b = l->b;
     define_workspace_size(l);
@@ -55,6 +67,8 @@ void define_launcher(Lowering *l) {
 
     Launcher h = {l, .sizes = NEW(b->arena, Val, (size_t)l->graph->dims.count),
                   .tensors = NEW(b->arena, Val, (size_t)l->graph->tensors.count)};
+    h.metadata = NEW(b->arena, Val, (size_t)l->graph->tensors.count);
+    h.merges = l->plan->axes[AXIS_ROWS].merged || l->plan->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, l->interface, &h.stream);
     check_arguments(&h, workspace_size);
     for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)

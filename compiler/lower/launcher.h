@@ -8,6 +8,8 @@ typedef struct {
     Lowering *l;
     Val args, stream, params, tensor_list;
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
+    Val *metadata;        /* likewise, for sparse tensors */
+    bool merges;          /* sizes change once they have been checked */
 } Launcher;
 
 static inline Val constant(Builder *b, const char *name) {
@@ -53,7 +55,6 @@ Val describe_workspace(const Launcher *h, Function *workspace_size);
 
 /* arguments.c */
 void check_arguments(Launcher *h, Function *workspace_size);
-void merge_dims(const Launcher *h, const Operand *operand);
 
 /* start.c */
 Val count_items_along(const Launcher *h, AxisId id);
