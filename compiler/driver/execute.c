@@ -77,6 +77,7 @@ static void set_fields(const Execution *run) {
         case FIELD_SCALAR:
         case FIELD_DATA:
         case FIELD_STRIDES: set_tensor_field(run, field); break;
+        case FIELD_METADATA: break;
         case FIELD_WORKSPACE: *(void **)slot = run->workspace.data; break;
         case FIELD_WORKSPACE_SIZE: *(size_t *)slot = run->workspace.bytes; break;
         }

@@ -14,7 +14,7 @@ const char *help_text(void) {
            "  -o FILE          write the CUDA to FILE, not to standard output\n"
            "  --header FILE    write the C header to FILE\n"
            "  -D NAME=VALUE    override a const, or fix a size\n"
-           "  --target sm_90a  the GPU architecture\n"
+           "  --target ARCH    sm_90a for Hopper (the default), or sm_80 for any GPU since Ampere\n"
            "  --dump=STAGE     print tensors, graph, dot, kernel or all, in place of the CUDA\n"
            "  --color=WHEN     auto, always or never\n"
            "  --help           print this\n"
@@ -110,10 +110,13 @@ static Exit set_color(Arena *arena, const char *word, Options *options) {
     return EXIT_OK;
 }
 
-static Exit check_target(const char *target) {
-    if (same(target, "sm_90a")) return EXIT_OK;
-    if (same(target, "sm_80")) return MISUSE("--target sm_80 is not supported yet");
-    return MISUSE("--target takes sm_90a, not '%s'", target);
+static Exit set_target(Arena *arena, const char *word, Options *options) {
+    static const Choice targets[] = {{"sm_90a", TARGET_SM_90A}, {"sm_80", TARGET_SM_80}};
+    int target = 0;
+    TRY(choose(arena, "--target", word, targets, COUNT(targets), &target));
+    options->compile.target = target;
+    options->has_target = true;
+    return EXIT_OK;
 }
 
 static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
@@ -139,7 +142,7 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     switch (code) {
     case OPERAND: return add_operand(arena, value, options);
     case 'D': return add_pair(arena, value, &options->compile.defines);
-    case OPTION_TARGET: return check_target(value);
+    case OPTION_TARGET: return set_target(arena, value, options);
     case OPTION_DUMP: return add_dump(arena, value, options);
     case OPTION_COLOR: return set_color(arena, value, options);
     case OPTION_ON: return set_machine(arena, value, options);

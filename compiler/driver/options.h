@@ -14,6 +14,7 @@ typedef struct {
     const char *input;           /* "-" is standard input */
     const char *output, *header; /* NULL if not asked for; "-" is standard output */
     CompileOptions compile;
+    bool has_target; /* otherwise `evtc run` picks it for the GPU that it finds */
     bool color;
 
     /* For `evtc run`. */

@@ -90,6 +90,7 @@ static Graph *check_kernel(Checker *c, const Item *kernel) {
     check_outputs_are_assigned(c);
     if (c->diags->errors == 0) warn_of_unused_names(c);
     settle_tensors(c);
+    if (c->diags->errors == earlier_errors) check_sparse_uses(c);
     return c->graph;
 }
 

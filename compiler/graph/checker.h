@@ -93,6 +93,11 @@ const Node *check_stack(Checker *c, const Term *call);
 void check_signature(Checker *c, const Item *kernel);
 void settle_tensors(Checker *c);
 
+/* sparse.c */
+bool names_sparse_format(const char *name);
+void check_sparse_attribute(Checker *c, Tensor *tensor, const Term *attribute);
+void check_sparse_uses(Checker *c);
+
 /* directives.c */
 void check_allow(Checker *c, const Statement *statement);
 void check_schedule(Checker *c, const Statement *statement);

@@ -14,33 +14,47 @@ static int field_bytes(const Field *field) {
     return field->role == FIELD_SCALAR ? dtype_bytes(by_value_dtype(field->tensor->dtype)) : 8;
 }
 
-static void add_field(Interface *interface, Map *taken, Field field) {
-    field.name = claim(taken, field.name, c_owns_name);
+/* `field.name` has been claimed. */
+static void add_field(Arena *arena, Interface *interface, Field field) {
     field.offset = (int)round_up(interface->bytes, field_bytes(&field));
     interface->bytes = field.offset + field_bytes(&field);
-    PUSH(taken->arena, interface->fields, arena_copy(taken->arena, &field, sizeof field));
+    PUSH(arena, interface->fields, arena_copy(arena, &field, sizeof field));
+}
+
+static const char *claim_field(Map *taken, const char *name, const char *suffix) {
+    return claim(taken, format(taken->arena, "%s%s", name, suffix), c_owns_name);
+}
+
+/* A tensor that the user called w_meta keeps that name, and w's metadata gives way. */
+static void add_tensor_fields(Arena *arena, Interface *interface, Map *taken) {
+    const char *names[MAX_TENSORS];
+    EACH (tensor, interface->graph->tensors)
+        names[tensor->index] = claim_field(taken, tensor->name, "");
+    EACH (tensor, interface->graph->tensors) {
+        const FieldRole role = tensor->by_value ? FIELD_SCALAR : FIELD_DATA;
+        add_field(arena, interface, (Field){role, names[tensor->index], .tensor = tensor});
+        if (!tensor->sparse) continue;
+        const char *name = claim_field(taken, tensor->name, "_meta");
+        add_field(arena, interface, (Field){FIELD_METADATA, name, .tensor = tensor});
+    }
+    EACH (tensor, interface->graph->tensors) {
+        if (!tensor->rank) continue;
+        const char *name = claim_field(taken, tensor->name, "_strides");
+        add_field(arena, interface, (Field){FIELD_STRIDES, name, .tensor = tensor});
+    }
 }
 
 static void add_fields(Arena *arena, Interface *interface) {
-    const Graph *graph = interface->graph;
     Map taken = {.arena = arena};
     /* These two are the same in every kernel's struct, so a user's name gives way to them. */
-    const char *workspace = claim(&taken, "workspace", c_owns_name);
-    const char *workspace_size = claim(&taken, "workspace_size", c_owns_name);
-    EACH (dim, graph->dims)
-        add_field(interface, &taken, (Field){FIELD_SIZE, dim->name, .dim = dim});
-    EACH (tensor, graph->tensors) {
-        const FieldRole role = tensor->by_value ? FIELD_SCALAR : FIELD_DATA;
-        add_field(interface, &taken, (Field){role, tensor->name, .tensor = tensor});
-    }
-    EACH (tensor, graph->tensors) {
-        const char *name = format(arena, "%s_strides", tensor->name);
-        if (tensor->rank)
-            add_field(interface, &taken, (Field){FIELD_STRIDES, name, .tensor = tensor});
-    }
-    Map fresh = {.arena = arena};
-    add_field(interface, &fresh, (Field){FIELD_WORKSPACE, .name = workspace});
-    add_field(interface, &fresh, (Field){FIELD_WORKSPACE_SIZE, .name = workspace_size});
+    const char *workspace = claim_field(&taken, "workspace", "");
+    const char *workspace_size = claim_field(&taken, "workspace_size", "");
+    EACH (dim, interface->graph->dims)
+        add_field(arena, interface,
+                  (Field){FIELD_SIZE, claim_field(&taken, dim->name, ""), .dim = dim});
+    add_tensor_fields(arena, interface, &taken);
+    add_field(arena, interface, (Field){FIELD_WORKSPACE, .name = workspace});
+    add_field(arena, interface, (Field){FIELD_WORKSPACE_SIZE, .name = workspace_size});
 }
 
 Interfaces interfaces_of(Arena *arena, Graphs graphs, bool (*is_owned_globally)(const char *name)) {

@@ -6,10 +6,11 @@
 #include "graph/graph.h"
 
 typedef enum {
-    FIELD_SIZE,    /* int64_t, for `dim` */
-    FIELD_SCALAR,  /* `tensor` by value, as by_value_dtype says */
-    FIELD_DATA,    /* the address of `tensor` */
-    FIELD_STRIDES, /* const int64_t *, for a `tensor` with dimensions */
+    FIELD_SIZE,     /* int64_t, for `dim` */
+    FIELD_SCALAR,   /* `tensor` by value, as by_value_dtype says */
+    FIELD_DATA,     /* the address of `tensor` */
+    FIELD_METADATA, /* the address of a sparse `tensor`'s metadata */
+    FIELD_STRIDES,  /* const int64_t *, for a `tensor` with dimensions */
     FIELD_WORKSPACE,
     FIELD_WORKSPACE_SIZE,
 } FieldRole;

@@ -85,11 +85,6 @@ static bool is_layout(const Term *attribute) {
     return same(attribute->word.text, "row_major") || same(attribute->word.text, "col_major");
 }
 
-static bool is_sparse(const char *name) {
-    return same(name, "sparse") || same(name, "sparse_2d_data_2d_metadata") ||
-           same(name, "sparse_cutlass");
-}
-
 static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
     static const char *const choices[] = {"row_major", "col_major", "align", "sparse"};
     const char *name = attribute->word.text;
@@ -100,19 +95,20 @@ static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
         tensor->layout = same(name, "row_major") ? EVT_ROW_MAJOR : EVT_COL_MAJOR;
     else if (same(name, "align"))
         check_align(c, tensor, attribute);
-    else if (is_sparse(name))
-        diag_unsupported(c->diags, attribute->span, "sparse operands");
+    else if (names_sparse_format(name))
+        check_sparse_attribute(c, tensor, attribute);
     else if (!is_layout(attribute))
         report_bad_choice(c->diags, attribute->word.span, name, "an attribute of a tensor", choices,
                           COUNT(choices));
 }
 
 static void check_attributes(Checker *c, Tensor *tensor, Terms attributes) {
-    const Term *layout = NULL, *align = NULL;
+    const Term *layout = NULL, *align = NULL, *sparse = NULL;
     EACH (attribute, attributes) {
-        const Term **earlier = is_layout(attribute)                  ? &layout
-                               : same(attribute->word.text, "align") ? &align
-                                                                     : NULL;
+        const Term **earlier = is_layout(attribute)                        ? &layout
+                               : same(attribute->word.text, "align")       ? &align
+                               : names_sparse_format(attribute->word.text) ? &sparse
+                                                                           : NULL;
         if (earlier && *earlier)
             diag_error(c->diags, attribute->span, "'%s' already has '%s'", tensor->name,
                        (*earlier)->word.text);
@@ -202,7 +198,7 @@ void settle_tensors(Checker *c) {
     EACH (tensor, c->graph->tensors) {
         const bool in_bulk =
             tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor_dims(tensor));
-        tensor->interleaved = in_bulk && has_short_rows(tensor);
+        tensor->interleaved = in_bulk && !tensor->sparse && has_short_rows(tensor);
         if (!tensor->align)
             tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
     }

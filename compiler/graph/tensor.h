@@ -45,6 +45,7 @@ typedef struct {
     int max_alignment; /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
     int align;         /* in elements: as written, or the default */
     Span align_span;   /* NOWHERE for the default */
+    Span sparse_span;  /* of that attribute */
 } Tensor;
 
 DimSet tensor_dims(const Tensor *tensor);

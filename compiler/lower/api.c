@@ -13,6 +13,7 @@ static const char *field_type(const Field *field) {
     case FIELD_SIZE: return T_I64;
     case FIELD_SCALAR: return scalar_type(field->tensor->dtype);
     case FIELD_DATA: return field->tensor->use == EVT_OUTPUT ? "void *" : "const void *";
+    case FIELD_METADATA: return "const void *";
     case FIELD_STRIDES: return "const " T_I64 " *";
     case FIELD_WORKSPACE: return "void *";
     case FIELD_WORKSPACE_SIZE: return "size_t";
@@ -23,14 +24,17 @@ static const char *field_type(const Field *field) {
 static const char *describe_tensor(Arena *arena, const Tensor *tensor) {
     Text text = {.arena = arena};
     append(&text, "%s", tensor_type_text(arena, tensor));
-    if (tensor->rank > 1)
-        append(&text, tensor->layout == EVT_ROW_MAJOR ? " row_major" : " col_major");
+    if (tensor->rank > 1) append(&text, " %s", layout_text(arena, tensor));
+    if (tensor->sparse) append(&text, " sparse");
     if (tensor->align > 1) append(&text, " align(%d)", tensor->align);
     return text_string(&text);
 }
 
 static const char *field_note(Arena *arena, const Field *field) {
     if (field->role == FIELD_DATA) return describe_tensor(arena, field->tensor);
+    if (field->role == FIELD_METADATA) return "its metadata, always packed; see evt_sparse.h";
+    if (field->role == FIELD_STRIDES && field->tensor->sparse)
+        return "of the compressed data, in bytes";
     if (field->role == FIELD_SCALAR && by_value_dtype(field->tensor->dtype) != field->tensor->dtype)
         return format(arena, "rounded to %s", dtype_name(field->tensor->dtype));
     if (field->role == FIELD_SIZE && field->dim->fixed != SIZE_AT_RUN_TIME)

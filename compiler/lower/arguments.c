@@ -19,41 +19,73 @@ static const char *use_name(const Launcher *h, const Tensor *tensor) {
     return may_be_overwritten(h->l->placement, tensor) ? "EVT_INPUT" : "EVT_REREAD";
 }
 
+static const char *layout_name(Arena *arena, const Tensor *tensor) {
+    return format(arena, "EVT_%s_%s", tensor->layout == EVT_ROW_MAJOR ? "ROW" : "COL",
+                  tensor->interleaved ? "INTERLEAVED" : "MAJOR");
+}
+
+/* What is described of a sparse operand is its compressed data. */
+static Val size_along(const Launcher *h, const Tensor *tensor, const Dim *dim) {
+    Builder *b = h->l->b;
+    const Val size = address_of(h->sizes[dim->index]);
+    if (!tensor->sparse || dim != contiguous_dim(tensor)) return size;
+    return address_of(let_typed(b, "evt_size", format(b->arena, "%s_kept", tensor->name),
+                                apply(b, "evt_kept_size", size)));
+}
+
 static Val describe_tensor(const Launcher *h, const Tensor *tensor) {
     Builder *b = h->l->b;
     const Val null = constant(b, "NULL");
-    const char *layout =
-        format(b->arena, "EVT_%s_%s", tensor->layout == EVT_ROW_MAJOR ? "ROW" : "COL",
-               tensor->interleaved ? "INTERLEAVED" : "MAJOR");
+    const char *dtype = upper_case(b->arena, format(b->arena, "evt_%s", dtype_name(tensor->dtype)));
     Val dims[EVT_MAX_RANK] = {null};
-    for (int i = 0; i < tensor->rank; i++) dims[i] = address_of(h->sizes[tensor->dims[i]->index]);
+    for (int i = 0; i < tensor->rank; i++) dims[i] = size_along(h, tensor, tensor->dims[i]);
     return let_typed(b, "evt_tensor", tensor->name,
                      list(b, string(b, tensor->name), constant(b, use_name(h, tensor)),
-                          constant(b, upper_case(b->arena, format(b->arena, "evt_%s",
-                                                                  dtype_name(tensor->dtype)))),
-                          list_of(b, dims, max_int(tensor->rank, 1)), constant(b, layout),
-                          tensor->align, argument(h, FIELD_DATA, tensor),
+                          constant(b, dtype), list_of(b, dims, max_int(tensor->rank, 1)),
+                          constant(b, layout_name(b->arena, tensor)), tensor->align,
+                          argument(h, FIELD_DATA, tensor),
                           tensor->rank ? argument(h, FIELD_STRIDES, tensor) : null));
+}
+
+static Val describe_metadata(const Launcher *h, const Tensor *tensor) {
+    Builder *b = h->l->b;
+    const char *name = find_field(h->l->interface, FIELD_METADATA, tensor)->name;
+    const Val metadata = variable(b, "evt_metadata", name, NULL, 0);
+    DO(b, "evt_describe_metadata", address_of(metadata), string(b, name),
+       address_of(h->tensors[tensor->index]), argument(h, FIELD_METADATA, tensor));
+    return metadata;
+}
+
+/* Writes the address of each description, and returns how many there are. */
+static int describe_tensors(Launcher *h, Val *addresses) {
+    int count = 0;
+    EACH (tensor, h->l->graph->tensors) {
+        if (tensor->by_value) continue;
+        h->tensors[tensor->index] = describe_tensor(h, tensor);
+        addresses[count++] = address_of(h->tensors[tensor->index]);
+        if (!tensor->sparse) continue;
+        h->metadata[tensor->index] = describe_metadata(h, tensor);
+        addresses[count++] = address_of(member(h->metadata[tensor->index], "array", "evt_tensor"));
+    }
+    return count;
 }
 
 void check_arguments(Launcher *h, Function *workspace_size) {
     Builder *b = h->l->b;
     const Graph *graph = h->l->graph;
+    const Val name = string(b, graph->name);
     const bool has_workspace = h->l->placement->temporaries.count;
-    Val *addresses = NEW(b->arena, Val, (size_t)graph->tensors.count + 2);
-    int count = 0;
+    DO(b, "EVT_TRY", apply(b, "evt_require_args", name, h->args));
     EACH (dim, graph->dims) h->sizes[dim->index] = describe_size(h, dim);
-    EACH (tensor, graph->tensors) {
-        if (tensor->by_value) continue;
-        h->tensors[tensor->index] = describe_tensor(h, tensor);
-        addresses[count++] = address_of(h->tensors[tensor->index]);
-    }
-    if (has_workspace) addresses[count++] = address_of(describe_workspace(h, workspace_size));
+    Val *addresses = NEW(b->arena, Val, 2 * (size_t)graph->tensors.count + 2);
+    int count = describe_tensors(h, addresses);
+    const Val needed =
+        has_workspace ? let(b, "needed", invoke(b, workspace_size, h->args)) : VAL(0);
+    if (has_workspace) addresses[count++] = address_of(describe_workspace(h, needed));
     addresses[count++] = constant(b, "NULL");
     h->tensor_list = table(b, "const evt_tensor *", "tensors", list_of(b, addresses, count));
-    DO(b, "EVT_TRY", apply(b, "evt_check_arguments", string(b, graph->name), h->tensor_list));
+    DO(b, "EVT_TRY", apply(b, "evt_check_arguments", name, h->tensor_list));
     if (has_workspace)
         DO(b, "EVT_TRY",
-           apply(b, "evt_check_workspace", string(b, graph->name),
-                 argument(h, FIELD_WORKSPACE_SIZE, NULL), invoke(b, workspace_size, h->args)));
+           apply(b, "evt_check_workspace", name, argument(h, FIELD_WORKSPACE_SIZE, NULL), needed));
 }

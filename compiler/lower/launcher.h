@@ -51,7 +51,7 @@ static inline Val count_of(const Launcher *h, DimSet dims) {
 /* workspace.c: the offset is that of one array or, given NULL, the size of all. */
 void define_workspace_size(Lowering *l);
 Val workspace_offset(const Launcher *h, const Temporary *end);
-Val describe_workspace(const Launcher *h, Function *workspace_size);
+Val describe_workspace(const Launcher *h, Val needed);
 
 /* arguments.c */
 void check_arguments(Launcher *h, Function *workspace_size);

@@ -44,9 +44,8 @@ void define_workspace_size(Lowering *l) {
     give_back(b, bytes.expr ? cast(b, "size_t", bytes) : bytes);
 }
 
-Val describe_workspace(const Launcher *h, Function *workspace_size) {
+Val describe_workspace(const Launcher *h, Val needed) {
     Builder *b = h->l->b;
-    const Val needed = let(b, "needed", invoke(b, workspace_size, h->args));
     const Val bytes =
         let_typed(b, "evt_size", "bytes",
                   apply(b, "EVT_SIZE", string(b, "workspace_size"), cast(b, T_I64, needed)));

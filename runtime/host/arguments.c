@@ -1,10 +1,12 @@
 /* The one validator of every kernel's arguments. */
+#include "evt_sparse.h"
 #include "host/call.h"
 #include "host/error.h"
 #include "host/overlap.h"
 #include "host/tensor.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* The first is the limit of a tensor map. The second is past any address space, and leaves room
  * to add offsets in 64 bits. */
@@ -21,6 +23,15 @@ static evt_status check_size(const char *kernel, const evt_size *size) {
         return REFUSE("%s is %" PRId64 "; a size must be from 0 to 2^31 - 1", size->name,
                       size->value);
     return EVT_OK;
+}
+
+static evt_status check_sparse_size(const char *kernel, const evt_tensor *tensor) {
+    const evt_size *size = evt_sparse_size(tensor);
+    if (!size) return EVT_OK;
+    EVT_TRY(check_size(kernel, size));
+    if (size->value % EVT_SPARSE_GROUP == 0) return EVT_OK;
+    return REFUSE("%s is %" PRId64 ", but %s is sparse along it and so needs a multiple of %d",
+                  size->name, size->value, tensor->name, EVT_SPARSE_GROUP);
 }
 
 static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int dim) {
@@ -67,6 +78,19 @@ static int64_t actual_alignment(const evt_tensor *tensor) {
     return (int64_t)(bits & -bits);
 }
 
+typedef struct {
+    char text[64];
+} Remedy;
+
+/* A sparse operand cannot be declared with less than its format's alignment. */
+static Remedy other_remedy(const evt_tensor *tensor) {
+    Remedy remedy = {""};
+    const int64_t actual = actual_alignment(tensor);
+    if (!evt_sparse_size(tensor) || actual >= EVT_SPARSE_ROW_UNIT)
+        snprintf(remedy.text, sizeof remedy.text, ", or declare it align(%" PRId64 ")", actual);
+    return remedy;
+}
+
 static evt_status check_alignment(const char *kernel, const evt_tensor *tensor) {
     const int bytes = evt_element_bytes(tensor), unit = tensor->align * bytes;
     const uintptr_t address = (uintptr_t)tensor->data;
@@ -74,15 +98,14 @@ static evt_status check_alignment(const char *kernel, const evt_tensor *tensor) 
         return REFUSE("%s is at %p, which is not a multiple of its %d-byte elements", tensor->name,
                       tensor->data, bytes);
     if (address % unit)
-        return REFUSE("%s is at %p, which is not a multiple of %d bytes; move it, or declare it "
-                      "align(%" PRId64 ")",
-                      tensor->name, tensor->data, unit, actual_alignment(tensor));
+        return REFUSE("%s is at %p, which is not a multiple of %d bytes; move it%s", tensor->name,
+                      tensor->data, unit, other_remedy(tensor).text);
     for (int dim = 0; tensor->dims[dim]; dim++)
         if (must_be_aligned(tensor, dim) && evt_stride(tensor, dim) % tensor->align)
             return REFUSE("%s has stride %" PRId64 " along %s, which is not a multiple of %d bytes "
-                          "(%d elements); pad it, or declare it align(%" PRId64 ")",
+                          "(%d elements); pad it%s",
                           tensor->name, evt_stride(tensor, dim), tensor->dims[dim]->name, unit,
-                          tensor->align, actual_alignment(tensor));
+                          tensor->align, other_remedy(tensor).text);
     return EVT_OK;
 }
 
@@ -101,6 +124,7 @@ static evt_status check_workspace_address(const char *kernel, const evt_tensor *
 
 static evt_status check_tensor(const char *kernel, const evt_tensor *tensor) {
     if (tensor->use == EVT_WORKSPACE) return check_workspace_address(kernel, tensor);
+    EVT_TRY(check_sparse_size(kernel, tensor));
     for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_size(kernel, tensor->dims[dim]));
     if (evt_tensor_is_empty(tensor)) return EVT_OK;
     if (!tensor->data) return REFUSE("%s is NULL, which only an empty tensor may be", tensor->name);
@@ -143,6 +167,10 @@ static evt_status check_workspace_apart(const char *kernel, const evt_tensor *wo
             return REFUSE("%s overlaps %s, but must have memory of its own", workspace->name,
                           (*tensors)->name);
     return EVT_OK;
+}
+
+evt_status evt_require_args(const char *kernel, const void *args) {
+    return args ? EVT_OK : REFUSE("args is NULL, but must point to a %s_args", kernel);
 }
 
 evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tensors) {

@@ -6,6 +6,9 @@ static bool can_merge(const evt_tensor *tensor, const evt_size *outer, const evt
     if (outer_dim < 0 || inner_dim < 0) return outer_dim == inner_dim;
     if (evt_tensor_is_empty(tensor)) return true;
     if (evt_is_in_row(tensor, outer_dim)) return false;
+    if (evt_sparse_size(tensor) &&
+        evt_metadata_step(tensor, outer_dim) != inner->value * evt_metadata_step(tensor, inner_dim))
+        return false;
     /* Within the row the stride is fixed. Elsewhere a size of 1 can take whatever `outer` has. */
     if (!evt_is_in_row(tensor, inner_dim)) {
         if (inner->value == 1) return true;

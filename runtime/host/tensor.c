@@ -1,5 +1,7 @@
 #include "host/tensor.h"
 
+#include "evt_sparse.h"
+
 enum { TENSOR_MAP_STRIDE_UNIT = 16 };
 
 int evt_tensor_rank(const evt_tensor *tensor) {
@@ -8,19 +10,23 @@ int evt_tensor_rank(const evt_tensor *tensor) {
     return rank;
 }
 
-/* Which way the dimensions run, from the contiguous one. */
-static int outwards(const evt_tensor *tensor) {
-    return tensor->layout == EVT_COL_MAJOR || tensor->layout == EVT_COL_INTERLEAVED ? 1 : -1;
+int evt_dim_at_depth(const evt_tensor *tensor, int depth) {
+    const bool by_columns =
+        tensor->layout == EVT_COL_MAJOR || tensor->layout == EVT_COL_INTERLEAVED;
+    return by_columns ? depth : evt_tensor_rank(tensor) - 1 - depth;
 }
 
 int evt_contiguous_dim(const evt_tensor *tensor) {
-    const int rank = evt_tensor_rank(tensor);
-    return rank > 0 && outwards(tensor) > 0 ? 0 : rank - 1;
+    return tensor->dims[0] ? evt_dim_at_depth(tensor, 0) : -1;
 }
 
 int evt_interleaved_dim(const evt_tensor *tensor) {
     if (tensor->layout != EVT_ROW_INTERLEAVED && tensor->layout != EVT_COL_INTERLEAVED) return -1;
-    return evt_tensor_rank(tensor) < 2 ? -1 : evt_contiguous_dim(tensor) + outwards(tensor);
+    return evt_tensor_rank(tensor) < 2 ? -1 : evt_dim_at_depth(tensor, 1);
+}
+
+const evt_size *evt_sparse_size(const evt_tensor *tensor) {
+    return tensor->dims[0] ? tensor->dims[evt_contiguous_dim(tensor)]->dense : NULL;
 }
 
 bool evt_is_in_row(const evt_tensor *tensor, int dim) {
@@ -50,11 +56,16 @@ static int64_t size_before_merging(const evt_size *size) {
     return size->strides_of ? size->given : size->value;
 }
 
+static int64_t packed_size(const evt_size *size) {
+    if (!size->dense) return size_before_merging(size);
+    return evt_ceil_div(size->value, EVT_SPARSE_ROW_UNIT) * EVT_SPARSE_ROW_UNIT;
+}
+
 /* One that is too large for 64 bits comes out as INT64_MAX, which the argument check refuses. */
 static int64_t packed_stride(const evt_tensor *tensor, int dim) {
     int64_t stride = 1;
-    for (int inner = evt_contiguous_dim(tensor); inner != dim; inner += outwards(tensor))
-        if (__builtin_mul_overflow(stride, size_before_merging(tensor->dims[inner]), &stride))
+    for (int depth = 0, inner; (inner = evt_dim_at_depth(tensor, depth)) != dim; depth++)
+        if (__builtin_mul_overflow(stride, packed_size(tensor->dims[inner]), &stride))
             return INT64_MAX;
     return stride;
 }
@@ -72,6 +83,12 @@ int64_t evt_stride(const evt_tensor *tensor, int dim) {
     if (size->value == 1 || evt_tensor_is_empty(tensor)) return unused_stride(tensor, dim);
     const int source = size->strides_of ? evt_find_dim(tensor, size->strides_of) : dim;
     return tensor->strides ? tensor->strides[source] : packed_stride(tensor, source);
+}
+
+int64_t evt_metadata_step(const evt_tensor *operand, int dim) {
+    evt_tensor packed = *operand;
+    packed.strides = NULL;
+    return evt_stride(&packed, dim) / packed_size(operand->dims[evt_contiguous_dim(operand)]);
 }
 
 int64_t evt_tensor_span_bytes(const evt_tensor *tensor) {

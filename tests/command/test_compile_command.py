@@ -48,7 +48,7 @@ def test_a_dump_takes_the_place_of_the_code_on_standard_output(evtc):
         ("k.evt --color=blue", "auto, always or never"),
         ("k.evt --target sm_75", "sm_90a"),
         ("k.evt --on sim", "options of `evtc run`"),
-        ("k.evt --target sm_80", "not supported yet"),
+        ("k.evt --target sm_70", "sm_90a or sm_80"),
         ("k.evt --example x=8,8:8,1", "not supported yet"),
         ("explain k.evt", "not supported yet"),
         ("tune k.evt", "not supported yet"),

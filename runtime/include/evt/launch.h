@@ -26,11 +26,12 @@ typedef struct evt_size {
     int64_t value;
     int64_t given;                     /* by the caller, who may leave a fixed size at 0 */
     const struct evt_size *strides_of; /* set by evt_merge_dims: whose given strides apply */
+    const struct evt_size *dense;      /* along a sparse operand's rows: the size before packing */
 } evt_size;
 
 /* clang-format off */
-#define EVT_SIZE(name, given) {name, given, given, NULL}
-#define EVT_FIXED_SIZE(name, value, given) {name, value, given, NULL}
+#define EVT_SIZE(name, given) {name, given, given, NULL, NULL}
+#define EVT_FIXED_SIZE(name, value, given) {name, value, given, NULL, NULL}
 /* clang-format on */
 
 typedef enum {
@@ -55,6 +56,9 @@ typedef struct {
     const void *data;
     const int64_t *strides; /* in elements, or NULL for packed */
 } evt_tensor;
+
+/* Refuses a NULL in place of the argument struct. */
+EVT_API evt_status evt_require_args(const char *kernel, const void *args);
 
 /* Refuses, by name, any size, address, stride or overlap that the kernel would not honour.
  * `tensors` ends with a NULL. */
@@ -90,6 +94,29 @@ EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, i
  * declared order. */
 EVT_API evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *tensor,
                                        const evt_size *across, int inner, int outer, int swizzle);
+
+/* ---- Sparse operands ---- */
+
+/* The bytes that a sparse operand keeps along `dense`. A tensor that has this as its contiguous
+ * dimension describes the compressed data, whose packed rows are padded to 16 bytes. */
+EVT_API evt_size evt_kept_size(const evt_size *dense);
+
+/* It points into itself, so it cannot be copied. */
+typedef struct {
+    const evt_tensor *operand;
+    evt_size rows, columns;
+    evt_tensor array; /* to be listed for evt_check_arguments, after the operand */
+} evt_metadata;
+
+EVT_API void evt_describe_metadata(evt_metadata *metadata, const char *name,
+                                   const evt_tensor *operand, const void *data);
+
+/* A map of 8-byte elements, whose boxes are `rows` rows of one slab, taken along `along`. If that
+ * is next to the operand's contiguous dimension in memory, the coordinates start with (2 * row,
+ * slab) and `rows` is at most 128. Otherwise they start with (0, row, slab). The operand's other
+ * dimensions follow in declared order. */
+EVT_API evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metadata,
+                                         const evt_size *along, int rows);
 
 /* ---- Kernels ---- */
 
