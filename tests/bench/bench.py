@@ -1,4 +1,4 @@
-"""Races evtc's kernels against cuBLASLt and PyTorch. Needs a Hopper GPU and `make bench-build`.
+"""Races evtc's kernels against their peers. Needs a Hopper GPU and `make bench-build`.
 
 The contenders are KERNEL.so and every KERNEL.LABEL.so in --dir, each with its header beside it.
 One that fails its check is reported and not timed, and the exit status is then 1.
@@ -14,10 +14,11 @@ from pathlib import Path
 import report
 from contenders import PEERS
 from measure import Job
+from results import Record, Shape
 from timing import MODES
 from warm import warm_compile_cache
 from worker import run_jobs
-from workloads import WORKLOADS, Shape
+from workloads import PARTS, WORKLOADS
 
 
 def shape(text: str) -> Shape:
@@ -40,7 +41,8 @@ def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", type=some_of(WORKLOADS), help=f"of {', '.join(WORKLOADS)}")
+    names = [*PARTS, *WORKLOADS]
+    add("names", nargs="*", type=some_of(names), help=f"parts or workloads: {', '.join(names)}")
     add("--dir", type=Path, default="build/bench", help="the built kernels (%(default)s)")
     add("--shape", type=shape, action="append", metavar="MxNxK", help="another size; repeatable")
     add("--peers", type=some_of(PEERS), default="all", help=f"{','.join(PEERS)} by default")
@@ -52,39 +54,56 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def plan_jobs(arguments: argparse.Namespace) -> list[Job]:
-    names = [name for group in arguments.workloads for name in group] or list(WORKLOADS)
-    jobs = [
-        Job(name, size, arguments.dir, arguments.peers, arguments.modes)
-        for name in names
-        for size in arguments.shape or [WORKLOADS[name].shape]
-    ]
-    for job in jobs:
-        workload = WORKLOADS[job.workload]
-        if job.shape.N % workload.n_multiple:
-            sys.exit(f"{job.workload} needs N to be a multiple of {workload.n_multiple}")
-        if not any(job.folder.glob(f"{workload.kernel}.*so")):
-            sys.exit(f"{workload.kernel} is not built in {job.folder}: run `make bench-build`")
-    return jobs
+def selection(names: list[str], shapes: list[Shape] | None) -> list[tuple[str, str, Shape]]:
+    """Parts, workloads and sizes. The name of a workload means its first appearance."""
+    everything = [(part, *entry) for part, entries in PARTS.items() for entry in entries]
+    chosen = []
+    for name in names or PARTS:
+        in_part = [entry for entry in everything if entry[0] == name]
+        chosen += in_part or [next(entry for entry in everything if entry[1] == name)]
+    if shapes:
+        chosen = [("other", workload, size) for _, workload, _ in chosen for size in shapes]
+    return list(dict.fromkeys(chosen))
+
+
+def plan_job(part: str, name: str, size: Shape, arguments: argparse.Namespace) -> Job:
+    workload = WORKLOADS[name]
+    for dimension, given, multiple in zip(Shape._fields, size, workload.multiples, strict=True):
+        if given % multiple:
+            sys.exit(f"{name} needs {dimension} to be a multiple of {multiple}")
+    peers, modes = workload.peers, {mode: MODES[mode] for mode in arguments.modes}
+    if part == "sweep":
+        peers, modes = ("cublaslt",), {label: mode.brief() for label, mode in modes.items()}
+    return Job(part, name, size, arguments.dir, [p for p in peers if p in arguments.peers], modes)
+
+
+def build_seconds(folder: Path) -> dict[str, float]:
+    """As `make bench-build` noted them."""
+    notes = sorted(folder.glob("**/*.seconds"))
+    return {
+        str(note.relative_to(folder).with_suffix("")): float(note.read_text()) for note in notes
+    }
 
 
 def main() -> int:
     arguments = parse_arguments()
-    jobs = plan_jobs(arguments)
-    began, results = time.monotonic(), []
-    if "compile" in arguments.peers:
-        warm_compile_cache(jobs)
+    chosen = selection([name for group in arguments.names for name in group], arguments.shape)
+    jobs = [plan_job(*entry, arguments) for entry in chosen]
+    if any("cutlass" in job.peers for job in jobs) and not any(arguments.dir.glob("cutlass/*.so")):
+        print("CUTLASS is not built, and is left out: run `make bench-cutlass`", file=sys.stderr)
+    began, record = time.monotonic(), Record(build_seconds=build_seconds(arguments.dir))
+    warm_compile_cache(jobs)
     try:
         for result in run_jobs(jobs):
-            results.append(result)
+            record.results.append(result)
             elapsed = time.monotonic() - began
             print(f"[{elapsed:.0f} s] {result.workload} {result.shape}", file=sys.stderr)
             if arguments.out:
-                arguments.out.write_text(report.as_json(results))
+                record.save(arguments.out)
     finally:
-        if results:
-            print(report.table(results, arguments.modes))
-    return int(any(score.failure for result in results for score in result.scores.values()))
+        if record.results:
+            print(report.text(record))
+    return int(any(score.failure for result in record.results for score in result.scores.values()))
 
 
 if __name__ == "__main__":

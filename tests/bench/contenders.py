@@ -6,57 +6,119 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import quantised
 import torch
 from kernel import Kernel
 from problem import Case, Problem
 from tensors import Tensors
-from workloads import Workload
+from workloads import PLAIN, Workload
 
-PEERS = ("cublaslt", "bare", "eager", "compile")
 CUBLASLT_SUGGESTIONS = 8
+CUTLASS_SWIZZLES = (1, 2, 8)
+PADDED_MULTIPLE = 64
 
 Run = Callable[[Case], Tensors]
 
 
 @dataclass(frozen=True)
 class Contender:
-    """Its result is that of the fastest of its `forms`."""
+    """Its result is that of the fastest of its `forms`.
+
+    Whatever can fail waits for a form's first run, which is not captured, so as to fail alone.
+    """
 
     label: str
     problem: Problem
-    forms: list[Run]
+    forms: dict[str, Run]
+    host_seconds: Callable[[], float] | None = None
 
 
-def compiled_forms(problem: Problem, path: Path, name: str, *options: dict[str, int]) -> list[Run]:
-    # Loaded at the first launch, so that a bad file fails like any other contender.
-    load = functools.cache(lambda: Kernel(path, name))
-
-    def run(option: dict[str, int], case: Case) -> Tensors:
-        stream = torch.cuda.current_stream().cuda_stream
-        load().launch(problem.sizes | option, case.inputs | case.outputs, stream)
+def launches(kernel: Kernel, problem: Problem, **options: int) -> Run:
+    def run(case: Case) -> Tensors:
+        kernel.launch(problem.sizes | options, problem.arguments[case])
         return case.outputs
 
-    return [functools.partial(run, option) for option in options]
+    return run
 
 
-def evt_contenders(problem: Problem, folder: Path, name: str) -> list[Contender]:
-    """NAME.so as `evt`, and every NAME.LABEL.so as `evt.LABEL`."""
-    paths = [*folder.glob(f"{name}.so"), *sorted(folder.glob(f"{name}.*.so"))]
-    labels = ["evt" + path.stem.removeprefix(name) for path in paths]
+def evt(problem: Problem, folder: Path) -> list[Contender]:
+    """KERNEL.so as `evt`, and every KERNEL.LABEL.so as `evt.LABEL`."""
+    name = problem.workload.kernel
+
+    def contender(path: Path) -> Contender:
+        kernel = Kernel(path, path.with_suffix(".h"), name)
+        return Contender(
+            "evt" + path.stem.removeprefix(name),
+            problem,
+            {"": launches(kernel, problem)},
+            lambda: kernel.host_seconds(problem.sizes, list(problem.arguments.values())),
+        )
+
     return [
-        Contender(label, problem, compiled_forms(problem, path, name, {}))
-        for label, path in zip(labels, paths, strict=True)
+        contender(path) for path in [folder / f"{name}.so", *sorted(folder.glob(f"{name}.*.so"))]
     ]
 
 
-def cublaslt_contender(label: str, problem: Problem, folder: Path) -> Contender:
-    ranks = [{"rank": rank} for rank in range(CUBLASLT_SUGGESTIONS)]
-    forms = compiled_forms(problem, folder / "cublaslt.so", "cublaslt", *ranks)
-    return Contender(label, problem, forms)
+def cublaslt(problem: Problem, folder: Path, label: str = "cublaslt") -> list[Contender]:
+    kernel = Kernel(folder / "cublaslt.so", folder / "cublaslt.h", "cublaslt")
+    ranks = range(CUBLASLT_SUGGESTIONS)
+    forms = {f"rank {rank}": launches(kernel, problem, rank=rank) for rank in ranks}
+    return [Contender(label, problem, forms)]
 
 
-def eager_contender(problem: Problem) -> Contender:
-    return Contender("eager", problem, [lambda case: problem.workload.function(**case.inputs)])
+def cutlass(problem: Problem, folder: Path) -> list[Contender]:
+    """Whichever schedules are built, each in several tile orders."""
+    forms = {}
+    for path in sorted(folder.glob(f"cutlass/{problem.workload.kernel}.*.so")):
+        kernel = Kernel(path, folder / "cutlass/cutlass_gemm.h", "cutlass_gemm")
+        for swizzle in CUTLASS_SWIZZLES:
+            name = f"{path.stem.partition('.')[2]}, swizzle {swizzle}"
+            forms[name] = launches(kernel, problem, swizzle=swizzle)
+    return [Contender("cutlass", problem, forms)] if forms else []
+
+
+def cusparselt(problem: Problem, folder: Path) -> list[Contender]:
+    """The product alone, since it has no scales per row. Its default algorithm is slow."""
+    product = problem.judged_by(quantised.product_reference)
+    compressed = functools.cache(
+        lambda: {case: torch._cslt_compress(case.inputs["w"]) for case in product.cases}
+    )
+
+    @functools.cache
+    def algorithm() -> dict[str, int]:
+        case = product.cases[0]
+        w, x = compressed()[case], case.inputs["x"]
+        found = torch._C._cusparselt.mm_search(w, x.T, None, None, torch.bfloat16, True)
+        return dict(zip(("alg_id", "split_k", "split_k_mode"), found, strict=False))
+
+    def run(case: Case) -> Tensors:
+        w, x = compressed()[case], case.inputs["x"]
+        y = torch._cslt_sparse_mm(
+            w, x.T, out_dtype=torch.bfloat16, transpose_result=True, **algorithm()
+        )
+        return {"y": y}
+
+    return [Contender("cusparselt", product, {"": run})]
+
+
+def in_pytorch(label: str, problem: Problem, function: Callable[..., Tensors]) -> Contender:
+    return Contender(label, problem, {"": lambda case: function(**case.inputs)})
+
+
+def bare(problem: Problem, folder: Path) -> list[Contender]:
+    if product := problem.workload.bare:
+        return [in_pytorch("bare", Problem(product, problem.shape), product.function)]
+    return cublaslt(Problem(PLAIN, problem.shape), folder, "bare")
+
+
+def padded(problem: Problem, folder: Path) -> list[Contender]:
+    shape = problem.shape._replace(N=problem.shape.N + -problem.shape.N % PADDED_MULTIPLE)
+    return [in_pytorch("padded", Problem(PLAIN, shape), PLAIN.function)]
+
+
+def eager(problem: Problem, folder: Path) -> list[Contender]:
+    functions = {"eager": problem.workload.function, "eager.promoted": problem.workload.promoted}
+    return [in_pytorch(label, problem, each) for label, each in functions.items() if each]
 
 
 def compiled(workload: Workload, **options: Any) -> Callable[..., Tensors]:
@@ -66,6 +128,16 @@ def compiled(workload: Workload, **options: Any) -> Callable[..., Tensors]:
     return function
 
 
-def compile_contender(problem: Problem) -> Contender:
-    function = compiled(problem.workload)
-    return Contender("compile", problem, [lambda case: function(**case.inputs)])
+def inductor(problem: Problem, folder: Path) -> list[Contender]:
+    return [in_pytorch("compile", problem, compiled(problem.workload))]
+
+
+PEERS: dict[str, Callable[[Problem, Path], list[Contender]]] = {
+    "cublaslt": cublaslt,
+    "cutlass": cutlass,
+    "cusparselt": cusparselt,
+    "bare": bare,
+    "padded": padded,
+    "eager": eager,
+    "compile": inductor,
+}

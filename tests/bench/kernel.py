@@ -1,13 +1,18 @@
 """Calls a compiled kernel through ctypes, with the argument struct that its header declares."""
 
 import ctypes
+import functools
 import re
+import statistics
+import time
 from pathlib import Path
 from typing import Any
 
 import torch
-from problem import Failure
 from tensors import DEVICE, Tensors
+from timing import Failure, finish
+
+HOST_BATCHES, HOST_LAUNCHES = 5, 32  # too few to fill the stream's queue
 
 SCALARS = {
     "bool": ctypes.c_bool,
@@ -33,35 +38,70 @@ def struct_type(header: str, name: str) -> type[ctypes.Structure]:
     return type(name, (ctypes.Structure,), {"_fields_": fields})
 
 
-class Kernel:
-    """The kernel `name` of a shared object, whose header lies beside it."""
+def current_stream() -> ctypes.c_void_p:
+    return ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
 
-    def __init__(self, path: Path, name: str) -> None:
-        try:
-            self.args_type = struct_type(path.with_suffix(".h").read_text(), f"{name}_args")
-            self.library = ctypes.CDLL(str(path.resolve()))
-            self.launcher = self.library[name]
-            self.workspace_size = self.library[f"{name}_workspace_size"]
-        except (OSError, AttributeError) as error:
-            raise Failure(str(error)) from error
-        self.workspace_size.restype = ctypes.c_size_t
+
+def seconds_per_call(function: Any, calls: list[Any]) -> float:
+    stream, batches = current_stream(), []
+    for _ in range(HOST_BATCHES):
+        finish()
+        began = time.perf_counter()
+        for args in calls:
+            function(args, stream)
+        batches.append((time.perf_counter() - began) / len(calls))
+    return statistics.median(batches)
+
+
+class Kernel:
+    """The kernel `name` of a shared object, which is loaded at the first launch."""
+
+    def __init__(self, path: Path, header: Path, name: str) -> None:
+        self.path, self.header, self.name = path, header, name
         self.workspace = torch.empty(0)
 
-    def launch(self, values: dict[str, int], tensors: Tensors, stream: int) -> None:
-        """Fields that are not given stay zero."""
-        strides = {name: (ctypes.c_int64 * t.dim())(*t.stride()) for name, t in tensors.items()}
+    @functools.cached_property
+    def library(self) -> ctypes.CDLL:
+        if not self.path.exists():
+            raise Failure(f"{self.path} is not built")
+        return ctypes.CDLL(str(self.path.resolve()))
+
+    @functools.cached_property
+    def args_type(self) -> type[ctypes.Structure]:
+        return struct_type(self.header.read_text(), f"{self.name}_args")
+
+    def bind(self, values: dict[str, int], tensors: Tensors) -> ctypes.Structure:
+        """Fields that are not given stay zero. So do a sparse operand's strides: it is packed."""
+        workspace_size = self.library[f"{self.name}_workspace_size"]
+        workspace_size.restype = ctypes.c_size_t
+        strides = {
+            f"{name}_strides": (ctypes.c_int64 * tensor.dim())(*tensor.stride())
+            for name, tensor in tensors.items()
+            if f"{name.removesuffix('_meta')}_meta" not in tensors
+        }
         args = self.args_type(
             **values,
             **{name: tensor.data_ptr() for name, tensor in tensors.items()},
-            **{f"{name}_strides": ctypes.addressof(array) for name, array in strides.items()},
+            **{name: ctypes.addressof(array) for name, array in strides.items()},
         )
-        size = self.workspace_size(ctypes.byref(args))
+        args.kept_alive = strides
+        size = workspace_size(ctypes.byref(args))
         if size > self.workspace.nbytes:
             self.workspace = torch.empty(size, dtype=torch.uint8, device=DEVICE)
         args.workspace, args.workspace_size = self.workspace.data_ptr(), size
-        status = self.launcher(ctypes.byref(args), ctypes.c_void_p(stream))
-        if status:
+        return args
+
+    def launch(self, values: dict[str, int], tensors: Tensors) -> None:
+        args = self.bind(values, tensors)
+        if status := self.library[self.name](ctypes.byref(args), current_stream()):
             raise Failure(self.explain(status))
+
+    def host_seconds(self, values: dict[str, int], cases: list[Tensors]) -> float:
+        """How long the launcher takes to return, less what ctypes adds to any call."""
+        bound = [ctypes.byref(self.bind(values, tensors)) for tensors in cases]
+        calls = [bound[i % len(bound)] for i in range(HOST_LAUNCHES)]
+        launcher, nothing = self.library[self.name], ctypes.CDLL(None).labs
+        return seconds_per_call(launcher, calls) - seconds_per_call(nothing, calls)
 
     def explain(self, status: int) -> str:
         if not hasattr(self.library, "evt_last_error"):

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import contenders
 import torch
-from contenders import Contender, Run
-from problem import Failure, Problem
+from contenders import PEERS, Contender
+from problem import Problem
+from results import Result, Score, Shape
 from tensors import Tensors, poison
-from timing import HEAT, MODES, Replay, race, watched
-from workloads import WORKLOADS, Shape
+from timing import HEAT, DeviceLost, Failure, Mode, Replay, describe, finish, race, watched
+from workloads import WORKLOADS
 
 GRAPH_SECONDS = 1e-3
 # Rough rates, which only decide how many launches fill a graph.
@@ -20,67 +21,60 @@ FINALISTS = 2
 
 @dataclass(frozen=True)
 class Job:
+    part: str
     workload: str
     shape: Shape
     folder: Path
     peers: list[str]
-    modes: list[str]
+    modes: dict[str, Mode]
     excluded: dict[str, str] = field(default_factory=dict)  # label: how it lost the device
 
-
-@dataclass
-class Score:
-    error: float | None = None
-    failure: str | None = None
-    microseconds: dict[str, float] = field(default_factory=dict)  # by mode
-
-
-@dataclass(frozen=True)
-class Result:
-    workload: str
-    shape: Shape
-    device: str
-    scores: dict[str, Score]  # by label
+    def result(self, scores: dict[str, Score], platform: str = "") -> Result:
+        lost = {label: Score(failure=why) for label, why in self.excluded.items()}
+        return Result(self.part, self.workload, self.shape, scores | lost, platform)
 
 
 def measure(job: Job) -> Result:
     torch.manual_seed(0)
-    scores = {label: Score(failure=why) for label, why in job.excluded.items()}
-    entrants = [c for c in enter(job) if c.label not in job.excluded]
+    entrants, scores = enter(job)
     replays: list[Replay] = []
     for contender in entrants:
         scores[contender.label], finalists = qualify(contender)
         replays += finalists
-    for mode in job.modes:
-        for replay, time in zip(replays, race(replays, MODES[mode]), strict=True):
-            best = scores[replay.label].microseconds
-            best[mode] = min(time, best.get(mode, time))
-    return Result(job.workload, job.shape, torch.cuda.get_device_name(), scores)
+    for name, mode in job.modes.items():
+        for replay, time in zip(replays, race(replays, mode), strict=True):
+            score = scores[replay.label]
+            if time <= score.microseconds.get(name, time):
+                score.microseconds[name], score.form = time, replay.form
+    versions = f"CUDA {torch.version.cuda}, PyTorch {torch.__version__}"
+    return job.result(scores, f"{torch.cuda.get_device_name()}, {versions}")
 
 
-def enter(job: Job) -> list[Contender]:
-    workload, plain = WORKLOADS[job.workload], WORKLOADS["plain"]
-    cache_bytes = torch.cuda.get_device_properties().L2_cache_size
-    problem = Problem(workload, job.shape, cache_bytes)
-    peers = []
-    if "cublaslt" in job.peers and workload.in_cublaslt:
-        peers.append(contenders.cublaslt_contender("cublaslt", problem, job.folder))
-    if "bare" in job.peers and not (peers and workload is plain):
-        product = Problem(plain, job.shape, cache_bytes)
-        peers.append(contenders.cublaslt_contender("bare", product, job.folder))
-    if "eager" in job.peers:
-        peers.append(contenders.eager_contender(problem))
-    if "compile" in job.peers:
-        peers.append(contenders.compile_contender(problem))
-    return peers + contenders.evt_contenders(problem, job.folder, workload.kernel)
+def enter(job: Job) -> tuple[list[Contender], dict[str, Score]]:
+    """The contenders, and the scores of the peers that could not be set up."""
+    problem = Problem(WORKLOADS[job.workload], job.shape)
+    entrants, scores = [], {}
+    for peer in job.peers:
+        if peer in job.excluded:
+            continue
+        try:
+            with watched(peer):
+                entrants += PEERS[peer](problem, job.folder)
+        except Failure as failure:
+            scores[peer] = Score(failure=str(failure))
+    entrants += contenders.evt(problem, job.folder)
+    return [entrant for entrant in entrants if entrant.label not in job.excluded], scores
 
 
 def qualify(contender: Contender) -> tuple[Score, list[Replay]]:
     """The fastest of the forms that pass the check. If none does, the first one's failure."""
-    passed, failures = [], []
-    for run in contender.forms:
+    passed, failures, score = [], [], Score()
+    for form in contender.forms:
         try:
-            passed.append(capture_and_check(contender, run))
+            with watched(contender.label):
+                passed.append(capture_and_check(contender, form))
+                if contender.host_seconds:
+                    score.host_microseconds = contender.host_seconds() * 1e6
         except Failure as failure:
             failures.append(str(failure))
     if not passed:
@@ -88,22 +82,23 @@ def qualify(contender: Contender) -> tuple[Score, list[Replay]]:
     if len(passed) > FINALISTS:
         times = race([replay for replay, _ in passed], HEAT)
         passed = [passed[i] for i in sorted(range(len(passed)), key=times.__getitem__)[:FINALISTS]]
-    return Score(error=max(error for _, error in passed)), [replay for replay, _ in passed]
+    score.error = max(error for _, error in passed)
+    return score, [replay for replay, _ in passed]
 
 
-def capture_and_check(contender: Contender, run: Run) -> tuple[Replay, float]:
+def capture_and_check(contender: Contender, form: str) -> tuple[Replay, float]:
     """Checks the very graph that will be timed."""
-    with watched(contender.label):
-        run(contender.problem.cases[0])  # loading and compiling cannot be captured
-    replay, outputs = capture(contender, run)
+    contender.forms[form](contender.problem.cases[0])  # loading and compiling cannot be captured
+    finish()
+    replay, outputs = capture(contender, form)
     for tensor in outputs.values():
         poison(tensor)
-    with watched(contender.label):
-        replay.graph.replay()
+    replay.graph.replay()
+    finish()
     return replay, contender.problem.check(outputs)
 
 
-def capture(contender: Contender, run: Run) -> tuple[Replay, Tensors]:
+def capture(contender: Contender, form: str) -> tuple[Replay, Tensors]:
     """A graph of whole laps over the cases, and the outputs of its last launch."""
     problem = contender.problem
     seconds = max(problem.shape.flop / FLOP_PER_SECOND, problem.bytes / BYTES_PER_SECOND)
@@ -113,7 +108,14 @@ def capture(contender: Contender, run: Run) -> tuple[Replay, Tensors]:
     graph.capture_begin()  # torch.cuda.graph would also empty the allocator's cache, slowly
     try:
         for case in cases:
-            outputs = run(case)
+            outputs = contender.forms[form](case)
     finally:
+        end_capture(graph)
+    return Replay(contender.label, form, graph, len(cases)), outputs
+
+
+def end_capture(graph: torch.cuda.CUDAGraph) -> None:
+    try:
         graph.capture_end()
-    return Replay(contender.label, graph, len(cases)), outputs
+    except RuntimeError as error:  # PyTorch's allocator and generator are left capturing
+        raise DeviceLost(f"cannot be captured: {describe(error.__context__ or error)}") from error

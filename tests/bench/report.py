@@ -1,50 +1,77 @@
-"""Results as a table, and as JSON."""
+"""Results for the terminal: every contender, and then a summary."""
 
-import dataclasses
-import json
+import ratios
+from results import Record, Result
 
-import torch
-from measure import Result, Score
+LEGEND = """\
+A ratio above 1 is faster. 'peer' is the ratio to the best peer of the same accuracy, 'bare' to the
+product alone, and 'host' the microseconds that a call of the launcher takes."""
 
-BASELINES = ("cublaslt", "bare")
 
-
-def table(results: list[Result], modes: list[str]) -> str:
-    width = max(len(label) for result in results for label in ["contender", *result.scores])
-    heading = "".join(f"{mode + ' us':>16} TFLOP/s  ratio compile" for mode in modes)
-    lines = [
-        f"{results[0].device}, torch {torch.__version__}. A ratio above 1 is faster.",
-        "The column 'compile' is the ratio to torch.compile.",
-        f"  {'contender':{width}}{heading}    error",
-    ]
-    for result in results:
-        baseline = baseline_of(result)
-        against = f", ratios to {baseline}" if baseline else ""
-        lines.append(f"{result.workload} {result.shape}{against}")
-        lines += [f"  {label:{width}}{row(result, s)}" for label, s in result.scores.items()]
+def text(record: Record) -> str:
+    modes, parts = ratios.modes_of(record.results), ratios.by_part(record.results)
+    lines = [record.platform, LEGEND]
+    for part, results in parts.items():
+        lines += sweep(results, modes) if part == "sweep" else details(results, modes)
+    for part, results in parts.items():
+        lines += [line for mode in modes for line in summary(part, results, mode)]
     return "\n".join(lines)
 
 
-def baseline_of(result: Result) -> str | None:
-    timed = [label for label, score in result.scores.items() if score.microseconds]
-    return next((label for label in BASELINES if label in timed), None)
+def details(results: list[Result], modes: list[str]) -> list[str]:
+    width = max(len(label) for result in results for label in ["contender", *result.scores])
+    heading = "".join(f"{mode[:8]:>9} TFLOP/s  peer  bare" for mode in modes)
+    lines = [f"  {'contender':{width}}{heading}    error  host"]
+    for result in results:
+        lines.append(f"{result.workload} {result.shape}")
+        lines += [f"  {label:{width}}{row(result, label)}" for label in result.scores]
+    return lines
 
 
-def row(result: Result, score: Score) -> str:
+def row(result: Result, label: str) -> str:
+    score = result.scores[label]
     if score.failure:
         return f"  FAILED: {score.failure}"
-    baseline, compiled = result.scores.get(baseline_of(result) or ""), result.scores.get("compile")
     cells = ""
     for mode, time in score.microseconds.items():
-        cells += f"{time:16.1f} {result.shape.flop / time / 1e6:7.0f}"
-        cells += f" {ratio(baseline, mode, time):>6} {ratio(compiled, mode, time):>7}"
-    return f"{cells}  {score.error:.1e}"
+        found = ratios.standing(result, mode, label)
+        cells += f"{time:9.1f} {result.shape.flop / time / 1e6:7.0f}"
+        cells += f" {ratio(found.peer_time if found else None, time)}"
+        cells += f" {ratio(ratios.yardstick(result, mode), time)}"
+    host = f"{score.host_microseconds:5.1f}" if score.host_microseconds else ""
+    return f"{cells}  {score.error:.1e} {host}{score.form}".rstrip()
 
 
-def ratio(peer: Score | None, mode: str, time: float) -> str:
-    return f"{peer.microseconds[mode] / time:.3f}" if peer and peer.microseconds else "-"
+def ratio(rival: float | None, time: float) -> str:
+    return f"{rival / time:5.3f}" if rival else "    -"
 
 
-def as_json(results: list[Result]) -> str:
-    entries = [dataclasses.asdict(result) for result in results]
-    return json.dumps({"torch": torch.__version__, "results": entries}, indent=1) + "\n"
+def sweep(results: list[Result], modes: list[str]) -> list[str]:
+    """A line for each shape."""
+    lines = [f"sweep: microseconds (ratio), {' / '.join(modes)}"]
+    for result in results:
+        cells = [f"{label} {sweep_cell(result, label)}" for label in result.scores]
+        lines.append(f"  {result.shape!s:17}{'  '.join(cells)}")
+    return lines
+
+
+def sweep_cell(result: Result, label: str) -> str:
+    score = result.scores[label]
+    if score.failure:
+        return f"FAILED: {score.failure}"
+    times = "/".join(f"{time:.1f}" for time in score.microseconds.values())
+    standings = [ratios.standing(result, mode, label) for mode in score.microseconds]
+    found = "/".join(f"{each.ratio:.2f}" for each in standings if each)
+    return f"{times} ({found})" if found and ratios.is_evt(label) else times
+
+
+def summary(part: str, results: list[Result], mode: str) -> list[str]:
+    standings = ratios.headlines(results, mode)
+    if not standings:
+        return []
+    worst = min(standings, key=lambda found: found.ratio)
+    return [
+        f"{part}, {mode}: geometric mean {ratios.geometric_mean(standings):.3f} over "
+        f"{len(standings)} of {len(results)}; worst {worst.ratio:.3f}, "
+        f"{worst.result.workload} {worst.result.shape}"
+    ]

@@ -15,11 +15,11 @@ POISON = 0xFF  # a NaN in every float type
 INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """A poisoned row-major tensor with padded rows, between two guard bands."""
+def allocate(shape: Sequence[int], dtype: torch.dtype, alignment: int = ROW_ALIGNMENT) -> Tensor:
+    """A poisoned tensor whose rows are padded to `alignment` bytes, between two guard bands."""
     padded = list(shape)
     if padded:
-        padded[-1] += -padded[-1] % (ROW_ALIGNMENT // dtype.itemsize)
+        padded[-1] += -padded[-1] % (alignment // dtype.itemsize)
     size = math.prod(padded) * dtype.itemsize
     memory = torch.full((size + 2 * GUARD_BYTES,), POISON, dtype=torch.uint8, device=DEVICE)
     tensor = memory[GUARD_BYTES:-GUARD_BYTES].view(dtype).view(padded)

@@ -1,5 +1,6 @@
 """Timing on a card whose power limit makes its clock swing."""
 
+import multiprocessing
 import random
 import statistics
 import time
@@ -12,9 +13,16 @@ import torch
 BLOCKS = 5
 PATIENCE_SECONDS = 3
 
+# The label of the contender that is running, for the parent process to read after a crash.
+SUSPECT = multiprocessing.get_context("fork").RawArray("c", 512)
+
+
+class Failure(Exception):
+    """A contender refused to run, or was wrong."""
+
 
 class DeviceLost(Exception):
-    """The contender with this label faulted or hung, for this reason. CUDA is now unusable."""
+    """The suspect faulted or hung, for this reason. CUDA is now unusable in this process."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class Replay:
     """A CUDA graph of one contender's launches."""
 
     label: str
+    form: str
     graph: torch.cuda.CUDAGraph
     launches: int
 
@@ -31,6 +40,9 @@ class Mode:
     rounds: int  # in each block
     rest: float  # the pause after a sample, as a multiple of its length
 
+    def brief(self) -> "Mode":
+        return Mode(max(1, self.rounds // 4), self.rest)
+
 
 MODES = {
     "burst": Mode(rounds=2, rest=5),  # the card keeps its full clock
@@ -39,28 +51,50 @@ MODES = {
 HEAT = Mode(rounds=1, rest=2)
 
 
-@contextmanager
-def watched(label: str) -> Iterator[torch.cuda.Event]:
-    """Ends by recording the event that it gives and waiting for it, though not for ever."""
-    end = torch.cuda.Event(enable_timing=True)
+def describe(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0][:300]
+    ours = isinstance(error, Failure | DeviceLost)
+    return first_line if ours else f"{type(error).__name__}: {first_line}"
+
+
+def finish() -> torch.cuda.Event:
+    """Records an event and waits for it, though not for ever."""
     try:
-        yield end
+        end = torch.cuda.Event(enable_timing=True)
         end.record()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not end.query():
             if time.monotonic() > deadline:
-                raise DeviceLost(label, f"still running after {PATIENCE_SECONDS} s")
+                raise DeviceLost(f"still running after {PATIENCE_SECONDS} s")
     except RuntimeError as error:
-        raise DeviceLost(label, str(error).partition("\n")[0]) from error
+        raise DeviceLost(describe(error)) from error
+    return end
+
+
+@contextmanager
+def watched(label: str) -> Iterator[None]:
+    """Any error becomes a Failure, or a DeviceLost that leaves `label` as the suspect."""
+    SUSPECT.value = label.encode()
+    try:
+        yield
+        finish()
+    except DeviceLost:
+        raise
+    except Exception as error:
+        finish()
+        SUSPECT.value = b""
+        raise Failure(describe(error)) from error
+    SUSPECT.value = b""
 
 
 def sample(replay: Replay) -> float:
     """The seconds that one replay takes. An untimed one before it hides the host's latency."""
     start = torch.cuda.Event(enable_timing=True)
-    with watched(replay.label) as end:
+    with watched(replay.label):
         replay.graph.replay()
         start.record()
         replay.graph.replay()
+        end = finish()
     return float(start.elapsed_time(end)) / 1e3
 
 

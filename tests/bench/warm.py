@@ -16,6 +16,7 @@ MOST_PROCESSES = 12  # each holds a CUDA context and a workload's tensors
 
 def warm_compile_cache(jobs: list[Job]) -> None:
     """The caller must not have used CUDA. After a failure here, the job compiles for itself."""
+    jobs = [job for job in jobs if "compile" in job.peers]
     count = min(len(jobs), len(os.sched_getaffinity(0)), MOST_PROCESSES)
     if count < 2:
         return
@@ -30,7 +31,7 @@ def warm_compile_cache(jobs: list[Job]) -> None:
 def compile_job(job: Job) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     workload = WORKLOADS[job.workload]
-    compiled(workload, backend=compile_without_running)(**workload.random_inputs(job.shape))
+    compiled(workload, backend=compile_without_running)(**workload.inputs(job.shape))
 
 
 def compile_without_running(graph: Any, inputs: list[torch.Tensor]) -> Any:

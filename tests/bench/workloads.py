@@ -1,128 +1,189 @@
-"""The workloads. A new one is kernels/NAME.evt, a function NAME in maths.py and an entry here."""
+"""The workloads, and the named parts of the benchmark."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
+import inputs
 import maths
+import quantised
+import sparsity
 import torch
-from tensors import Tensors, allocate, normal
-from torch import Tensor
+from inputs import HEAD
+from quantised import BLOCK
+from results import Shape
+from tensors import ROW_ALIGNMENT, Tensors
+from torch import Tensor, bfloat16, float32
 
-HEAD = 128
-
-
-class Shape(NamedTuple):
-    """The size of the product."""
-
-    M: int
-    N: int
-    K: int
-
-    def __str__(self) -> str:
-        return f"{self.M}x{self.N}x{self.K}"
-
-    @property
-    def flop(self) -> int:
-        return 2 * self.M * self.N * self.K
+USUAL_PEERS = ("bare", "eager", "compile")
+ANY_SIZE = Shape(1, 1, 1)
 
 
 @dataclass(frozen=True)
 class Workload:
     """Tensors and sizes go by their names in the .evt file. The operands are always x and w."""
 
-    shape: Shape
-    # From inputs to outputs, in PyTorch. Given float32 inputs, it is the reference.
+    kernel: str  # kernels/KERNEL.evt
+    inputs: Callable[[Shape], Tensors]
+    # From inputs to outputs, in PyTorch.
     function: Callable[..., Tensors]
-    # Random inputs other than x[M, K] and w[N, K], or in their place.
-    inputs: Callable[[Shape], Tensors] = lambda shape: {}
+    # The same from float32 inputs, where `function` cannot take them.
+    reference: Callable[..., Tensors] | None = None
+    outputs: dict[str, torch.dtype] = field(default_factory=lambda: {"y": bfloat16})
+    output_alignment: int = ROW_ALIGNMENT
     # Sizes other than the product's, or in their place.
     sizes: Callable[[Shape], dict[str, int]] = lambda shape: {}
+    # What the product's sizes must be multiples of.
+    multiples: Shape = ANY_SIZE
+    # The kernel's arguments, where they are not the inputs themselves.
+    arguments: Callable[[Tensors], Tensors] = lambda inputs: inputs
     # What to compare, given inputs and an output: for an argmin, whose near-ties may fall either
     # way, the value that it points at.
     compared: Callable[[Tensors, Tensor], Tensor] = lambda inputs, output: output
-    # Whether cublaslt.h can do all of it.
-    in_cublaslt: bool = False
-    # What the product's N must be a multiple of.
-    n_multiple: int = 1
-
-    @property
-    def kernel(self) -> str:
-        return self.function.__name__
-
-    def random_inputs(self, shape: Shape) -> Tensors:
-        return {"x": normal(shape.M, shape.K), "w": weights(shape, shape.N)} | self.inputs(shape)
+    # Of contenders.PEERS.
+    peers: tuple[str, ...] = USUAL_PEERS
+    # The product alone, where it is not in bf16.
+    bare: "Workload | None" = None
+    # `function` without fast accumulation.
+    promoted: Callable[..., Tensors] | None = None
 
 
-def weights(shape: Shape, *rows: int) -> Tensor:
-    """Scaled so that the product is of order 1."""
-    return normal(*rows, shape.K, scale=shape.K**-0.5)
+def with_packed_weights(tensors: Tensors) -> Tensors:
+    data, meta = sparsity.pack(tensors["w"])
+    return tensors | {"w": data, "w_meta": meta}
 
 
-def rope_inputs(shape: Shape) -> Tensors:
-    cos, sin = (normal(shape.M, 2, HEAD // 2, dtype=torch.float32) for _ in range(2))
-    w = weights(shape, shape.N // HEAD, 2, HEAD // 2)
-    return {"w": w, "cos": cos.cos_(), "sin": sin.sin_()}
+FUSED_PEERS = ("cublaslt", "cutlass", *USUAL_PEERS)
 
+PLAIN = Workload(
+    "plain", inputs.operands, maths.plain, peers=("cublaslt", "cutlass", "eager", "compile")
+)
+BIAS_GELU = Workload("bias_gelu", inputs.with_bias, maths.bias_gelu, peers=FUSED_PEERS)
+RESIDUAL = Workload("residual", inputs.with_residual, maths.residual, peers=FUSED_PEERS)
+GELU_TRAIN = Workload(
+    "gelu_train",
+    inputs.with_bias,
+    maths.gelu_train,
+    outputs={"z": bfloat16, "y": bfloat16},
+    peers=("cutlass", *USUAL_PEERS),
+)
+GELU_BACKWARD = Workload(
+    "gelu_backward",
+    inputs.gelu_backward,
+    maths.gelu_backward,
+    outputs={"dz": bfloat16, "dbias": float32},
+    peers=("cutlass", *USUAL_PEERS),
+)
+RESIDUAL_RMS = Workload(
+    "residual_rms",
+    inputs.residual_rms,
+    maths.residual_rms,
+    outputs={"h": bfloat16, "scaled": bfloat16, "rstd": float32},
+)
+SWIGLU = Workload(
+    "swiglu",
+    inputs.swiglu,
+    maths.swiglu,
+    sizes=lambda shape: {"N": shape.N // 2},
+    multiples=Shape(1, 2, 1),
+)
+ROPE = Workload(
+    "rope",
+    inputs.rope,
+    maths.rope,
+    sizes=lambda shape: {"H": shape.N // HEAD},
+    multiples=Shape(1, HEAD, 1),
+)
+CROSS_ENTROPY = Workload(
+    "cross_entropy",
+    inputs.cross_entropy,
+    maths.cross_entropy,
+    outputs={"loss": float32},
+    compared=maths.loss_above_guessing,
+)
+NEAREST = Workload(
+    "nearest",
+    inputs.nearest,
+    maths.nearest,
+    outputs={"label": torch.int64},
+    compared=maths.distance_to_label,
+)
+ODD_VOCABULARY = Workload(
+    "odd_vocabulary", inputs.operands, maths.plain, output_alignment=2, peers=("padded", "eager")
+)
 
-WORKLOADS = {
-    "plain": Workload(Shape(4096, 4096, 4096), maths.plain, in_cublaslt=True),
-    "bias_gelu": Workload(
-        Shape(8192, 4096, 1024),
-        maths.bias_gelu,
-        inputs=lambda shape: {"bias": normal(shape.N)},
-        in_cublaslt=True,
-    ),
-    "residual": Workload(
-        Shape(8192, 4096, 1024),
-        maths.residual,
-        inputs=lambda shape: {"r": normal(shape.M, shape.N)},
-        in_cublaslt=True,
-    ),
-    "gelu_train": Workload(
-        Shape(8192, 4096, 1024),
-        maths.gelu_train,
-        inputs=lambda shape: {"bias": normal(shape.N)},
-    ),
-    "gelu_backward": Workload(
-        Shape(8192, 4096, 1024),
-        maths.gelu_backward,
-        inputs=lambda shape: {"z": normal(shape.M, shape.N)},
-    ),
-    "residual_rms": Workload(
-        Shape(8192, 4096, 4096),
-        maths.residual_rms,
-        inputs=lambda shape: {
-            "r": normal(shape.M, shape.N),
-            "gamma": normal(shape.N, scale=0.1).add_(1),  # as a trained norm's gains are
-        },
-    ),
-    "swiglu": Workload(
-        Shape(4096, 28672, 4096),
-        maths.swiglu,
-        inputs=lambda shape: {"w": weights(shape, 2, shape.N // 2)},
-        sizes=lambda shape: {"N": shape.N // 2},
-        n_multiple=2,
-    ),
-    "rope": Workload(
-        Shape(8192, 4096, 4096),
-        maths.rope,
-        inputs=rope_inputs,
-        sizes=lambda shape: {"H": shape.N // HEAD},
-        n_multiple=HEAD,
-    ),
-    "cross_entropy": Workload(
-        Shape(4096, 32768, 2048),
-        maths.cross_entropy,
-        inputs=lambda shape: {"target": allocate([shape.M], torch.int64).random_(shape.N)},
-        compared=maths.loss_above_guessing,
-    ),
-    "nearest": Workload(
-        Shape(262144, 1024, 128),
-        maths.nearest,
-        inputs=lambda shape: {"norm": normal(shape.N, dtype=torch.float32)},
-        compared=maths.distance_to_label,
-    ),
+FP8_PRODUCT = Workload("", inputs.fp8_product, quantised.fp8_product, quantised.product_reference)
+INT8_PRODUCT = Workload(
+    "",
+    inputs.int8_operands,
+    quantised.int8_product,
+    quantised.product_reference,
+    outputs={"y": torch.int32},
+)
+FP8_ROWWISE = Workload(
+    "fp8_rowwise",
+    inputs.fp8_rowwise,
+    quantised.rowwise,
+    quantised.rowwise_reference,
+    bare=FP8_PRODUCT,
+    promoted=quantised.rowwise_promoted,
+)
+FP8_REQUANT = Workload(
+    "fp8_requant",
+    inputs.fp8_requant,
+    quantised.requant,
+    quantised.requant_reference,
+    outputs={"y": torch.float8_e4m3fn, "amax": float32},
+    bare=FP8_PRODUCT,
+)
+FP8_BLOCKWISE = Workload(
+    "fp8_blockwise",
+    inputs.fp8_blockwise,
+    quantised.blockwise,
+    quantised.blockwise_reference,
+    sizes=lambda shape: {"B": shape.N // BLOCK, "G": shape.K // BLOCK},
+    multiples=Shape(1, BLOCK, BLOCK),
+    peers=("eager", "compile"),
+)
+INT8_AZP = Workload(
+    "int8_azp", inputs.int8_azp, quantised.azp, quantised.azp_reference, bare=INT8_PRODUCT
+)
+SPARSE = replace(
+    FP8_ROWWISE,
+    kernel="sparse",
+    inputs=inputs.sparse,
+    multiples=Shape(1, 1, 32),
+    arguments=with_packed_weights,
+    peers=("cusparselt", "eager"),
+)
+
+MAIN = {
+    "plain": (PLAIN, Shape(4096, 4096, 4096)),
+    "bias_gelu": (BIAS_GELU, Shape(8192, 4096, 1024)),
+    "residual": (RESIDUAL, Shape(8192, 4096, 1024)),
+    "gelu_train": (GELU_TRAIN, Shape(8192, 4096, 1024)),
+    "gelu_backward": (GELU_BACKWARD, Shape(8192, 4096, 1024)),
+    "residual_rms": (RESIDUAL_RMS, Shape(8192, 4096, 4096)),
+    "swiglu": (SWIGLU, Shape(4096, 28672, 4096)),
+    "rope": (ROPE, Shape(8192, 4096, 4096)),
+    "cross_entropy": (CROSS_ENTROPY, Shape(4096, 32768, 2048)),
+    "nearest": (NEAREST, Shape(262144, 1024, 128)),
+    "decode": (SWIGLU, Shape(16, 28672, 4096)),
+    "skinny": (replace(RESIDUAL, peers=("cublaslt", *USUAL_PEERS)), Shape(32, 4096, 14336)),
+    "fp8_rowwise": (FP8_ROWWISE, Shape(8192, 6144, 4096)),
+    "fp8_requant": (FP8_REQUANT, Shape(8192, 4096, 1024)),
+    "fp8_blockwise": (FP8_BLOCKWISE, Shape(4096, 7168, 8192)),
+    "int8_azp": (INT8_AZP, Shape(8192, 4096, 4096)),
+    "sparse": (SPARSE, Shape(4096, 14336, 4096)),
 }
-WORKLOADS["decode"] = replace(WORKLOADS["swiglu"], shape=Shape(16, 28672, 4096))
-WORKLOADS["skinny"] = replace(WORKLOADS["residual"], shape=Shape(32, 4096, 14336))
+UNALIGNED = {"odd_vocabulary": (ODD_VOCABULARY, Shape(4096, 50257, 768))}
+WORKLOADS = {name: workload for name, (workload, _) in (MAIN | UNALIGNED).items()}
+
+SWEEP_ROWS = (1, 16, 64, 128, 512, 2048, 8192)
+SWEEP_WEIGHTS = ((6144, 4096), (4096, 14336), (3072, 768), (1000, 2048))
+
+# Each is a list of workloads and their sizes.
+PARTS = {
+    "main": [(name, shape) for name, (_, shape) in MAIN.items()],
+    "unaligned": [(name, shape) for name, (_, shape) in UNALIGNED.items()],
+    "sweep": [("plain", Shape(m, n, k)) for n, k in SWEEP_WEIGHTS for m in SWEEP_ROWS],
+}

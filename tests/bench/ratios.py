@@ -1,0 +1,84 @@
+"""Who is compared with whom. A ratio is a rival's time over evtc's, so above 1 evtc is faster."""
+
+import statistics
+from dataclasses import dataclass
+
+from results import Result
+
+# They solve an easier problem, so they are yardsticks and never the best peer.
+YARDSTICKS = ("bare", "padded")
+APPROXIMATING = ("cublaslt", "cutlass")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One of evtc's kernels against the fastest peer that works to the same accuracy."""
+
+    result: Result
+    label: str
+    time: float
+    peer: str
+    peer_time: float
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_time / self.time
+
+
+def is_evt(label: str) -> bool:
+    return label.partition(".")[0] == "evt"
+
+
+def times_of(result: Result, mode: str) -> dict[str, float]:
+    scores = result.scores.items()
+    return {label: s.microseconds[mode] for label, s in scores if mode in s.microseconds}
+
+
+def best_peer(result: Result, mode: str, label: str) -> str | None:
+    """Promoted FP8 sums meet only promoted ones."""
+    times = times_of(result, mode)
+    peers = [
+        peer
+        for peer in times
+        if not is_evt(peer)
+        and peer not in YARDSTICKS
+        and ("promoted" in peer) == ("promoted" in label)
+    ]
+    return min(peers, key=times.__getitem__, default=None)
+
+
+def standing(result: Result, mode: str, label: str) -> Standing | None:
+    times, peer = times_of(result, mode), best_peer(result, mode, label)
+    if not peer or label not in times:
+        return None
+    return Standing(result, label, times[label], peer, times[peer])
+
+
+def headline(result: Result, mode: str) -> Standing | None:
+    """The kernel with `fast_math` stands in only where the best peer approximates too."""
+    fast = standing(result, mode, "evt.fast_math")
+    return fast if fast and fast.peer in APPROXIMATING else standing(result, mode, "evt")
+
+
+def headlines(results: list[Result], mode: str) -> list[Standing]:
+    return [found for result in results if (found := headline(result, mode))]
+
+
+def yardstick(result: Result, mode: str) -> float | None:
+    """The vendor's time if the epilogue, or the odd size, cost nothing."""
+    times = times_of(result, mode)
+    labels = [*YARDSTICKS, *(["cublaslt"] if result.workload == "plain" else [])]
+    return next((times[label] for label in labels if label in times), None)
+
+
+def geometric_mean(standings: list[Standing]) -> float:
+    return statistics.geometric_mean(found.ratio for found in standings)
+
+
+def modes_of(results: list[Result]) -> list[str]:
+    scores = [score for result in results for score in result.scores.values()]
+    return list(dict.fromkeys(mode for score in scores for mode in score.microseconds))
+
+
+def by_part(results: list[Result]) -> dict[str, list[Result]]:
+    return {part: [r for r in results if r.part == part] for part in (r.part for r in results)}
