@@ -17,6 +17,7 @@
 #define T_I64 "int64_t"
 #define T_U64 "uint64_t"
 #define T_FLOAT "float"
+#define T_POINTER "const void *"
 #define T_MAP "const evt_tensor_map *"
 #define T_IMMEDIATE "immediate" /* a number that becomes part of the instruction */
 
@@ -65,9 +66,20 @@ const Primitive *primitive_at(int index);
 /* NULL if there is none. */
 const Primitive *find_primitive(const char *name);
 
-/* wgmma has a row for each width, type and layout, so those are made on demand. */
-const Primitive *wgmma_primitive(Arena *arena, int cols, evt_dtype dtype, bool transposed_a,
-                                 bool transposed_b);
+/* One wgmma: 64 rows of a by `cols` of b, and 32 stored bytes of a deep. */
+typedef struct {
+    int cols; /* a multiple of 8 up to 256; for integers, of 16 once it is above 32 */
+    evt_dtype a, b;
+    bool transposed_a, transposed_b; /* for 16-bit types only */
+    bool sparse;                     /* a is 2:4 sparse FP8, and the call takes its metadata */
+    bool may_overwrite;              /* the call takes `keep`, which is 0 to start d afresh */
+} WgmmaForm;
+
+/* Takes (d, a, b), and then `metadata` and `keep` if the form has them. */
+const Primitive *wgmma_primitive(Arena *arena, WgmmaForm form);
+
+/* Takes (d, a, b), all in registers: 16 rows of a by 8 of b, and 32 bytes deep. */
+const Primitive *mma_primitive(Arena *arena, evt_dtype a, evt_dtype b);
 
 /* Whether a row defined in C calls another. */
 bool primitive_calls(const Primitive *caller, const Primitive *callee);

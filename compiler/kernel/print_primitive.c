@@ -24,18 +24,22 @@ static char constraint(const char *type) {
     if (same(type, T_IMMEDIATE)) return 'n';
     if (same(type, T_FLOAT)) return 'f';
     if (same(type, T_U16)) return 'h';
-    return same(type, T_U64) || same(type, T_I64) || same(type, T_MAP) ? 'l' : 'r';
+    return same(type, T_U64) || same(type, T_I64) || strchr(type, '*') ? 'l' : 'r';
 }
 
 static bool is_output(const Param *param) {
     return param->registers && !strstr(param->type, "const");
 }
 
-/* An array of floats is accumulated into. Any other output is only written. */
+/* An array of numbers is accumulated into. Any other output, of packed bits, is only written. */
+static bool is_accumulator(const Param *param) {
+    return param->registers && (same(param->type, T_FLOAT) || same(param->type, T_INT));
+}
+
 static void add_operand(Operands *operands, const Param *param, bool output) {
     Arena *arena = operands->placeholders.arena;
     Text *list = output ? &operands->outputs : &operands->inputs, numbers = {.arena = arena};
-    const char *mode = !output ? "" : param->registers && same(param->type, T_FLOAT) ? "+" : "=";
+    const char *mode = !output ? "" : is_accumulator(param) ? "+" : "=";
     for (int i = 0; i < max_int(param->registers, 1); i++) {
         append(list, "%s\"%s%c\"(%s%s)", list->length ? ", " : "", mode, constraint(param->type),
                param->name, param->registers ? format(arena, "[%d]", i) : "");
@@ -68,7 +72,6 @@ static const char *number_operands(Arena *arena, const char *ptx, const Operands
     return text_string(&text);
 }
 
-/* The statement on one line, or else with the PTX and each list of operands on lines of its own. */
 /* ": outputs : inputs : clobbers", with `gap` between those that are not empty. */
 static const char *constraint_lists(Arena *arena, const Operands *operands, bool ordered,
                                     const char *gap) {

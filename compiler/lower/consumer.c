@@ -36,8 +36,9 @@ static void issue_slice(const Consumer *c, const Multiplication *multiplication,
     const Operand *rows = multiplication->operands[AXIS_ROWS],
                   *cols = multiplication->operands[AXIS_COLS];
     const Primitive *wgmma =
-        wgmma_primitive(b->arena, l->plan->axes[AXIS_COLS].tile * multiplication->count,
-                        rows->load->tensor->dtype, rows->transposed, cols->transposed);
+        wgmma_primitive(b->arena, (WgmmaForm){l->plan->axes[AXIS_COLS].tile * multiplication->count,
+                                              rows->load->tensor->dtype, cols->load->tensor->dtype,
+                                              rows->transposed, cols->transposed});
     const Val first_slab = groups_per_tile(l->plan) > 1 ? mul(c->group, l->slabs) : VAL(0);
     const Val cols_desc = describe_operand(l, cols, tiles[AXIS_COLS], VAL(0), slice);
     UNROLLED_FOR (b, slab, l->slabs) {

@@ -22,9 +22,10 @@ static evt_status find_encoder(const char *who, Encoder *encoder) {
     return EVT_OK;
 }
 
-/* A copy moves bits, so only their number matters. */
-static CUtensorMapDataType type_of_width(int bytes) {
-    switch (bytes) {
+/* A copy that does not round moves bits, so only their number matters. */
+static CUtensorMapDataType type_of(const evt_map_shape *shape) {
+    if (shape->rounds_to_tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+    switch (shape->strides[0]) {
     case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
     case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
     case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
@@ -52,10 +53,10 @@ static CUresult encode(Encoder encoder, evt_tensor_map *map, const evt_map_shape
         steps[i] = 1;
     }
     CUtensorMap encoded = {{0}}; /* some toolkits align this type more strictly than *map is */
-    const CUresult result = encoder(
-        &encoded, type_of_width((int)strides[0]), shape->rank, (void *)shape->data, sizes,
-        strides + 1, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of_width(shape->swizzle),
-        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    const CUresult result =
+        encoder(&encoded, type_of(shape), shape->rank, (void *)shape->data, sizes, strides + 1, box,
+                steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of_width(shape->swizzle),
+                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     memcpy(map, &encoded, sizeof *map);
     return result;
 }

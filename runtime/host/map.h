@@ -15,6 +15,7 @@ typedef struct {
     int64_t strides[MAX_MAP_RANK]; /* in bytes */
     int box[MAX_MAP_RANK];
     int swizzle;
+    bool rounds_to_tf32;
 } evt_map_shape;
 
 /* Each runtime has its own. */

@@ -1,19 +1,15 @@
 #include "sim/accumulators.h"
 
-#include "sim/bits.h"
 #include "sim/pin.h"
 #include "sim/report.h"
 #include "sim/scheduler.h"
 
-/* The fragment layout: which element of its warp's tile a lane's register `j` holds. */
-static float *element_of(Accumulators *set, int lane, int j) {
-    return &set->tile[lane / 4 + 8 * (j / 2 % 2)][8 * (j / 4) + 2 * (lane % 4) + j % 2];
-}
+#include <string.h>
 
-static Accumulators *overlapping(const Thread *thread, const float *first, int count) {
-    const uintptr_t start = (uintptr_t)first, end = start + count * sizeof(float);
+static Accumulators *overlapping(const Thread *thread, const Word *first, int count) {
+    const uintptr_t start = (uintptr_t)first, end = start + count * sizeof(Word);
     for (Accumulators *set = thread->warp->in_flight; set; set = set->next) {
-        const float *held = set->registers[thread->lane];
+        const Word *held = set->registers[thread->lane];
         if (start < (uintptr_t)(held + set->n / 2) && (uintptr_t)held < end) return set;
     }
     return NULL;
@@ -41,21 +37,21 @@ static void check_fenced(const Thread *thread) {
                      "set or read.");
 }
 
-static void check_set(const Thread *thread, const float *registers, int count) {
+static void check_set(const Thread *thread, const Word *registers, int count) {
     for (int j = 0; j < count; j++)
-        if (bits_of(registers[j]) == REGISTER_POISON)
+        if (registers[j] == REGISTER_POISON)
             evt_sim_refuse(thread->site, "uninitialised accumulator",
                            "adds to accumulator %d, which nothing has set", j);
     evt_sim_check_pinned_values(thread, registers, count);
 }
 
 static void take_from_lane(Accumulators *set, const Thread *thread, bool accumulate) {
-    float *registers = set->registers[thread->lane];
+    Word *registers = set->registers[thread->lane];
     if (thread->launch->checking) check_fenced(thread);
     if (thread->launch->checking && accumulate) check_set(thread, registers, set->n / 2);
     for (int j = 0; j < set->n / 2; j++) {
-        *element_of(set, thread->lane, j) = registers[j];
-        registers[j] = float_of(REGISTER_POISON);
+        set->tile[fragment_element(thread->lane, j, set->n)] = registers[j];
+        registers[j] = REGISTER_POISON;
     }
 }
 
@@ -69,7 +65,7 @@ static Accumulators *add_set(Warp *warp) {
     return set;
 }
 
-Accumulators *evt_sim_take_accumulators(Warp *warp, float *const *registers, int n,
+Accumulators *evt_sim_take_accumulators(Warp *warp, Word *const *registers, int n,
                                         bool accumulate) {
     Accumulators *set = overlapping(&warp->lanes[0], registers[0], n / 2);
     if (set) {
@@ -89,11 +85,11 @@ Accumulators *evt_sim_take_accumulators(Warp *warp, float *const *registers, int
 /* If a wait is missing, the variables may have gone out of scope and their memory be in other use.
  * Finding the poison intact is what makes it safe to write there. */
 __attribute__((no_sanitize_address)) static void return_to_lane(Accumulators *set, Thread *thread) {
-    float *registers = set->registers[thread->lane];
+    Word *registers = set->registers[thread->lane];
     for (int j = 0; j < set->n / 2; j++) {
-        if (bits_of(registers[j]) != REGISTER_POISON)
+        if (registers[j] != REGISTER_POISON)
             report_in_flight(set, thread, "finds that it has been assigned to since");
-        registers[j] = *element_of(set, thread->lane, j);
+        registers[j] = set->tile[fragment_element(thread->lane, j, set->n)];
     }
     evt_sim_note_results(thread, registers, set->n / 2);
 }
@@ -114,15 +110,15 @@ void evt_sim_return_accumulators(Warp *warp) {
 
 /* ---- Ordinary uses ---- */
 
-float evt_sim_read_accumulator(const float *accumulator, int line) {
+const void *evt_sim_read_accumulator(const void *accumulator, int line) {
     Thread *self = evt_sim_enter("EVT_ACC", line);
-    if (!self->launch->checking) return *accumulator;
+    if (!self->launch->checking) return accumulator;
     const Accumulators *set = overlapping(self, accumulator, 1);
     if (set) report_in_flight(set, self, "reads it");
-    evt_sim_check_pinned_read(self);
-    if (bits_of(*accumulator) == REGISTER_POISON)
+    evt_sim_check_pinned_read(self, accumulator);
+    if (*(const Word *)accumulator == REGISTER_POISON)
         evt_sim_refuse(self->site, "uninitialised accumulator", "reads one that nothing has set");
     self->accumulator_read = self->site;
     self->wgmma_fenced = false;
-    return *accumulator;
+    return accumulator;
 }

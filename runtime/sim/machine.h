@@ -35,6 +35,7 @@ typedef struct Mbarrier Mbarrier;         /* mbarrier.h */
 typedef struct Pin Pin;                   /* pin.c */
 typedef struct Product Product;           /* wgmma.c */
 typedef struct Region Region;             /* global.c */
+typedef struct Results Results;           /* pin.c */
 
 /* One execution of an instruction, as a report cites it. */
 typedef struct {
@@ -93,7 +94,7 @@ struct Thread {
     bool wgmma_fenced; /* since it last read an accumulator */
     Site accumulator_read;
     Pin *pins;
-    Site unpinned_wait; /* a wgmma_wait that no EVT_PIN has followed */
+    Results *results;
 
     Clock *known;
     uint32_t proxy_fenced;   /* the time of its last proxy fence */
@@ -109,7 +110,7 @@ struct Warp {
     const Collective *collective;     /* that the arrived lanes are in */
     int registers;                    /* per thread */
 
-    Product *first_product, *last_product; /* issued but not yet computed */
+    Product *first_product, *last_product; /* issued but not yet awaited */
     Accumulators *in_flight;
     Groups wgmma_groups;
     int64_t wgmmas;

@@ -6,11 +6,6 @@
 #include <float.h>
 #include <math.h>
 
-/* Drops the low `places` bits, rounding to nearest and ties to even. */
-static uint32_t round_off(uint32_t bits, int places) {
-    return (bits + (1u << (places - 1)) - 1 + (bits >> places & 1)) >> places;
-}
-
 static uint32_t to_bf16(float value) {
     return isnan(value) ? 0x7fff : round_off(bits_of(value), 16);
 }
@@ -51,7 +46,7 @@ uint32_t evt_sim_widen_fp8(evt_dtype dtype, uint16_t pair) {
 
 uint32_t evt_sim_round_tf32(float value) {
     const uint32_t half_a_place = isfinite(value) ? 0x1000 : 0;
-    return (bits_of(value) + half_a_place) & 0xffffe000;
+    return (bits_of(value) + half_a_place) & TF32_BITS;
 }
 
 int32_t evt_sim_round_to_i32(float value) {

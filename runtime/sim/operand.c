@@ -1,14 +1,14 @@
 #include "sim/operand.h"
 
-#include "sim/bits.h"
 #include "sim/report.h"
 
-enum { CHUNK_ELEMENTS = 8 };
+/* Only 16-bit operands can be transposed. */
+enum { CHUNK_HALVES = CHUNK / 2, STEP_HALVES = STEP_BYTES / 2 };
 
 /* A chunk: where it is, and its first element. The others follow along the contiguous side. */
 typedef struct {
     int64_t offset;
-    int row, k;
+    int row, byte; /* the latter along K */
 } Piece;
 
 static uint32_t field_bytes(uint64_t descriptor, int shift) {
@@ -23,28 +23,32 @@ void evt_sim_decode_descriptor(const Thread *self, uint64_t descriptor, Operand 
     operand->leading = field_bytes(descriptor, 16);
     operand->stride = field_bytes(descriptor, 32);
     operand->swizzle = swizzles[descriptor >> 62];
+    if (operand->swizzle && operand->swizzle < operand->depth)
+        evt_sim_refuse(self->site, "not modelled", "reads %d bytes of K from lines of %d",
+                       operand->depth, operand->swizzle);
 }
 
 /* Memory holds groups of eight lines, each line as wide as the swizzle, or one chunk without. */
-static uint32_t distance_to(const Operand *operand, uint32_t row, uint32_t k) {
-    const uint32_t width = operand->swizzle;
+static uint32_t distance_to(const Operand *operand, uint32_t row, uint32_t byte) {
+    const uint32_t width = operand->swizzle, k = byte / 2;
     if (!width)
-        return row / 8 * operand->stride + k / 8 * operand->leading +
+        return row / 8 * operand->stride + byte / CHUNK * operand->leading +
                (operand->transposed ? k : row) % 8 * CHUNK;
-    if (!operand->transposed) return row / 8 * operand->stride + row % 8 * width + 2 * k;
+    if (!operand->transposed) return row / 8 * operand->stride + row % 8 * width + byte;
     return 2 * row / width * operand->leading + 2 * row % width + k / 8 * operand->stride +
            k % 8 * width;
 }
 
 static int piece_count(const Operand *operand) {
-    return operand->rows * WGMMA_K / CHUNK_ELEMENTS;
+    return operand->rows * operand->depth / CHUNK;
 }
 
 static inline Piece piece_at(const Operand *operand, int index) {
-    const int row = operand->transposed ? index / WGMMA_K * CHUNK_ELEMENTS : index / 2;
-    const int k = operand->transposed ? index % WGMMA_K : index % 2 * CHUNK_ELEMENTS;
-    const uint32_t address = operand->start + distance_to(operand, operand->first_row + row, k);
-    return (Piece){(int64_t)swizzle_address(address, operand->swizzle) - SHARED_BASE, row, k};
+    const int per_row = operand->depth / CHUNK;
+    const int row = operand->transposed ? index / STEP_HALVES * CHUNK_HALVES : index / per_row;
+    const int byte = operand->transposed ? index % STEP_HALVES * 2 : index % per_row * CHUNK;
+    const uint32_t address = operand->start + distance_to(operand, operand->first_row + row, byte);
+    return (Piece){(int64_t)swizzle_address(address, operand->swizzle) - SHARED_BASE, row, byte};
 }
 
 /* Eight swizzled lines are one period of the pattern, and an operand starts in the first. */
@@ -71,14 +75,10 @@ void evt_sim_check_operand(const Thread *self, const Operand *operand, const Acc
 
 void evt_sim_read_operand(const Block *block, const Operand *operand, float *values) {
     const int step = operand->transposed ? 1 : operand->rows;
+    const int shift = __builtin_ctz(evt_dtype_describe(operand->dtype)->bytes);
     for (int i = 0; i < piece_count(operand); i++) {
         const Piece piece = piece_at(operand, i);
-        float *value = &values[piece.k * operand->rows + piece.row];
-        uint16_t bits[CHUNK_ELEMENTS];
-        memcpy(bits, block->shared + piece.offset, CHUNK);
-        if (operand->dtype == EVT_BF16)
-            for (int j = 0; j < CHUNK_ELEMENTS; j++) value[j * step] = bf16_value(bits[j]);
-        else
-            for (int j = 0; j < CHUNK_ELEMENTS; j++) value[j * step] = f16_value(bits[j]);
+        evt_sim_decode_factors(operand->dtype, block->shared + piece.offset, CHUNK >> shift,
+                               &values[(piece.byte >> shift) * operand->rows + piece.row], step);
     }
 }

@@ -2,17 +2,16 @@
 #ifndef EVT_SIM_OPERAND_H
 #define EVT_SIM_OPERAND_H
 
+#include "sim/multiply.h"
 #include "sim/shadow.h"
 
-enum { WGMMA_K = 16, WARP_ROWS = 16, MAX_WGMMA_N = 256 };
-
-/* The part that one warp reads: `rows` along M or N from `first_row`, by WGMMA_K. */
+/* The part that one warp reads: `rows` along M or N from `first_row`, by `depth` bytes along K. */
 typedef struct {
     uint32_t start, leading, stride; /* an address and two steps, in bytes */
     int swizzle;
     bool transposed; /* M or N is contiguous, not K */
     evt_dtype dtype;
-    int first_row, rows;
+    int first_row, rows, depth;
 } Operand;
 
 /* Fills in what the descriptor gives. */

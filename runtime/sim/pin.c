@@ -13,6 +13,13 @@ struct Pin {
     uint8_t values[];
 };
 
+/* Accumulators that a wgmma_wait has filled. */
+struct Results {
+    Results *next;
+    uintptr_t start, end;
+    Site unpinned_wait; /* until an EVT_PIN of them follows it */
+};
+
 /* Where the pin keeps its copy of these registers, or NULL if it does not cover them. */
 static uint8_t *copy_in(Pin *pin, const void *registers, size_t bytes) {
     const uintptr_t offset = (uintptr_t)registers - pin->start;
@@ -27,6 +34,15 @@ static Pin *pin_for(Thread *thread, const void *array, size_t bytes) {
     return thread->pins = pin;
 }
 
+static Results *results_for(Thread *thread, const Word *registers, int count) {
+    const uintptr_t start = (uintptr_t)registers, end = (uintptr_t)(registers + count);
+    for (Results *results = thread->results; results; results = results->next)
+        if (results->start == start && results->end == end) return results;
+    Results *results = NEW(&thread->cluster->arena, Results, 1);
+    *results = (Results){thread->results, start, end};
+    return thread->results = results;
+}
+
 void evt_sim_pin(const void *accumulators, size_t bytes, int line) {
     Thread *self = evt_sim_enter("EVT_PIN", line);
     if (!self->launch->checking) return;
@@ -34,10 +50,12 @@ void evt_sim_pin(const void *accumulators, size_t bytes, int line) {
     if (!self->warp->in_flight && memcmp(pin->values, accumulators, bytes) != 0)
         self->wgmma_fenced = false;
     memcpy(pin->values, accumulators, bytes);
-    self->unpinned_wait = (Site){0};
+    for (Results *results = self->results; results; results = results->next)
+        if (pin->start < results->end && results->start < pin->start + bytes)
+            results->unpinned_wait = (Site){0};
 }
 
-void evt_sim_check_pinned_values(const Thread *thread, const float *registers, int count) {
+void evt_sim_check_pinned_values(const Thread *thread, const Word *registers, int count) {
     const size_t bytes = count * sizeof *registers;
     for (Pin *pin = thread->pins; pin; pin = pin->next) {
         const uint8_t *copy = copy_in(pin, registers, bytes);
@@ -50,19 +68,22 @@ void evt_sim_check_pinned_values(const Thread *thread, const float *registers, i
                      "fence.");
 }
 
-void evt_sim_note_results(Thread *thread, const float *registers, int count) {
+void evt_sim_note_results(Thread *thread, const Word *registers, int count) {
     const size_t bytes = count * sizeof *registers;
     for (Pin *pin = thread->pins; pin; pin = pin->next) {
         uint8_t *copy = copy_in(pin, registers, bytes);
         if (copy) memcpy(copy, registers, bytes);
     }
-    thread->unpinned_wait = thread->site;
+    results_for(thread, registers, count)->unpinned_wait = thread->site;
 }
 
-void evt_sim_check_pinned_read(const Thread *thread) {
-    if (!thread->unpinned_wait.thread) return;
-    evt_sim_title("nvcc may move the read of an accumulator above its wait");
-    evt_sim_cite(thread->unpinned_wait, "completes the accumulators, but names no registers");
-    evt_sim_cite(thread->site, "reads one");
-    evt_sim_conclude("Missing: an EVT_PIN() of the accumulators between the two.");
+void evt_sim_check_pinned_read(const Thread *thread, const Word *accumulator) {
+    const uintptr_t at = (uintptr_t)accumulator;
+    for (const Results *results = thread->results; results; results = results->next) {
+        if (!results->unpinned_wait.thread || at < results->start || at >= results->end) continue;
+        evt_sim_title("nvcc may move the read of an accumulator above its wait");
+        evt_sim_cite(results->unpinned_wait, "completes the accumulators, but names no registers");
+        evt_sim_cite(thread->site, "reads one");
+        evt_sim_conclude("Missing: an EVT_PIN() of the accumulators between the two.");
+    }
 }

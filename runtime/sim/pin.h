@@ -3,13 +3,13 @@
 #ifndef EVT_SIM_PIN_H
 #define EVT_SIM_PIN_H
 
-#include "sim/machine.h"
+#include "sim/multiply.h"
 
 /* A wgmma is about to add to these registers. */
-void evt_sim_check_pinned_values(const Thread *thread, const float *registers, int count);
+void evt_sim_check_pinned_values(const Thread *thread, const Word *registers, int count);
 
 /* The thread's wgmma_wait has just filled these registers. */
-void evt_sim_note_results(Thread *thread, const float *registers, int count);
-void evt_sim_check_pinned_read(const Thread *thread);
+void evt_sim_note_results(Thread *thread, const Word *registers, int count);
+void evt_sim_check_pinned_read(const Thread *thread, const Word *accumulator);
 
 #endif

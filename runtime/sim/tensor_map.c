@@ -41,7 +41,8 @@ evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape) {
                       .name = shape->name,
                       .data = (uint8_t *)shape->data,
                       .rank = shape->rank,
-                      .swizzle = shape->swizzle};
+                      .swizzle = shape->swizzle,
+                      .rounds_to_tf32 = shape->rounds_to_tf32};
     for (int dim = 0; dim < shape->rank; dim++) {
         made.strides[dim] = shape->strides[dim];
         made.sizes[dim] = shape->sizes[dim];

@@ -15,6 +15,7 @@ typedef struct {
     uint16_t box[MAX_MAP_RANK];
     uint8_t rank; /* 0 for an empty tensor */
     uint8_t swizzle;
+    bool rounds_to_tf32;
 } TensorMap;
 
 /* A box is a run of lines along dimension 0. This is one of them, in global memory. */

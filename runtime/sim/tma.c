@@ -1,5 +1,6 @@
 #include "sim/tma.h"
 
+#include "sim/bits.h"
 #include "sim/global.h"
 #include "sim/groups.h"
 #include "sim/mbarrier_rules.h"
@@ -7,6 +8,7 @@
 #include "sim/shared.h"
 #include "sim/tensor_map.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { BOX_ALIGNMENT = 128 };
@@ -74,10 +76,6 @@ void evt_sim_prefetch_map(const evt_tensor_map *map, int line) {
     evt_sim_open_map(evt_sim_enter("prefetch_map", line), map);
 }
 
-void evt_sim_tma_prefetch(const evt_tensor_map *map, evt_sim_corner corner, int line) {
-    open_box(evt_sim_enter("tma_prefetch", line), map, corner);
-}
-
 /* ---- Loads ---- */
 
 static void check_load(const Thread *self, const Copy *copy) {
@@ -119,6 +117,15 @@ void evt_sim_tma_multicast(uint32_t to, const evt_tensor_map *map, evt_sim_corne
         if (blocks >> rank & 1) issue_load(self, copy, barrier, &cluster->blocks[rank]);
 }
 
+static void round_chunk_to_tf32(uint8_t *chunk) {
+    for (int byte = 0; byte < CHUNK; byte += sizeof(float)) {
+        uint32_t bits;
+        memcpy(&bits, chunk + byte, sizeof bits);
+        bits = isnan(float_of(bits)) ? CANONICAL_NAN & TF32_BITS : round_off(bits, 13) << 13;
+        memcpy(chunk + byte, &bits, sizeof bits);
+    }
+}
+
 /* What lies outside the tensor is filled with zeros, and counts as bytes delivered. */
 static void land(const Copy *copy) {
     const int lines = evt_sim_box_lines(&copy->map), bytes = line_bytes(&copy->map);
@@ -130,6 +137,7 @@ static void land(const Copy *copy) {
             memset(chunk, 0, CHUNK);
             if (line.data && byte >= line.begin && left > 0)
                 memcpy(chunk, line.data + (byte - line.begin), left < CHUNK ? left : CHUNK);
+            if (copy->map.rounds_to_tf32) round_chunk_to_tf32(chunk);
         }
     }
     evt_sim_complete_load(copy->barrier, lines * bytes);
@@ -190,6 +198,8 @@ static void finish_stores(Thread *self, uint32_t last_group) {
 void evt_sim_tma_store(const evt_tensor_map *map, evt_sim_corner corner, uint32_t from, int line) {
     Thread *self = evt_sim_enter("tma_store", line);
     Copy copy = describe_copy(self, map, corner, from);
+    if (copy.map.rounds_to_tf32)
+        evt_sim_refuse(self->site, "not modelled", "stores through a map that rounds to tf32");
     for (int dim = 0; dim < corner.rank; dim++)
         if (corner.at[dim] < 0)
             evt_sim_refuse(self->site, "illegal operand",

@@ -2,6 +2,8 @@
 
 #include "sim/accumulators.h"
 #include "sim/groups.h"
+#include "sim/metadata.h"
+#include "sim/operand.h"
 #include "sim/scheduler.h"
 #include "sim/warp.h"
 
@@ -11,59 +13,60 @@ struct Product {
     Product *next;
     Operand a, b;
     Accumulators *sums;
-    bool accumulate;
+    bool accumulate, sparse, computed;
     uint32_t group;
+    Metadata metadata;
 };
 
-/* ---- The arithmetic ---- */
+/* ---- Running ---- */
 
-typedef float Floats __attribute__((vector_size(16), aligned(4), may_alias));
-
-/* Adds to two rows by eight columns: enough independent sums to keep the processor busy. */
-static void multiply_patch(float *upper, float *lower, const float *a, const float *b, int n) {
-    Floats *top = (Floats *)upper, *bottom = (Floats *)lower;
-    Floats top_left = top[0], top_right = top[1], low_left = bottom[0], low_right = bottom[1];
-    for (int k = 0; k < WGMMA_K; k++, a += WARP_ROWS, b += n) {
-        const Floats left = ((const Floats *)b)[0], right = ((const Floats *)b)[1];
-        top_left += a[0] * left;
-        top_right += a[0] * right;
-        low_left += a[1] * left;
-        low_right += a[1] * right;
-    }
-    top[0] = top_left;
-    top[1] = top_right;
-    bottom[0] = low_left;
-    bottom[1] = low_right;
-}
-
-static void multiply(const Block *block, const Product *product) {
-    float a[WGMMA_K * WARP_ROWS], b[WGMMA_K * MAX_WGMMA_N];
+static void compute(const Block *block, Product *product) {
+    float a[STEP_BYTES * WARP_ROWS], b[2 * STEP_BYTES * MAX_WGMMA_N];
+    uint8_t picks[STEP_BYTES * WARP_ROWS];
     Accumulators *sums = product->sums;
+    const Factors factors = {.a_type = product->a.dtype,
+                             .b_type = product->b.dtype,
+                             .depth = STEP_BYTES / evt_dtype_describe(product->a.dtype)->bytes,
+                             .n = sums->n,
+                             .a = a,
+                             .b = b,
+                             .picks = product->sparse ? picks : NULL};
     evt_sim_read_operand(block, &product->a, a);
     evt_sim_read_operand(block, &product->b, b);
-    if (!product->accumulate) memset(sums->tile, 0, sizeof sums->tile);
-    for (int row = 0; row < WARP_ROWS; row += 2)
-        for (int column = 0; column < sums->n; column += 8)
-            multiply_patch(&sums->tile[row][column], &sums->tile[row + 1][column], &a[row],
-                           &b[column], sums->n);
+    if (product->sparse) evt_sim_decode_metadata(&product->metadata, picks);
+    if (!product->accumulate) memset(sums->tile, 0, sizeof(Word) * WARP_ROWS * sums->n);
+    evt_sim_multiply(&factors, sums->tile);
+    product->computed = true;
 }
 
-static void finish_products(Warp *warp, uint32_t last_group) {
+static void compute_products(const Warp *warp, uint32_t last_group) {
+    for (Product *p = warp->first_product; p && p->group <= last_group; p = p->next)
+        if (!p->computed) compute(warp->block, p);
+}
+
+static void retire_products(Warp *warp, uint32_t last_group) {
     Cluster *cluster = warp->block->cluster;
     for (Product *product; (product = warp->first_product) && product->group <= last_group;) {
-        multiply(warp->block, product);
         warp->first_product = product->next;
         product->next = cluster->spare_products;
         cluster->spare_products = product;
     }
 }
 
+static void check_metadata_in_flight(const Warp *warp) {
+    if (!warp->lanes[0].launch->checking) return;
+    for (const Product *p = warp->first_product; p; p = p->next)
+        if (p->sparse)
+            evt_sim_check_metadata(warp, &p->metadata, p->group <= warp->wgmma_groups.committed);
+}
+
 /* ---- Issuing ---- */
 
 typedef struct {
     evt_sim_wgmma_form form;
-    float *registers;
+    Word *registers;
     uint64_t a, b;
+    const uint32_t *metadata;
     bool accumulate;
 } WgmmaOperands;
 
@@ -77,16 +80,30 @@ static Product *add_product(Warp *warp) {
     return product;
 }
 
-static void check_form(const Thread *leader, evt_sim_wgmma_form form) {
+static void check_form(const Thread *leader, evt_sim_wgmma_form form, bool sparse) {
+    evt_sim_check_factor_types(leader, form.a, form.b);
     if (form.n < 8 || form.n > MAX_WGMMA_N || form.n % 8)
         evt_sim_refuse(leader->site, "illegal operand",
                        "has N = %d, but needs a multiple of 8 up to %d", form.n, MAX_WGMMA_N);
-    if (form.dtype != EVT_BF16 && form.dtype != EVT_F16)
-        evt_sim_refuse(leader->site, "not modelled", "has operands other than bf16 or f16");
+    if (is_int8(form.a) && form.n > 32 && form.n % 16)
+        evt_sim_refuse(leader->site, "illegal operand",
+                       "has N = %d, but above 32 integers need a multiple of 16", form.n);
+    if ((form.transpose_a || form.transpose_b) && evt_dtype_describe(form.a)->bytes != 2)
+        evt_sim_refuse(leader->site, "illegal operand", "can only transpose 16-bit operands");
+    if (sparse && !is_fp8(form.a))
+        evt_sim_refuse(leader->site, "not modelled", "is sparse, but not FP8");
+}
+
+static void take_metadata(const Warp *warp, Metadata *metadata) {
+    metadata->site = warp->lanes[0].site;
+    for (int lane = 0; lane < LANES; lane++) {
+        metadata->registers[lane] = ((const WgmmaOperands *)warp->lanes[lane].operands)->metadata;
+        metadata->values[lane] = *metadata->registers[lane];
+    }
 }
 
 static Accumulators *take_registers(Warp *warp, const WgmmaOperands *given) {
-    float *registers[LANES];
+    Word *registers[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         const WgmmaOperands *own = warp->lanes[lane].operands;
         if (own->a != given->a || own->b != given->b)
@@ -97,37 +114,48 @@ static Accumulators *take_registers(Warp *warp, const WgmmaOperands *given) {
     return evt_sim_take_accumulators(warp, registers, given->form.n, given->accumulate);
 }
 
+static Product describe_product(Warp *warp, const WgmmaOperands *given) {
+    const evt_sim_wgmma_form form = given->form;
+    Product product = {
+        .a = {.transposed = form.transpose_a,
+              .dtype = form.a,
+              .first_row = warp->index % WARPGROUP_WARPS * WARP_ROWS,
+              .rows = WARP_ROWS,
+              .depth = STEP_BYTES},
+        .b = {.transposed = form.transpose_b,
+              .dtype = form.b,
+              .rows = form.n,
+              .depth = given->metadata ? 2 * STEP_BYTES : STEP_BYTES},
+        .sums = take_registers(warp, given),
+        .accumulate = given->accumulate,
+        .sparse = given->metadata != NULL,
+    };
+    evt_sim_decode_descriptor(&warp->lanes[0], given->a, &product.a);
+    evt_sim_decode_descriptor(&warp->lanes[0], given->b, &product.b);
+    if (product.sparse) take_metadata(warp, &product.metadata);
+    return product;
+}
+
 static void issue(Warp *warp) {
     const Thread *leader = &warp->lanes[0];
     const WgmmaOperands *given = leader->operands;
-    const evt_sim_wgmma_form form = given->form;
-    check_form(leader, form);
+    check_form(leader, given->form, given->metadata != NULL);
+    check_metadata_in_flight(warp);
     const Access access = join_open_group(&warp->wgmma_groups, leader, WGMMA_READ);
     Product *product = add_product(warp);
-    *product = (Product){
-        .a = {.transposed = form.transpose_a,
-              .dtype = form.dtype,
-              .first_row = warp->index % WARPGROUP_WARPS * WARP_ROWS,
-              .rows = WARP_ROWS},
-        .b = {.transposed = form.transpose_b, .dtype = form.dtype, .rows = form.n},
-        .sums = take_registers(warp, given),
-        .accumulate = given->accumulate,
-        .group = access.time,
-    };
-    product->sums->group = access.time;
+    *product = describe_product(warp, given);
+    product->group = product->sums->group = access.time;
     product->sums->site = leader->site;
-    evt_sim_decode_descriptor(leader, given->a, &product->a);
-    evt_sim_decode_descriptor(leader, given->b, &product->b);
     evt_sim_check_operand(leader, &product->a, &access);
     evt_sim_check_operand(leader, &product->b, &access);
     warp->wgmmas++;
-    if (evt_sim_random(leader->launch, 2)) finish_products(warp, access.time);
+    if (evt_sim_random(leader->launch, 2)) compute_products(warp, access.time);
 }
 
-void evt_sim_wgmma(evt_sim_wgmma_form form, float *accumulators, uint64_t a, uint64_t b,
-                   bool accumulate, int line) {
+void evt_sim_wgmma(evt_sim_wgmma_form form, void *accumulators, uint64_t a, uint64_t b,
+                   const uint32_t *metadata, bool accumulate, int line) {
     static const Collective collective = {WHOLE_WARP, issue};
-    WgmmaOperands operands = {form, accumulators, a, b, accumulate};
+    WgmmaOperands operands = {form, accumulators, a, b, metadata, accumulate};
     evt_sim_converge(evt_sim_enter("wgmma", line), &collective, &operands);
 }
 
@@ -152,7 +180,9 @@ void evt_sim_wgmma_commit(int line) {
 static void await(Warp *warp) {
     Groups *groups = &warp->wgmma_groups;
     await_groups(groups, &warp->lanes[0], *(const int *)warp->lanes[0].operands);
-    finish_products(warp, groups->awaited);
+    check_metadata_in_flight(warp);
+    compute_products(warp, groups->awaited);
+    retire_products(warp, groups->awaited);
     evt_sim_return_accumulators(warp);
     for (int lane = 0; lane < LANES; lane++) learn_awaited(&warp->lanes[lane], groups);
 }

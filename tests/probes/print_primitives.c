@@ -22,8 +22,9 @@ int main(void) {
             print_primitive(&gpu, row);
     }
     for (int i = 0; i < COUNT(forms); i++) {
-        const Primitive *row = wgmma_primitive(&arena, forms[i].n, forms[i].dtype,
-                                               forms[i].transposed_a, forms[i].transposed_b);
+        const Primitive *row =
+            wgmma_primitive(&arena, (WgmmaForm){forms[i].n, forms[i].dtype, forms[i].dtype,
+                                                forms[i].transposed_a, forms[i].transposed_b});
         print_primitive(&gpu, row);
         append(&simulator, "#define %s(d, a, b) %s\n", row->name, row->simulated);
         append(&list, " \\\n    X(%s, %d, %d, %d, %d)", row->name, forms[i].n,

@@ -181,7 +181,6 @@ EVT_KERNEL(load_kernel, 32, Params, p) {
     bounded_wait(shared + BARRIERS + 8, 1); /* parity 1 passes on a fresh mbarrier */
     if (elect_one()) {
         prefetch_map(&p.map);
-        tma_prefetch_2d(&p.map, p.inner, p.outer);
         mbar_expect(shared + BARRIERS, p.bytes);
         tma_load_2d(shared + p.offset, &p.map, p.inner, p.outer, shared + BARRIERS);
     }

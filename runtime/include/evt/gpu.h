@@ -24,11 +24,23 @@
 
 /* wgmma's fences and waits name no registers, so nvcc would be free to move uses of the
  * accumulators across them. This holds those uses in place, and emits no instruction. */
-#define EVT_PIN(accumulators)                                                                      \
-    do {                                                                                           \
-        EVT_UNROLL for (size_t evt_i = 0; evt_i < sizeof(accumulators) / 4; evt_i++) asm volatile( \
-            "" : "+f"(((float *)(accumulators))[evt_i])::"memory");                                \
-    } while (0)
+#define EVT_PIN(registers) evt_pin(registers)
+
+EVT_DEVICE void evt_pin(float &value) {
+    asm volatile("" : "+f"(value)::"memory");
+}
+
+EVT_DEVICE void evt_pin(int &value) {
+    asm volatile("" : "+r"(value)::"memory");
+}
+
+EVT_DEVICE void evt_pin(uint32_t &value) {
+    asm volatile("" : "+r"(value)::"memory");
+}
+
+template <typename Element, int count> EVT_DEVICE void evt_pin(Element (&array)[count]) {
+    EVT_UNROLL for (int i = 0; i < count; i++) evt_pin(array[i]);
+}
 
 /* The start of this block's shared memory, aligned to 1024 bytes. */
 EVT_DEVICE uint32_t evt_shared_base(void) {

@@ -91,7 +91,7 @@ EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, i
 
 /* The same for a tensor of any rank, whose boxes reach `outer` along `across` and 1 along the rest.
  * The map's coordinates, at most five, are the contiguous one, `across`, and then the others in
- * declared order. */
+ * declared order. A tensor may lack `across` if that is 1, as a vector does. */
 EVT_API evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *tensor,
                                        const evt_size *across, int inner, int outer, int swizzle);
 
@@ -117,6 +117,10 @@ EVT_API void evt_describe_metadata(evt_metadata *metadata, const char *name,
  * dimensions follow in declared order. */
 EVT_API evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metadata,
                                          const evt_size *along, int rows);
+
+/* The same for loads of 32-bit floats, which the copy engine rounds to the nearest tf32. */
+EVT_API evt_status evt_make_tf32_map(evt_tensor_map *map, const evt_tensor *tensor,
+                                     const evt_size *across, int inner, int outer, int swizzle);
 
 /* ---- Kernels ---- */
 

@@ -125,7 +125,6 @@ typedef struct {
         5, {(int32_t)(c0), (int32_t)(c1), (int32_t)(c2), (int32_t)(c3), (int32_t)(c4)}})
 
 EVT_API void evt_sim_prefetch_map(const evt_tensor_map *map, int line);
-EVT_API void evt_sim_tma_prefetch(const evt_tensor_map *map, evt_sim_corner corner, int line);
 EVT_API void evt_sim_tma_load(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
                               uint32_t barrier, int line);
 EVT_API void evt_sim_tma_multicast(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
@@ -137,8 +136,6 @@ EVT_API void evt_sim_tma_store_wait(int pending, int line);
 EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
 
 #define prefetch_map(map) evt_sim_prefetch_map(map, __LINE__)
-#define tma_prefetch_2d(map, inner, outer) \
-    evt_sim_tma_prefetch(map, EVT_SIM_2D(inner, outer), __LINE__)
 #define tma_load_2d(to, map, inner, outer, barrier) \
     evt_sim_tma_load(to, map, EVT_SIM_2D(inner, outer), barrier, __LINE__)
 #define tma_multicast_2d(to, map, inner, outer, barrier, blocks) \
@@ -173,26 +170,35 @@ EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
 
 typedef struct {
     int n;
-    evt_dtype dtype;
+    evt_dtype a, b;
     bool transpose_a, transpose_b;
 } evt_sim_wgmma_form;
 
-EVT_API void evt_sim_wgmma(evt_sim_wgmma_form form, float *accumulators, uint64_t a, uint64_t b,
-                           bool accumulate, int line);
+/* The accumulators are floats, or ints for integer operands. `metadata` is NULL unless A is sparse.
+ */
+EVT_API void evt_sim_wgmma(evt_sim_wgmma_form form, void *accumulators, uint64_t a, uint64_t b,
+                           const uint32_t *metadata, bool accumulate, int line);
 EVT_API void evt_sim_wgmma_fence(int line);
 EVT_API void evt_sim_wgmma_commit(int line);
 EVT_API void evt_sim_wgmma_wait(int pending, int line);
-EVT_API float evt_sim_read_accumulator(const float *accumulator, int line);
+EVT_API const void *evt_sim_read_accumulator(const void *accumulator, int line);
 EVT_API void evt_sim_pin(const void *accumulators, size_t bytes, int line);
 
-/* m64nNk16, with both operands in shared memory. */
-#define EVT_SIM_WGMMA(n, dtype, transpose_a, transpose_b, accumulators, a, b, accumulate)       \
-    evt_sim_wgmma((evt_sim_wgmma_form){n, dtype, transpose_a, transpose_b}, accumulators, a, b, \
-                  accumulate, __LINE__)
+/* Both operands are in shared memory. `metadata` is a variable, which must keep its value. */
+#define EVT_SIM_WGMMA(n, dtype, transpose_a, transpose_b, d, a, b, keep)                          \
+    evt_sim_wgmma((evt_sim_wgmma_form){n, dtype, dtype, transpose_a, transpose_b}, d, a, b, NULL, \
+                  keep, __LINE__)
+#define EVT_SIM_WGMMA_MIXED(n, a_type, b_type, d, a, b, keep)                                 \
+    evt_sim_wgmma((evt_sim_wgmma_form){n, a_type, b_type, false, false}, d, a, b, NULL, keep, \
+                  __LINE__)
+#define EVT_SIM_WGMMA_SPARSE(n, a_type, b_type, d, a, b, metadata, keep)                       \
+    evt_sim_wgmma((evt_sim_wgmma_form){n, a_type, b_type, false, false}, d, a, b, &(metadata), \
+                  keep, __LINE__)
 #define wgmma_fence() evt_sim_wgmma_fence(__LINE__)
 #define wgmma_commit() evt_sim_wgmma_commit(__LINE__)
 #define wgmma_wait(pending) evt_sim_wgmma_wait(pending, __LINE__)
-#define EVT_ACC(accumulator) evt_sim_read_accumulator(&(accumulator), __LINE__)
+#define EVT_ACC(accumulator) \
+    (*(const __typeof__(accumulator) *)evt_sim_read_accumulator(&(accumulator), __LINE__))
 #define EVT_PIN(accumulators) evt_sim_pin(accumulators, sizeof(accumulators), __LINE__)
 
 #endif

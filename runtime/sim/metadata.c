@@ -1,0 +1,30 @@
+#include "sim/metadata.h"
+
+#include "sim/report.h"
+
+/* A register has two bits for each of 16 stored elements: its place in its group of four. */
+enum { PER_REGISTER = 16 };
+
+/* The four lanes that hold the sums of rows r and r + 8 describe those rows, half a row each. */
+void evt_sim_decode_metadata(const Metadata *metadata, uint8_t *picks) {
+    for (int lane = 0; lane < LANES; lane++) {
+        const int row = lane / 4 + 8 * (lane % 2), first = lane / 2 % 2 * PER_REGISTER;
+        for (int i = 0; i < PER_REGISTER; i++) {
+            const int k = first + i, place = (int)(metadata->values[lane] >> 2 * i & 3);
+            picks[k * WARP_ROWS + row] = (uint8_t)(k / 2 * 4 + place);
+        }
+    }
+}
+
+/* If a wait is missing, the variables may have gone out of scope. */
+__attribute__((no_sanitize_address)) void
+evt_sim_check_metadata(const Warp *warp, const Metadata *metadata, bool committed) {
+    for (int lane = 0; lane < LANES; lane++) {
+        if (*metadata->registers[lane] == metadata->values[lane]) continue;
+        evt_sim_title("sparse metadata is changed while its wgmma is in flight");
+        evt_sim_cite(metadata->site, "may still be reading it");
+        evt_sim_cite(warp->lanes[lane].site, "finds that it has been assigned to since");
+        evt_sim_conclude("Missing: %sa wgmma_wait() that covers the wgmma, before the assignment.",
+                         committed ? "" : "a wgmma_commit() and ");
+    }
+}
