@@ -19,15 +19,19 @@ evt_status evt_cuda_status(const char *who, const char *function, cudaError_t er
                     cudaGetErrorString(error));
 }
 
-evt_status evt_require_hopper(const char *who, int device) {
+evt_status evt_require_gpu(const char *who, int device, int least_sm) {
     int major = 0, minor = 0;
     EVT_TRY(
         EVT_CUDA(who, cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, device));
     EVT_TRY(
         EVT_CUDA(who, cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, device));
-    if (major == 9 && minor == 0) return EVT_OK;
+    const int sm = 10 * major + minor;
+    if (least_sm ? sm >= least_sm : sm == 90) return EVT_OK;
+    if (least_sm)
+        return evt_fail(EVT_BAD_DEVICE, "%s: GPU %d is sm_%d, but the kernel needs sm_%d or newer",
+                        who, device, sm, least_sm);
     return evt_fail(EVT_BAD_DEVICE,
-                    "%s: GPU %d is sm_%d%d, but the kernel is for sm_90a and needs a Hopper GPU, "
+                    "%s: GPU %d is sm_%d, but the kernel is for sm_90a and needs a Hopper GPU, "
                     "such as an H100",
-                    who, device, major, minor);
+                    who, device, sm);
 }

@@ -11,7 +11,7 @@ evt_status evt_cuda_status(const char *who, const char *function, cudaError_t er
 
 #define EVT_CUDA(who, function, ...) evt_cuda_status(who, #function, function(__VA_ARGS__))
 
-/* Refuses any GPU that does not run sm_90a code. */
-evt_status evt_require_hopper(const char *who, int device);
+/* Refuses a GPU older than `least_sm`, or if that is 0, any that does not run sm_90a code. */
+evt_status evt_require_gpu(const char *who, int device, int least_sm);
 
 #endif

@@ -32,14 +32,30 @@ static cudaLaunchConfig_t configure(const evt_kernel *kernel, cudaLaunchAttribut
                                 .numAttrs = 1};
 }
 
-static evt_status prepare(const evt_kernel *kernel, int device, int *clusters) {
+static evt_status count_clusters(const evt_kernel *kernel, int *clusters) {
     cudaLaunchAttribute cluster;
     const cudaLaunchConfig_t config = configure(kernel, &cluster);
-    EVT_TRY(evt_require_hopper(kernel->name, device));
-    EVT_TRY(EVT_CUDA(kernel->name, cudaFuncSetAttribute, entry_of(kernel),
-                     cudaFuncAttributeMaxDynamicSharedMemorySize, kernel->shared_bytes));
     return EVT_CUDA(kernel->name, cudaOccupancyMaxActiveClusters, clusters, entry_of(kernel),
                     &config);
+}
+
+/* GPUs before Hopper have no clusters, and cannot be asked about them. */
+static evt_status count_blocks(const evt_kernel *kernel, int device, int *blocks) {
+    int sms = 0, per_sm = 0;
+    EVT_TRY(EVT_CUDA(kernel->name, cudaDeviceGetAttribute, &sms, cudaDevAttrMultiProcessorCount,
+                     device));
+    EVT_TRY(EVT_CUDA(kernel->name, cudaOccupancyMaxActiveBlocksPerMultiprocessor, &per_sm,
+                     entry_of(kernel), kernel->threads, kernel->shared_bytes));
+    *blocks = sms * per_sm;
+    return EVT_OK;
+}
+
+static evt_status prepare(const evt_kernel *kernel, int device, int *clusters) {
+    EVT_TRY(evt_require_gpu(kernel->name, device, kernel->least_sm));
+    EVT_TRY(EVT_CUDA(kernel->name, cudaFuncSetAttribute, entry_of(kernel),
+                     cudaFuncAttributeMaxDynamicSharedMemorySize, kernel->shared_bytes));
+    return kernel->least_sm ? count_blocks(kernel, device, clusters)
+                            : count_clusters(kernel, clusters);
 }
 
 static void remember(Prepared facts) {

@@ -73,7 +73,7 @@ evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape) {
 
     int device = 0;
     EVT_TRY(EVT_CUDA(shape->name, cudaGetDevice, &device));
-    EVT_TRY(evt_require_hopper(shape->name, device));
+    EVT_TRY(evt_require_gpu(shape->name, device, 0));
     /* A thread's first CUDA call finds no context. Binding one before every call would instead
      * displace any context that the caller has made current. */
     if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_NOT_INITIALIZED) {

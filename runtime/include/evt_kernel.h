@@ -8,12 +8,24 @@
 #include <math.h>
 #include <string.h>
 
+/* The runtime's structs grow at their ends, and 0 there means what an older file meant. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 #ifdef __CUDACC__
 #include "evt/gpu.h"
 #else
 #define EVT_SIMULATOR 1
 #include "evt/sim.h"
 #endif
+
+/* For moving several elements of any type in one access. */
+typedef struct __attribute__((aligned(8), may_alias)) {
+    uint32_t words[2];
+} evt_bytes8;
+
+typedef struct __attribute__((aligned(16), may_alias)) {
+    uint32_t words[4];
+} evt_bytes16;
 
 EVT_DEVICE float evt_float_from_bits(uint32_t bits) {
     float value;

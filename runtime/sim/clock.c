@@ -154,7 +154,7 @@ void evt_sim_learn(Thread *thread, int slot, uint32_t time) {
 /* The fence covers every ordinary access that happens before it, whichever thread made it. So it
  * may stand anywhere on the path from that access to the asynchronous one. */
 void evt_sim_fence_proxy(bool whole_cluster, int line) {
-    Thread *self = evt_sim_enter("fence_proxy_async", line);
+    Thread *self = evt_sim_enter_on_hopper("fence_proxy_async", line);
     if (!self->launch->checking) return;
     const int first = whole_cluster ? 0 : self->block->warps[0].lanes[0].id;
     const int count = whole_cluster ? self->cluster->thread_count : self->launch->kernel->threads;

@@ -92,7 +92,7 @@ void evt_sim_sync_threads(int id, int count, int line) {
 
 /* The arrival is relaxed: it publishes only what fence_mbarrier_init has released. */
 void evt_sim_sync_cluster(int line) {
-    Thread *self = evt_sim_enter("sync_cluster", line);
+    Thread *self = evt_sim_enter_on_hopper("sync_cluster", line);
     Gate *gate = &self->cluster->gate;
     evt_sim_converge(self, &aligned, NULL);
     if (self->inits_released)

@@ -57,8 +57,8 @@ void evt_sim_map_regions(Launch *launch) {
             map_region(launch, &launch->regions[launch->region_count++], launch->tensors[i]);
 }
 
-/* Which element holds a byte, counting in order of address, or -1 for none. */
-static int64_t element_at(const Region *region, uintptr_t address) {
+/* Where a byte would be if the tensor had no gaps, or -1 if it is in none of the elements. */
+static int64_t packed_offset(const Region *region, uintptr_t address) {
     uint64_t rest = address - region->start, element = 0;
     if (rest >= region->span) return -1;
     for (const Axis *axis = region->axes; axis < region->axes + region->rank; axis++) {
@@ -67,11 +67,11 @@ static int64_t element_at(const Region *region, uintptr_t address) {
         rest -= index * axis->step;
         element = element * axis->size + index;
     }
-    return rest < region->element_bytes ? (int64_t)element : -1;
+    return rest < region->element_bytes ? (int64_t)(element * region->element_bytes + rest) : -1;
 }
 
 typedef struct {
-    const Region *region; /* NULL if no tensor holds both ends of the access */
+    const Region *region; /* NULL if no tensor holds all of the access */
     int64_t first, last;
 } Elements;
 
@@ -79,9 +79,11 @@ static Elements find_elements(const Launch *launch, uintptr_t start, size_t byte
     for (int i = 0; i < launch->region_count; i++) {
         const Region *region = &launch->regions[i];
         if (evt_is_written(region->tensor) != written) continue;
-        const int64_t first = element_at(region, start);
-        const int64_t last = first < 0 ? -1 : element_at(region, start + bytes - 1);
-        if (last >= 0) return (Elements){region, first, last};
+        const int64_t first = packed_offset(region, start), width = (int64_t)region->element_bytes;
+        const int64_t last = first < 0 ? -1 : packed_offset(region, start + bytes - 1);
+        /* A gap between the two ends would bring them closer. */
+        if (last >= 0 && last - first + 1 >= (int64_t)bytes)
+            return (Elements){region, first / width, last / width};
     }
     return (Elements){0};
 }
@@ -174,23 +176,23 @@ void evt_sim_check_global_write(Site site, const void *start, size_t bytes) {
     }
 }
 
-static void check_alignment(const Thread *self, const void *pointer, size_t bytes) {
-    if ((uintptr_t)pointer % bytes)
-        evt_sim_refuse(self->site, "misaligned global memory",
+void evt_sim_check_global_alignment(Site site, const void *start, size_t alignment) {
+    if ((uintptr_t)start % alignment)
+        evt_sim_refuse(site, "misaligned global memory",
                        "accesses %s, whose address is no multiple of %zu",
-                       name_global(self->launch, (uintptr_t)pointer).text, bytes);
+                       name_global(site.thread->launch, (uintptr_t)start).text, alignment);
 }
 
 const void *evt_sim_load(const void *pointer, size_t bytes, int line) {
     const Thread *self = evt_sim_enter("EVT_LOAD", line);
-    check_alignment(self, pointer, bytes);
+    evt_sim_check_global_alignment(self->site, pointer, bytes);
     evt_sim_check_global_read(self->site, pointer, bytes);
     return pointer;
 }
 
 void *evt_sim_store(void *pointer, size_t bytes, int line) {
     const Thread *self = evt_sim_enter("EVT_STORE", line);
-    check_alignment(self, pointer, bytes);
+    evt_sim_check_global_alignment(self->site, pointer, bytes);
     evt_sim_check_global_write(self->site, pointer, bytes);
     return pointer;
 }

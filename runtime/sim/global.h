@@ -6,6 +6,8 @@
 
 void evt_sim_map_regions(Launch *launch);
 
+void evt_sim_check_global_alignment(Site site, const void *start, size_t alignment);
+
 /* Each checks an access to neighbouring elements of one tensor. */
 void evt_sim_check_global_read(Site site, const void *start, size_t bytes);
 void evt_sim_check_global_write(Site site, const void *start, size_t bytes);

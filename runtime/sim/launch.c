@@ -7,7 +7,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { DEFAULT_SMS = 4, MAX_SMS = 1024, MAX_SHARED_BYTES = 227 * 1024 };
+enum { DEFAULT_SMS = 4, MAX_SMS = 1024 };
+
+/* What a block may have on Hopper, and on every GPU since Ampere. */
+enum { HOPPER_SHARED_BYTES = 227 * 1024, PORTABLE_SHARED_BYTES = 99 * 1024 };
 
 /* Leaves `value` alone if the variable is unset or empty. */
 static evt_status read_setting(const char *name, long long least, long long most,
@@ -23,6 +26,7 @@ static evt_status read_setting(const char *name, long long least, long long most
 }
 
 static evt_status check_kernel(const evt_kernel *kernel) {
+    const int most_shared = kernel->least_sm ? PORTABLE_SHARED_BYTES : HOPPER_SHARED_BYTES;
     if (kernel->threads < LANES || kernel->threads > LANES * MAX_BLOCK_WARPS ||
         kernel->threads % LANES)
         return evt_fail(EVT_BAD_ARGUMENT, "%s: a block must be 1 to %d whole warps, not %d threads",
@@ -30,9 +34,12 @@ static evt_status check_kernel(const evt_kernel *kernel) {
     if (kernel->cluster_blocks < 1 || kernel->cluster_blocks > MAX_CLUSTER_BLOCKS)
         return evt_fail(EVT_BAD_ARGUMENT, "%s: a cluster must be 1 to %d blocks, not %d",
                         kernel->name, MAX_CLUSTER_BLOCKS, kernel->cluster_blocks);
-    if (kernel->shared_bytes < 0 || kernel->shared_bytes > MAX_SHARED_BYTES)
+    if (kernel->least_sm && kernel->cluster_blocks > 1)
+        return evt_fail(EVT_BAD_ARGUMENT, "%s: sm_%d has no clusters", kernel->name,
+                        kernel->least_sm);
+    if (kernel->shared_bytes < 0 || kernel->shared_bytes > most_shared)
         return evt_fail(EVT_BAD_ARGUMENT, "%s: a block may have %d bytes of shared memory, not %d",
-                        kernel->name, MAX_SHARED_BYTES, kernel->shared_bytes);
+                        kernel->name, most_shared, kernel->shared_bytes);
     return EVT_OK;
 }
 

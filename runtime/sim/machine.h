@@ -31,6 +31,7 @@ typedef struct Clock Clock;               /* clock.h */
 typedef struct Collective Collective;     /* warp.h */
 typedef struct Copy Copy;                 /* tma.c */
 typedef struct Derived Derived;           /* clock.c */
+typedef struct Fetch Fetch;               /* cp_async.c */
 typedef struct Mbarrier Mbarrier;         /* mbarrier.h */
 typedef struct Pin Pin;                   /* pin.c */
 typedef struct Product Product;           /* wgmma.c */
@@ -44,7 +45,7 @@ typedef struct {
     int line;
 } Site;
 
-/* The commit groups of bulk stores or of wgmma. They count from 1, and complete in order. */
+/* The commit groups of bulk stores, cp.async or wgmma. They count from 1, and complete in order. */
 typedef struct {
     uint32_t committed, awaited;
     uint32_t newest; /* the group of the last operation issued */
@@ -90,6 +91,8 @@ struct Thread {
 
     Copies stores;
     Groups store_groups;
+    Fetch *first_fetch, *last_fetch; /* issued but not yet awaited */
+    Groups fetch_groups;
 
     bool wgmma_fenced; /* since it last read an accumulator */
     Site accumulator_read;
@@ -149,6 +152,7 @@ struct Cluster {
 
     Copies loads;
     Copy *spare_copies;
+    Fetch *spare_fetches;
     Product *spare_products;
     Accumulators *spare_accumulators;
 

@@ -87,7 +87,7 @@ void evt_sim_mbar_init(uint32_t barrier, int count, int line) {
 }
 
 void evt_sim_fence_mbarrier_init(int line) {
-    Thread *self = evt_sim_enter("fence_mbarrier_init", line);
+    Thread *self = evt_sim_enter_on_hopper("fence_mbarrier_init", line);
     if (!self->init_slot) return;
     self->inits_released = self->warp->now++;
     evt_sim_learn(self, self->init_slot, self->inits_released);
@@ -131,7 +131,7 @@ void evt_sim_mbar_arrive(uint32_t barrier, int line) {
 }
 
 void evt_sim_mbar_arrive_remote(uint32_t barrier, int rank, int line) {
-    Thread *self = evt_sim_enter("mbar_arrive_remote", line);
+    Thread *self = evt_sim_enter_on_hopper("mbar_arrive_remote", line);
     if (rank < 0 || rank >= self->cluster->block_count)
         evt_sim_refuse(self->site, "illegal operand", "names rank %d in a cluster of %d blocks",
                        rank, self->cluster->block_count);
@@ -139,7 +139,7 @@ void evt_sim_mbar_arrive_remote(uint32_t barrier, int rank, int line) {
 }
 
 void evt_sim_mbar_expect(uint32_t barrier, int bytes, int line) {
-    Thread *self = evt_sim_enter("mbar_expect", line);
+    Thread *self = evt_sim_enter_on_hopper("mbar_expect", line);
     check_count(self, bytes, 0, "bytes");
     arrive(self, find(self, barrier, self->block), bytes);
 }
@@ -163,7 +163,7 @@ void evt_sim_complete_load(Mbarrier *barrier, int bytes) {
 /* The hardware sees only the current phase's parity. So parity 1 passes on a fresh mbarrier, and a
  * thread that sleeps through two phases has missed its own. */
 void evt_sim_mbar_wait(uint32_t barrier, int parity, int line) {
-    Thread *self = evt_sim_enter("mbar_wait", line);
+    Thread *self = evt_sim_enter_on_hopper("mbar_wait", line);
     Mbarrier *awaited = find(self, barrier, self->block);
     if (parity != 0 && parity != 1)
         evt_sim_refuse(self->site, "illegal operand", "gives parity %d, not 0 or 1", parity);

@@ -18,6 +18,7 @@ static void open_report(const char *title, const Block *block, uint32_t offset,
 /* What would order one thread's past before another's future. */
 static const char *link_between(const Thread *from, const Thread *to) {
     if (from->warp == to->warp) return "a sync_warp()";
+    if (from->launch->kernel->least_sm) return "a sync_block() or sync_threads()";
     if (from->block == to->block)
         return "a sync_threads(), or an mbar_arrive() and the mbar_wait() for that phase,";
     return "an mbar_arrive_remote() and the mbar_wait() for that phase";
@@ -56,6 +57,26 @@ static _Noreturn void explain_group(const char *family, const Groups *groups, co
                      family, link);
 }
 
+static _Noreturn void explain_fetch(const Access *fetch, const Access *later) {
+    const Thread *issuer = fetch->site.thread;
+    const uint32_t committed = issuer->fetch_groups.committed;
+    const Name link = issuer == later->site.thread
+                          ? evt_sim_name("%s", "")
+                          : evt_sim_name(" and then %s", link_between(issuer, later->site.thread));
+    if (fetch->kind == FETCHED)
+        evt_sim_conclude("Missing: %s after the cp_async_wait() that covers the copy. A wait "
+                         "shows a copy only to the thread that issued it.",
+                         link_between(issuer, later->site.thread));
+    if (fetch->time > committed)
+        evt_sim_conclude("Missing: a cp_async_commit(), a cp_async_wait()%s between the two. If "
+                         "the second is meant for older data, the copy was issued too soon.",
+                         link.text);
+    evt_sim_conclude(
+        "Missing: a cp_async_wait() that leaves at most %u groups pending%s between "
+        "the two. If the second is meant for older data, the copy was issued too soon.",
+        committed - fetch->time, link.text);
+}
+
 _Noreturn void evt_sim_report_race(const Block *block, uint32_t offset, const Access *earlier,
                                    const Access *later) {
     const Thread *first = earlier->site.thread;
@@ -64,6 +85,7 @@ _Noreturn void evt_sim_report_race(const Block *block, uint32_t offset, const Ac
                                                  : "race: a read may overtake a write";
     open_report(title, block, offset, earlier, later);
     if (earlier->kind == BULK_LOAD) explain_load(block, earlier, later);
+    if (earlier->kind == FETCH_IN_FLIGHT || earlier->kind == FETCHED) explain_fetch(earlier, later);
     if (earlier->kind == BULK_STORE)
         explain_group("tma_store", &first->store_groups, earlier, later);
     if (earlier->kind == WGMMA_READ)
@@ -75,10 +97,12 @@ _Noreturn void evt_sim_report_unfenced(const Block *block, uint32_t offset, cons
                                        const Access *later) {
     open_report("no proxy fence between an ordinary access and an asynchronous one", block, offset,
                 earlier, later);
-    evt_sim_conclude("Missing: a fence_proxy_async_cta() after line %d, before that thread signals "
-                     "that it is done. %s goes through the async proxy, which barriers alone do "
-                     "not order after ordinary accesses.",
-                     earlier->site.line, later->site.instruction);
+    evt_sim_conclude(
+        "Missing: a fence_proxy_async_cta() after %sline %d, before that thread signals "
+        "that it is done. %s goes through the async proxy, which barriers alone do "
+        "not order after ordinary accesses.",
+        earlier->kind == FETCHED ? "the cp_async_wait() for " : "", earlier->site.line,
+        later->site.instruction);
 }
 
 _Noreturn void evt_sim_report_clobber(const Block *block, uint32_t offset, const Access *init,

@@ -31,11 +31,11 @@ static void set_registers(Thread *self, int count, int least, int most) {
 }
 
 void evt_sim_registers_release(int count, int line) {
-    Thread *self = evt_sim_enter("registers_release", line);
+    Thread *self = evt_sim_enter_on_hopper("registers_release", line);
     set_registers(self, count, LEAST, self->warp->registers);
 }
 
 void evt_sim_registers_acquire(int count, int line) {
-    Thread *self = evt_sim_enter("registers_acquire", line);
+    Thread *self = evt_sim_enter_on_hopper("registers_acquire", line);
     set_registers(self, count, self->warp->registers, MOST);
 }

@@ -78,6 +78,19 @@ Thread *evt_sim_enter(const char *instruction, int line) {
     return self;
 }
 
+void evt_sim_require_sm(const Thread *self, int sm) {
+    const int least = self->launch->kernel->least_sm;
+    if (least && least < sm)
+        evt_sim_refuse(self->site, "illegal instruction",
+                       "needs sm_%d, but the kernel is for sm_%d", sm, least);
+}
+
+Thread *evt_sim_enter_on_hopper(const char *instruction, int line) {
+    Thread *self = evt_sim_enter(instruction, line);
+    evt_sim_require_sm(self, 90);
+    return self;
+}
+
 static void run_thread(void) {
     Thread *self = current->running;
     ((void (*)(const void *))current->kernel->entry)(current->params);

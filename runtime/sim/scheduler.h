@@ -15,6 +15,12 @@ Launch *evt_sim_launch(void);
 /* Every instruction starts with this. Returns the thread that executes it. */
 Thread *evt_sim_enter(const char *instruction, int line);
 
+/* The same for an instruction that needs sm_90. */
+Thread *evt_sim_enter_on_hopper(const char *instruction, int line);
+
+/* Reports the thread's instruction if the kernel claims to run on GPUs older than `sm`. */
+void evt_sim_require_sm(const Thread *self, int sm);
+
 /* Lets others run. Returns at the thread's next turn, for which it must be runnable. */
 void evt_sim_give_way(Thread *self);
 

@@ -20,8 +20,8 @@ void evt_sim_start_shadow(Block *block) {
     block->shadow = NEW(&block->cluster->arena, Cell, evt_ceil_div(bytes, CHUNK));
 }
 
-static bool is_ordinary(AccessKind kind) {
-    return kind == ORDINARY_READ || kind == ORDINARY_WRITE;
+static bool in_async_proxy(AccessKind kind) {
+    return kind == BULK_LOAD || kind == BULK_STORE || kind == WGMMA_READ;
 }
 
 static void check_order(const Block *block, uint32_t chunk, const Access *earlier,
@@ -29,9 +29,9 @@ static void check_order(const Block *block, uint32_t chunk, const Access *earlie
     const Thread *thread = later->site.thread;
     const uint32_t offset = chunk + __builtin_ctz(bytes);
     if (earlier->kind == MBARRIER_INIT) evt_sim_report_clobber(block, offset, earlier, later);
-    if (!knows(thread, earlier->slot, earlier->time))
+    if (earlier->kind == FETCH_IN_FLIGHT || !knows(thread, earlier->slot, earlier->time))
         evt_sim_report_race(block, offset, earlier, later);
-    if (is_ordinary(earlier->kind) && !is_ordinary(later->kind) && later->kind != MBARRIER_INIT &&
+    if (!in_async_proxy(earlier->kind) && in_async_proxy(later->kind) &&
         !knows_fenced(thread, earlier->slot, earlier->time))
         evt_sim_report_unfenced(block, offset, earlier, later);
 }
@@ -95,4 +95,15 @@ void evt_sim_touch(Block *block, uint32_t offset, int bytes, const Access *acces
     }
     *entry = *access;
     entry->bytes = (uint16_t)set;
+}
+
+/* Any access since the copy was issued has been reported, so its entry is still there. */
+void evt_sim_note_fetched(const Thread *thread, uint32_t offset) {
+    if (!thread->block->shadow) return;
+    const Accesses *writes = &thread->block->shadow[offset / CHUNK].writes;
+    for (Access *write = writes->items; write < writes->items + writes->count; write++) {
+        if (!(write->bytes >> offset % CHUNK & 1)) continue;
+        write->kind = FETCHED;
+        write->time = thread->warp->now;
+    }
 }

@@ -9,9 +9,11 @@ typedef enum {
     ORDINARY_READ,
     ORDINARY_WRITE,
     MBARRIER_INIT,
-    BULK_LOAD,  /* writes, and is over when its mbarrier's phase is */
-    BULK_STORE, /* reads, and is over when its thread has awaited its group */
-    WGMMA_READ, /* is over when its warp has awaited its group */
+    FETCH_IN_FLIGHT, /* a cp.async, whose time is its group. Nobody knows it to be over. */
+    FETCHED,         /* the same once it is awaited: an ordinary write, made at the wait */
+    BULK_LOAD,       /* writes, and is over when its mbarrier's phase is */
+    BULK_STORE,      /* reads, and is over when its thread has awaited its group */
+    WGMMA_READ,      /* is over when its warp has awaited its group */
 } AccessKind;
 
 /* The access is over for whoever knows that the agent in `slot` has reached `time`. An asynchronous
@@ -33,10 +35,13 @@ static inline Access ordinary_access(const Thread *thread, AccessKind kind) {
 }
 
 static inline bool is_write(AccessKind kind) {
-    return kind == ORDINARY_WRITE || kind == MBARRIER_INIT || kind == BULK_LOAD;
+    return kind != ORDINARY_READ && kind != BULK_STORE && kind != WGMMA_READ;
 }
 
 /* Checks and records an access that lies within one chunk. */
 void evt_sim_touch(Block *block, uint32_t offset, int bytes, const Access *access);
+
+/* The thread has awaited its cp.async to `offset`. */
+void evt_sim_note_fetched(const Thread *thread, uint32_t offset);
 
 #endif

@@ -101,7 +101,7 @@ void evt_sim_ldmatrix(uint32_t *registers, uint32_t address, bool transposed, in
 }
 
 void evt_sim_stmatrix(uint32_t address, const uint32_t *registers, bool transposed, int line) {
-    Thread *self = evt_sim_enter("stmatrix", line);
+    Thread *self = evt_sim_enter_on_hopper("stmatrix", line);
     MatrixOperands operands = {
         evt_sim_shared_offset(self, address, CHUNK, CHUNK), transposed, ORDINARY_WRITE, {0}};
     memcpy(operands.registers, registers, sizeof operands.registers);

@@ -73,7 +73,7 @@ static uint32_t chunk_offset(const Copy *copy, int line, int byte) {
 }
 
 void evt_sim_prefetch_map(const evt_tensor_map *map, int line) {
-    evt_sim_open_map(evt_sim_enter("prefetch_map", line), map);
+    evt_sim_open_map(evt_sim_enter_on_hopper("prefetch_map", line), map);
 }
 
 /* ---- Loads ---- */
@@ -101,13 +101,13 @@ static void issue_load(Thread *self, Copy copy, uint32_t barrier, Block *target)
 
 void evt_sim_tma_load(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
                       uint32_t barrier, int line) {
-    Thread *self = evt_sim_enter("tma_load", line);
+    Thread *self = evt_sim_enter_on_hopper("tma_load", line);
     issue_load(self, describe_copy(self, map, corner, to), barrier, self->block);
 }
 
 void evt_sim_tma_multicast(uint32_t to, const evt_tensor_map *map, evt_sim_corner corner,
                            uint32_t barrier, uint16_t blocks, int line) {
-    Thread *self = evt_sim_enter("tma_multicast", line);
+    Thread *self = evt_sim_enter_on_hopper("tma_multicast", line);
     Cluster *cluster = self->cluster;
     if (!blocks || blocks >> cluster->block_count)
         evt_sim_refuse(self->site, "illegal operand", "has mask 0x%x in a cluster of %d blocks",
@@ -196,7 +196,7 @@ static void finish_stores(Thread *self, uint32_t last_group) {
 }
 
 void evt_sim_tma_store(const evt_tensor_map *map, evt_sim_corner corner, uint32_t from, int line) {
-    Thread *self = evt_sim_enter("tma_store", line);
+    Thread *self = evt_sim_enter_on_hopper("tma_store", line);
     Copy copy = describe_copy(self, map, corner, from);
     if (copy.map.rounds_to_tf32)
         evt_sim_refuse(self->site, "not modelled", "stores through a map that rounds to tf32");
@@ -213,11 +213,11 @@ void evt_sim_tma_store(const evt_tensor_map *map, evt_sim_corner corner, uint32_
 }
 
 void evt_sim_tma_store_commit(int line) {
-    evt_sim_enter("tma_store_commit", line)->store_groups.committed++;
+    evt_sim_enter_on_hopper("tma_store_commit", line)->store_groups.committed++;
 }
 
 void evt_sim_tma_store_wait(int pending, int line) {
-    Thread *self = evt_sim_enter("tma_store_wait", line);
+    Thread *self = evt_sim_enter_on_hopper("tma_store_wait", line);
     await_groups(&self->store_groups, self, pending);
     finish_stores(self, self->store_groups.awaited);
     learn_awaited(self, &self->store_groups);

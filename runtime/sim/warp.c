@@ -88,7 +88,7 @@ static void elect(Warp *warp) {
 bool evt_sim_elect_one(int line) {
     static const Collective collective = {ANY_LINE, elect};
     bool elected = false;
-    evt_sim_converge(evt_sim_enter("elect_one", line), &collective, &elected);
+    evt_sim_converge(evt_sim_enter_on_hopper("elect_one", line), &collective, &elected);
     return elected;
 }
 

@@ -156,14 +156,14 @@ void evt_sim_wgmma(evt_sim_wgmma_form form, void *accumulators, uint64_t a, uint
                    const uint32_t *metadata, bool accumulate, int line) {
     static const Collective collective = {WHOLE_WARP, issue};
     WgmmaOperands operands = {form, accumulators, a, b, metadata, accumulate};
-    evt_sim_converge(evt_sim_enter("wgmma", line), &collective, &operands);
+    evt_sim_converge(evt_sim_enter_on_hopper("wgmma", line), &collective, &operands);
 }
 
 /* ---- Ordering ---- */
 
 void evt_sim_wgmma_fence(int line) {
     static const Collective collective = {WHOLE_WARP, NULL};
-    Thread *self = evt_sim_enter("wgmma_fence", line);
+    Thread *self = evt_sim_enter_on_hopper("wgmma_fence", line);
     evt_sim_converge(self, &collective, NULL);
     self->wgmma_fenced = true;
 }
@@ -174,7 +174,7 @@ static void commit(Warp *warp) {
 
 void evt_sim_wgmma_commit(int line) {
     static const Collective collective = {WHOLE_WARP, commit};
-    evt_sim_converge(evt_sim_enter("wgmma_commit", line), &collective, NULL);
+    evt_sim_converge(evt_sim_enter_on_hopper("wgmma_commit", line), &collective, NULL);
 }
 
 static void await(Warp *warp) {
@@ -189,7 +189,7 @@ static void await(Warp *warp) {
 
 void evt_sim_wgmma_wait(int pending, int line) {
     static const Collective collective = {WHOLE_WARP, await};
-    evt_sim_converge(evt_sim_enter("wgmma_wait", line), &collective, &pending);
+    evt_sim_converge(evt_sim_enter_on_hopper("wgmma_wait", line), &collective, &pending);
 }
 
 void evt_sim_wgmma_at_exit(const Thread *self) {

@@ -73,6 +73,36 @@ START_TEST(another_gpu_model_is_named) {
 }
 END_TEST
 
+static const struct {
+    int device, least_sm, blocks;
+    const char *refusal;
+} portable[] = {
+    {MOCK_T4, 80, 0, "mm: GPU 3 is sm_75, but the kernel needs sm_80 or newer"},
+    {MOCK_A100, 80, 2 * 108},
+    {MOCK_RTX_3090, 80, 82},
+    {MOCK_H100, 80, 3 * 132},
+    {MOCK_A100, 89, 0, "sm_80, but the kernel needs sm_89"},
+    {MOCK_RTX_3090, 89, 0, "sm_86, but the kernel needs sm_89"},
+    {MOCK_RTX_4090, 89, 128},
+    {MOCK_H100, 89, 3 * 132},
+    {MOCK_RTX_5090, 89, 170},
+    {MOCK_RTX_5090, 0, 0, "sm_120, but the kernel is for sm_90a"},
+};
+enum { PORTABLE_CASES = sizeof portable / sizeof *portable };
+
+START_TEST(a_portable_kernel_fills_any_gpu_that_is_new_enough) {
+    static MockKernel codes[PORTABLE_CASES];
+    evt_kernel kernel = kernel_of(&codes[_i], 1, 72 << 10);
+    kernel.least_sm = portable[_i].least_sm;
+    cudaSetDevice(portable[_i].device);
+    const evt_status status = evt_launch(&kernel, "", 1000, NULL, NULL);
+    if (portable[_i].refusal)
+        expect_failure(status, EVT_BAD_DEVICE, portable[_i].refusal);
+    else
+        ck_assert(status == EVT_OK && mock.blocks == portable[_i].blocks && !mock.cluster_blocks);
+}
+END_TEST
+
 START_TEST(a_failed_call_is_named) {
     static MockKernel code;
     const evt_kernel kernel = kernel_of(&code, 1, 300000);
@@ -120,6 +150,22 @@ START_TEST(a_batched_map_has_boxes_one_deep) {
 }
 END_TEST
 
+START_TEST(a_tf32_vector_is_rounded_as_a_matrix_of_one_row) {
+    const evt_size one = EVT_SIZE("M", 1), length = EVT_SIZE("K", 5);
+    const evt_tensor vector = {"v", EVT_OPERAND, EVT_TF32, {&length}, EVT_ROW_MAJOR, 4, elements};
+    evt_tensor_map map;
+    ck_assert_int_eq(evt_make_tf32_map(&map, &vector, &one, 32, 64, 128), EVT_OK);
+    MockMap got;
+    memcpy(&got, &map, sizeof got);
+    ck_assert(got.rank == 2 && got.sizes[0] == 5 && got.sizes[1] == 1 && got.strides[0] == 32);
+    ck_assert(got.box[1] == 64 && got.type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
+    expect_failure(evt_make_tf32_map(&map, &vector, &rows, 32, 64, 128), EVT_BAD_ARGUMENT,
+                   "across");
+    expect_failure(evt_make_tf32_map(&map, &matrix, &rows, 32, 64, 128), EVT_BAD_ARGUMENT,
+                   "32-bit");
+}
+END_TEST
+
 START_TEST(an_empty_matrix_never_reaches_the_driver) {
     const evt_size none = EVT_SIZE("K", 0);
     const evt_tensor empty = {.name = "x", .dims = {&rows, &none}};
@@ -155,10 +201,13 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, each_device_is_prepared_once_and_gets_its_own_grid);
     tcase_add_test(tests, a_stream_of_another_device_is_refused);
     tcase_add_test(tests, another_gpu_model_is_named);
+    tcase_add_loop_test(tests, a_portable_kernel_fills_any_gpu_that_is_new_enough, 0,
+                        PORTABLE_CASES);
     tcase_add_test(tests, a_failed_call_is_named);
     tcase_add_test(tests, the_first_call_may_be_inside_a_capture);
     tcase_add_test(tests, a_map_puts_the_contiguous_dimension_first);
     tcase_add_test(tests, a_batched_map_has_boxes_one_deep);
+    tcase_add_test(tests, a_tf32_vector_is_rounded_as_a_matrix_of_one_row);
     tcase_add_test(tests, an_empty_matrix_never_reaches_the_driver);
     tcase_add_test(tests, new_threads_may_all_launch_at_once);
     return "mock CUDA";

@@ -5,9 +5,12 @@
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
 
+enum { RESERVED_SHARED = 1 << 10, THREADS_PER_SM = 1536 };
+
 static const struct {
-    int major, multiprocessors;
-} gpus[MOCK_GPU_COUNT] = {{9, 132}, {9, 114}, {8, 108}};
+    int sm, multiprocessors, shared_kb;
+} gpus[MOCK_GPU_COUNT] = {{90, 132, 228}, {90, 114, 228}, {80, 108, 164}, {75, 40, 64},
+                          {86, 82, 100},  {89, 128, 100}, {120, 170, 100}};
 
 _Thread_local MockThread mock;
 
@@ -24,8 +27,12 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device) {
-    *value = attr == cudaDevAttrComputeCapabilityMajor ? gpus[device].major : 0;
-    return cudaSuccess;
+    switch (attr) {
+    case cudaDevAttrComputeCapabilityMajor: *value = gpus[device].sm / 10; return cudaSuccess;
+    case cudaDevAttrComputeCapabilityMinor: *value = gpus[device].sm % 10; return cudaSuccess;
+    case cudaDevAttrMultiProcessorCount: *value = gpus[device].multiprocessors; return cudaSuccess;
+    default: return cudaErrorInvalidValue;
+    }
 }
 
 cudaError_t cudaGetLastError(void) {
@@ -63,7 +70,8 @@ static bool shared_memory_fits(const MockKernel *kernel, const cudaLaunchConfig_
 }
 
 cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, int value) {
-    if (attr != cudaFuncAttributeMaxDynamicSharedMemorySize || value > 232448)
+    if (attr != cudaFuncAttributeMaxDynamicSharedMemorySize ||
+        value + RESERVED_SHARED > gpus[mock.device].shared_kb << 10)
         return cudaErrorInvalidValue;
     ((MockKernel *)func)->shared_limit[mock.device] = value;
     return cudaSuccess;
@@ -72,14 +80,28 @@ cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, 
 cudaError_t cudaOccupancyMaxActiveClusters(int *numClusters, const void *func,
                                            const cudaLaunchConfig_t *launchConfig) {
     const int blocks = cluster_blocks(launchConfig);
+    if (gpus[mock.device].sm < 90) return cudaErrorNotSupported;
     if (!blocks || !shared_memory_fits(func, launchConfig)) return cudaErrorInvalidValue;
     *numClusters = gpus[mock.device].multiprocessors / blocks;
     mock.occupancy_queries++;
     return cudaSuccess;
 }
 
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, const void *func,
+                                                          int blockSize, size_t dynamicSMemSize) {
+    const cudaLaunchConfig_t config = {.dynamicSmemBytes = dynamicSMemSize};
+    const int by_threads = THREADS_PER_SM / blockSize;
+    const int by_shared =
+        (gpus[mock.device].shared_kb << 10) / ((int)dynamicSMemSize + RESERVED_SHARED);
+    *numBlocks = by_threads < by_shared ? by_threads : by_shared;
+    if (!shared_memory_fits(func, &config)) *numBlocks = 0;
+    mock.occupancy_queries++;
+    return cudaSuccess;
+}
+
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args) {
     if (!args[0] || !shared_memory_fits(func, config)) return cudaErrorInvalidValue;
+    if (config->numAttrs && gpus[mock.device].sm < 90) return cudaErrorNotSupported;
     mock.launches++;
     mock.blocks = (int)config->gridDim.x;
     mock.cluster_blocks = cluster_blocks(config);
@@ -98,7 +120,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
                                 CUtensorMapFloatOOBfill oobFill) {
     (void)l2Promotion;
     if (!mock.has_context) return CUDA_ERROR_INVALID_CONTEXT;
-    if (gpus[mock.device].major < 9) return CUDA_ERROR_NOT_SUPPORTED;
+    if (gpus[mock.device].sm < 90) return CUDA_ERROR_NOT_SUPPORTED;
     if (tensorRank < 1 || tensorRank > 5 || interleave || oobFill) return CUDA_ERROR_INVALID_VALUE;
     MockMap map = {globalAddress, .rank = tensorRank, .type = tensorDataType, .swizzle = swizzle};
     for (cuuint32_t i = 0; i < tensorRank; i++) {

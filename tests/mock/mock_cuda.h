@@ -8,7 +8,16 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { MOCK_H100, MOCK_H100_PCIE, MOCK_A100, MOCK_GPU_COUNT };
+enum {
+    MOCK_H100,
+    MOCK_H100_PCIE,
+    MOCK_A100,
+    MOCK_T4,
+    MOCK_RTX_3090,
+    MOCK_RTX_4090,
+    MOCK_RTX_5090,
+    MOCK_GPU_COUNT
+};
 
 struct CUstream_st {
     int device;

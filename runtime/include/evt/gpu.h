@@ -8,8 +8,12 @@
 #define EVT_UNROLL_8 _Pragma("unroll 8")
 
 /* The head of a kernel's definition. Its one parameter is a struct, whose address may be taken. */
-#define EVT_KERNEL(name, threads, type, params) \
-    static __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ type params)
+#define EVT_KERNEL(name, threads, type, params) EVT_KERNEL_RESIDENT(name, threads, 1, type, params)
+
+/* The same, with few enough registers for an SM to hold several blocks. */
+#define EVT_KERNEL_RESIDENT(name, threads, blocks_per_sm, type, params) \
+    static __global__ void __launch_bounds__(threads, blocks_per_sm)    \
+        name(const __grid_constant__ type params)
 #define EVT_ENTRY(name) ((void (*)(void))(name))
 
 /* Shared memory is addressed by 32-bit offsets, as PTX does. */
@@ -58,7 +62,18 @@ extern "C" __device__ __attribute__((noreturn)) void
 evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a(void);
 #define EVT_REQUIRE_SM_90A() evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a()
 #else
-#error "this kernel needs sm_90a: build it with -gencode=arch=compute_90a,code=sm_90a"
+#define EVT_REQUIRE_SM_90A() \
+    static_assert(false,     \
+                  "this kernel needs sm_90a: build it with -gencode=arch=compute_90a,code=sm_90a")
+#endif
+
+/* EVT_REQUIRE_SM(80) opens a kernel that runs on every GPU from sm_80 on. */
+#ifdef __CUDA_ARCH__
+#define EVT_REQUIRE_SM(least)                    \
+    static_assert(__CUDA_ARCH__ >= 10 * (least), \
+                  "this kernel needs sm_" #least " or newer: build it with -arch=sm_" #least)
+#else
+#define EVT_REQUIRE_SM(least) ((void)0)
 #endif
 
 #endif

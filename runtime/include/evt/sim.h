@@ -14,6 +14,7 @@
 #define EVT_NO_UNROLL
 #define EVT_UNROLL_8
 #define EVT_REQUIRE_SM_90A() ((void)0)
+#define EVT_REQUIRE_SM(least) ((void)0)
 
 /* Tensor maps are aligned to 64 bytes, and gcc prints a note, which no pragma silences, about any
  * such struct passed on the stack. This convention passes it by reference. */
@@ -31,6 +32,8 @@
     }                                                  \
     static EVT_SIM_CALL void name(const type params)
 /* NOLINTEND(bugprone-macro-parentheses) */
+#define EVT_KERNEL_RESIDENT(name, threads, blocks_per_sm, type, params) \
+    EVT_KERNEL(name, threads, type, params)
 #define EVT_ENTRY(name) ((void (*)(void))name##_entry)
 
 typedef struct {
@@ -69,6 +72,18 @@ EVT_API void evt_sim_stmatrix(uint32_t address, const uint32_t *registers, bool 
 #define ldmatrix_x4_trans(registers, address) evt_sim_ldmatrix(registers, address, true, __LINE__)
 #define stmatrix_x4(address, registers) evt_sim_stmatrix(address, registers, false, __LINE__)
 #define stmatrix_x4_trans(address, registers) evt_sim_stmatrix(address, registers, true, __LINE__)
+
+/* ---- Asynchronous copies by threads ---- */
+
+EVT_API void evt_sim_cp_async(int size, uint32_t to, const void *from, uint32_t bytes, int line);
+EVT_API void evt_sim_cp_async_commit(int line);
+EVT_API void evt_sim_cp_async_wait(int pending, int line);
+
+#define cp_async_4(to, from, bytes) evt_sim_cp_async(4, to, from, bytes, __LINE__)
+#define cp_async_8(to, from, bytes) evt_sim_cp_async(8, to, from, bytes, __LINE__)
+#define cp_async_16(to, from, bytes) evt_sim_cp_async(16, to, from, bytes, __LINE__)
+#define cp_async_commit() evt_sim_cp_async_commit(__LINE__)
+#define cp_async_wait(pending) evt_sim_cp_async_wait(pending, __LINE__)
 
 /* ---- Warps, blocks and clusters ---- */
 
@@ -167,6 +182,12 @@ EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
 #define fence_proxy_async() evt_sim_fence_proxy(true, __LINE__)
 
 /* ---- Tensor cores ---- */
+
+/* The sums are four floats, or ints for integer operands. */
+EVT_API void evt_sim_mma(evt_dtype a_type, evt_dtype b_type, void *sums, const uint32_t *a,
+                         const uint32_t *b, int line);
+
+#define EVT_SIM_MMA(a_type, b_type, d, a, b) evt_sim_mma(a_type, b_type, d, a, b, __LINE__)
 
 typedef struct {
     int n;
