@@ -10,6 +10,7 @@
 typedef struct {
     enum { GIVEN_NOTHING, GIVEN_NUMBER, GIVEN_FILE } how;
     double number;
+    const char *path;
     Npy file;
 } Given;
 
@@ -44,6 +45,13 @@ static Exit bind_size(Binder *binder, const Dim *dim, const char *text) {
     if (*end || size < 0 || size > INT32_MAX)
         return MISUSE("%s=%s: a size is a whole number from 0 to 2^31 - 1", dim->name, text);
     return set_size(binder, dim, size, "the command") ? EXIT_OK : EXIT_USAGE;
+}
+
+static void take_example_sizes(Binder *binder) {
+    EACH (tensor, binder->graph->tensors)
+        for (int i = 0; tensor->example && i < tensor->rank; i++)
+            if (!binder->size_origins[tensor->dims[i]->index])
+                set_size(binder, tensor->dims[i], tensor->example->shape[i], "an example");
 }
 
 static Exit require_sizes(const Binder *binder) {
@@ -100,7 +108,7 @@ static Exit bind_file(Binder *binder, const Tensor *tensor, const char *path) {
                                 tensor_type_text(arena, tensor), shape);
     for (int i = 0; i < tensor->rank; i++)
         if (!set_size(binder, tensor->dims[i], npy.shape[i], origin)) return EXIT_FAILED;
-    binder->inputs[tensor->index] = (Given){.how = GIVEN_FILE, .file = npy};
+    binder->inputs[tensor->index] = (Given){.how = GIVEN_FILE, .path = path, .file = npy};
     PUSH(arena, binder->bindings->files_read, path);
     return EXIT_OK;
 }
@@ -118,10 +126,16 @@ static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) 
     return bind_file(binder, tensor, text);
 }
 
-static void fill_input(const Given *given, const Array *array, const Point *sizes) {
-    if (given->how == GIVEN_FILE) npy_load(&given->file, array, sizes);
-    if (given->how == GIVEN_NUMBER)
-        evt_dtype_encode(array->tensor->dtype, given->number, array->data);
+static Exit fill_input(const Given *given, const Array *array, const Point *sizes) {
+    const Tensor *tensor = array->tensor;
+    if (given->how == GIVEN_NUMBER) evt_dtype_encode(tensor->dtype, given->number, array->data);
+    if (given->how != GIVEN_FILE) return EXIT_OK;
+    npy_load(&given->file, array, sizes);
+    if (tensor->example && !npy_equals(&given->file, array, sizes))
+        return FAIL("'%s' has different values in elements that the example of %s puts at one "
+                    "address",
+                    given->path, tensor->name);
+    return EXIT_OK;
 }
 
 /* ---- Names ---- */
@@ -157,10 +171,11 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, Bindi
         map_put(&seen, assignment->name, assignment);
         TRY(bind_name(&binder, assignment));
     }
+    take_example_sizes(&binder);
     TRY(require_sizes(&binder));
     TRY(require_memory(&binder));
     bindings->problem = problem_new(arena, graph, &binder.sizes);
     for (int i = 0; i < graph->tensors.count; i++)
-        fill_input(&binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes);
+        TRY(fill_input(&binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes));
     return EXIT_OK;
 }

@@ -23,6 +23,7 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     if (diags->errors) return result;
 
     const Graphs graphs = check_program(diags, program, options->defines);
+    if (!diags->errors) apply_examples(diags, graphs, options->examples);
     if (diags->errors) return result;
     Graphs simplified = {0};
     EACH (graph, graphs) {

@@ -4,6 +4,7 @@
 
 #include "base/diag.h"
 #include "graph/check.h"
+#include "graph/example.h"
 #include "graph/interface.h"
 #include "plan/target.h"
 
@@ -16,6 +17,7 @@ typedef enum {
 
 typedef struct {
     Defines defines;
+    Examples examples;
     Target target;
     unsigned dumps; /* a set of Dump */
 } CompileOptions;

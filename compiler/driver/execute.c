@@ -5,7 +5,7 @@
 #define RUNTIME_TRY(function, ...) \
     TRY(module_status(run->module, run->module->function(__VA_ARGS__)))
 
-enum { GUARD_BYTES = 4096 };
+enum { GUARD_BYTES = 4096, ALLOCATION_ALIGN = 256 };
 
 /* Device memory that holds some bytes between two stretches of poison. */
 typedef struct {
@@ -30,9 +30,9 @@ static uint8_t *new_poison(Arena *arena, size_t bytes) {
     return memset(NEW(arena, uint8_t, bytes), POISON, bytes);
 }
 
-/* Below 16 bytes, the address gets no more alignment than the kernel was promised. */
-static Exit place(Execution *run, Guarded *memory, const uint8_t *contents, size_t align) {
-    const size_t skew = align < BULK_ALIGN_BYTES ? align : 0;
+/* The address lies `skew` bytes past a multiple of `align`. */
+static Exit place(Execution *run, Guarded *memory, const uint8_t *contents, size_t align,
+                  size_t skew) {
     RUNTIME_TRY(alloc, &memory->allocation, memory->bytes + 2 * GUARD_BYTES + align + skew);
     uint8_t *first = (uint8_t *)memory->allocation + GUARD_BYTES;
     memory->data = first + -(uintptr_t)first % align + skew;
@@ -86,18 +86,28 @@ static void set_fields(const Execution *run) {
 
 /* ---- The run ---- */
 
+/* Below 16 bytes, the address gets no more alignment than the kernel was promised. */
+static size_t skew_of(const Tensor *tensor) {
+    const size_t bytes = dtype_bytes(tensor->dtype), align = tensor->align * bytes;
+    if (tensor->example) return tensor->example->offset % ALLOCATION_ALIGN * bytes;
+    return align < BULK_ALIGN_BYTES ? align : 0;
+}
+
+static Exit place_tensor(Execution *run, const Array *array) {
+    const Tensor *tensor = array->tensor;
+    Guarded *memory = &run->tensors[tensor->index];
+    *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
+    return place(run, memory, array->data, (size_t)tensor->align * dtype_bytes(tensor->dtype),
+                 skew_of(tensor));
+}
+
 static Exit prepare(Execution *run) {
-    EACH (tensor, run->problem->graph->tensors) {
-        const Array *array = &run->problem->arrays[tensor->index];
-        Guarded *memory = &run->tensors[tensor->index];
-        *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
-        const size_t align = (size_t)tensor->align * dtype_bytes(tensor->dtype);
-        if (!tensor->by_value) TRY(place(run, memory, array->data, align));
-    }
+    EACH (tensor, run->problem->graph->tensors)
+        if (!tensor->by_value) TRY(place_tensor(run, &run->problem->arrays[tensor->index]));
     set_fields(run);
     const size_t bytes = run->module->workspace_size(run->args);
     run->workspace = (Guarded){.name = "its workspace", .bytes = bytes};
-    TRY(place(run, &run->workspace, new_poison(run->arena, bytes), BULK_ALIGN_BYTES));
+    TRY(place(run, &run->workspace, new_poison(run->arena, bytes), BULK_ALIGN_BYTES, 0));
     set_fields(run);
     return EXIT_OK;
 }
@@ -109,7 +119,7 @@ static Exit collect(const Execution *run) {
         const Guarded *memory = &run->tensors[tensor->index];
         RUNTIME_TRY(download, array->data, memory->data, array->bytes);
         TRY(check_guards(run, memory));
-        if (!array_padding_is_poison(array))
+        if (!array_padding_is_poison(array, &run->problem->sizes))
             return FAIL("the kernel wrote to the padding between the rows of %s", tensor->name);
     }
     return check_guards(run, &run->workspace);

@@ -149,6 +149,18 @@ void npy_load(const Npy *npy, const Array *array, const Point *sizes) {
         array_set(array, &walk.at, npy_element(npy, place_of(npy, array->tensor, &walk.at)));
 }
 
+bool npy_equals(const Npy *npy, const Array *array, const Point *sizes) {
+    const Tensor *tensor = array->tensor;
+    const Grid grid = whole_grid(tensor_dims(tensor), sizes);
+    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk)) {
+        uint8_t element[sizeof(int64_t)];
+        evt_dtype_encode(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
+        if (memcmp(element, array_element(array, &walk.at), dtype_bytes(tensor->dtype)) != 0)
+            return false;
+    }
+    return true;
+}
+
 /* ---- Writing ---- */
 
 static char kind_letter(evt_dtype dtype) {

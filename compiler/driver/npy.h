@@ -23,6 +23,9 @@ double npy_element(const Npy *npy, int64_t place);
 /* Rounds the elements into an array of the same shape. */
 void npy_load(const Npy *npy, const Array *array, const Point *sizes);
 
+/* Whether the array holds what npy_load put there, as it may not if its elements overlap. */
+bool npy_equals(const Npy *npy, const Array *array, const Point *sizes);
+
 /* A whole file, in C order. Floats become float32; other types keep their own. */
 Text npy_encode(Arena *arena, const Array *array, const Point *sizes);
 

@@ -1,5 +1,7 @@
 #include "driver/options.h"
 
+#include "driver/example_option.h"
+
 #include <getopt.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,6 +17,8 @@ const char *help_text(void) {
            "  --header FILE    write the C header to FILE\n"
            "  -D NAME=VALUE    override a const, or fix a size\n"
            "  --target ARCH    sm_90a for Hopper (the default), or sm_80 for any GPU since Ampere\n"
+           "  --example x=SHAPE:STRIDES[:OFFSET]\n"
+           "                   take x's layout and alignment from a tensor, as in x=128,60:64,1:4\n"
            "  --dump=STAGE     print tensors, graph, dot, kernel or all, in place of the CUDA\n"
            "  --color=WHEN     auto, always or never\n"
            "  --help           print this\n"
@@ -24,7 +28,7 @@ const char *help_text(void) {
            "  NAME=VALUE       a size (M=512), a scalar (alpha=0.5), or a tensor's file "
            "(x=x.npy);\n"
            "                   sizes also come from files, and inputs not given are random\n"
-           "  --on WHERE       gpu, sim or reference; by default a Hopper GPU, or else sim\n"
+           "  --on WHERE       gpu, sim or reference; by default a suitable GPU, or else sim\n"
            "  --kernel NAME    which of the file's kernels to run\n"
            "  --cu FILE        run this edited copy of the generated CUDA\n"
            "\n"
@@ -146,7 +150,7 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     case OPTION_DUMP: return add_dump(arena, value, options);
     case OPTION_COLOR: return set_color(arena, value, options);
     case OPTION_ON: return set_machine(arena, value, options);
-    case OPTION_EXAMPLE: return MISUSE("--example is not supported yet");
+    case OPTION_EXAMPLE: return add_example(arena, value, &options->compile.examples);
     case 'o': options->output = value; break;
     case OPTION_HEADER: options->header = value; break;
     case OPTION_KERNEL: options->kernel = value; break;

@@ -1,15 +1,18 @@
 #include "eval/array.h"
 
-/* Which dimension is `steps` away from the contiguous one. */
-static int place_outwards(const Tensor *tensor, int steps) {
-    return tensor->layout == EVT_COL_MAJOR ? steps : tensor->rank - 1 - steps;
-}
-
 static DimSet row_dims(const Tensor *tensor) {
     DimSet dims = 0;
-    for (int i = 0; i < min_int(tensor->rank, 1 + tensor->interleaved); i++)
-        dims |= dim_bit(tensor->dims[place_outwards(tensor, i)]);
+    for (int depth = 0; depth < min_int(tensor->rank, 1 + tensor->interleaved); depth++)
+        dims |= dim_bit(dim_at_depth(tensor, depth));
     return dims;
+}
+
+static DimSet outer_dims(const Tensor *tensor) {
+    return tensor_dims(tensor) & ~row_dims(tensor);
+}
+
+static int64_t size_at(const Tensor *tensor, int place, const Point *sizes) {
+    return sizes->along[tensor->dims[place]->index];
 }
 
 static int64_t row_length(const Tensor *tensor, const Point *sizes) {
@@ -18,29 +21,52 @@ static int64_t row_length(const Tensor *tensor, const Point *sizes) {
 
 static int64_t pitch(const Tensor *tensor, const Point *sizes) {
     const int64_t length = row_length(tensor, sizes);
-    return tensor_dims(tensor) == row_dims(tensor) ? length : round_up(length, tensor->align);
+    return outer_dims(tensor) ? round_up(length, tensor->align) : length;
+}
+
+/* An example's strides serve for the example, and for any corner of it. */
+static bool follows_example(const Tensor *tensor, const Point *sizes) {
+    if (!tensor->example || point_count(tensor_dims(tensor), sizes) == 0) return false;
+    for (int i = 0; i < tensor->rank; i++)
+        if (size_at(tensor, i, sizes) > tensor->example->shape[i]) return false;
+    return true;
 }
 
 double array_bytes(const Tensor *tensor, const Point *sizes) {
-    const DimSet outer = tensor_dims(tensor) & ~row_dims(tensor);
-    return point_count(outer, sizes) * (double)pitch(tensor, sizes) * dtype_bytes(tensor->dtype);
+    const int bytes = dtype_bytes(tensor->dtype);
+    if (!follows_example(tensor, sizes))
+        return point_count(outer_dims(tensor), sizes) * (double)pitch(tensor, sizes) * bytes;
+    double last = 0;
+    for (int i = 0; i < tensor->rank; i++)
+        last += (double)(size_at(tensor, i, sizes) - 1) * (double)tensor->example->strides[i];
+    return (last + 1) * bytes;
+}
+
+static void pack_strides(Array *array, const Point *sizes) {
+    const Tensor *tensor = array->tensor;
+    int64_t stride = 1;
+    for (int depth = 0; depth < tensor->rank; depth++) {
+        const int place = place_at_depth(tensor, depth);
+        if (depth == dim_count(row_dims(tensor))) stride = pitch(tensor, sizes);
+        array->strides[place] = stride;
+        stride *= size_at(tensor, place, sizes);
+    }
 }
 
 Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes) {
-    const int bytes = dtype_bytes(tensor->dtype);
     Array array = {.tensor = tensor,
-                   .row_bytes = row_length(tensor, sizes) * bytes,
-                   .pitch_bytes = pitch(tensor, sizes) * bytes,
+                   .row_bytes = row_length(tensor, sizes) * dtype_bytes(tensor->dtype),
                    .bytes = (size_t)array_bytes(tensor, sizes)};
-    int64_t stride = 1;
-    for (int i = 0; i < tensor->rank && array.bytes; i++) {
-        const int dim = place_outwards(tensor, i);
-        if (i == dim_count(row_dims(tensor))) stride = pitch(tensor, sizes);
-        array.strides[dim] = stride;
-        stride *= sizes->along[tensor->dims[dim]->index];
-    }
+    if (follows_example(tensor, sizes))
+        memcpy(array.strides, tensor->example->strides, sizeof array.strides);
+    else if (array.bytes)
+        pack_strides(&array, sizes);
     array.data = memset(NEW(arena, uint8_t, array.bytes), POISON, array.bytes);
     return array;
+}
+
+Grid array_rows(const Array *array, const Point *sizes) {
+    return whole_grid(array->bytes ? outer_dims(array->tensor) : tensor_dims(array->tensor), sizes);
 }
 
 int64_t array_step_bytes(const Array *array, const Dim *dim) {
@@ -80,9 +106,16 @@ bool is_poison(const uint8_t *bytes, size_t count) {
     return true;
 }
 
-bool array_padding_is_poison(const Array *array) {
-    const size_t padding = array->pitch_bytes - array->row_bytes;
-    for (size_t row = 0; row < array->bytes; row += array->pitch_bytes)
-        if (!is_poison(array->data + row + array->row_bytes, padding)) return false;
-    return true;
+bool array_padding_is_poison(const Array *array, const Point *sizes) {
+    const Grid rows = array_rows(array, sizes);
+    if (point_count(rows.dims, sizes) * (double)array->row_bytes == (double)array->bytes)
+        return true;
+    Arena scratch = {0};
+    Array padding = *array;
+    padding.data = arena_copy(&scratch, array->data, array->bytes);
+    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk))
+        memset(array_element(&padding, &walk.at), POISON, array->row_bytes);
+    const bool untouched = is_poison(padding.data, padding.bytes);
+    arena_free(&scratch);
+    return untouched;
 }

@@ -9,11 +9,12 @@
 enum { POISON = 0xff };
 
 /* A row runs along the contiguous dimension, and on through its neighbour if the two are
- * interleaved. It is padded to the declared alignment. */
+ * interleaved. Rows lie as the tensor's example has them, or else are padded to the declared
+ * alignment. A sparse operand is held dense. */
 typedef struct {
     const Tensor *tensor;
     int64_t strides[EVT_MAX_RANK]; /* in elements */
-    size_t row_bytes, pitch_bytes; /* without the padding, and with it */
+    size_t row_bytes;              /* without the padding */
     size_t bytes;
     uint8_t *data;
 } Array;
@@ -23,6 +24,9 @@ double array_bytes(const Tensor *tensor, const Point *sizes);
 
 /* All poison, padding included. */
 Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes);
+
+/* Where each row starts. */
+Grid array_rows(const Array *array, const Point *sizes);
 
 int64_t array_step_bytes(const Array *array, const Dim *dim);
 
@@ -34,6 +38,6 @@ double array_get(const Array *array, const Point *at);
 void array_set(const Array *array, const Point *at, double value);
 
 bool is_poison(const uint8_t *bytes, size_t count);
-bool array_padding_is_poison(const Array *array);
+bool array_padding_is_poison(const Array *array, const Point *sizes);
 
 #endif

@@ -52,7 +52,8 @@ static double random_value(Random *random, evt_dtype dtype, const Distribution *
     return INTEGER_SPREAD * (dtype == EVT_U8 ? fabs(normal) : normal);
 }
 
-static void randomize(Arena *arena, const Array *array, Distribution distribution) {
+static void randomize(Arena *arena, const Array *array, const Point *sizes,
+                      Distribution distribution) {
     const evt_dtype dtype = array->tensor->dtype;
     const int width = dtype_bytes(dtype);
     const int count = array->bytes < MAX_POOL / 8 ? 8 * (int)array->bytes : MAX_POOL;
@@ -60,9 +61,12 @@ static void randomize(Arena *arena, const Array *array, Distribution distributio
     uint8_t *pool = arena_alloc(arena, count, width);
     for (int i = 0; i < count; i++)
         evt_dtype_encode(dtype, random_value(&random, dtype, &distribution), pool + i * width);
-    for (size_t row = 0; row < array->bytes; row += array->pitch_bytes)
-        for (size_t at = row; at < row + array->row_bytes; at += width)
-            memcpy(array->data + at, pool + random_below(&random, count) * width, width);
+    const Grid rows = array_rows(array, sizes);
+    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk)) {
+        uint8_t *row = array_element(array, &walk.at);
+        for (size_t at = 0; at < array->row_bytes; at += width)
+            memcpy(row + at, pool + random_below(&random, count) * width, width);
+    }
 }
 
 Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes) {
@@ -70,7 +74,8 @@ Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes) {
     EACH (tensor, graph->tensors) {
         Array *array = &problem.arrays[tensor->index];
         *array = array_new(arena, tensor, sizes);
-        if (tensor->use != EVT_OUTPUT) randomize(arena, array, distribution_of(&problem, tensor));
+        if (tensor->use != EVT_OUTPUT)
+            randomize(arena, array, sizes, distribution_of(&problem, tensor));
     }
     return problem;
 }

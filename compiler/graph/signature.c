@@ -179,12 +179,6 @@ void check_signature(Checker *c, const Item *kernel) {
     EACH (dim, c->graph->dims) settle_size(c, dim);
 }
 
-/* A matrix keeps two dimensions to be tiled along, so only a third can be interleaved. */
-static bool has_short_rows(const Tensor *tensor) {
-    const int64_t length = tensor->rank > 2 ? contiguous_dim(tensor)->fixed : SIZE_AT_RUN_TIME;
-    return length > 0 && length * dtype_bytes(tensor->dtype) < BULK_ALIGN_BYTES;
-}
-
 /* A product that no output needs is never computed, so it asks nothing of its operands. */
 static void mark_operands(Graph *graph) {
     const bool *live = find_live_nodes(graph);
@@ -193,12 +187,20 @@ static void mark_operands(Graph *graph) {
             graph->tensors.items[node->args[i]->tensor->index]->use = EVT_OPERAND;
 }
 
+/* Short rows are packed with their neighbour. Where a tensor map cannot take the two as one row,
+ * asking for no alignment accepts that packed array, and a padded one as well. A matrix keeps two
+ * dimensions to be tiled along, so only a third is ever interleaved. */
+static void settle_short_rows(Tensor *tensor) {
+    tensor->interleaved = interleaves_well(tensor) || (tensor->rank > 2 && tensor->align);
+    if (!tensor->interleaved && !tensor->align) tensor->align = 1;
+}
+
 void settle_tensors(Checker *c) {
     mark_operands(c->graph);
     EACH (tensor, c->graph->tensors) {
         const bool in_bulk =
             tensor->use == EVT_OPERAND || spans_a_product(c->graph, tensor_dims(tensor));
-        tensor->interleaved = in_bulk && !tensor->sparse && has_short_rows(tensor);
+        if (in_bulk && has_short_rows(tensor)) settle_short_rows(tensor);
         if (!tensor->align)
             tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
     }

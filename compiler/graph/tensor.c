@@ -11,7 +11,7 @@ DimSet tensor_dims(const Tensor *tensor) {
 }
 
 const Dim *dim_at_depth(const Tensor *tensor, int depth) {
-    return tensor->dims[tensor->layout == EVT_ROW_MAJOR ? tensor->rank - 1 - depth : depth];
+    return tensor->dims[place_at_depth(tensor, depth)];
 }
 
 const Dim *contiguous_dim(const Tensor *tensor) {
@@ -22,8 +22,32 @@ const Dim *row_dim(const Tensor *tensor) {
     return tensor->interleaved ? dim_at_depth(tensor, 1) : contiguous_dim(tensor);
 }
 
+bool has_short_rows(const Tensor *tensor) {
+    const int64_t length = tensor->rank > 1 && !tensor->sparse ? contiguous_dim(tensor)->fixed : 0;
+    return length > 0 && length * dtype_bytes(tensor->dtype) < BULK_ALIGN_BYTES;
+}
+
+bool interleaves_well(const Tensor *tensor) {
+    return tensor->rank > 2 && has_short_rows(tensor) && tensor->use != EVT_OPERAND &&
+           is_power_of_two(contiguous_dim(tensor)->fixed);
+}
+
+static bool example_has_only_ones(const Tensor *tensor, int from, int to) {
+    for (int i = from; i < to; i++)
+        if (!tensor->example || tensor->example->shape[i] != 1) return false;
+    return true;
+}
+
+/* Dimensions of size 1 do not count in naming an example's layout. But the kernel takes any size
+ * for them, so the contiguous name is given too. */
 const char *layout_text(Arena *arena, const Tensor *tensor) {
-    return format(arena, "%s_major", tensor->layout == EVT_ROW_MAJOR ? "row" : "col");
+    if (tensor->layout == EVT_ROW_MAJOR) return "row_major";
+    if (tensor->layout == EVT_COL_MAJOR) return "col_major";
+    const int place = place_at_depth(tensor, 0);
+    const char *exact = format(arena, "%s contiguous", tensor->dims[place]->name);
+    if (example_has_only_ones(tensor, place + 1, tensor->rank))
+        return format(arena, "row_major (%s)", exact);
+    return example_has_only_ones(tensor, 0, place) ? format(arena, "col_major (%s)", exact) : exact;
 }
 
 const char *tensor_type_text(Arena *arena, const Tensor *tensor) {

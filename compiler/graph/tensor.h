@@ -30,6 +30,13 @@ static inline int dim_count(DimSet dims) {
     return __builtin_popcountll(dims);
 }
 
+/* --example NAME=SHAPE:STRIDES:OFFSET, all in elements. */
+typedef struct {
+    const char *name;
+    int rank;
+    int64_t shape[EVT_MAX_RANK], strides[EVT_MAX_RANK], offset;
+} Example;
+
 typedef struct {
     const char *name;
     Span span; /* of the name */
@@ -39,13 +46,15 @@ typedef struct {
     bool by_value; /* `alpha: f32`, as against `alpha: f32[]` */
     int rank;
     const Dim *dims[EVT_MAX_RANK];
-    evt_layout layout; /* EVT_ROW_MAJOR or EVT_COL_MAJOR */
+    evt_layout layout; /* never an interleaved one: that is the next field */
     bool interleaved;  /* its short contiguous dimension is packed with its neighbour */
     bool sparse;       /* 2:4 along its contiguous dimension, with metadata beside it */
     int max_alignment; /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
     int align;         /* in elements: as written, or the default */
     Span align_span;   /* NOWHERE for the default */
     Span sparse_span;  /* of that attribute */
+
+    const Example *example; /* that gave the layout and the alignment, or NULL */
 } Tensor;
 
 DimSet tensor_dims(const Tensor *tensor);
@@ -53,13 +62,24 @@ DimSet tensor_dims(const Tensor *tensor);
 /* Its dimensions as they lie in memory when packed: at depth 0, the contiguous one. */
 const Dim *dim_at_depth(const Tensor *tensor, int depth);
 
+static inline int place_at_depth(const Tensor *tensor, int depth) {
+    return evt_place_at_depth(tensor->layout, tensor->rank, depth);
+}
+
 /* The dimension whose stride is 1, or NULL for a scalar. */
 const Dim *contiguous_dim(const Tensor *tensor);
 
 /* The same or, for an interleaved tensor, the neighbour that it is packed with. */
 const Dim *row_dim(const Tensor *tensor);
 
-/* "row_major" or "col_major". */
+/* Whether the contiguous dimension is fixed at under 16 bytes. A sparse format pads its own. */
+bool has_short_rows(const Tensor *tensor);
+
+/* Whether a tensor map can move such rows together with their neighbour, and cut them into picks.
+ */
+bool interleaves_well(const Tensor *tensor);
+
+/* "row_major", "col_major" or, for a name in the middle, "M contiguous". */
 const char *layout_text(Arena *arena, const Tensor *tensor);
 
 /* As declared, without attributes: "bf16[M, K=64]". */

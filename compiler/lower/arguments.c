@@ -20,6 +20,8 @@ static const char *use_name(const Launcher *h, const Tensor *tensor) {
 }
 
 static const char *layout_name(Arena *arena, const Tensor *tensor) {
+    if (tensor->layout >= EVT_CONTIGUOUS_1)
+        return format(arena, "EVT_CONTIGUOUS_%d", place_at_depth(tensor, 0));
     return format(arena, "EVT_%s_%s", tensor->layout == EVT_ROW_MAJOR ? "ROW" : "COL",
                   tensor->interleaved ? "INTERLEAVED" : "MAJOR");
 }

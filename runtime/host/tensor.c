@@ -11,9 +11,7 @@ int evt_tensor_rank(const evt_tensor *tensor) {
 }
 
 int evt_dim_at_depth(const evt_tensor *tensor, int depth) {
-    const bool by_columns =
-        tensor->layout == EVT_COL_MAJOR || tensor->layout == EVT_COL_INTERLEAVED;
-    return by_columns ? depth : evt_tensor_rank(tensor) - 1 - depth;
+    return evt_place_at_depth(tensor->layout, evt_tensor_rank(tensor), depth);
 }
 
 int evt_contiguous_dim(const evt_tensor *tensor) {

@@ -44,7 +44,28 @@ typedef enum {
 
 /* An interleaved tensor has a short, fixed contiguous dimension, as in z[M, N, P=2]. That is packed
  * with its neighbour, and the two count as one row: for alignment, and in a tensor map. */
-typedef enum { EVT_ROW_MAJOR, EVT_COL_MAJOR, EVT_ROW_INTERLEAVED, EVT_COL_INTERLEAVED } evt_layout;
+typedef enum {
+    EVT_ROW_MAJOR,
+    EVT_COL_MAJOR,
+    EVT_ROW_INTERLEAVED,
+    EVT_COL_INTERLEAVED,
+    /* The dimension at that place is contiguous, and the others follow as in row-major order. */
+    EVT_CONTIGUOUS_1,
+    EVT_CONTIGUOUS_2,
+    EVT_CONTIGUOUS_3,
+    EVT_CONTIGUOUS_4,
+    EVT_CONTIGUOUS_5,
+    EVT_CONTIGUOUS_6,
+} evt_layout;
+
+/* The place of the dimension that lies `depth` out from the contiguous one, when packed. */
+static inline int evt_place_at_depth(evt_layout layout, int rank, int depth) {
+    if (layout == EVT_COL_MAJOR || layout == EVT_COL_INTERLEAVED) return depth;
+    const int contiguous =
+        layout < EVT_CONTIGUOUS_1 ? rank - 1 : (int)layout - EVT_CONTIGUOUS_1 + 1;
+    if (depth == 0) return contiguous;
+    return rank - depth > contiguous ? rank - depth : rank - depth - 1;
+}
 
 typedef struct {
     const char *name;

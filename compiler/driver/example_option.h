@@ -1,0 +1,10 @@
+/* Reads the value of --example. */
+#ifndef DRIVER_EXAMPLE_OPTION_H
+#define DRIVER_EXAMPLE_OPTION_H
+
+#include "driver/exit.h"
+#include "graph/example.h"
+
+Exit add_example(Arena *arena, const char *text, Examples *examples);
+
+#endif
