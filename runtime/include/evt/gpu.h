@@ -52,6 +52,9 @@ EVT_DEVICE uint32_t evt_shared_base(void) {
     return (uint32_t)__cvta_generic_to_shared(evt_shared_memory);
 }
 
+/* ---- A wrong -arch stops the build. Each check is a template, so that it fails only once however
+ * many kernels use it. ---- */
+
 /* EVT_REQUIRE_SM_90A() opens a Hopper kernel. nvcc's -arch=sm_90a also runs a pass for plain
  * compute_90, which the preprocessor cannot tell from a mistaken -arch=sm_90. But only the mistake
  * is turned into machine code, so only it trips over a function that does not exist. */
@@ -62,16 +65,20 @@ extern "C" __device__ __attribute__((noreturn)) void
 evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a(void);
 #define EVT_REQUIRE_SM_90A() evt_needs_sm_90a__build_with_gencode_arch_compute_90a_code_sm_90a()
 #else
-#define EVT_REQUIRE_SM_90A() \
-    static_assert(false,     \
-                  "this kernel needs sm_90a: build it with -gencode=arch=compute_90a,code=sm_90a")
+template <int arch> EVT_DEVICE void evt_require_hopper(void) {
+    static_assert(arch == 900,
+                  "this kernel needs sm_90a: build it with -gencode=arch=compute_90a,code=sm_90a");
+}
+#define EVT_REQUIRE_SM_90A() evt_require_hopper<__CUDA_ARCH__>()
 #endif
 
-/* EVT_REQUIRE_SM(80) opens a kernel that runs on every GPU from sm_80 on. */
+/* EVT_REQUIRE_SM(80) or EVT_REQUIRE_SM(89) opens a kernel for every GPU from there on. */
 #ifdef __CUDA_ARCH__
-#define EVT_REQUIRE_SM(least)                    \
-    static_assert(__CUDA_ARCH__ >= 10 * (least), \
-                  "this kernel needs sm_" #least " or newer: build it with -arch=sm_" #least)
+template <int least> EVT_DEVICE void evt_require_sm(void) {
+    static_assert(least != 80 || __CUDA_ARCH__ >= 800, "this kernel needs -arch=sm_80 or newer");
+    static_assert(least != 89 || __CUDA_ARCH__ >= 890, "this kernel needs -arch=sm_89 or newer");
+}
+#define EVT_REQUIRE_SM(least) evt_require_sm<least>()
 #else
 #define EVT_REQUIRE_SM(least) ((void)0)
 #endif
