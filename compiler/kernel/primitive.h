@@ -84,6 +84,8 @@ const Primitive *mma_primitive(Arena *arena, evt_dtype a, evt_dtype b);
 /* Whether a row defined in C calls another. */
 bool primitive_calls(const Primitive *caller, const Primitive *callee);
 
+/* The definition for nvcc, and for a row with `simulated`, the one for the simulator. */
 void print_primitive(Text *out, const Primitive *primitive);
+void print_simulated(Text *out, const Primitive *primitive);
 
 #endif

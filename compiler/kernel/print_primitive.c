@@ -149,6 +149,13 @@ void print_primitive(Text *out, const Primitive *primitive) {
     append(out, "}\n");
 }
 
+void print_simulated(Text *out, const Primitive *primitive) {
+    const char *head = format(out->arena, "#define %s(%s)", primitive->name,
+                              param_list(out->arena, primitive, false));
+    const bool fits = strlen(head) + strlen(primitive->simulated) < PAGE_WIDTH;
+    append(out, "%s%s%s\n", head, fits ? " " : " \\\n    ", primitive->simulated);
+}
+
 static void print_those(Text *out, const Unit *unit, bool in_c) {
     EACH (primitive, unit->primitives) {
         if (primitive->definition == DEFINED_OUTSIDE ||
@@ -165,9 +172,7 @@ void print_primitives(Text *out, const Unit *unit) {
     print_those(out, unit, false);
     append(out, "\n#else\n");
     EACH (primitive, unit->primitives)
-        if (primitive->simulated)
-            append(out, "#define %s(%s) %s\n", primitive->name,
-                   param_list(out->arena, primitive, false), primitive->simulated);
+        if (primitive->simulated) print_simulated(out, primitive);
     append(out, "#endif\n");
     put_heading(out, "Layouts and arithmetic");
     print_those(out, unit, true);

@@ -3,6 +3,7 @@
 import math
 import struct
 import sys
+from array import array
 
 from records import Record, run_probes
 
@@ -40,9 +41,22 @@ def word(data: bytes) -> str:
     return data[::-1].hex()
 
 
+def rounding_differences(simulated: Record, real: Record) -> list[str]:
+    """No manual says how FP8 sums are rounded, so each step may differ in its last bit or two."""
+    ours, theirs = (array("f", record.result) for record in (simulated, real))
+    slack = real.settings["steps"] * 2.0**-13 * max(map(abs, theirs))
+    return [
+        f"sum {at}: simulator {x}, GPU {y}"
+        for at, (x, y) in enumerate(zip(ours, theirs, strict=True))
+        if not abs(x - y) <= slack
+    ]
+
+
 def differences(simulated: Record, real: Record) -> list[str]:
     if (simulated.title, simulated.given) != (real.title, real.given):
         return ["the two builds ran different probes"]
+    if real.name == "wgmma_rounding":
+        return rounding_differences(simulated, real)
     found = []
     for at in range(0, len(real.result), 8):
         given, ours, theirs = (d[at : at + 8] for d in (real.given, simulated.result, real.result))
@@ -60,6 +74,8 @@ def main(simulator: str, gpu: str) -> int:
         agreed += not found
         if found:
             print(f"{real.title}: {len(found)} words differ", *sorted(set(found))[:6], sep="\n  ")
+        elif real.name == "wgmma_rounding" and simulated.result != real.result:
+            print(f"{real.title}: close, but not bit for bit")
     print(f"{our_failure}{their_failure}{agreed} of {len(ours)} probes agree with the GPU")
     return int(agreed < len(ours) or bool(our_failure or their_failure))
 

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define EXPANDED(primitive, ...) primitive(__VA_ARGS__) /* the simulator's are macros */
 
 enum { WINDOW = 4096, BARRIERS = 2 * WINDOW, FILLER = 0xee };
 enum { MATRIX_ROWS = 24, MATRIX_PITCH = 256, MATRIX_BYTES = MATRIX_ROWS * MATRIX_PITCH };
@@ -21,6 +22,7 @@ typedef struct {
     int inner, outer, offset, bytes;
     int rank, rest[3]; /* of a map with more than two coordinates */
     uint64_t a, b;
+    int rounds;
 } Params;
 
 /* ---- The harness ---- */
@@ -35,6 +37,7 @@ typedef struct {
     Params params;
     evt_size in_words, out_words;
     evt_tensor in, out;
+    int least_sm;
 } Probe;
 
 static evt_tensor device_words(const char *name, evt_use use, evt_size *size, const void *bytes,
@@ -71,8 +74,8 @@ static void run(Probe *probe, void (*entry)(void), int threads, int blocks, int 
                 const char *title, ...) {
     static const evt_buffer buffers[] = {{NULL, 0, 0, 0}};
     static const evt_role roles[] = {{NULL, 0, 0}};
-    const evt_kernel kernel = {"probe", __FILE__,     entry,   threads,
-                               blocks,  shared_bytes, buffers, roles};
+    const evt_kernel kernel = {"probe",      __FILE__, entry, threads,        blocks,
+                               shared_bytes, buffers,  roles, probe->least_sm};
     const evt_tensor *const tensors[] = {&probe->in, &probe->out, NULL};
     va_list settings;
     va_start(settings, title);
@@ -268,7 +271,6 @@ static const Corner corners[] = {
 #define AT_3D(p) (p).inner, (p).outer, (p).rest[0]
 #define AT_4D(p) AT_3D(p), (p).rest[1]
 #define AT_5D(p) AT_4D(p), (p).rest[2]
-#define EXPANDED(primitive, ...) primitive(__VA_ARGS__) /* the simulator's are macros */
 
 static void describe_corner(Params *params, const Corner *corner, const evt_tensor *words) {
     evt_size sizes[5];
@@ -362,63 +364,39 @@ static void probe_matrix(void) {
     run(&probe, EVT_ENTRY(matrix_kernel), 32, 1, 1536, "matrix");
 }
 
-/* ---- wgmma and its descriptors ---- */
+#include "tensor_cores.h"
 
-enum { OPERAND_BYTES = 48 << 10 };
+/* ---- Copies by threads ---- */
 
-/* Multiplies twice, so that the second adds to the first. */
-#define WGMMA_KERNEL(name, n, f16, transposed_a, transposed_b)                            \
-    EVT_KERNEL(name##_kernel, 128, Params, p) {                                           \
-        const uint32_t shared = evt_shared_base(), start = (shared & 0x3ffff) / 16;       \
-        float acc[(n) / 2];                                                               \
-        copy_in(shared, p.in, OPERAND_BYTES, 128);                                        \
-        fence_proxy_async_cta();                                                          \
-        sync_block();                                                                     \
-        EVT_UNROLL for (int j = 0; j < (n) / 2; j++) acc[j] = (float)j;                   \
-        EVT_PIN(acc);                                                                     \
-        wgmma_fence();                                                                    \
-        name(acc, p.a + start, p.b + start);                                              \
-        name(acc, p.a + start, p.b + start);                                              \
-        wgmma_commit();                                                                   \
-        wgmma_wait(0);                                                                    \
-        EVT_PIN(acc);                                                                     \
-        float *out = (float *)p.out + threadIdx.x * ((n) / 2);                            \
-        EVT_UNROLL for (int j = 0; j < (n) / 2; j++) EVT_STORE(out + j, EVT_ACC(acc[j])); \
-    }
-WGMMA_FORMS(WGMMA_KERNEL)
+/* Lane l reads l bytes, modulo one more than the size. With none to read it passes NULL. */
+#define FETCH(size, to)                                                           \
+    cp_async_##size(shared + (to) + (size)*lane,                                  \
+                    lane % ((size) + 1) ? p.in + (size) / 4 * (31 - lane) : NULL, \
+                    lane % ((size) + 1))
 
-typedef struct {
-    int swizzle, start, leading, stride;
-} Layout;
-
-/* For each swizzle: K contiguous, a step along K into the tile; then M or N contiguous. */
-static const Layout layouts[][2] = {
-    {{128, 96, 16, 1024}, {128, 2048, 8192, 1024}}, {{128, 32, 0, 1024}, {128, 0, 3072, 1024}},
-    {{64, 32, 16, 512}, {64, 1024, 2048, 512}},     {{32, 256, 16, 256}, {32, 512, 1024, 256}},
-    {{0, 16, 128, 384}, {0, 16, 128, 384}},
-};
-
-static uint64_t encode_layout(const Layout *layout, int base) {
-    const uint64_t mode = layout->swizzle == 128 ? 1 : layout->swizzle == 64 ? 2 : 3;
-    return (uint64_t)(base + layout->start) / 16 | (uint64_t)layout->leading / 16 << 16 |
-           (uint64_t)layout->stride / 16 << 32 | (layout->swizzle ? mode << 62 : 0);
+EVT_KERNEL(fetch_kernel, 32, Params, p) {
+    EVT_REQUIRE_SM(80);
+    const uint32_t shared = evt_shared_base(), lane = threadIdx.x;
+    copy_in(shared, NULL, 1024, 32);
+    sync_warp();
+    FETCH(16, 0);
+    cp_async_commit();
+    FETCH(8, 512);
+    FETCH(4, 768);
+    cp_async_commit();
+    cp_async_wait(1);
+    EVT_STORE((evt_bytes16 *)p.out + lane, EVT_LOAD_SHARED(evt_bytes16, shared + 16 * lane));
+    cp_async_wait(0);
+    sync_block();
+    for (uint32_t i = 64 + lane; i < 128; i += 32)
+        EVT_STORE((evt_bytes8 *)p.out + i, EVT_LOAD_SHARED(evt_bytes8, shared + 8 * i));
 }
 
-/* The operands are small integers, so that the sums are exact however they are rounded. */
-static void probe_wgmma(void (*entry)(void), int n, int f16, int transposed_a, int transposed_b) {
-    static uint16_t operands[OPERAND_BYTES / 2];
-    for (int i = 0; i < COUNT(operands); i++)
-        evt_dtype_encode(f16 ? EVT_F16 : EVT_BF16, (int)(next_random() % 15) - 7, &operands[i]);
-    for (int i = 0; i < COUNT(layouts); i++) {
-        Probe probe;
-        prepare(&probe, operands, OPERAND_BYTES, 64 * n * 4);
-        probe.params.a = encode_layout(&layouts[i][transposed_a], 0);
-        probe.params.b = encode_layout(&layouts[i][transposed_b], 16 << 10);
-        run(&probe, entry, 128, 1, OPERAND_BYTES,
-            "wgmma n=%d f16=%d transposed_a=%d transposed_b=%d a=%#llx b=%#llx", n, f16,
-            transposed_a, transposed_b, (unsigned long long)probe.params.a,
-            (unsigned long long)probe.params.b);
-    }
+static void probe_fetch(void) {
+    Probe probe;
+    prepare(&probe, random_words(), 512, 1024);
+    probe.least_sm = 80;
+    run(&probe, EVT_ENTRY(fetch_kernel), 32, 1, 1024, "cp_async");
 }
 
 /* ---- Threads ---- */
@@ -547,7 +525,35 @@ static void probe_function(void (*entry)(void), const char *name) {
     run(&probe, entry, 128, 1, 0, "%s", name);
 }
 
-#define PROBE_WGMMA(name, ...) probe_wgmma(EVT_ENTRY(name##_kernel), __VA_ARGS__);
+/* ---- Maps that round to tf32, and maps of vectors ---- */
+
+static void run_tf32_load(const char *title, const uint32_t *words, int rows, int columns) {
+    Probe probe;
+    prepare(&probe, words, WINDOW, WINDOW);
+    const evt_size down = EVT_SIZE("rows", rows), along = EVT_SIZE("columns", columns);
+    evt_tensor tensor = {"in",          EVT_INPUT, EVT_TF32,      {&along},
+                         EVT_ROW_MAJOR, 4,         probe.in.data, NULL};
+    if (rows > 1) {
+        tensor.dims[0] = &down;
+        tensor.dims[1] = &along;
+    }
+    require(evt_make_tf32_map(&probe.params.map, &tensor, &down, 256, 4, 0));
+    probe.params.bytes = WINDOW;
+    run(&probe, EVT_ENTRY(load_kernel), 32, 1, BARRIERS + 16, "%s", title);
+}
+
+/* Each kind of value has a probe to itself, so that a disagreement says which kind it is about. */
+static void probe_tf32_loads(void) {
+    uint32_t words[WINDOW / 4];
+    for (int i = 0; i < COUNT(words); i++) words[i] = (next_random() & 0xbfffffff) | 0x10000001;
+    run_tf32_load("tf32_load", words, 4, 256);
+    run_tf32_load("tf32_vector", words, 1, 51);
+    for (int i = 0; i < COUNT(words); i++) words[i] = (words[i] & ~0x1fffu) | 0x1000;
+    run_tf32_load("tf32_ties", words, 4, 256);
+    for (int i = 0; i < COUNT(words); i++) words[i] = signed_special(i % (2 * COUNT(specials)));
+    run_tf32_load("tf32_specials", words, 4, 256);
+}
+
 #define PROBE_FUNCTION(name, call) probe_function(EVT_ENTRY(name##_kernel), #name);
 
 int main(void) {
@@ -555,10 +561,12 @@ int main(void) {
     probe_threads();
     probe_butterfly();
     probe_matrix();
-    WGMMA_FORMS(PROBE_WGMMA)
     for (int i = 0; i < COUNT(boxes); i++) probe_load(&boxes[i]);
     for (int i = 0; i < COUNT(boxes); i++) probe_store(&boxes[i]);
     probe_multicast();
     for (int i = 0; i < COUNT(corners); i++) probe_corner(&corners[i]);
+    probe_tf32_loads();
+    probe_tensor_cores();
+    probe_fetch();
     return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,7 +2,7 @@
 # gpu-probes builds both sides (it needs nvcc, but no GPU), and test-gpu-probes compares them.
 PROBES       := $(B)/probes
 PROBE_SOURCE := tests/probes/probes.cu
-PROBE_INPUTS := $(PROBE_SOURCE) $(PROBES)/primitives.h $(HEADERS)
+PROBE_INPUTS := $(PROBE_SOURCE) tests/probes/tensor_cores.h $(PROBES)/primitives.h $(HEADERS)
 
 $(PROBES)/print_primitives: $(B)/obj/tests/probes/print_primitives.o $(B)/obj/libevtc.a
 	@mkdir -p $(@D)

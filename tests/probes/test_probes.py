@@ -25,6 +25,9 @@ def named(records, name):
     return found
 
 
+# ---- Copies ----
+
+
 def swizzle(address, width):
     return address ^ (address // 128 % max(width // 16, 1) * 16)
 
@@ -111,32 +114,115 @@ def test_matrix_fragments(records):
     assert (in_memory(stored_turned) == in_registers(given).transpose(0, 2, 1)).all()
 
 
-def operand(values, descriptor, transposed, rows):
+# ---- Tensor cores ----
+
+TF32, F16, BF16, E4M3, E5M2, I8, U8 = range(1, 8)  # as evt_dtype has them
+DECODERS = {
+    TF32: lambda data: as_float(data.view(np.uint32) >> 13 << 13),
+    F16: lambda data: data.view(np.float16),
+    BF16: lambda data: as_float(data.view(np.uint16).astype(np.uint32) << 16),
+    E4M3: lambda data: e4m3(data.astype(int)),
+    E5M2: lambda data: as_half(data.astype(int) << 8),
+    I8: lambda data: data.view(np.int8),
+    U8: lambda data: data,
+}
+
+
+def decoded(data, dtype):
+    """Each row of bytes as a row of numbers."""
+    return DECODERS[dtype](np.ascontiguousarray(data)).astype(float)
+
+
+def operand(record, side, rows, depth):
+    """The `depth` bytes along K that wgmma reads of each row, as numbers."""
+    descriptor, transposed = record.settings[side], record.settings[f"transposed_{side}"]
     start, leading, stride = ((descriptor >> shift & 0x3FFF) * 16 for shift in (0, 16, 32))
     width = (0, 128, 64, 32)[descriptor >> 62]
-    row, k = np.indices((rows, 16))
+    row, byte = np.indices((rows, depth))
+    k, half = np.divmod(byte, 2)
     if not width:
-        within = k % 8 * 16 + row % 8 * 2 if transposed else row % 8 * 16 + k % 8 * 2
-        distance = within + row // 8 * stride + k // 8 * leading
+        within = k % 8 * 16 + row % 8 * 2 + half if transposed else row % 8 * 16 + byte % 16
+        distance = within + row // 8 * stride + byte // 16 * leading
     elif transposed:
         panel, column = np.divmod(row, width // 2)
-        distance = column * 2 + panel * leading + k % 8 * width + k // 8 * stride
+        distance = column * 2 + half + panel * leading + k % 8 * width + k // 8 * stride
     else:
-        distance = k * 2 + row % 8 * width + row // 8 * stride
-    return values[swizzle(start + distance, width) // 2]
+        distance = byte + row % 8 * width + row // 8 * stride
+    data = np.frombuffer(record.given, np.uint8)[swizzle(start + distance, width)]
+    return decoded(data, record.settings[f"{side}_type"])
+
+
+def expanded(stored, metadata):
+    """A sparse operand with its zeros, from each thread's metadata register."""
+    dense = np.zeros((64, 64))
+    for thread, i in np.ndindex(128, 16):
+        row = thread // 32 * 16 + thread % 32 // 4 + thread % 2 * 8
+        k = thread // 2 % 2 * 16 + i
+        dense[row, k // 2 * 4 + (int(metadata[thread]) >> 2 * i & 3)] += stored[row, k]
+    return dense
+
+
+def in_fragments(sums):
+    thread, j = np.indices((2 * len(sums), sums.shape[1] // 2))
+    row = thread // 32 * 16 + thread % 32 // 4 + j // 2 % 2 * 8
+    return sums[row, j // 4 * 8 + thread % 4 * 2 + j % 2]
+
+
+def sums_found_and_expected(record, product):
+    """Adds what the accumulators started as. Integer sums wrap."""
+    expected = in_fragments(product)
+    integer, j = record.settings["a_type"] in (I8, U8), np.arange(expected.shape[1])
+    if not record.settings.get("overwrites"):
+        expected = expected + (2**31 - 1 - j if integer else j)
+    if integer:
+        return np.frombuffer(record.result, np.int32), expected.astype(int).astype(np.int32).ravel()
+    return np.frombuffer(record.result, np.float32), expected.ravel()
+
+
+def wgmma_sums(record):
+    s = record.settings
+    a, b = operand(record, "a", 64, 32), operand(record, "b", s["n"], 64 if s["sparse"] else 32)
+    metadata = np.frombuffer(record.given[48 << 10 :], np.uint32).reshape(128, 2).T
+    both = sum(expanded(a, words) if s["sparse"] else a for words in metadata)
+    return sums_found_and_expected(record, s["steps"] // 2 * both @ b.T)
 
 
 def test_wgmma_descriptors_and_accumulators(records):
     for record in named(records, "wgmma"):
-        s = record.settings
-        bits = np.frombuffer(record.given, np.uint16)
-        values = bits.view(np.float16) if s["f16"] else (bits.astype(np.uint32) << 16).view("f4")
-        a = operand(values.astype(float), s["a"], s["transposed_a"], 64)
-        b = operand(values.astype(float), s["b"], s["transposed_b"], s["n"])
-        thread, j = np.indices((128, s["n"] // 2))
-        row = thread // 32 * 16 + thread % 32 // 4 + j // 2 % 2 * 8
-        expected = j + 2 * (a @ b.T)[row, j // 4 * 8 + thread % 4 * 2 + j % 2]
-        assert (np.frombuffer(record.result, "f4") == expected.ravel()).all(), record.title
+        np.testing.assert_array_equal(*wgmma_sums(record), record.title)
+
+
+def test_long_fp8_sums_of_one_sign_fall_short(records):
+    for record in named(records, "wgmma_rounding"):
+        found, expected = wgmma_sums(record)
+        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        if record.settings["steps"] > 2:
+            assert 0.005 < error < 0.05 and (found <= expected).all(), record.title
+        else:
+            assert 0 < error < 3e-4, record.title
+
+
+def test_mma_fragments(records):
+    for record in named(records, "mma"):
+        given, s = np.frombuffer(record.given, np.uint8), record.settings
+        # Registers are [line, word of the line's half, half of K, half of the rows, byte].
+        a = given[:512].reshape(8, 4, 2, 2, 4).transpose(3, 0, 2, 1, 4).reshape(16, 32)
+        b = given[512:].reshape(8, 4, 2, 4).transpose(0, 2, 1, 3).reshape(8, 32)
+        product = decoded(a, s["a_type"]) @ decoded(b, s["b_type"]).T
+        np.testing.assert_array_equal(*sums_found_and_expected(record, product), record.title)
+
+
+# ---- Threads ----
+
+
+def test_cp_async_fills_with_zeros(records):
+    (record,) = named(records, "cp_async")
+    pieces = (
+        record.given[size * (31 - lane) :][: lane % (size + 1)].ljust(size, b"\0")
+        for size in (16, 8, 4)
+        for lane in range(32)
+    )
+    assert record.result == b"".join(pieces).ljust(1024, bytes([FILLER]))
 
 
 def test_threads(records):
@@ -154,6 +240,9 @@ def test_butterfly_shuffles(records):
     (record,) = named(records, "butterfly")
     mask, lane = np.indices((32, 32))
     assert record.result == np.frombuffer(record.given, np.uint32)[lane ^ mask].tobytes()
+
+
+# ---- Conversions and arithmetic ----
 
 
 def as_float(bits):
@@ -249,6 +338,23 @@ def test_approximate_function(records, name):
     x, y, results = arguments_and_results(records, name)
     expected = APPROXIMATE[name](wide(x), wide(y)).astype(np.float32)
     np.testing.assert_allclose(as_float(results), expected, rtol=2.0**-22)
+
+
+@pytest.mark.parametrize("kind", ["load", "ties", "specials", "vector"])
+@np.errstate(all="ignore")
+def test_a_tf32_map_rounds_to_nearest_even(records, kind):
+    (record,) = named(records, f"tf32_{kind}")
+    expected = rounded(wide(np.frombuffer(record.given, "f4")), 10, -126, 2.0**128 - 2.0**117, np.inf)
+    if kind == "vector":
+        expected[51:] = 0
+    np.testing.assert_array_equal(np.frombuffer(record.result, "f4"), expected)
+
+
+def test_the_comparison_of_fp8_sums_notices_a_lossless_gpu(records):
+    record = named(records, "wgmma_rounding")[-1]
+    lossless = wgmma_sums(record)[1].astype(np.float32).tobytes()
+    assert differences(record, replace(record, result=lossless))
+    assert not differences(record, record)
 
 
 def test_the_comparison_with_a_gpu_forgives_only_documented_error():
