@@ -28,6 +28,7 @@ typedef struct {
     int warps, blocks; /* a negative number of blocks: that many clusters of one */
     int mistake;
     const char *expected[3]; /* parts of the report */
+    int least_sm;
 } Hazard;
 
 EVT_KERNEL(scene, 0, Scene, given) {
@@ -60,8 +61,9 @@ static inline evt_status play(const Hazard *hazard, int mistake) {
     EVT_TRY(evt_make_map(&s.y_map, &y, COLUMNS, ROWS, 128));
     EVT_TRY(evt_make_map(&s.ragged_map, &ragged, COLUMNS, ROWS, 128));
     const int cluster = hazard->blocks < 0 ? 1 : hazard->blocks;
-    const evt_kernel kernel = {"scene", "scene.cu",   EVT_ENTRY(scene), 32 * hazard->warps,
-                               cluster, SHARED_BYTES, buffers,          roles};
+    const evt_kernel kernel = {"scene",         "scene.cu",   EVT_ENTRY(scene), 32 * hazard->warps,
+                               cluster,         SHARED_BYTES, buffers,          roles,
+                               hazard->least_sm};
     const evt_tensor *const tensors[] = {&x, &y, NULL};
     return evt_launch(&kernel, &s, abs(hazard->blocks) / cluster, tensors, NULL);
 }

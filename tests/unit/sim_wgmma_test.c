@@ -80,6 +80,56 @@ static void descriptors(const Scene *s) {
     finish_product(describe(tiles[s->mistake]), 0);
 }
 
+/* One array takes each partial sum in turn, and they are added up in another. */
+static void promote(const Scene *s) {
+    int partial[2][4], totals[2][4] = {{0}};
+    const uint64_t tile = describe(s->tile);
+    await_tile(s);
+    for (int round = 0; round < 3; round++) {
+        if (s->mistake != 1 || round == 0) wgmma_fence();
+        for (int i = 0; i < 4; i++)
+            EVT_SIM_WGMMA_MIXED(8, EVT_I8, EVT_U8, partial[i % 2], tile, tile, i / 2);
+        wgmma_commit();
+        wgmma_wait(0);
+        EVT_PIN(totals);
+        EVT_PIN(partial[0]);
+        if (s->mistake != 2) EVT_PIN(partial[1]);
+        for (int j = 0; j < 8; j++) totals[j / 4][j % 4] += EVT_ACC(partial[j / 4][j % 4]);
+    }
+    _Static_assert(_Generic(EVT_ACC(partial[0][0]), int : 1, default : 0), "it keeps its type");
+}
+
+static void reload_metadata(const Scene *s) {
+    float acc[4];
+    uint32_t metadata[2];
+    const uint64_t tile = describe(s->tile);
+    await_tile(s);
+    for (int step = 0; step < 3; step++) {
+        const int slot = s->mistake ? 0 : step % 2;
+        metadata[slot] = step == 1 && s->lane == 9 ? 0xeeeeeeee : 0x44444444;
+        EVT_PIN(metadata);
+        wgmma_fence();
+        EVT_SIM_WGMMA_SPARSE(8, EVT_E4M3, EVT_E4M3, acc, tile, tile, metadata[slot], step);
+        wgmma_commit();
+        wgmma_wait(1);
+    }
+    wgmma_wait(0);
+}
+
+static void forms(const Scene *s) {
+    static const evt_sim_wgmma_form cases[] = {{48, EVT_I8, EVT_U8},
+                                               {40, EVT_I8, EVT_U8},
+                                               {8, EVT_E4M3, EVT_E4M3, false, true},
+                                               {8, EVT_E4M3, EVT_I8},
+                                               {8, EVT_F32, EVT_F32}};
+    int acc[24];
+    await_tile(s);
+    wgmma_fence();
+    evt_sim_wgmma(cases[s->mistake], acc, describe(s->tile), describe(s->tile), NULL, false, 0);
+    wgmma_commit();
+    wgmma_wait(0);
+}
+
 static const Hazard hazards[] = {
     {accumulate, 4, 1, 1, {"no wgmma_fence", "EVT_ACC reads an accumulator"}},
     {accumulate, 4, 1, 2, {"in flight", "in another shape"}},
@@ -103,6 +153,13 @@ static const Hazard hazards[] = {
     {descriptors, 4, 1, 2, {"out of bounds"}},
     {descriptors, 4, 1, 3, {"out of bounds", "offset -1024"}},
     {descriptors, 4, 1, 4, {"all lanes must agree"}},
+    {promote, 4, 1, 1, {"no wgmma_fence", "EVT_ACC reads an accumulator"}},
+    {promote, 4, 1, 2, {"above its wait", "Missing: an EVT_PIN()"}},
+    {reload_metadata, 4, 1, 1, {"metadata is changed", "lane 9", "Missing: a wgmma_wait()"}},
+    {forms, 4, 1, 1, {"N = 40", "a multiple of 16"}},
+    {forms, 4, 1, 2, {"can only transpose 16-bit operands"}},
+    {forms, 4, 1, 3, {"cannot multiply e4m3 by i8"}},
+    {forms, 4, 1, 4, {"cannot multiply f32 by f32"}},
 };
 
 START_TEST(a_mistake_is_reported_and_its_twin_is_not) {
