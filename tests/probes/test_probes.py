@@ -344,7 +344,9 @@ def test_approximate_function(records, name):
 @np.errstate(all="ignore")
 def test_a_tf32_map_rounds_to_nearest_even(records, kind):
     (record,) = named(records, f"tf32_{kind}")
-    expected = rounded(wide(np.frombuffer(record.given, "f4")), 10, -126, 2.0**128 - 2.0**117, np.inf)
+    expected = rounded(
+        wide(np.frombuffer(record.given, "f4")), 10, -126, 2.0**128 - 2.0**117, np.inf
+    )
     if kind == "vector":
         expected[51:] = 0
     np.testing.assert_array_equal(np.frombuffer(record.result, "f4"), expected)
