@@ -34,7 +34,8 @@ PRELUDE   := $(B)/obj/compiler/graph/prelude.inc
 GENERATED := $(SYNTAX)/grammar.tab.h $(SYNTAX)/scanner.lex.h $(PRELUDE)
 MAIN      := $(B)/obj/compiler/driver/main.o
 COMPILER  := $(filter-out $(MAIN),$(call objects,compiler/*/*.c)) \
-             $(SYNTAX)/grammar.tab.o $(SYNTAX)/scanner.lex.o $(B)/obj/runtime/host/dtype.o
+             $(SYNTAX)/grammar.tab.o $(SYNTAX)/scanner.lex.o \
+             $(call objects,runtime/host/dtype.c runtime/host/error.c runtime/host/packing.c)
 HEADERS   := $(patsubst runtime/%,$(B)/%,$(wildcard runtime/include/*.h runtime/include/evt/*.h))
 RUNTIMES  := evt-sim $(if $(CUDA),evt)
 LIBRARIES := $(RUNTIMES:%=$(B)/lib/lib%.a)
@@ -81,7 +82,19 @@ $(B)/obj/%.o: $(B)/obj/%.c
 
 # ---- The runtime, laid out in $(B) as it will be once installed ----
 
-$(B)/lib/libevt.a: $(call objects,runtime/host/*.c runtime/gpu/*.c)
+# Machine code for Ampere, Ada and Hopper, and PTX for every later GPU. An nvcc that cannot work, as
+# with a host compiler too new for it, costs only the one file.
+ANY_GPU := -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90 \
+           -gencode=arch=compute_80,code=compute_80
+$(B)/obj/%.o: %.cu | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(call say,NVCC)
+	$(NVCC) $(ANY_GPU) -O2 -Xcompiler -fPIC -Iruntime -Iruntime/include -MMD -MP -c -o $@ $< || { \
+	    echo "warning: nvcc cannot build $<, so libevt lacks its functions." >&2; \
+	    $(CC) -x c -c -o $@ /dev/null; }
+
+$(B)/lib/libevt.a: $(call objects,runtime/host/*.c runtime/gpu/*.c) \
+                   $(B)/obj/runtime/gpu/device_packing.o
 $(B)/lib/libevt-sim.a: $(call objects,runtime/host/*.c runtime/sim/*.c)
 
 $(B)/%.a:

@@ -1,6 +1,8 @@
 #include "driver/bindings.h"
 
+#include "driver/compress.h"
 #include "driver/npy.h"
+#include "evt_sparse.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -63,6 +65,19 @@ static Exit require_sizes(const Binder *binder) {
                   text_string(&example));
 }
 
+static Exit require_whole_groups(const Binder *binder) {
+    EACH (tensor, binder->graph->tensors) {
+        if (!tensor->sparse) continue;
+        const Dim *dim = contiguous_dim(tensor);
+        const int64_t size = binder->sizes.along[dim->index];
+        if (size % EVT_SPARSE_GROUP)
+            return FAIL("%s is %" PRId64
+                        ", but %s is sparse along it and so needs a multiple of %d",
+                        dim->name, size, tensor->name, EVT_SPARSE_GROUP);
+    }
+    return EXIT_OK;
+}
+
 /* There are two copies of each tensor: ours, and the simulator's or the reference's. */
 static Exit require_memory(const Binder *binder) {
     double needed = 0;
@@ -94,11 +109,8 @@ static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, 
 
 static Exit bind_file(Binder *binder, const Tensor *tensor, const char *path) {
     Arena *arena = binder->arena;
-    Text bytes = {.arena = arena};
-    TRY(read_file(path, SIZE_MAX, &bytes));
     Npy npy;
-    const char *problem = npy_parse(arena, text_string(&bytes), bytes.length, &npy);
-    if (problem) return FAIL("'%s' %s", path, problem);
+    TRY(npy_read(arena, path, &npy));
     const char *shape = npy_shape_text(arena, &npy);
     const bool one_value = tensor->rank == 0 && npy.rank == 1 && npy.shape[0] == 1;
     if (npy.rank != tensor->rank && !one_value)
@@ -126,7 +138,7 @@ static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) 
     return bind_file(binder, tensor, text);
 }
 
-static Exit fill_input(const Given *given, const Array *array, const Point *sizes) {
+static Exit fill_input(Arena *arena, const Given *given, const Array *array, const Point *sizes) {
     const Tensor *tensor = array->tensor;
     if (given->how == GIVEN_NUMBER) evt_dtype_encode(tensor->dtype, given->number, array->data);
     if (given->how != GIVEN_FILE) return EXIT_OK;
@@ -135,7 +147,8 @@ static Exit fill_input(const Given *given, const Array *array, const Point *size
         return FAIL("'%s' has different values in elements that the example of %s puts at one "
                     "address",
                     given->path, tensor->name);
-    return EXIT_OK;
+    if (!tensor->sparse) return EXIT_OK;
+    return check_sparsity(array, sizes, format(arena, "%s ('%s')", tensor->name, given->path));
 }
 
 /* ---- Names ---- */
@@ -173,9 +186,10 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, Bindi
     }
     take_example_sizes(&binder);
     TRY(require_sizes(&binder));
+    TRY(require_whole_groups(&binder));
     TRY(require_memory(&binder));
     bindings->problem = problem_new(arena, graph, &binder.sizes);
     for (int i = 0; i < graph->tensors.count; i++)
-        TRY(fill_input(&binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes));
+        TRY(fill_input(arena, &binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes));
     return EXIT_OK;
 }

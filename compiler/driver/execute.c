@@ -1,5 +1,6 @@
 #include "driver/execute.h"
 
+#include "driver/compress.h"
 #include "driver/crash.h"
 
 #define RUNTIME_TRY(function, ...) \
@@ -20,7 +21,8 @@ typedef struct {
     const Module *module;
     const Interface *kernel;
     const Problem *problem;
-    Guarded tensors[MAX_TENSORS], workspace;
+    Guarded tensors[MAX_TENSORS], metadata[MAX_TENSORS], workspace;
+    const Array *placed[MAX_TENSORS]; /* the problem's own, or its compressed form */
     uint8_t *args;
 } Execution;
 
@@ -58,7 +60,7 @@ static Exit check_guards(const Execution *run, const Guarded *memory) {
 
 static void set_tensor_field(const Execution *run, const Field *field) {
     const Tensor *tensor = field->tensor;
-    const Array *array = &run->problem->arrays[tensor->index];
+    const Array *array = run->placed[tensor->index];
     uint8_t *slot = run->args + field->offset;
     if (field->role == FIELD_SCALAR)
         evt_dtype_encode(by_value_dtype(tensor->dtype),
@@ -77,7 +79,7 @@ static void set_fields(const Execution *run) {
         case FIELD_SCALAR:
         case FIELD_DATA:
         case FIELD_STRIDES: set_tensor_field(run, field); break;
-        case FIELD_METADATA: break;
+        case FIELD_METADATA: *(void **)slot = run->metadata[field->tensor->index].data; break;
         case FIELD_WORKSPACE: *(void **)slot = run->workspace.data; break;
         case FIELD_WORKSPACE_SIZE: *(size_t *)slot = run->workspace.bytes; break;
         }
@@ -93,8 +95,21 @@ static size_t skew_of(const Tensor *tensor) {
     return align < BULK_ALIGN_BYTES ? align : 0;
 }
 
-static Exit place_tensor(Execution *run, const Array *array) {
-    const Tensor *tensor = array->tensor;
+/* Also replaces the dense array by its compressed data. */
+static Exit place_metadata(Execution *run, const Tensor *tensor) {
+    Compressed *compressed = NEW(run->arena, Compressed, 1);
+    TRY(compress(run->arena, run->placed[tensor->index], &run->problem->sizes, compressed));
+    run->placed[tensor->index] = &compressed->data;
+    Guarded *memory = &run->metadata[tensor->index];
+    *memory = (Guarded){.name = tensor->name, .bytes = compressed->meta_bytes};
+    return place(run, memory, compressed->meta, BULK_ALIGN_BYTES, 0);
+}
+
+static Exit place_tensor(Execution *run, const Tensor *tensor) {
+    run->placed[tensor->index] = &run->problem->arrays[tensor->index];
+    if (tensor->by_value) return EXIT_OK;
+    if (tensor->sparse) TRY(place_metadata(run, tensor));
+    const Array *array = run->placed[tensor->index];
     Guarded *memory = &run->tensors[tensor->index];
     *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
     return place(run, memory, array->data, (size_t)tensor->align * dtype_bytes(tensor->dtype),
@@ -102,8 +117,7 @@ static Exit place_tensor(Execution *run, const Array *array) {
 }
 
 static Exit prepare(Execution *run) {
-    EACH (tensor, run->problem->graph->tensors)
-        if (!tensor->by_value) TRY(place_tensor(run, &run->problem->arrays[tensor->index]));
+    EACH (tensor, run->problem->graph->tensors) TRY(place_tensor(run, tensor));
     set_fields(run);
     const size_t bytes = run->module->workspace_size(run->args);
     run->workspace = (Guarded){.name = "its workspace", .bytes = bytes};
@@ -138,7 +152,10 @@ Exit execute(Arena *arena, const Module *module, const Interface *kernel, const 
     Execution run = {arena, module, kernel, problem, .args = NEW(arena, uint8_t, kernel->bytes)};
     catch_crashes(module->cuda->name);
     const Exit status = launch(&run, seconds);
-    for (int i = 0; i < problem->graph->tensors.count; i++) module->free(run.tensors[i].allocation);
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        module->free(run.tensors[i].allocation);
+        module->free(run.metadata[i].allocation);
+    }
     module->free(run.workspace.allocation);
     stop_catching_crashes();
     return status;

@@ -1,4 +1,5 @@
 /* The evtc command. */
+#include "driver/pack.h"
 #include "driver/run.h"
 #include "driver/translate.h"
 
@@ -11,6 +12,8 @@ static Exit act(Arena *arena, int argc, char **argv) {
     switch (options.action) {
     case ACTION_COMPILE: TRY(translate(arena, &options)); break;
     case ACTION_RUN: TRY(run_command(arena, &options)); break;
+    case ACTION_PACK: TRY(pack_command(arena, &options)); break;
+    case ACTION_UNPACK: TRY(unpack_command(arena, &options)); break;
     case ACTION_HELP: fputs(help_text(), stdout); break;
     case ACTION_VERSION: puts("evtc " EVT_VERSION); break;
     }

@@ -104,6 +104,13 @@ const char *npy_parse(Arena *arena, const char *bytes, size_t length, Npy *npy) 
     return problem ? problem : check_length(arena, npy, length - data_start);
 }
 
+Exit npy_read(Arena *arena, const char *path, Npy *npy) {
+    Text bytes = {.arena = arena};
+    TRY(read_file(path, SIZE_MAX, &bytes));
+    const char *problem = npy_parse(arena, text_string(&bytes), bytes.length, npy);
+    return problem ? FAIL("'%s' %s", path, problem) : EXIT_OK;
+}
+
 const char *npy_shape_text(Arena *arena, const Npy *npy) {
     Text text = {.arena = arena};
     for (int i = 0; i < npy->rank; i++) append(&text, "%s%" PRId64, i ? ", " : "", npy->shape[i]);
@@ -131,6 +138,14 @@ double npy_element(const Npy *npy, int64_t place) {
     }
     if (npy->width == 2) return evt_dtype_decode(EVT_F16, element.bytes);
     return npy->width == 4 ? element.f32 : npy->width == 8 ? element.f64 : (double)element.extended;
+}
+
+double npy_in_c_order(const Npy *npy, int64_t place) {
+    if (!npy->fortran_order) return npy_element(npy, place);
+    int64_t turned = 0;
+    for (int i = npy->rank - 1; i >= 0; place /= npy->shape[i--])
+        turned = turned * npy->shape[i] + place % npy->shape[i];
+    return npy_element(npy, turned);
 }
 
 /* Where the file keeps the tensor's element at these coordinates. */
@@ -180,6 +195,15 @@ static void append_header(Text *file, const Npy *npy) {
     append(file, "%-*s\n", length - 1, fields);
 }
 
+Text npy_file(Arena *arena, const Npy *npy) {
+    size_t bytes = npy->width;
+    for (int i = 0; i < npy->rank; i++) bytes *= npy->shape[i];
+    Text file = {.arena = arena};
+    append_header(&file, npy);
+    append_bytes(&file, (const char *)npy->elements, bytes);
+    return file;
+}
+
 Text npy_encode(Arena *arena, const Array *array, const Point *sizes) {
     const Tensor *tensor = array->tensor;
     const evt_dtype dtype = dtype_kind(tensor->dtype) == KIND_FLOAT ? EVT_F32 : tensor->dtype;
@@ -188,12 +212,10 @@ Text npy_encode(Arena *arena, const Array *array, const Point *sizes) {
 
     const Grid grid = whole_grid(tensor_dims(tensor), sizes);
     const size_t count = (size_t)point_count(grid.dims, sizes);
-    char *elements = arena_alloc(arena, count, npy.width);
+    uint8_t *elements = arena_alloc(arena, count, npy.width);
     for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
         evt_dtype_encode(dtype, array_get(array, &walk.at),
                          elements + place_of(&npy, tensor, &walk.at) * npy.width);
-    Text file = {.arena = arena};
-    append_header(&file, &npy);
-    append_bytes(&file, elements, count * npy.width);
-    return file;
+    npy.elements = elements;
+    return npy_file(arena, &npy);
 }

@@ -3,6 +3,7 @@
 #define DRIVER_NPY_H
 
 #include "base/text.h"
+#include "driver/files.h"
 #include "eval/array.h"
 
 typedef struct {
@@ -17,8 +18,13 @@ typedef struct {
 /* Returns NULL, or else what is wrong, as words that follow the file's name. */
 const char *npy_parse(Arena *arena, const char *bytes, size_t length, Npy *npy);
 
+Exit npy_read(Arena *arena, const char *path, Npy *npy);
+
 /* The element at this place in the file. */
 double npy_element(const Npy *npy, int64_t place);
+
+/* The element that would be at this place if the file were in C order. */
+double npy_in_c_order(const Npy *npy, int64_t place);
 
 /* Rounds the elements into an array of the same shape. */
 void npy_load(const Npy *npy, const Array *array, const Point *sizes);
@@ -26,7 +32,10 @@ void npy_load(const Npy *npy, const Array *array, const Point *sizes);
 /* Whether the array holds what npy_load put there, as it may not if its elements overlap. */
 bool npy_equals(const Npy *npy, const Array *array, const Point *sizes);
 
-/* A whole file, in C order. Floats become float32; other types keep their own. */
+/* A whole file, for little-endian elements in C order. */
+Text npy_file(Arena *arena, const Npy *npy);
+
+/* The same for an array. Floats become float32; other types keep their own. */
 Text npy_encode(Arena *arena, const Array *array, const Point *sizes);
 
 /* As Python prints a tuple: "(3, 4)" or "(3,)". */

@@ -1,6 +1,7 @@
 #include "driver/options.h"
 
 #include "driver/example_option.h"
+#include "evt_sparse.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -9,6 +10,8 @@
 const char *help_text(void) {
     return "usage: evtc [OPTION]... FILE.evt\n"
            "       evtc run [OPTION]... FILE.evt [NAME=VALUE]...\n"
+           "       evtc pack DENSE.npy --dtype DTYPE --data FILE --meta FILE [--prune]\n"
+           "       evtc unpack DENSE.npy --dtype DTYPE --data FILE --meta FILE K=COLUMNS\n"
            "\n"
            "Compiles fused matrix products to CUDA C. `evtc run` also builds and runs one, and\n"
            "checks it against a float64 reference. A FILE of - is standard input or output.\n"
@@ -32,6 +35,12 @@ const char *help_text(void) {
            "  --kernel NAME    which of the file's kernels to run\n"
            "  --cu FILE        run this edited copy of the generated CUDA\n"
            "\n"
+           "`evtc pack` compresses 2:4 sparse weights, and `evtc unpack` writes them back:\n"
+           "  --dtype DTYPE    e4m3 or e5m2, which the values are rounded to\n"
+           "  --data FILE      the kept values, as a 2-D uint8 .npy file\n"
+           "  --meta FILE      their places, likewise\n"
+           "  --prune          first keep only the two largest of each four\n"
+           "\n"
            "Exit status: 0; 1 for a bad program, file or result, or a hazard; 2 for bad usage.\n";
 }
 
@@ -46,6 +55,10 @@ enum {
     OPTION_ON,
     OPTION_KERNEL,
     OPTION_CU,
+    OPTION_DTYPE,
+    OPTION_DATA,
+    OPTION_META,
+    OPTION_PRUNE,
 };
 
 static const struct option long_options[] = {
@@ -59,6 +72,16 @@ static const struct option long_options[] = {
     {"on", required_argument, NULL, OPTION_ON},
     {"kernel", required_argument, NULL, OPTION_KERNEL},
     {"cu", required_argument, NULL, OPTION_CU},
+    {NULL, 0, NULL, 0},
+};
+
+/* A table of their own, so that --d still abbreviates --dump. */
+static const struct option pack_options[] = {
+    {"dtype", required_argument, NULL, OPTION_DTYPE},
+    {"data", required_argument, NULL, OPTION_DATA},
+    {"meta", required_argument, NULL, OPTION_META},
+    {"prune", no_argument, NULL, OPTION_PRUNE},
+    {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
 
@@ -123,6 +146,22 @@ static Exit set_target(Arena *arena, const char *word, Options *options) {
     return EXIT_OK;
 }
 
+static Exit set_dtype(Arena *arena, const char *word, Options *options) {
+    static const Choice dtypes[] = {{"e4m3", EVT_E4M3}, {"e5m2", EVT_E5M2}};
+    int dtype = 0;
+    TRY(choose(arena, "--dtype", word, dtypes, COUNT(dtypes), &dtype));
+    options->pack.dtype = dtype;
+    return EXIT_OK;
+}
+
+static Exit set_columns(const char *text, Options *options) {
+    char *end;
+    const int64_t columns = options->pack.columns = strtoll(text, &end, 10);
+    if (*text && !*end && columns >= 0 && columns <= INT32_MAX && columns % EVT_SPARSE_GROUP == 0)
+        return EXIT_OK;
+    return MISUSE("K=%s: K is a multiple of %d, from 0 to under 2^31", text, EVT_SPARSE_GROUP);
+}
+
 static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
     const char *sign = strchr(pair, '=');
     if (!sign || sign == pair || !sign[1]) return MISUSE("expected NAME=VALUE, not '%s'", pair);
@@ -131,13 +170,31 @@ static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
     return EXIT_OK;
 }
 
+static Action action_named(const char *command) {
+    if (same(command, "run")) return ACTION_RUN;
+    if (same(command, "pack")) return ACTION_PACK;
+    return same(command, "unpack") ? ACTION_UNPACK : ACTION_COMPILE;
+}
+
+/* The dense file is what `evtc unpack` writes, so -o may name it too. */
+static Exit add_unpack_operand(const char *operand, Options *options) {
+    if (strncmp(operand, "K=", 2) == 0) return set_columns(operand + 2, options);
+    if (options->output)
+        return MISUSE("`evtc unpack` writes one file, but there are '%s' and '%s'", options->output,
+                      operand);
+    options->output = operand;
+    return EXIT_OK;
+}
+
 static Exit add_operand(Arena *arena, const char *operand, Options *options) {
+    if (options->action == ACTION_UNPACK) return add_unpack_operand(operand, options);
     if (!options->input) {
         options->input = operand;
         return EXIT_OK;
     }
     if (options->action == ACTION_RUN) return add_pair(arena, operand, &options->assignments);
-    if (same(options->input, "run")) return MISUSE("'run' must come first, before any option");
+    if (action_named(options->input) != ACTION_COMPILE)
+        return MISUSE("'%s' must come first, before any option", options->input);
     return MISUSE("one input file at a time, but there are '%s' and '%s'%s", options->input,
                   operand, strchr(operand, '=') ? "; did you mean -D, or `evtc run`?" : "");
 }
@@ -151,7 +208,14 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     case OPTION_COLOR: return set_color(arena, value, options);
     case OPTION_ON: return set_machine(arena, value, options);
     case OPTION_EXAMPLE: return add_example(arena, value, &options->compile.examples);
-    case 'o': options->output = value; break;
+    case OPTION_DTYPE: return set_dtype(arena, value, options);
+    case OPTION_DATA: options->pack.data = value; break;
+    case OPTION_META: options->pack.meta = value; break;
+    case OPTION_PRUNE: options->pack.prune = true; break;
+    case 'o':
+        if (options->action == ACTION_UNPACK) return add_unpack_operand(value, options);
+        options->output = value;
+        break;
     case OPTION_HEADER: options->header = value; break;
     case OPTION_KERNEL: options->kernel = value; break;
     case OPTION_CU: options->edited_cuda = value; break;
@@ -163,14 +227,20 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
 }
 
 static bool takes_input(Action action) {
-    return action == ACTION_COMPILE || action == ACTION_RUN;
+    return action != ACTION_HELP && action != ACTION_VERSION;
+}
+
+static bool is_packing(Action action) {
+    return action == ACTION_PACK || action == ACTION_UNPACK;
 }
 
 static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options) {
     while (takes_input(options->action)) {
         const char *word = argv[optind];
         /* The leading "-:" asks for operands in their places, and for no messages. */
-        const int code = getopt_long(argc, argv, "-:o:D:h", long_options, NULL);
+        const int code = is_packing(options->action)
+                             ? getopt_long(argc, argv, "-:o:h", pack_options, NULL)
+                             : getopt_long(argc, argv, "-:o:D:h", long_options, NULL);
         if (code == -1) break;
         if (code == ':') return MISUSE("%s needs a value", word);
         if (code == '?') return MISUSE("unknown option '%s'; see evtc --help", word);
@@ -181,7 +251,22 @@ static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options
     return EXIT_OK;
 }
 
+static Exit check_packing(const Options *options) {
+    const PackOptions *pack = &options->pack;
+    const bool unpacks = options->action == ACTION_UNPACK;
+    if (!(unpacks ? options->output : options->input))
+        return MISUSE("no file %s the dense matrix; see evtc --help", unpacks ? "for" : "with");
+    if (!dtype_is_fp8(pack->dtype)) return MISUSE("--dtype is needed: e4m3 or e5m2");
+    if (!pack->data || !pack->meta) return MISUSE("both --data and --meta are needed");
+    if (!unpacks && options->output) return MISUSE("`evtc pack` writes --data and --meta, not -o");
+    if (unpacks && pack->prune) return MISUSE("--prune is an option of `evtc pack`");
+    if (unpacks && pack->columns < 0)
+        return MISUSE("`evtc unpack` needs the number of columns, as in K=4096: padding hides it");
+    return EXIT_OK;
+}
+
 static Exit check_combination(const Options *options) {
+    if (is_packing(options->action)) return check_packing(options);
     if (!takes_input(options->action)) return EXIT_OK;
     if (!options->input) return MISUSE("no input file; see evtc --help");
     const bool run_only = options->machine != ON_BEST || options->kernel || options->edited_cuda;
@@ -193,13 +278,13 @@ static Exit check_combination(const Options *options) {
 }
 
 Exit parse_options(Arena *arena, int argc, char **argv, Options *options) {
-    *options = (Options){.machine = ON_BEST, .color = terminal_wants_color()};
+    *options = (Options){.machine = ON_BEST, .color = terminal_wants_color(), .pack.columns = -1};
     const char *command = argc > 1 ? argv[1] : "";
-    static const char *const planned[] = {"explain", "tune", "pack", "unpack"};
+    static const char *const planned[] = {"explain", "tune"};
     for (int i = 0; i < COUNT(planned); i++)
         if (same(command, planned[i])) return MISUSE("`evtc %s` is not supported yet", command);
-    const bool run = same(command, "run");
-    options->action = run ? ACTION_RUN : ACTION_COMPILE;
-    TRY(scan_arguments(arena, argc - run, argv + run, options));
+    options->action = action_named(command);
+    const int skipped = options->action != ACTION_COMPILE;
+    TRY(scan_arguments(arena, argc - skipped, argv + skipped, options));
     return check_combination(options);
 }

@@ -5,9 +5,24 @@
 #include "driver/compile.h"
 #include "driver/exit.h"
 
-typedef enum { ACTION_COMPILE, ACTION_RUN, ACTION_HELP, ACTION_VERSION } Action;
+typedef enum {
+    ACTION_COMPILE,
+    ACTION_RUN,
+    ACTION_PACK,
+    ACTION_UNPACK,
+    ACTION_HELP,
+    ACTION_VERSION
+} Action;
 
 typedef enum { ON_GPU, ON_SIMULATOR, ON_REFERENCE, ON_BEST } Machine;
+
+/* For `evtc pack` and `evtc unpack`. */
+typedef struct {
+    const char *data, *meta;
+    evt_dtype dtype; /* e4m3 or e5m2 once given */
+    bool prune;
+    int64_t columns; /* K, for unpacking */
+} PackOptions;
 
 typedef struct {
     Action action;
@@ -21,6 +36,8 @@ typedef struct {
     Machine machine;
     const char *kernel, *edited_cuda; /* or NULL */
     Defines assignments;              /* NAME=VALUE */
+
+    PackOptions pack;
 } Options;
 
 Exit parse_options(Arena *arena, int argc, char **argv, Options *options);

@@ -2,6 +2,7 @@
 
 #include "driver/bindings.h"
 #include "driver/execute.h"
+#include "driver/fit.h"
 #include "driver/npy.h"
 #include "driver/report.h"
 #include "driver/translate.h"
@@ -13,6 +14,7 @@ enum { MAX_CUDA_BYTES = 64 << 20 };
 typedef struct {
     Arena *arena;
     const Options *options;
+    Gpu gpu;
     Compilation compilation;
     const Interface *kernel;
     Bindings bindings;
@@ -77,7 +79,8 @@ static Exit check_definitions(const Run *run, const Source *cuda) {
         return EXIT_OK;
     return FAIL(
         "%s changes the PTX definitions under '#ifndef EVT_SIMULATOR'. The simulator has its own, "
-        "and would not see that: edit the calls instead",
+        "and would not see that: edit the calls instead, and run the file with the options that "
+        "made it",
         cuda->name);
 }
 
@@ -88,7 +91,8 @@ static Exit run_and_check(const Run *run) {
     Toolchain toolchain;
     Module module;
     TRY(find_cuda(run, &cuda));
-    TRY(find_toolchain(arena, run->options->machine, &toolchain));
+    TRY(find_toolchain(arena, run->options->machine, &run->gpu, run->options->compile.target,
+                       &toolchain));
     if (run->options->edited_cuda && toolchain.machine != ON_GPU)
         TRY(check_definitions(run, &cuda));
     report_start(problem, toolchain.description);
@@ -119,10 +123,21 @@ static void encode_results(const Run *run) {
     }
 }
 
+static Exit compile_for_this_machine(Run *run) {
+    Arena *arena = run->arena;
+    Source *source = NEW(arena, Source, 1);
+    TRY(read_source(arena, run->options->input, MAX_SOURCE_BYTES, source));
+    Options *fitted = arena_copy(arena, run->options, sizeof *fitted);
+    run->gpu = find_gpu(arena, fitted->machine);
+    fitted->compile.target = fit_to_gpu(arena, source, fitted, &run->gpu);
+    run->options = fitted;
+    return compile_and_report(arena, source, fitted, &run->compilation);
+}
+
 Exit run_command(Arena *arena, const Options *options) {
     Run run = {.arena = arena, .options = options};
     Outputs results = {0};
-    TRY(compile_input(arena, options, &run.compilation));
+    TRY(compile_for_this_machine(&run));
     TRY(choose_kernel(&run));
     TRY(bind_arguments(arena, run.kernel->graph, options->assignments, &run.bindings));
     TRY(plan_outputs(&run, &results));

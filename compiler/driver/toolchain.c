@@ -51,11 +51,6 @@ static bool is_installed(Arena *arena, const char *program) {
 
 /* ---- The GPU ---- */
 
-typedef struct {
-    char name[128];
-    int major, minor;
-} Gpu;
-
 /* Asks the driver directly, so that evtc itself needs no CUDA to build or to start. */
 static bool ask_driver(Gpu *gpu) {
     enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
@@ -67,40 +62,60 @@ static bool ask_driver(Gpu *gpu) {
     *(void **)&find = dlsym(driver, "cuDeviceGet");
     *(void **)&name = dlsym(driver, "cuDeviceGetName");
     *(void **)&query = dlsym(driver, "cuDeviceGetAttribute");
-    int device = 0;
-    return start && find && name && query && start(0) == 0 && find(&device, 0) == 0 &&
-           name(gpu->name, sizeof gpu->name, device) == 0 &&
-           query(&gpu->major, CAPABILITY_MAJOR, device) == 0 &&
-           query(&gpu->minor, CAPABILITY_MINOR, device) == 0;
+    int device = 0, major = 0, minor = 0;
+    const bool found = start && find && name && query && start(0) == 0 && find(&device, 0) == 0 &&
+                       name(gpu->name, sizeof gpu->name, device) == 0 &&
+                       query(&major, CAPABILITY_MAJOR, device) == 0 &&
+                       query(&minor, CAPABILITY_MINOR, device) == 0;
+    gpu->sm = 10 * major + minor;
+    return found;
+}
+
+static Strings nvcc_command(Arena *arena, const char *options) {
+    return command_from(arena, "NVCC", "nvcc", options);
+}
+
+static const char *find_obstacle(Arena *arena, Gpu *gpu) {
+    const sigset_t signals = hold_signals(); /* for the driver's threads to inherit */
+    const bool found = ask_driver(gpu);
+    release_signals(&signals);
+    if (!found) return "no GPU found";
+    if (gpu->sm < SM_AMPERE)
+        return format(arena, "the %s is sm_%d, and kernels need sm_80 or newer", gpu->name,
+                      gpu->sm);
+    const char *nvcc = nvcc_command(arena, "").items[0];
+    return is_installed(arena, nvcc) ? NULL : format(arena, "%s is not on the PATH", nvcc);
+}
+
+Gpu find_gpu(Arena *arena, Machine wanted) {
+    Gpu gpu = {.obstacle = "it was not asked for"};
+    if (wanted == ON_GPU || wanted == ON_BEST) gpu.obstacle = find_obstacle(arena, &gpu);
+    return gpu;
 }
 
 /* Returns NULL, or else why the GPU cannot be used. */
-static const char *choose_gpu(Arena *arena, const char *root, Toolchain *toolchain) {
-    Gpu gpu = {0};
-    const sigset_t signals = hold_signals(); /* for the driver's threads to inherit */
-    const bool found = ask_driver(&gpu);
-    release_signals(&signals);
-    if (!found) return "no GPU found";
-    if (gpu.major != 9 || gpu.minor != 0)
-        return format(arena, "the %s is sm_%d%d, not a Hopper GPU", gpu.name, gpu.major, gpu.minor);
+static const char *use_gpu(Arena *arena, const char *root, const Gpu *gpu, Target target,
+                           Toolchain *toolchain) {
+    const char *arch = target == TARGET_SM_90A ? "90a" : format(arena, "%d", gpu->sm);
     toolchain->machine = ON_GPU;
-    toolchain->description = format(arena, "the GPU (%s)", gpu.name);
+    toolchain->description = format(arena, "the GPU (%s)%s", gpu->name,
+                                    target == TARGET_SM_80 ? " with --target sm_80" : "");
     toolchain->variable = "NVCC";
-    toolchain->command = command_from(arena, "NVCC", "nvcc",
-                                      "-gencode=arch=compute_90a,code=sm_90a -Xcompiler -fPIC");
+    toolchain->command = nvcc_command(
+        arena, format(arena, "-gencode=arch=compute_%s,code=sm_%s -Xcompiler -fPIC", arch, arch));
     toolchain->library = format(arena, "%s/lib/libevt.a", root);
-    if (!is_installed(arena, toolchain->command.items[0]))
-        return format(arena, "%s is not on the PATH", toolchain->command.items[0]);
     return exists(toolchain->library) ? NULL : "evtc was built without the CUDA Toolkit";
 }
 
-Exit find_toolchain(Arena *arena, Machine wanted, Toolchain *toolchain) {
+Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
+                    Toolchain *toolchain) {
     const char *root = NULL;
     TRY(find_runtime(arena, &root));
     toolchain->include = format(arena, "%s/include", root);
     const char *why = "";
     if (wanted != ON_SIMULATOR) {
-        const char *obstacle = choose_gpu(arena, root, toolchain);
+        const char *obstacle =
+            gpu->obstacle ? gpu->obstacle : use_gpu(arena, root, gpu, target, toolchain);
         if (!obstacle) return EXIT_OK;
         if (wanted == ON_GPU) return FAIL("cannot run on a GPU: %s; --on sim needs none", obstacle);
         why = format(arena, " (%s)", obstacle);

@@ -5,6 +5,16 @@
 #include "driver/files.h"
 #include "driver/options.h"
 
+enum { SM_AMPERE = 80, SM_ADA = 89, SM_HOPPER = 90 };
+
+typedef struct {
+    char name[128];
+    int sm;               /* its compute capability, as 86 for 8.6 */
+    const char *obstacle; /* why it cannot be used, or NULL */
+} Gpu;
+
+Gpu find_gpu(Arena *arena, Machine wanted);
+
 typedef struct {
     Machine machine;         /* the GPU or the simulator */
     const char *description; /* "the simulator (no GPU found)" */
@@ -13,6 +23,7 @@ typedef struct {
     const char *include, *library;
 } Toolchain;
 
-Exit find_toolchain(Arena *arena, Machine wanted, Toolchain *toolchain);
+Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
+                    Toolchain *toolchain);
 
 #endif

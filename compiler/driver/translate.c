@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 
-Exit compile_input(Arena *arena, const Options *options, Compilation *compilation) {
-    Source *source = NEW(arena, Source, 1);
-    TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, source));
+Exit compile_and_report(Arena *arena, const Source *source, const Options *options,
+                        Compilation *compilation) {
     *compilation = compile(arena, source, &options->compile);
     fputs(diags_render(&compilation->diags, options->color), stderr);
     return compilation->diags.errors ? EXIT_FAILED : EXIT_OK;
@@ -27,8 +26,10 @@ Outputs requested_outputs(Arena *arena, const Options *options, const Compilatio
 }
 
 Exit translate(Arena *arena, const Options *options) {
+    Source source;
     Compilation compilation;
-    TRY(compile_input(arena, options, &compilation));
+    TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, &source));
+    TRY(compile_and_report(arena, &source, options, &compilation));
     const Outputs outputs = requested_outputs(arena, options, &compilation);
     Strings inputs = {0};
     PUSH(arena, inputs, options->input);

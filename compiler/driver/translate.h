@@ -5,8 +5,9 @@
 #include "driver/files.h"
 #include "driver/options.h"
 
-/* Reads and compiles the input, and prints the diagnostics. */
-Exit compile_input(Arena *arena, const Options *options, Compilation *compilation);
+/* Compiles the source, and prints the diagnostics. */
+Exit compile_and_report(Arena *arena, const Source *source, const Options *options,
+                        Compilation *compilation);
 
 /* What -o, --header and --dump ask for. */
 Outputs requested_outputs(Arena *arena, const Options *options, const Compilation *compilation);

@@ -1,7 +1,7 @@
 #include "eval/cost.h"
 
-/* Of any node, and of decoding an element of an operand. */
-static const double NODE_COST = 128, DECODE_COST = 4;
+/* Of any node, of decoding an element of an operand, and of a term of an FP8 product. */
+static const double NODE_COST = 128, DECODE_COST = 4, FP8_COST = 5;
 
 typedef struct {
     bool needed;
@@ -19,8 +19,9 @@ static double points(const Survey *survey, DimSet dims, DimSet whole) {
 }
 
 static double step_cost(const Survey *survey, const Node *step) {
-    const int64_t terms = step->type == NODE_PRODUCT ? survey->sizes->along[step->dim->index] : 0;
-    return NODE_COST + (double)terms;
+    if (step->type != NODE_PRODUCT) return NODE_COST;
+    const double terms = (double)survey->sizes->along[step->dim->index];
+    return NODE_COST + terms * (dtype_is_fp8(step->args[0]->tensor->dtype) ? FP8_COST : 1);
 }
 
 static void note_need(const Survey *survey, const Node *node, DimSet whole) {

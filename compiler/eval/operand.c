@@ -1,6 +1,7 @@
 #include "eval/operand.h"
 
 #include "eval/dot.h"
+#include "eval/fp8_dot.h"
 
 struct OperandRows {
     Arena *arena;
@@ -9,7 +10,7 @@ struct OperandRows {
     const Dim *summed;
     DimSet others;
     const float **rows;
-    float *values; /* of 16-bit patterns: a row is read whole, and decoding each is slow */
+    float *values; /* of short patterns: a row is read whole, and decoding each is slow */
 };
 
 static float decode(evt_dtype dtype, const void *element) {
@@ -20,7 +21,7 @@ static float decode(evt_dtype dtype, const void *element) {
 OperandRows *operand_rows_new(Arena *arena, const Problem *problem, const Node *product, int side) {
     const Node *load = product->args[side];
     const DimSet others = load->dims & ~dim_bit(product->dim);
-    const bool tabled = dtype_bytes(load->tensor->dtype) == sizeof(uint16_t);
+    const bool tabled = dtype_bytes(load->tensor->dtype) <= (int)sizeof(uint16_t);
     return MAKE(arena, OperandRows, arena, problem, load, product->dim, others,
                 NEW(arena, const float *, (size_t)point_count(others, &problem->sizes)),
                 tabled ? NEW(arena, float, UINT16_MAX + 1) : NULL);
@@ -29,15 +30,15 @@ OperandRows *operand_rows_new(Arena *arena, const Problem *problem, const Node *
 static float element_value(const OperandRows *rows, const uint8_t *element) {
     const evt_dtype dtype = rows->load->tensor->dtype;
     if (!rows->values) return decode(dtype, element);
-    uint16_t bits;
-    memcpy(&bits, element, sizeof bits);
+    const int bits = element[0] | (dtype_bytes(dtype) > 1 ? element[1] << 8 : 0);
     if (rows->values[bits] == 0) rows->values[bits] = decode(dtype, element);
     return rows->values[bits];
 }
 
 static const float *decode_row(const OperandRows *rows, const Point *at) {
     const int64_t length = rows->problem->sizes.along[rows->summed->index];
-    float *row = NEW(rows->arena, float, round_up(length, DOT_GROUP));
+    const int padding = dtype_is_fp8(rows->load->tensor->dtype) ? FP8_SPARSE_STEP : DOT_GROUP;
+    float *row = NEW(rows->arena, float, round_up(length, padding));
     if (length == 0) return row;
     const Array *array = &rows->problem->arrays[rows->load->tensor->index];
     Point start = *at;

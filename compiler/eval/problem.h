@@ -12,8 +12,8 @@ typedef struct {
 } Problem;
 
 /* The inputs hold random values, the same ones every time, and the outputs hold poison.
- * Operands are scaled so that products are of order 1, and integers that are compared with an
- * index fall within its range. */
+ * Products are of order 1: float operands are scaled for that, while integer ones fill their range
+ * and their scale is small. Integers that are compared with an index fall within its range. */
 Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes);
 
 /* Of all the products. */

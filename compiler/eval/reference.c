@@ -1,9 +1,10 @@
 #include "eval/reference.h"
 
 #include "eval/dot.h"
-#include "eval/operand.h"
+#include "eval/product.h"
 #include "eval/reduction.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A prime, so that the points of a walk spread over the whole table. */
@@ -21,6 +22,7 @@ typedef struct {
     Value *kept;
     uint64_t room;
     Reducer *reducer;
+    int scales; /* of each term of a sum of scaled products */
     Grid grid;
     Walk walk;
 } Reduced;
@@ -30,7 +32,7 @@ typedef struct {
 typedef struct Memo {
     Value latest;
     Addends addends; /* of the latest value */
-    OperandRows *rows[2];
+    Product *product;
     Reduced *reduced;
 
     /* If it has been asked for: */
@@ -56,13 +58,39 @@ static bool holds(const Value *value, uint64_t point) {
 
 /* ---- Products and reductions ---- */
 
-static Estimate product_value(Reference *reference, const Node *product, const Point *at) {
-    OperandRows **rows = reference->memos[product->id].rows;
-    for (int side = 0; side < 2; side++)
-        if (!rows[side])
-            rows[side] = operand_rows_new(reference->arena, reference->problem, product, side);
-    return estimate_dot(operand_row(rows[0], at), operand_row(rows[1], at),
-                        reference->problem->sizes.along[product->dim->index], product->kind);
+static Estimate multiplied_value(Reference *reference, const Node *node, const Point *at) {
+    Product **product = &reference->memos[node->id].product;
+    if (!*product) *product = product_new(reference->arena, reference->problem, node);
+    return product_value(*product, at);
+}
+
+static bool is_scaling(const Node *node) {
+    return node->type == NODE_COMPUTE && node->kind == KIND_FLOAT &&
+           (node->op == OP_MUL || node->op == OP_DIV);
+}
+
+/* A kernel may sum `product * a * b` as `product * (a * b)`, which rounds in other places. This
+ * counts the factors of such a term, or gives 0 for any other. */
+static int count_scales(const Reference *reference, const Node *term) {
+    Arena scratch = {0};
+    int *scales = NEW(&scratch, int, term->id + 1); /* plus 1, by Node.id */
+    for (int id = 0; id <= term->id; id++) {
+        const Node *node = reference->problem->graph->nodes.items[id];
+        if (node->type == NODE_PRODUCT) scales[id] = 1;
+        if (node->type == NODE_WIDEN) scales[id] = scales[node->args[0]->id];
+        if (!is_scaling(node)) continue;
+        const int before = max_int(scales[node->args[0]->id], scales[node->args[1]->id]);
+        scales[id] = before + (before > 0);
+    }
+    const int count = max_int(scales[term->id] - 1, 0);
+    arena_free(&scratch);
+    return count;
+}
+
+static void allow_regrouping(Estimate *term, int scales) {
+    const double error = scales * (double)FLT_EPSILON;
+    if (isfinite(term->low)) term->low -= error * fabs(term->low);
+    if (isfinite(term->high)) term->high += error * fabs(term->high);
 }
 
 static Reduced *reduced_new(const Reference *reference, const Node *node) {
@@ -72,6 +100,7 @@ static Reduced *reduced_new(const Reference *reference, const Node *node) {
     reduced->room = points < MAX_KEPT ? (uint64_t)points : MAX_KEPT;
     reduced->kept = NEW(reference->arena, Value, reduced->room);
     reduced->reducer = reducer_new(reference->arena, node, problem->graph->fast_math);
+    if (node->reduction == REDUCE_SUM) reduced->scales = count_scales(reference, node->args[0]);
     reduced->grid.dims = node->over;
     reduced->grid.counts = problem->sizes;
     reduced->walk.grid = &reduced->grid;
@@ -89,7 +118,8 @@ static Estimate reduced_value(Reference *reference, const Node *node, const Poin
     Walk *walk = &reduced->walk;
     walk->at = *at;
     for (walk_restart(walk); !walk->done; walk_next(walk)) {
-        const Estimate term = reference_value(reference, node->args[0], &walk->at);
+        Estimate term = reference_value(reference, node->args[0], &walk->at);
+        if (reduced->scales) allow_regrouping(&term, reduced->scales);
         reducer_add(reduced->reducer, &term);
     }
     *kept = (Value){true, point, reducer_finish(reduced->reducer)};
@@ -109,7 +139,7 @@ static bool is_float_sum(const Node *node) {
 
 static Addends addends_of(const Reference *reference, const Node *node, double truth) {
     if (node->type == NODE_PRODUCT)
-        return (Addends){(double)reference->problem->sizes.along[node->dim->index], fabs(truth)};
+        return (Addends){product_terms(reference->problem, node), fabs(truth)};
     if (!is_float_sum(node)) return (Addends){0, fabs(truth)};
     const Addends a = arg_memo(reference, node, 0)->addends;
     const Addends b = arg_memo(reference, node, 1)->addends;
@@ -146,7 +176,7 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_SIZE: return estimate_exactly((double)sizes->along[node->dim->index]);
     case NODE_INDEX: return estimate_exactly((double)at->along[node->dim->index]);
     case NODE_LOAD: return loaded_value(reference, node, at);
-    case NODE_PRODUCT: return product_value(reference, node, at);
+    case NODE_PRODUCT: return multiplied_value(reference, node, at);
     case NODE_COMPUTE: return compute_value(reference, node);
     case NODE_WIDEN:
         return rounded_arg(reference, node, node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32);

@@ -40,7 +40,7 @@ void check_sparse_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
         diag_error(c->diags, attribute->span,
                    "the output '%s' cannot be sparse: only an operand of a product can",
                    tensor->name);
-    else if (tensor->dtype != EVT_E4M3 && tensor->dtype != EVT_E5M2)
+    else if (!dtype_is_fp8(tensor->dtype))
         diag_error(c->diags, attribute->span, "a sparse operand is e4m3 or e5m2, but '%s' is %s",
                    tensor->name, dtype_name(tensor->dtype));
 }

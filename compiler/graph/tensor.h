@@ -92,6 +92,10 @@ static inline const char *dtype_name(evt_dtype dtype) {
     return evt_dtype_describe(dtype)->name;
 }
 
+static inline bool dtype_is_fp8(evt_dtype dtype) {
+    return dtype == EVT_E4M3 || dtype == EVT_E5M2;
+}
+
 static inline int dtype_bytes(evt_dtype dtype) {
     return evt_dtype_describe(dtype)->bytes;
 }

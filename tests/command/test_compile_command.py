@@ -50,8 +50,6 @@ def test_a_dump_takes_the_place_of_the_code_on_standard_output(evtc):
         ("k.evt --on sim", "options of `evtc run`"),
         ("explain k.evt", "not supported yet"),
         ("tune k.evt", "not supported yet"),
-        ("pack w.npy", "not supported yet"),
-        ("unpack d.npy", "not supported yet"),
     ],
 )
 def test_bad_usage(evtc, args, words):

@@ -137,21 +137,6 @@ def test_an_installed_evtc_finds_its_runtime(evtc):
     assert "y agrees" in simulate(evtc, *SIZES).stdout
 
 
-@pytest.mark.parametrize(
-    ("major", "reason"),
-    [(8, "the Mock GPU is sm_80, not a Hopper GPU"), (9, "no-such-nvcc is not on the PATH")],
-)
-def test_an_unusable_gpu_gives_way_to_the_simulator(evtc, major, reason):
-    source = evtc.root / "tests/mock/mock_driver.c"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", f"-DMOCK_MAJOR={major}", source, "-o", "libcuda.so.1"],
-        check=True,
-    )
-    env = {"LD_LIBRARY_PATH": os.getcwd(), "NVCC": "no-such-nvcc"}
-    assert f"on the simulator ({reason})" in evtc("run", "k.evt", *SIZES, env=env).stdout
-    assert reason in evtc("run", "k.evt", *SIZES, "--on", "gpu", env=env, status=1).stderr
-
-
 def test_the_program_in_the_manual_runs_on_the_simulator(evtc):
     page = (evtc.root / "docs/c-interface.md").read_text()
     (program,) = re.findall(r"```c\n(.*?)```", page, re.DOTALL)

@@ -1,9 +1,9 @@
-/* A libcuda.so.1 that only describes one GPU, of compute capability MOCK_MAJOR.0. The tests of the
+/* A libcuda.so.1 that only describes one GPU, of compute capability MOCK_SM. The tests of the
  * command build it, to see which machine `evtc run` picks. */
 #include <stdio.h>
 
-#ifndef MOCK_MAJOR
-#define MOCK_MAJOR 9
+#ifndef MOCK_SM
+#define MOCK_SM 90
 #endif
 
 enum { CAPABILITY_MAJOR = 75 };
@@ -28,6 +28,6 @@ int cuDeviceGetName(char *name, int length, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    *value = attribute == CAPABILITY_MAJOR ? MOCK_MAJOR : 0;
+    *value = attribute == CAPABILITY_MAJOR ? MOCK_SM / 10 : MOCK_SM % 10;
     return device != 0;
 }

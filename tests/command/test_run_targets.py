@@ -1,0 +1,68 @@
+"""Which machine and target `evtc run` picks, told of a GPU by a mock of the driver."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SIZES = ["M=8", "N=8", "K=64"]
+PRODUCT = "kernel k(x: {0}[M, K], w: {0}[N, K] {1}) -> (y: {2}[M, N]) {{ y = x @ w }}"
+BF16, FP8 = PRODUCT.format("bf16", "", "f32"), PRODUCT.format("e4m3", "", "f32")
+TO_FP8, SPARSE = PRODUCT.format("bf16", "", "e5m2"), PRODUCT.format("e4m3", "sparse", "f32")
+
+
+def machine_with(evtc, sm, nvcc="./nvcc"):
+    """Its nvcc notes its arguments, and fails."""
+    source = evtc.root / "tests/mock/mock_driver.c"
+    command = ["cc", "-shared", "-fPIC", f"-DMOCK_SM={sm}", source, "-o", "libcuda.so.1"]
+    subprocess.run(command, check=True)
+    Path("nvcc").write_text('#!/bin/sh\necho "$@" >arguments\nexit 1\n')
+    Path("nvcc").chmod(0o755)
+    return {"LD_LIBRARY_PATH": os.getcwd(), "NVCC": nvcc}
+
+
+@pytest.mark.parametrize(
+    ("sm", "program", "options", "target", "arch"),
+    [
+        (90, BF16, "", "sm_90a", "90a"),
+        (90, SPARSE, "", "sm_90a", "90a"),
+        (90, BF16, "--target sm_80", "sm_80", "90"),
+        (80, BF16, "", "sm_80", "80"),
+        (86, BF16, "--on gpu", "sm_80", "86"),
+        (89, FP8, "", "sm_80", "89"),
+        (120, FP8, "", "sm_80", "120"),
+    ],
+)
+def test_the_target_suits_the_card(evtc, sm, program, options, target, arch):
+    if not (evtc.build / "lib/libevt.a").exists():
+        pytest.skip("evtc was built without the CUDA Toolkit")
+    Path("k.evt").write_text(program)
+    env = machine_with(evtc, sm)
+    report = evtc("run", "k.evt", *SIZES, *options.split(), "-o", "k.cu", env=env, status=1).stdout
+    assert "on the GPU (Mock GPU)" in report and ("sm_80" in report) == (target == "sm_80")
+    assert f"-gencode=arch=compute_{arch},code=sm_{arch} " in Path("arguments").read_text()
+    assert Path("k.cu").read_text() == evtc("k.evt", "--target", target).stdout
+
+
+@pytest.mark.parametrize(
+    ("sm", "program", "options", "reason"),
+    [
+        (75, BF16, "", "kernels need sm_80 or newer"),
+        (80, BF16, "--target sm_90a", "the target sm_90a needs a Hopper GPU"),
+        (86, FP8, "", "FP8 needs sm_89 or newer"),
+        (86, TO_FP8, "", "FP8 needs sm_89 or newer"),
+        (120, SPARSE, "", "sparse operands need a Hopper GPU"),
+    ],
+)
+def test_an_unsuitable_card_gives_way_to_the_simulator(evtc, sm, program, options, reason):
+    Path("k.evt").write_text(program)
+    env, args = machine_with(evtc, sm), ["run", "k.evt", *SIZES, *options.split()]
+    reason = f"the Mock GPU is sm_{sm}, and {reason}"
+    assert f"on the simulator ({reason})" in evtc(*args, env=env).stdout
+    assert reason in evtc(*args, "--on", "gpu", env=env, status=1).stderr
+
+
+def test_a_card_is_no_use_without_nvcc(evtc):
+    report = evtc("run", "k.evt", *SIZES, env=machine_with(evtc, 90, "no-such-nvcc")).stdout
+    assert "on the simulator (no-such-nvcc is not on the PATH)" in report
