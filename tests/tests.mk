@@ -34,7 +34,8 @@ have-python: | $(AFTER_SETUP)
 	    echo "$(PYTHON) lacks pytest or NumPy: run 'make setup', or set PYTHON." >&2; false; }
 
 test-kernels test-mutation test-toolchain test-names test-command test-probes test-ptxas \
-test-sanitized test-gpu-kernels test-gpu-probes test-gpu-examples lint-python: | have-python
+test-sanitized test-gpu-kernels test-gpu-probes test-gpu-examples test-gpu-packing \
+lint-python: | have-python
 
 # The benchmark needs PyTorch, which the tests' environment does not have.
 ifeq ($(origin PYTHON),file)
@@ -81,7 +82,7 @@ every-object: $(call objects,$(C_SOURCES))
 
 # ---- On a Hopper GPU ----
 
-.PHONY: gpu-build test-gpu
+.PHONY: gpu-build test-gpu test-gpu-packing
 gpu-build: all gpu-probes
 
 # PREBUILT=1 takes what gpu-build made on another machine as it is. One job: they share the GPU.
@@ -89,7 +90,11 @@ test-gpu: | $(AFTER_SETUP)
 	@$(if $(CUDA),,echo "The GPU tests need nvcc: put it on the PATH, or set NVCC." >&2; false)
 	$(if $(PREBUILT),,$(MAKE) $(IN_PARALLEL) gpu-build)
 	$(MAKE) -j1 --keep-going --assume-old=all --assume-old=gpu-probes \
-	    test-gpu-probes test-gpu-examples test-gpu-kernels
+	    test-gpu-probes test-gpu-packing test-gpu-examples test-gpu-kernels
+
+test-gpu-packing: all
+	$(call say,TEST)
+	EVT_ON=gpu $(PYTEST) tests/command/test_packing_library.py
 
 # ---- Lint ----
 
