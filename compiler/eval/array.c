@@ -24,21 +24,22 @@ static int64_t pitch(const Tensor *tensor, const Point *sizes) {
     return outer_dims(tensor) ? round_up(length, tensor->align) : length;
 }
 
-/* An example's strides serve for the example, and for any corner of it. */
-static bool follows_example(const Tensor *tensor, const Point *sizes) {
-    if (!tensor->example || point_count(tensor_dims(tensor), sizes) == 0) return false;
+/* An example's strides serve for the example, and for any corner of it. Otherwise NULL. */
+static const int64_t *example_strides(const Tensor *tensor, const Point *sizes) {
+    if (!tensor->example || point_count(tensor_dims(tensor), sizes) == 0) return NULL;
     for (int i = 0; i < tensor->rank; i++)
-        if (size_at(tensor, i, sizes) > tensor->example->shape[i]) return false;
-    return true;
+        if (size_at(tensor, i, sizes) > tensor->example->shape[i]) return NULL;
+    return tensor->example->strides;
 }
 
 double array_bytes(const Tensor *tensor, const Point *sizes) {
     const int bytes = dtype_bytes(tensor->dtype);
-    if (!follows_example(tensor, sizes))
+    const int64_t *strides = example_strides(tensor, sizes);
+    if (!strides)
         return point_count(outer_dims(tensor), sizes) * (double)pitch(tensor, sizes) * bytes;
     double last = 0;
     for (int i = 0; i < tensor->rank; i++)
-        last += (double)(size_at(tensor, i, sizes) - 1) * (double)tensor->example->strides[i];
+        last += (double)(size_at(tensor, i, sizes) - 1) * (double)strides[i];
     return (last + 1) * bytes;
 }
 
@@ -57,8 +58,9 @@ Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes) {
     Array array = {.tensor = tensor,
                    .row_bytes = row_length(tensor, sizes) * dtype_bytes(tensor->dtype),
                    .bytes = (size_t)array_bytes(tensor, sizes)};
-    if (follows_example(tensor, sizes))
-        memcpy(array.strides, tensor->example->strides, sizeof array.strides);
+    const int64_t *strides = example_strides(tensor, sizes);
+    if (strides)
+        memcpy(array.strides, strides, sizeof array.strides);
     else if (array.bytes)
         pack_strides(&array, sizes);
     array.data = memset(NEW(arena, uint8_t, array.bytes), POISON, array.bytes);

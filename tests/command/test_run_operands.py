@@ -67,6 +67,7 @@ def test_the_check_notices_sums_that_stay_in_the_tensor_core(evtc, attribute):
     exact = PRODUCT.format("e4m3[M, K]", f"e4m3[N, K] {attribute}", "f32[M, N]")
     simulate(evtc, exact.replace("{ y", "{ allow(fast_accum); y"), "x=x.npy w=w.npy -o fast.cu")
     simulate(evtc, exact, "x=x.npy w=w.npy")
+    # The two kernels may use different instructions, which would count as editing the PTX.
     fast = Path("fast.cu").read_text()
     Path("fast.cu").write_text(fast.replace("#ifndef EVT_SIMULATOR", "#if !defined EVT_SIMULATOR"))
     assert "y is wrong" in simulate(evtc, exact, "x=x.npy w=w.npy --cu fast.cu", status=1).stderr

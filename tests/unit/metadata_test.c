@@ -14,12 +14,12 @@ static evt_tensor w, y;
 static evt_metadata w_meta;
 static const evt_tensor *const tensors[] = {&w, &w_meta.array, &y, NULL};
 
-static evt_map_shape shape;
+static evt_map_shape encoded;
 
 /* Takes the place of the simulator's. */
-evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *described) {
+evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape) {
     (void)map;
-    shape = *described;
+    encoded = *shape;
     return EVT_OK;
 }
 
@@ -48,11 +48,11 @@ static void expect_map(const evt_size *along, const int64_t *sizes, const int64_
                        const int64_t *box) {
     evt_tensor_map map;
     ck_assert_int_eq(evt_make_metadata_map(&map, &w_meta, along, 64), EVT_OK);
-    ck_assert_int_eq(shape.rank, along == &N ? 4 : 5);
-    for (int i = 0; i < shape.rank; i++) {
-        ck_assert_int_eq(shape.sizes[i], sizes[i]);
-        ck_assert_int_eq(shape.strides[i], strides[i]);
-        ck_assert_int_eq(shape.box[i], box[i]);
+    ck_assert_int_eq(encoded.rank, along == &N ? 4 : 5);
+    for (int i = 0; i < encoded.rank; i++) {
+        ck_assert_int_eq(encoded.sizes[i], sizes[i]);
+        ck_assert_int_eq(encoded.strides[i], strides[i]);
+        ck_assert_int_eq(encoded.box[i], box[i]);
     }
 }
 
@@ -92,7 +92,7 @@ START_TEST(an_empty_operand_needs_no_arrays) {
     expect_accepted();
     evt_tensor_map map;
     ck_assert_int_eq(evt_make_metadata_map(&map, &w_meta, &N, 64), EVT_OK);
-    ck_assert_int_eq(shape.rank, 0);
+    ck_assert_int_eq(encoded.rank, 0);
 }
 END_TEST
 
