@@ -8,6 +8,13 @@ from results import Result
 # They solve an easier problem, so they are yardsticks and never the best peer.
 YARDSTICKS = ("bare", "padded")
 APPROXIMATING = ("cublaslt", "cutlass")
+NAMES = {
+    "cublaslt": "cuBLASLt",
+    "cutlass": "CUTLASS",
+    "cusparselt": "cuSPARSELt",
+    "eager": "PyTorch eager",
+    "compile": "torch.compile",
+}
 
 
 @dataclass(frozen=True)
@@ -15,6 +22,7 @@ class Standing:
     """One of evtc's kernels against the fastest peer that works to the same accuracy."""
 
     result: Result
+    mode: str
     label: str
     time: float
     peer: str
@@ -23,6 +31,10 @@ class Standing:
     @property
     def ratio(self) -> float:
         return self.peer_time / self.time
+
+    @property
+    def peer_name(self) -> str:
+        return NAMES[self.peer.partition(".")[0]]
 
 
 def is_evt(label: str) -> bool:
@@ -51,7 +63,7 @@ def standing(result: Result, mode: str, label: str) -> Standing | None:
     times, peer = times_of(result, mode), best_peer(result, mode, label)
     if not peer or label not in times:
         return None
-    return Standing(result, label, times[label], peer, times[peer])
+    return Standing(result, mode, label, times[label], peer, times[peer])
 
 
 def headline(result: Result, mode: str) -> Standing | None:
