@@ -23,12 +23,16 @@ typedef struct {
 
 static cublasStatus_t describe_operation(Plan *plan, const cublaslt_args *args) {
     const cublasOperation_t transposed = CUBLAS_OP_T;
-    const cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_GELU_BIAS;
+    const cublasLtEpilogue_t epilogue =
+        args->z ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_BIAS;
     TRY(cublasLtMatmulDescInit(&plan->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     TRY(SET(&plan->operation, TRANSA, transposed));
     if (!args->bias) return CUBLAS_STATUS_SUCCESS;
     TRY(SET(&plan->operation, EPILOGUE, epilogue));
-    return SET(&plan->operation, BIAS_POINTER, args->bias);
+    TRY(SET(&plan->operation, BIAS_POINTER, args->bias));
+    if (!args->z) return CUBLAS_STATUS_SUCCESS;
+    TRY(SET(&plan->operation, EPILOGUE_AUX_POINTER, args->z));
+    return SET(&plan->operation, EPILOGUE_AUX_LD, args->z_strides[0]);
 }
 
 static cublasStatus_t describe_matrices(Plan *plan, const cublaslt_args *args) {

@@ -11,8 +11,9 @@ typedef struct {
     const void *x, *w;
     const void *bias; /* [N]: if given, it is added and GELU follows */
     const void *r;    /* [M, N]: if given, it is added */
+    void *z;          /* [M, N]: if given, it receives GELU's input */
     void *y;
-    const int64_t *x_strides, *w_strides, *r_strides, *y_strides;
+    const int64_t *x_strides, *w_strides, *r_strides, *z_strides, *y_strides;
     void *workspace;
     size_t workspace_size;
 } cublaslt_args;

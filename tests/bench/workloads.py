@@ -64,7 +64,7 @@ GELU_TRAIN = Workload(
     inputs.with_bias,
     maths.gelu_train,
     outputs={"z": bfloat16, "y": bfloat16},
-    peers=("cutlass", *USUAL_PEERS),
+    peers=FUSED_PEERS,
 )
 GELU_BACKWARD = Workload(
     "gelu_backward",
