@@ -118,3 +118,45 @@ def batched(x, w, bias):
 
 def linear_sequences(x, w, bias, position):
     return {"y": x @ w.T + bias + position}
+
+
+def odd_vocabulary(x, w):
+    return {"logits": x @ w.T}
+
+
+def dequantised(values, scale):
+    """Each scale covers the trailing dimensions that it lacks."""
+    return values * scale.reshape(scale.shape + (1,) * (values.ndim - scale.ndim))
+
+
+def fp8_rowwise(x, w, x_scale, w_scale, bias=0):
+    return {"y": dequantised(x, x_scale) @ dequantised(w, w_scale).T + bias}
+
+
+def fp8_requant(y_scale, **linear):
+    h = gelu_tanh(fp8_rowwise(**linear)["y"])
+    return {"y": np.clip(h / y_scale, -448, 448), "amax": np.abs(h).max()}
+
+
+def int8_zero_point(x, x_zero, w_sum, **linear):
+    """Right only if `w_sum` is what the example says it is."""
+    return fp8_rowwise(x - x_zero[:, None], **linear)
+
+
+def fp8_blockwise(x, w, x_scale, w_scale):
+    x, w = dequantised(x, x_scale.T), w * w_scale[:, None, :, None]
+    return {"y": np.tensordot(x, w, ([1, 2], [2, 3]))}
+
+
+def swiglu_to_fp8(x, w):
+    h = gated(project(x, w[0]), project(x, w[1]))
+    largest = np.abs(h).max(-1, keepdims=True).clip(min=1e-4)
+    return {"y": 448 * h / largest, "y_scale": largest[..., 0].T / 448}
+
+
+sparse_linear = fp8_rowwise
+
+
+def sparse_swiglu(x, w_gate, w_up, x_scale, gate_scale, up_scale):
+    x = dequantised(x, x_scale)
+    return swiglu(x, dequantised(w_gate, gate_scale), dequantised(w_up, up_scale))

@@ -6,7 +6,7 @@ from ast import literal_eval
 import example_oracles
 import numpy as np
 import pytest
-from oracle_check import ROOT, assert_agree, random_values, run
+from oracle_check import ROOT, assert_agree, declared_tensors, random_values, run
 
 RUN_LINE = re.compile(r"^# run: (.*)", re.MULTILINE)
 EXAMPLES = {path.stem: path for path in sorted(ROOT.glob("examples/*.evt"))}
@@ -37,17 +37,61 @@ def second_moments(size):
     return {"v": random_values((size["N"], size["K"]), seed=9) ** 2 + 2**-10}
 
 
+def zero_points(size):
+    """Over the whole range of int8, with the sums that the example asks for."""
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, (size[rows], size["K"])) for rows in "MN")
+    x_scale = random_values(size["M"], seed=0) / 2**14
+    zero = rng.integers(-128, 128, size["M"])
+    return {"x": x, "w": w, "x_scale": x_scale, "x_zero": zero, "w_sum": w.sum(1)}
+
+
+def saturating_scale(size):
+    """The largest results do not fit in e4m3."""
+    return {"y_scale": np.array(2.0**-10)}
+
+
+def a_token_of_zeros(size):
+    x = random_values((size["M"], size["K"]), seed=0)
+    x[1] = 0
+    return {"x": x}
+
+
+def fp8_operands(source, size):
+    """Exact in e4m3. A sparse one keeps a random two of every four."""
+    rng, operands = np.random.default_rng(0), {}
+    for name, (dtype, shape) in declared_tensors(source, size)[0].items():
+        if dtype == "e4m3":
+            operands[name] = rng.integers(-8, 8, shape, endpoint=True) / 16
+        if re.search(rf"\b{name}: \w+\[[^]]*\] sparse", source):
+            groups = operands[name].reshape(-1, 4)
+            groups *= rng.random(groups.shape).argsort() < 2
+    return operands
+
+
+def assert_rounded_to_e4m3(found, wanted):
+    """Within half a step of the normal numbers, and a step of the subnormal ones."""
+    np.testing.assert_allclose(found, wanted, rtol=2**-4, atol=2**-9, equal_nan=False)
+
+
 SPECIAL_INPUTS = {
     "cross_entropy": targets,
     "nearest": centroids_with_a_twin,
     "adam": second_moments,
+    "int8_zero_point": zero_points,
+    "fp8_requant": saturating_scale,
+    "swiglu_to_fp8": a_token_of_zeros,
 }
 
 
 @pytest.mark.parametrize("name", WITH_ORACLES)
 def test_example(name, tmp_path):
     settings = settings_of(EXAMPLES[name])
-    given = SPECIAL_INPUTS[name](settings) if name in SPECIAL_INPUTS else {}
+    given = fp8_operands(EXAMPLES[name].read_text(), settings)
+    given |= SPECIAL_INPUTS[name](settings) if name in SPECIAL_INPUTS else {}
     arguments, results, warnings = run(EXAMPLES[name], tmp_path, settings, given)
     assert not warnings
-    assert_agree(results, getattr(example_oracles, name)(**arguments))
+    wanted = getattr(example_oracles, name)(**arguments)
+    for output in [output for output, (dtype, _) in results.items() if dtype == "e4m3"]:
+        assert_rounded_to_e4m3(results.pop(output)[1], wanted.pop(output))
+    assert_agree(results, wanted)
