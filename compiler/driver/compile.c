@@ -7,10 +7,10 @@
 
 static const char *render_dumps(Arena *arena, const Module *module, unsigned dumps) {
     Text out = {.arena = arena};
-    EACH (plan, module->plans) {
-        if (dumps & DUMP_TENSORS) dump_tensors(&out, plan);
-        if (dumps & DUMP_GRAPH) dump_graph(&out, plan->graph);
-        if (dumps & DUMP_DOT) dump_dot(&out, plan->graph);
+    EACH (strategy, module->strategies) {
+        if (dumps & DUMP_TENSORS) dump_tensors(&out, strategy);
+        if (dumps & DUMP_GRAPH) dump_graph(&out, strategy->graph);
+        if (dumps & DUMP_DOT) dump_dot(&out, strategy->graph);
     }
     if (dumps & DUMP_KERNEL) dump_kernels(&out, module);
     return text_string(&out);
@@ -32,10 +32,11 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     }
     if (diags->errors) return result;
 
-    Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally)};
+    Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally),
+                     options->target};
     EACH (graph, simplified) {
-        const Plan *plan = make_plan(diags, graph);
-        PUSH(arena, module.plans, plan);
+        const Strategy *strategy = make_strategy(diags, graph, options->target);
+        PUSH(arena, module.strategies, strategy);
     }
     if (diags->errors) return result;
 

@@ -35,7 +35,9 @@ static const char *action(const Graph *graph, const Node *node) {
     case NODE_SIZE: return format(arena, "size %s", node->dim->name);
     case NODE_INDEX: return format(arena, "index %s", node->dim->name);
     case NODE_LOAD: return format(arena, "load %s", view_text(arena, node));
-    case NODE_PRODUCT: return format(arena, "product over %s", node->dim->name);
+    case NODE_PRODUCT:
+        return format(arena, "product over %s%s", node->dim->name,
+                      node->over ? format(arena, " and %s", dims_text(graph, node->over)) : "");
     case NODE_COMPUTE: return mnemonic(arena, node->op);
     case NODE_WIDEN: return "widen";
     case NODE_CAST: return format(arena, "cast %s", dtype_name(node->dtype));

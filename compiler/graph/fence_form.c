@@ -69,6 +69,7 @@ static bool orders_other_accesses(const char *kind) {
 }
 
 void check_fence_proxy(Checker *c, const Term *directive) {
+    c->graph->schedule.fence_written = true;
     const Term *kind = directive->args.count > 0 ? directive->args.items[0] : NULL;
     const Term *space = directive->args.count > 1 ? directive->args.items[1] : NULL;
     if (!check_spelling(c, directive, kind, space)) return;

@@ -10,7 +10,20 @@ static DimSet dims_of(const Node *node) {
     for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
     const DimSet own = node->dim ? dim_bit(node->dim) : 0;
     if (node->type == NODE_INDEX) return own;
-    return node->type == NODE_PRODUCT ? dims & ~own : dims & ~node->over;
+    if (node->type == NODE_LOAD) return dims | own;
+    return dims & ~own & ~node->over;
+}
+
+static void derive_facts(Node *node) {
+    const bool reduces = node->type == NODE_REDUCE;
+    node->dims = dims_of(node);
+    node->has_product = node->needs_tile = node->type == NODE_PRODUCT;
+    node->nesting = 0;
+    for (int i = 0; i < node->arity; i++) {
+        node->has_product |= node->args[i]->has_product;
+        node->needs_tile |= node->args[i]->needs_tile && !reduces;
+        node->nesting = max_int(node->nesting, node->args[i]->nesting + reduces);
+    }
 }
 
 /* The key has the constant's bits, so that 0.0 and -0.0 differ and a NaN equals itself. */
@@ -36,7 +49,7 @@ static const Node *intern(Graph *graph, Node pattern) {
     void **slot = map_slot(&graph->interned, &key, sizeof key);
     if (!*slot) {
         pattern.id = graph->nodes.count;
-        pattern.dims = dims_of(&pattern);
+        derive_facts(&pattern);
         *slot = arena_copy(graph->arena, &pattern, sizeof pattern);
         PUSH(graph->arena, graph->nodes, *slot);
     }
@@ -113,11 +126,27 @@ const char *reduction_name(Reduction reduction) {
     return names[reduction];
 }
 
+DimSet own_dims(const Node *product, int operand) {
+    return product->args[operand]->dims & ~product->args[!operand]->dims;
+}
+
+int *count_users(const Graph *graph) {
+    int *users = NEW(graph->arena, int, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->arity; i++) users[node->args[i]->id]++;
+    return users;
+}
+
+DimSet implied_dims(const Graph *graph) {
+    DimSet dims = 0;
+    EACH (dim, graph->dims) dims |= dim->implied ? dim_bit(dim) : 0;
+    return dims;
+}
+
 bool spans_a_product(const Graph *graph, DimSet dims) {
     EACH (node, graph->nodes) {
         if (node->type != NODE_PRODUCT) continue;
-        const DimSet left = node->args[0]->dims, right = node->args[1]->dims;
-        if ((dims & left & ~right) && (dims & right & ~left)) return true;
+        if ((dims & own_dims(node, 0)) && (dims & own_dims(node, 1))) return true;
     }
     return false;
 }

@@ -25,6 +25,9 @@ typedef enum {
     NODE_STORE,    /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
 } NodeType;
 
+/* Passes add two forms. A load gains an implied `dim` of size 1. A product is multiplied by a
+ * scale, args[2], if it has one, and is then summed along `over` too. */
+
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
  * loads as it is made, so neither has a node of its own. */
 #define REDUCTIONS(X) /* id, name in the source */ \
@@ -62,6 +65,9 @@ struct Node {
     /* What follows from that. */
     int id; /* its place in `nodes` */
     DimSet dims;
+    bool has_product; /* it is one, or is computed from one */
+    bool needs_tile;  /* the same, with no reduction between */
+    int nesting;      /* of reductions, on the longest way down */
 
     /* Where it first came from, for messages and for names in the output. */
     Span span;
@@ -105,6 +111,14 @@ bool spans_a_product(const Graph *graph, DimSet dims);
 
 /* The first product, or NULL. */
 const Node *graph_product(const Graph *graph);
+
+/* The names that operand 0 or 1 of a product has alone. */
+DimSet own_dims(const Node *product, int operand);
+
+/* By Node.id: how often the node is an operand. */
+int *count_users(const Graph *graph);
+
+DimSet implied_dims(const Graph *graph);
 
 /* "[M, N]", in order of first mention. */
 const char *dims_text(const Graph *graph, DimSet dims);

@@ -6,21 +6,11 @@ static bool is_product_dtype(evt_dtype dtype) {
     return dtype == EVT_BF16 || dtype == EVT_F16 || dtype == EVT_TF32 || is_byte_number;
 }
 
-/* A node's operands come before it, so one walk forwards finds every node above a product. */
-static bool depends_on_product(const Graph *graph, const Node *value) {
-    bool *depends = NEW(graph->arena, bool, (size_t)graph->nodes.count);
-    EACH (node, graph->nodes) {
-        depends[node->id] = node->type == NODE_PRODUCT;
-        for (int i = 0; i < node->arity; i++) depends[node->id] |= depends[node->args[i]->id];
-    }
-    return depends[value->id];
-}
-
 static void report_computed_operand(Checker *c, const Term *term, const Node *operand) {
     Diag *diag = diag_error(c->diags, term->span,
                             "an operand of a product must be an input, not a computed value");
     if (!diags_lists(c->diags, diag)) return;
-    if (depends_on_product(c->graph, operand))
+    if (operand->has_product)
         diag_note(diag, NOWHERE,
                   "a tile of this product needs whole rows of the earlier one, which other tiles "
                   "compute: store that as an output, and multiply it in a second kernel");

@@ -22,6 +22,7 @@ typedef struct {
     Setting stages;
     Teamwork teamwork;
     FenceForm fence;
+    bool fence_written;
 } Schedule;
 
 #endif

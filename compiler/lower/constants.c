@@ -7,16 +7,36 @@ static Val dim_constant(const Lowering *l, Decl *constants, const char *what, co
                         note);
 }
 
-static void declare_tile(Lowering *l, Decl *constants) {
+static void declare_axis(Lowering *l, Decl *constants, AxisId id) {
     static const char *const roles[] = {"a tile's rows", "its columns"};
+    const Axis *axis = &l->plan->axes[id];
+    Val tile = VAL(1);
+    EACH (dim, l->graph->dims) {
+        if (!(axis_dims(l->plan, id) & dim_bit(dim))) continue;
+        l->extents[dim->index] =
+            dim_constant(l, constants, "tile", dim, l->plan->extents[dim->index],
+                         axis->boxed ? NULL : roles[id]);
+        tile = tile.expr ? mul(tile, l->extents[dim->index]) : l->extents[dim->index];
+    }
+    l->tile[id] = axis->boxed ? add_constant(l->b, constants, id == AXIS_ROWS ? "rows" : "columns",
+                                             tile, roles[id])
+                              : tile;
+}
+
+static void declare_tile(Lowering *l, Decl *constants) {
     const Plan *plan = l->plan;
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        l->tile[id] =
-            dim_constant(l, constants, "tile", plan->axes[id].dim, plan->axes[id].tile, roles[id]);
-    l->step_sizes = NEW(l->b->arena, Val, (size_t)l->graph->dims.count);
-    EACH (phase, plan->phases)
-        l->step_sizes[phase->dim->index] = dim_constant(
-            l, constants, "tile", phase->dim, phase->tile, "how much of the sum one step takes");
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) declare_axis(l, constants, id);
+    l->step_sizes = NEW(l->b->arena, Val, (size_t)plan->phases.count);
+    for (int i = 0; i < plan->phases.count; i++)
+        l->step_sizes[i] =
+            dim_constant(l, constants, "tile", plan->phases.items[i]->dim,
+                         plan->phases.items[i]->tile, "how much of the sum one step takes");
+}
+
+Val step_size(const Lowering *l, const Phase *phase) {
+    int index = 0;
+    while (l->plan->phases.items[index] != phase) index++;
+    return l->step_sizes[index];
 }
 
 static void declare_schedule(Lowering *l) {
@@ -28,9 +48,8 @@ static void declare_schedule(Lowering *l) {
     l->stages =
         add_constant(b, constants, "stages", VAL(plan->stages), "steps that the ring holds");
     for (AxisId id = AXIS_ROWS; id <= AXIS_COLS; id++) {
-        const char *note = format(
-            b->arena, "blocks that share a tile of %s",
-            plan->phases.items[0]->multiplications.items[0]->operands[!id]->load->tensor->name);
+        const char *note = format(b->arena, "blocks that share a tile of %s",
+                                  first_operand(plan, !id)->load->tensor->name);
         l->cluster[id] =
             dim_constant(l, constants, "cluster", plan->axes[id].dim, plan->axes[id].cluster, note);
     }
@@ -41,9 +60,10 @@ static void declare_schedule(Lowering *l) {
                      format(b->arena, "clusters' tiles along %s in one band",
                             plan->axes[plan->band_axis].dim->name));
     l->consumers = add_constant(b, constants, "consumers", VAL(plan->consumers),
-                                "warpgroups that multiply; one more copies");
-    l->threads =
-        add_constant(b, constants, "threads", mul(GROUP_THREADS, add(1, l->consumers)), NULL);
+                                on_hopper(plan) ? "warpgroups that multiply; one more copies"
+                                                : "groups of four warps");
+    l->threads = add_constant(b, constants, "threads",
+                              mul(GROUP_THREADS, add(on_hopper(plan), l->consumers)), NULL);
     l->slabs = add_constant(b, constants, "slabs", VAL(slabs_per_group(plan)),
                             "of 64 rows each, in a warpgroup's part of a tile");
     l->piece_cols =

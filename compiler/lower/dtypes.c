@@ -50,6 +50,10 @@ Val decode(Builder *b, evt_dtype dtype, Val stored) {
                                  : cast(b, kind_type(dtype_kind(dtype)), stored);
 }
 
+const char *pair_type(evt_dtype dtype) {
+    return !storage[dtype].pack ? NULL : dtype_bytes(dtype) == 2 ? T_U32 : T_U16;
+}
+
 Val encode_pair(Builder *b, evt_dtype dtype, Val low, Val high) {
     return apply(b, storage[dtype].pack, low, high);
 }

@@ -87,7 +87,7 @@ static const char *name_for(const Lowering *l, const Node *node) {
     if (node->tensor || node->type == NODE_REDUCE) return view_name(l->b->arena, node);
     if (node->name || node->call) return node->name ? node->name : node->call;
     if (node->type == NODE_INDEX) return format(l->b->arena, "index_%s", node->dim->name);
-    if (l->placement->nodes[node->id].accumulated) return "product";
+    if (l->placement->nodes[node->id].accumulator) return "product";
     return node->type == NODE_COMPUTE ? spellings[node->op].noun : "converted";
 }
 
@@ -133,19 +133,20 @@ static void quote_statement(Evaluation *e, const Node *node) {
     e->quoted = node->statement.begin;
 }
 
-void compute_element(Element *element, Nodes roots) {
+/* Returns the values, by Node.id. Without a way to take roots, it only computes their operands. */
+static const Val *evaluate(Element *element, Nodes roots) {
     const Lowering *l = element->l;
     Evaluation e = {element,
                     roots,
                     count_uses(l->placement, roots),
                     NEW(l->b->arena, int, (size_t)l->graph->nodes.count),
                     per_node(l),
-                    .quoted = -1};
+                    .quoted = element->root ? -1 : INT32_MAX};
     EACH (node, l->graph->nodes)
         if (e.uses[node->id] && is_leaf(l->placement, node))
             e.values[node->id] = leaf_value(element, node);
     EACH (node, l->graph->nodes) {
-        const bool is_root = contains_node(roots, node);
+        const bool is_root = element->root && contains_node(roots, node);
         if (!is_root && (!e.uses[node->id] || is_leaf(l->placement, node))) continue;
         quote_statement(&e, node);
         Val args[MAX_ARITY] = {0};
@@ -155,4 +156,13 @@ void compute_element(Element *element, Nodes roots) {
         else
             e.values[node->id] = place_value(&e, node, node_value(l, node, args));
     }
+    return e.values;
+}
+
+void compute_element(Element *element, Nodes roots) {
+    evaluate(element, roots);
+}
+
+Val compute_scale(Element *element, const Node *product) {
+    return evaluate(element, just_node(element->l->b->arena, product))[root_value(product)->id];
 }

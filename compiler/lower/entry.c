@@ -5,16 +5,23 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     Builder *b = l->b;
     Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name, comment);
     kernel->threads = expr_of(b->arena, threads);
-    const Val params = parameter(b, l->params->name, "params");
-    DO0(b, "EVT_REQUIRE_SM_90A");
+    const Val params = parameter(b, l->family->params->name, "params");
+    const int sm = least_sm(l->strategy);
+    perform(b, sm == HOPPER_SM ? apply0(b, "EVT_REQUIRE_SM_90A") : apply(b, "EVT_REQUIRE_SM", sm));
     l->p = let(b, "p", address_of(params));
     l->smem = let(b, "smem", apply0(b, "evt_shared_base"));
     return kernel;
 }
 
+static bool is_operand_of(const Plan *plan, const Tensor *tensor) {
+    EACH (product, plan->tiling->products)
+        if (product->args[0]->tensor == tensor || product->args[1]->tensor == tensor) return true;
+    return false;
+}
+
 static void prefetch_operand_maps(Lowering *l) {
-    EACH (known, l->parameters)
-        if (known->kind == PARAM_MAP && known->tensor->use == EVT_OPERAND)
+    EACH (known, l->family->parameters)
+        if (known->kind <= PARAM_METADATA_MAP && is_operand_of(l->plan, known->tensor))
             DO(l->b, "prefetch_map", address_of(param(l, *known)));
 }
 
@@ -29,29 +36,37 @@ static void set_up(Lowering *l, Val warp) {
     note(b, "no barrier may be used before it is set up");
 }
 
-Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
+/* With one consumer, every thread can have the most registers there are. */
+static void assign_roles(Lowering *l, Function *producer, Function *consumer, Val jobs, Val warp,
+                         Val lane) {
     Builder *b = l->b;
-    const Plan *plan = l->plan;
-    const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
-    Function *kernel = begin_kernel(l, name, l->threads,
-                                    "A block stays on its SM until all tiles are done. Its first "
-                                    "warpgroup copies; the rest compute.");
-    const Val thread = outside(b, "threadIdx.x", T_U32);
-    LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
-    note(b, "tells nvcc that all lanes agree");
-    LET(b, jobs, count_jobs(l));
+    const bool moves_registers = l->plan->consumers > 1;
     set_up(l, warp);
-
-    /* With one consumer, every thread can have the most registers there are. */
-    const bool moves_registers = plan->consumers > 1;
     paragraph(b);
     IF (b, less(warp, GROUP_WARPS)) {
-        if (moves_registers) DO(b, "registers_release", producer_registers(plan));
+        if (moves_registers) DO(b, "registers_release", producer_registers(l->plan));
         IF (b, both(equal(warp, 0), apply0(b, "elect_one"))) perform(b, CALL(l, producer, jobs));
     }
     ELSE (b) {
-        if (moves_registers) DO(b, "registers_acquire", consumer_registers(plan));
-        perform(b, CALL(l, consumer, jobs, sub(warp, GROUP_WARPS), rem(thread, WARP_THREADS)));
+        if (moves_registers) DO(b, "registers_acquire", consumer_registers(l->plan));
+        perform(b, CALL(l, consumer, jobs, sub(warp, GROUP_WARPS), lane));
     }
-    return (Launch){.function = kernel};
+}
+
+Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
+    Builder *b = l->b;
+    const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
+    Function *kernel =
+        begin_kernel(l, name, l->threads,
+                     format(b->arena, "A block stays on its SM until all tiles are done.%s",
+                            producer ? " Its first warpgroup copies; the rest compute." : ""));
+    const Val thread = outside(b, "threadIdx.x", T_U32), lane = rem(thread, WARP_THREADS);
+    LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
+    note(b, "tells nvcc that all lanes agree");
+    LET(b, jobs, count_jobs(l));
+    if (producer)
+        assign_roles(l, producer, consumer, jobs, warp, lane);
+    else
+        perform(b, CALL(l, consumer, jobs, warp, lane));
+    return (Launch){kernel, l};
 }

@@ -4,8 +4,8 @@
 
 typedef struct {
     Lowering *l;
-    Val acc, tile, job, warp, lane;
     Reducer reducer;
+    Consumer *c; /* the reducer's */
 
     /* Of the piece in hand, and of value `i` in it. */
     const TilePass *pass;
@@ -23,7 +23,7 @@ static const char *suffixed(const Epilogue *e, const Node *access, const char *s
 }
 
 static bool is_last_pass(const Epilogue *e) {
-    return e->pass == LAST(e->l->placement->passes);
+    return e->pass == LAST(e->l->tiling->passes);
 }
 
 static bool writes_matrices(const Epilogue *e) {
@@ -44,26 +44,25 @@ static void locate_buffer(Epilogue *e, const Staged *staged, Val slot) {
 static void await_inputs(Epilogue *e) {
     const Lowering *l = e->l;
     Builder *b = l->b;
-    const Ring ring = inputs_ring(l, e->warp);
+
     comment(b, "Wait for the piece's inputs.");
     e->fetch = let(b, "fetch", fetch_number(l, e->pass, e->piece));
-    LET(b, position, fetch_position(l, e->job, e->fetch));
-    e->input_slot = let(b, "slot", ring_slot(ring, position));
-    ring_wait(l, ring, e->input_slot, position);
+    e->input_slot = await_fetch(e->c, e->fetch);
     EACH (input, l->plan->inputs) {
         const Node *load = input->accesses.items[0];
         locate_buffer(e, input, e->input_slot);
-        if (!moves_in_pairs(input) || !contains_node(e->pass->leaves, load)) continue;
+        if (!input->in_blocks || !contains_node(e->pass->leaves, load)) continue;
         e->registers[load->id] =
             ARRAY(b, T_U32, suffixed(e, load, "pairs"), quot(l->piece_cols, 4));
-        move_pairs(l, input, e->buffers[load->id], e->piece.width, e->lane, e->registers[load->id]);
+        move_pairs(l, input, e->buffers[load->id], e->piece.width, e->c->lane,
+                   e->registers[load->id]);
     }
 }
 
 static Val read_staged(const Epilogue *e, const Staged *input, const Node *load) {
     Builder *b = e->l->b;
     const evt_dtype dtype = load->tensor->dtype;
-    if (moves_in_pairs(input))
+    if (input->in_blocks)
         return decode(b, dtype,
                       cast(b, T_U16,
                            binary(C_SHR, element(e->registers[load->id], quot(e->i, 2)),
@@ -74,38 +73,54 @@ static Val read_staged(const Epilogue *e, const Staged *input, const Node *load)
                     staged_value_address(e->l, input, load, e->buffers[load->id], e->pair, e->i)));
 }
 
+static Offset offset_in_piece(const Epilogue *e) {
+    return (Offset){{e->pair.at[AXIS_ROWS], add(e->pair.at[AXIS_COLS], rem(e->i, 2))}};
+}
+
 static Offset offset_in_tile(const Epilogue *e) {
-    Offset offset;
+    Offset offset = offset_in_piece(e);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        offset.at[id] = add(e->piece.offset.at[id], e->pair.at[id]);
-    offset.at[AXIS_COLS] = add(offset.at[AXIS_COLS], rem(e->i, 2));
+        offset.at[id] = add(e->piece.offset.at[id], offset.at[id]);
     return offset;
+}
+
+static Val read_accumulator(const Epilogue *e, const Accumulator *accumulator) {
+    const Val before =
+        add(start_of_sums(e->l, accumulator), values_per_thread(e->piece.offset.at[AXIS_COLS]));
+    return read_sum(
+        e->l, element(slab_of_sums(e->c->sums, accumulator, e->piece.slab), add(before, e->i)),
+        accumulator->node->kind);
 }
 
 static Val read_leaf(Element *in_hand, const Node *leaf) {
     const Epilogue *e = in_hand->context;
-    const Lowering *l = e->l;
-    for (int i = 0; i < l->placement->accumulators.count; i++)
-        if (l->placement->accumulators.items[i]->node == leaf)
-            return accumulator_of_value(l, e->acc, i, e->piece, e->i);
-    if (l->placement->nodes[leaf->id].local)
-        return element(e->reducer.states[leaf->id], row_number(e->i));
+    Lowering *l = e->l;
+    const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
+    if (accumulator) return read_accumulator(e, accumulator);
+    if (contains_node(l->tiling->locals, leaf))
+        return read_local(&e->reducer, leaf, e->piece, e->i, offset_in_tile(e));
     EACH (input, l->plan->inputs)
         if (contains_node(input->accesses, leaf)) return read_staged(e, input, leaf);
     EACH (vector, l->plan->vectors)
         if (vector->load == leaf)
             return read_vector(l, vector, e->buffers[leaf->id], offset_in_tile(e));
-    return e->registers[leaf->id];
+    if (route_of(l->plan, leaf) == ROUTE_SCALAR) return e->registers[leaf->id];
+    const Val inside = is_inside(l, &in_hand->point, tile_dims(l->plan));
+    return choose(l->b, inside, read_at(l, leaf, &in_hand->point), 0);
 }
 
 /* ---- Computing ---- */
 
 static void take_root(Element *in_hand, const Node *root, Val value) {
     const Epilogue *e = in_hand->context;
-    if (root->type == NODE_STORE)
-        assign(e->l->b, element(e->registers[root->id], e->i), value);
+    Lowering *l = e->l;
+    if (root->type == NODE_REDUCE)
+        reduce_value(&e->reducer, root, e->piece, e->i, &in_hand->point, value);
+    else if (route_of(l->plan, root) == ROUTE_STAGED)
+        assign(l->b, element(e->registers[root->id], e->i), value);
     else
-        reduce_value(&e->reducer, root, value, e->i, &in_hand->point);
+        IF (l->b, is_inside(l, &in_hand->point, tile_dims(l->plan)))
+            write_at(l, root, &in_hand->point, value);
 }
 
 static void compute_values(Epilogue *e) {
@@ -113,9 +128,11 @@ static void compute_values(Epilogue *e) {
     Builder *b = l->b;
     UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
         e->i = i;
-        e->pair = place_of_pair(l, e->lane, i);
+        e->pair = place_of_pair(l, e->c->lane, i);
         compute_element(
-            &(Element){l, e, point_in_tile(l, e->tile, offset_in_tile(e)), read_leaf, take_root},
+            &(Element){l, e,
+                       moved(l, point_in_tile(l, e->c->tile, e->piece.offset), offset_in_piece(e)),
+                       read_leaf, take_root},
             e->pass->roots);
     }
 }
@@ -124,9 +141,9 @@ static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
     comment(b, "This thread's values, in pairs that start at row r and column c.");
-    start_reductions(&e->reducer, e->pass, false);
+    start_reductions(&e->reducer, e->pass, true);
     EACH (root, e->pass->roots) {
-        if (root->type != NODE_STORE) continue;
+        if (root->type != NODE_STORE || route_of(l->plan, root) != ROUTE_STAGED) continue;
         e->registers[root->id] =
             ARRAY(b, kind_type(root->args[0]->kind), suffixed(e, root, "values"),
                   values_per_thread(l->piece_cols));
@@ -135,9 +152,8 @@ static void compute_piece(Epilogue *e) {
     }
     /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
      * from overlapping all the pieces of a slab, for which there are not enough registers. */
-    const Point corner = point_in_tile(l, e->tile, e->piece.offset);
-    IF (b,
-        writes_matrices(e) ? VAL(1) : is_inside(l, &corner, dim_bit(l->plan->axes[AXIS_COLS].dim)))
+    const Point corner = point_in_tile(l, e->c->tile, e->piece.offset);
+    IF (b, writes_matrices(e) ? VAL(1) : is_inside(l, &corner, axis_dims(l->plan, AXIS_COLS)))
         compute_values(e);
 }
 
@@ -155,23 +171,44 @@ static void pack_pairs(Epilogue *e, const Node *store) {
     e->registers[store->id] = pairs;
 }
 
-static void write_staged(const Epilogue *e, const Staged *output) {
+/* A pair that lies side by side is converted and stored as one. */
+static void write_pairs(const Epilogue *e, const Staged *output) {
     const Lowering *l = e->l;
     Builder *b = l->b;
-    const int first = output->accesses.items[0]->id;
+    const Node *store = output->accesses.items[0];
+    const evt_dtype dtype = store->tensor->dtype;
+    const Val values = e->registers[store->id];
+    FOR_STEP (b, i, 0, values_per_thread(e->piece.width), 2, UNROLL_ALWAYS)
+        store_shared(b, pair_type(dtype),
+                     staged_value_address(l, output, store, e->buffers[store->id],
+                                          place_of_pair(l, e->c->lane, i), VAL(0)),
+                     encode_pair(b, dtype, element(values, i), element(values, add(i, 1))));
+}
+
+static void write_elements(const Epilogue *e, const Staged *output) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
     const evt_dtype dtype = staged_tensor(output)->dtype;
-    if (moves_in_pairs(output)) {
-        move_pairs(l, output, e->buffers[first], e->piece.width, e->lane, e->registers[first]);
-        return;
-    }
     UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
-        const Offset pair = place_of_pair(l, e->lane, i);
+        const Offset pair = place_of_pair(l, e->c->lane, i);
         EACH (store, output->accesses)
             store_shared(
                 b, storage_type(dtype),
-                staged_value_address(l, output, store, e->buffers[first], pair, i),
+                staged_value_address(l, output, store, e->buffers[store->id], pair, i),
                 encode(b, dtype, store->args[0]->kind, element(e->registers[store->id], i)));
     }
+}
+
+static void write_staged(const Epilogue *e, const Staged *output) {
+    const int first = output->accesses.items[0]->id;
+    const Tensor *tensor = staged_tensor(output);
+    if (output->in_blocks)
+        move_pairs(e->l, output, e->buffers[first], e->piece.width, e->c->lane,
+                   e->registers[first]);
+    else if (pair_type(tensor->dtype) && !output->transposed && !tensor->interleaved)
+        write_pairs(e, output);
+    else
+        write_elements(e, output);
 }
 
 static void stage_outputs(Epilogue *e) {
@@ -180,24 +217,15 @@ static void stage_outputs(Epilogue *e) {
     const int depth = l->plan->staging.output_depth;
     const Val number = add(mul(e->piece.slab, l->chunks), e->piece.chunk);
     EACH (output, l->plan->outputs)
-        if (moves_in_pairs(output)) pack_pairs(e, output->accesses.items[0]);
+        if (output->in_blocks) pack_pairs(e, output->accesses.items[0]);
     comment(b, "Stage the results, once the store that last used this buffer has read it.");
-    IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", depth - 1);
+    if (any_copied(l->plan->outputs, true))
+        IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", depth - 1);
     DO0(b, "sync_warp");
     EACH (output, l->plan->outputs) {
-        locate_buffer(e, output, add(mul(depth, e->warp), rem(number, depth)));
+        locate_buffer(e, output, add(mul(depth, e->c->warp), rem(number, depth)));
         write_staged(e, output);
     }
-}
-
-static void refill_inputs(const Epilogue *e) {
-    Lowering *l = e->l;
-    Builder *b = l->b;
-    if (l->plan->staging.input_depth >= fetches_per_tile(l)) return;
-    comment(b, "The inputs' slot is free for a later piece.");
-    LET(b, later, add(e->fetch, l->plan->staging.input_depth));
-    IF (b, both(less(later, fetches_per_tile(l)), apply0(b, "elect_one")))
-        perform(b, CALL(l, l->fetch_piece, e->tile, e->warp, later, e->input_slot));
 }
 
 static void send_outputs(const Epilogue *e) {
@@ -206,11 +234,12 @@ static void send_outputs(const Epilogue *e) {
     paragraph(b);
     EACH (output, l->plan->outputs) {
         const int id = output->accesses.items[0]->id;
-        perform(b,
-                CALL(l, l->store_piece[id], e->buffers[id], e->tile, e->piece.offset.at[AXIS_ROWS],
-                     e->piece.offset.at[AXIS_COLS], e->piece.width, e->lane));
+        perform(b, CALL(l, l->store_piece[id], e->buffers[id], e->c->tile,
+                        e->piece.offset.at[AXIS_ROWS], e->piece.offset.at[AXIS_COLS],
+                        e->piece.width, e->c->lane));
     }
-    IF (b, apply0(b, "elect_one")) DO0(b, "tma_store_commit");
+    if (any_copied(l->plan->outputs, true))
+        IF (b, apply0(b, "elect_one")) DO0(b, "tma_store_commit");
 }
 
 /* ---- The whole ---- */
@@ -221,39 +250,53 @@ static void finish_piece(Epilogue *e) {
     compute_piece(e);
     if (writes) stage_outputs(e);
     if (reads || writes) DO0(e->l->b, "sync_warp");
-    if (reads) refill_inputs(e);
+    if (reads) refill_slot(e->c, e->fetch, e->input_slot);
     if (writes) send_outputs(e);
     finish_piece_reductions(&e->reducer, e->pass, e->piece);
 }
 
-static void finish_slab(Epilogue *e, Val slab) {
+static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     const Lowering *l = e->l;
-    e->reducer.first_row = first_row_of_piece(l, e->warp, slab);
-    EACH (pass, l->placement->passes) {
-        e->pass = pass;
-        if (l->placement->passes.count > 1)
-            comment(l->b, is_last_pass(e)
-                              ? "The last pass across the rows has all that it needs."
-                              : "A pass across the rows, for what a later one will use.");
-        start_reductions(&e->reducer, pass, true);
-        UNROLLED_FOR (l->b, chunk, l->chunks) {
-            e->piece = locate_piece(l, slab, e->reducer.first_row, chunk);
-            finish_piece(e);
-        }
-        finish_slab_reductions(&e->reducer, pass);
+    Builder *b = l->b;
+    comment(b, "A shuffle hides where the lane's number comes from. Otherwise ptxas would keep "
+               "all that follows from it for the next slab, and run out of registers.");
+    e->c->lane = let(b, "lane", rem(apply(b, "shuffle", given_lane, given_lane), WARP_THREADS));
+    e->reducer.slab = slab;
+    e->reducer.first_row = first_row_of_piece(l, e->c->warp, slab);
+    start_reductions(&e->reducer, e->pass, false);
+    UNROLLED_FOR (b, chunk, l->chunks) {
+        e->piece = locate_piece(l, slab, e->reducer.first_row, chunk);
+        finish_piece(e);
     }
+    finish_slab_reductions(&e->reducer, e->pass);
+    e->c->lane = given_lane;
 }
 
-static Epilogue declare_parameters(Lowering *l) {
+static void make_pass(Epilogue *e) {
+    const Lowering *l = e->l;
+    if (l->tiling->passes.count > 1)
+        comment(l->b, is_last_pass(e) ? "The last pass over the tile has all that it needs."
+                                      : "A pass over the tile, for what a later one will use.");
+    start_pass_reductions(&e->reducer, e->pass);
+    UNROLLED_FOR (l->b, slab, l->slabs) finish_slab(e, slab, e->c->lane);
+    exchange_states(&e->reducer, e->pass);
+}
+
+static Val sums_parameter(const Lowering *l, Kind kind, const char *name) {
+    return array_parameter(l->b, kind_type(kind), name,
+                           VALS(l->slabs, accumulators_per_slab(l, kind)));
+}
+
+static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
-    Epilogue e = {l, .buffers = per_node(l), .registers = per_node(l)};
-    e.acc = array_parameter(b, T_FLOAT, "acc", VALS(l->slabs, accumulators_per_slab(l)));
-    e.tile = parameter(b, l->tile_type->name, "tile");
-    e.job = parameter(b, T_U32, "job");
-    e.warp = parameter(b, T_U32, "warp");
-    e.lane = parameter(b, T_U32, "my_lane");
-    e.reducer = (Reducer){l, e.tile, e.lane, .states = per_node(l)};
-    return e;
+    Consumer c = {l, .sums.floats = sums_parameter(l, KIND_FLOAT, "acc")};
+    c.sums.ints = sums_parameter(l, KIND_INT, "int_acc");
+    c.tile = parameter(b, l->tile_type->name, "tile");
+    c.job = parameter(b, T_U32, "job");
+    c.warp = parameter(b, T_U32, "warp");
+    c.lane = parameter(b, T_U32, "my_lane");
+    c.group = quot(c.warp, GROUP_WARPS);
+    return c;
 }
 
 Function *define_epilogue(Lowering *l) {
@@ -261,23 +304,22 @@ Function *define_epilogue(Lowering *l) {
     Function *function = begin_device_function(l, T_VOID, "epilogue",
                                                "Turns a warp's accumulators into results, a piece "
                                                "at a time. The warp has 16 rows of each slab.");
-    Epilogue e = declare_parameters(l);
-    const Point corner = point_in_tile(l, e.tile, (Offset){0});
-    EACH (access, l->placement->accesses)
-        if (!(access->dims & tile_axes(l->plan)))
+    Epilogue e = {l,
+                  {declare_parameters(l), .states = per_node(l), .results = per_node(l)},
+                  &e.reducer.c,
+                  .buffers = per_node(l),
+                  .registers = per_node(l)};
+    const Point corner = point_in_tile(l, e.c->tile, (Offset){0});
+    EACH (access, l->tiling->accesses)
+        if (route_of(l->plan, access) == ROUTE_SCALAR)
             e.registers[access->id] =
                 let_typed(b, kind_type(access->kind), view_name(b->arena, access),
                           read_at(l, access, &corner));
     EACH (vector, l->plan->vectors)
-        e.buffers[vector->load->id] = locate_vector(l, vector, quot(e.warp, GROUP_WARPS));
-    const Val given_lane = e.lane;
-    UNROLLED_FOR (b, slab, l->slabs) {
-        comment(b, "A shuffle hides where the lane's number comes from. Otherwise ptxas would keep "
-                   "all that "
-                   "follows from it for the next slab, and run out of registers.");
-        e.reducer.lane = e.lane =
-            let(b, "lane", rem(apply(b, "shuffle", given_lane, given_lane), WARP_THREADS));
-        finish_slab(&e, slab);
+        e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
+    EACH (pass, l->tiling->passes) {
+        e.pass = pass;
+        make_pass(&e);
     }
     return function;
 }

@@ -24,8 +24,21 @@ Val values_per_thread(Val width) {
     return quot(width, WARP_THREADS / PIECE_ROWS);
 }
 
-Val accumulators_per_slab(const Lowering *l) {
-    return values_per_thread(mul(l->placement->accumulators.count, l->tile[AXIS_COLS]));
+Val accumulators_per_slab(const Lowering *l, Kind kind) {
+    return values_per_thread(mul(count_accumulators(l->plan, kind, NULL), l->tile[AXIS_COLS]));
+}
+
+Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab) {
+    return element(accumulator->node->kind == KIND_INT ? sums.ints : sums.floats, slab);
+}
+
+Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
+    return mul(count_accumulators(l->plan, accumulator->node->kind, accumulator),
+               values_per_thread(l->tile[AXIS_COLS]));
+}
+
+Val read_sum(const Lowering *l, Val sum, Kind kind) {
+    return on_hopper(l->plan) ? with_type(apply(l->b, "EVT_ACC", sum), kind_type(kind)) : sum;
 }
 
 /* Four lanes share each of eight rows. Every eight columns, a lane has a pair in its row and a pair
@@ -50,13 +63,6 @@ Offset place_of_pair(const Lowering *l, Val lane, Val i) {
     LET(l->b, r, row_of(lane, row_number(i)));
     LET(l->b, c, add(mul(8, quot(i, 4)), mul(2, rem(lane, LANES_PER_ROW))));
     return (Offset){{r, c}};
-}
-
-Val accumulator_of_value(const Lowering *l, Val acc, int accumulator, Piece piece, Val i) {
-    const Val columns_before =
-        add(mul(accumulator, l->tile[AXIS_COLS]), piece.offset.at[AXIS_COLS]);
-    return apply(l->b, "EVT_ACC",
-                 element(element(acc, piece.slab), add(values_per_thread(columns_before), i)));
 }
 
 /* Each eight lanes name the lines of one 8 x 8 quarter: first down, then across. */

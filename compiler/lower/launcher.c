@@ -8,8 +8,7 @@ static int place_of(const Tensor *tensor, const Dim *dim) {
 }
 
 static Val value_of(const Launcher *h, const KernelParam *param) {
-    const Lowering *l = h->l;
-    Builder *b = l->b;
+    Builder *b = h->l->b;
     switch (param->kind) {
     case PARAM_DATA:
         if (!param->tensor->by_value) return argument(h, FIELD_DATA, param->tensor);
@@ -24,34 +23,45 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
     }
     case PARAM_EXTENT: return size_of(h, param->dim);
     case PARAM_SIZE: return given_size(h, param->dim);
-    case PARAM_STEPS: return parts_of(b, size_of(h, param->dim), l->step_sizes[param->dim->index]);
-    case PARAM_TILES: return parts_of(b, size_of(h, param->dim), l->tile[param->inner]);
-    case PARAM_ITEMS: return count_items_along(h, param->inner);
-    case PARAM_MAP: break;
+    case PARAM_STEPS:
+        return parts_of(b, size_of(h, param->dim), step_size(param->owner, param->phase));
+    case PARAM_TILES: return count_tiles(h, param->owner, param->dim);
+    case PARAM_ITEMS: return count_items_along(h, param->owner, param->inner);
+    case PARAM_MAP:
+    case PARAM_ROUNDING_MAP:
+    case PARAM_METADATA_MAP: break;
     }
     BUG("parameter %d has no plain value", param->kind);
+}
+
+static Val make_map(const Launcher *h, const KernelParam *param, Val map) {
+    Builder *b = h->l->b;
+    const Tensor *tensor = param->tensor;
+    const Val described = address_of(h->tensors[tensor->index]),
+              across = address_of(h->sizes[param->dim->index]);
+    const int swizzle = swizzle_for(param->line_bytes);
+    if (param->kind == PARAM_METADATA_MAP)
+        return apply(b, "evt_make_metadata_map", map, address_of(h->metadata[tensor->index]),
+                     across, param->outer);
+    if (param->kind == PARAM_MAP && tensor->rank == 2 && !param->dim->implied)
+        return apply(b, "evt_make_map", map, described, param->inner, param->outer, swizzle);
+    return apply(b, param->kind == PARAM_MAP ? "evt_make_map_across" : "evt_make_tf32_map", map,
+                 described, across, param->inner, param->outer, swizzle);
 }
 
 static void fill_param(const Launcher *h, const KernelParam *param) {
     Builder *b = h->l->b;
     const Val field = member(h->params, param->member->name, param->member->type);
-    if (param->kind != PARAM_MAP) {
+    if (param->kind <= PARAM_METADATA_MAP)
+        DO(b, "EVT_TRY", make_map(h, param, address_of(field)));
+    else
         assign(b, field, cast(b, param->member->type, value_of(h, param)));
-        return;
-    }
-    const Val map = address_of(field), tensor = address_of(h->tensors[param->tensor->index]);
-    const int swizzle = swizzle_for(param->line_bytes);
-    DO(b, "EVT_TRY",
-       param->tensor->rank == 2
-           ? apply(b, "evt_make_map", map, tensor, param->inner, param->outer, swizzle)
-           : apply(b, "evt_make_map_across", map, tensor, address_of(h->sizes[param->dim->index]),
-                   param->inner, param->outer, swizzle));
 }
 
 /* Innermost first, since each can only fold into what lies just inside it. */
-static void merge_dims(const Launcher *h, const Operand *operand) {
-    const Tensor *tensor = operand->load->tensor;
-    const Axis *axis = &h->l->plan->axes[operand->side];
+static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
+    const Tensor *tensor = first_operand(plan, side)->load->tensor;
+    const Axis *axis = &plan->axes[side];
     for (int i = 0; i < tensor->rank; i++) {
         const Dim *dim = dim_at_depth(tensor, i);
         if (axis->merged & dim_bit(dim))
@@ -68,14 +78,15 @@ void define_launcher(Lowering *l) {
     Launcher h = {l, .sizes = NEW(b->arena, Val, (size_t)l->graph->dims.count),
                   .tensors = NEW(b->arena, Val, (size_t)l->graph->tensors.count)};
     h.metadata = NEW(b->arena, Val, (size_t)l->graph->tensors.count);
-    h.merges = l->plan->axes[AXIS_ROWS].merged || l->plan->axes[AXIS_COLS].merged;
+    EACH (plan, l->strategy->plans)
+        h.merges |= plan->axes[AXIS_ROWS].merged || plan->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, l->interface, &h.stream);
     check_arguments(&h, workspace_size);
-    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-        merge_dims(&h, l->plan->phases.items[0]->multiplications.items[0]->operands[side]);
+    EACH (plan, l->strategy->plans)
+        for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
     paragraph(b);
-    h.params = variable(b, l->params->name, "p", NULL, 0);
-    EACH (param, l->parameters) fill_param(&h, param);
-    EACH (launch, l->launches) start_kernel(&h, launch);
+    h.params = variable(b, l->family->params->name, "p", NULL, 0);
+    EACH (param, l->family->parameters) fill_param(&h, param);
+    EACH (launch, l->family->launches) start_kernel(&h, launch);
     give_back(b, constant(b, "EVT_OK"));
 }

@@ -41,10 +41,13 @@ static inline Val parts_of(Builder *b, Val total, Val part) {
     return is_known(part, 1) ? total : apply(b, "evt_ceil_div", total, part);
 }
 
-static inline Val count_of(const Launcher *h, DimSet dims) {
+static inline Val count_of(const Launcher *h, DimSet dims, const int *lengths) {
     Val count = VAL(1);
     EACH (dim, h->l->graph->dims)
-        if (dims & dim_bit(dim)) count = times(h->l->b, count, size_of(h, dim));
+        if (dims & dim_bit(dim))
+            count =
+                times(h->l->b, count,
+                      parts_of(h->l->b, size_of(h, dim), VAL(lengths ? lengths[dim->index] : 1)));
     return count;
 }
 
@@ -57,7 +60,8 @@ Val describe_workspace(const Launcher *h, Val needed);
 void check_arguments(Launcher *h, Function *workspace_size);
 
 /* start.c */
-Val count_items_along(const Launcher *h, AxisId id);
+Val count_tiles(const Launcher *h, const Lowering *tiles, const Dim *dim);
+Val count_items_along(const Launcher *h, const Lowering *tiles, AxisId id);
 void start_kernel(const Launcher *h, const Launch *launch);
 
 #endif

@@ -10,7 +10,8 @@ typedef struct {
     const Source *source;
     Defines defines;
     Interfaces interfaces;
-    VEC(const Plan *) plans; /* one for each interface */
+    Target target;
+    VEC(const Strategy *) strategies; /* one for each interface */
 } Module;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */

@@ -11,17 +11,21 @@
 #include "graph/interface.h"
 #include "kernel/builder.h"
 
+typedef struct Lowering Lowering;
+
 /* Something that the launcher tells the kernels. Fields that its kind does not use are zero. */
 typedef enum {
-    PARAM_MAP,       /* of `tensor`, for boxes of `inner` by `outer` along `dim` */
-    PARAM_DATA,      /* the address of `tensor`, or its value */
-    PARAM_STRIDE,    /* of `tensor` along `dim` */
-    PARAM_TEMPORARY, /* the address of `temporary` */
-    PARAM_EXTENT,    /* how far `dim` is walked, once names have been merged */
-    PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
-    PARAM_STEPS,     /* along `dim`, which is summed */
-    PARAM_TILES,     /* along `dim`, which is axis number `inner` */
-    PARAM_ITEMS,     /* the same, in clusters, and through all of the axis's names */
+    PARAM_MAP,          /* of `tensor`, for boxes of `inner` by `outer` along `dim` */
+    PARAM_ROUNDING_MAP, /* the same, for a tf32 operand */
+    PARAM_METADATA_MAP, /* of a sparse `tensor`, for `outer` rows along `dim` */
+    PARAM_DATA,         /* the address of `tensor`, or its value */
+    PARAM_STRIDE,       /* of `tensor` along `dim` */
+    PARAM_TEMPORARY,    /* the address of `temporary` */
+    PARAM_EXTENT,       /* how far `dim` is walked, once names have been merged */
+    PARAM_SIZE,         /* the size of `dim`, as the caller gave it */
+    PARAM_STEPS,        /* that `phase` of `owner` takes along `dim` */
+    PARAM_TILES,        /* of `owner` along `dim` */
+    PARAM_ITEMS, /* the same, in clusters, and through all the names of axis number `inner` */
 } ParamKind;
 
 typedef struct {
@@ -30,43 +34,59 @@ typedef struct {
     const Tensor *tensor;
     const Dim *dim;
     const Temporary *temporary;
+    const Lowering *owner;
+    const Phase *phase;
     const Symbol *member;
 } KernelParam;
 
-/* A kernel that the launcher starts. */
+/* A kernel that the launcher starts: a tile kernel or a sweep. */
 typedef struct {
     Function *function;
-    const Sweep *sweep; /* NULL for the tile kernel */
-    int threads, results_per_block, shared_bytes;
+    const Lowering *tiles;
+    const Sweep *sweep;
+    int threads, results_per_block, shared_bytes; /* of a sweep */
 } Launch;
 
+/* What the kernels of one launcher share. */
 typedef struct {
+    Decl *params;
+    VEC(KernelParam *) parameters;
+    VEC(Launch *) launches;
+} Family;
+
+struct Lowering {
     Builder *b;
     const Source *source;
     const Interface *interface;
+    const Strategy *strategy;
     const Graph *graph;
-    const Plan *plan;
     const Placement *placement;
+    Family *family;
+
+    /* In the device function being built: the parameter struct's address, and shared memory's. */
+    Val p, smem;
+
+    /* The rest belongs to a tile kernel, and each has a Lowering of its own. */
+    const Plan *plan;
+    const Tiling *tiling;
 
     /* Named constants. */
     Val tile[AXIS_COUNT], cluster[AXIS_COUNT], cluster_blocks, stages, band;
     Val consumers, threads, slabs, piece_cols, chunks, shared_bytes;
-    Val *step_sizes;                      /* by the Dim.index of a phase */
+    Val extents[MAX_DIMS];                /* of a tile, by Dim.index */
+    Val *step_sizes;                      /* in the order of plan->phases */
     Val *buffer_offsets, *buffer_strides; /* in the order of plan->buffers */
 
-    Decl *params, *tile_type;
-    VEC(KernelParam *) parameters;
+    Decl *tile_type;
     const Symbol **tile_members; /* by Dim.index */
-    Function *locate_tile, *fetch_piece, **store_piece /* by the id of a staged store */;
-    VEC(Launch *) launches;
-
-    /* In the device function being built: the parameter struct's address, and shared memory's. */
-    Val p, smem;
-} Lowering;
+    Function *locate_tile, *fetch_piece, *copy_piece, **store_piece /* by a staged store's id */;
+    Function **fill_stage; /* in the order of plan->phases, where there is no producer */
+};
 
 /* ---- constants.c ---- */
 
 void declare_constants(Lowering *l);
+Val step_size(const Lowering *l, const Phase *phase);
 
 /* The address of one of a buffer's parts, and the bytes in each. */
 Val part_of(const Lowering *l, const Buffer *buffer, Val index);
@@ -77,7 +97,6 @@ Val part_bytes(const Lowering *l, const Buffer *buffer);
 void declare_params(Lowering *l);
 Val param(Lowering *l, KernelParam wanted);
 Val extent_of(Lowering *l, const Dim *dim);
-Val steps_of(Lowering *l, const Phase *phase);
 
 /* Starts a device function whose first parameters are `p` and `smem`. */
 Function *begin_device_function(Lowering *l, const char *result, const char *name,
@@ -90,22 +109,27 @@ typedef struct {
     Val at[MAX_DIMS]; /* by Dim.index */
 } Point;
 
+/* Along the tensor's dimension number `place`, which may be picked. */
+Val coordinate(const Node *access, const Point *point, int place);
+
 /* The element that a load or store means, or a reduction's finished result, and how it is held. */
 Val address_at(Lowering *l, const Node *access, const Point *point);
 evt_dtype held_as(const Node *access);
 Val read_at(Lowering *l, const Node *access, const Point *point);
+void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
-/* Along a reduced axis, partial results count pieces' rows and whole tiles' columns. */
-int part_length(const Lowering *l, const Temporary *temporary, const Dim *dim);
-Val temporary_extent(Lowering *l, const Temporary *temporary, const Dim *dim);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point);
 const char *temporary_type(const Temporary *temporary);
 
-/* A box for the copy engine: `inner` along the contiguous dimension by `outer` along `across`. */
+/* ---- boxes.c: parts of matrices, between global and shared memory ---- */
+
+/* `outer` lines, which follow each other along `across`. Each reaches `inner` along `along`. */
 typedef struct {
     const Node *access;
-    const Dim *across;
+    const Dim *along, *across;
     int inner, outer, line_bytes;
+    int interleaving; /* elements at each place along a line */
+    bool rounds;      /* the copy engine makes tf32 of them */
 } Box;
 
 Val map_for(Lowering *l, Box box);
@@ -113,6 +137,18 @@ Val map_for(Lowering *l, Box box);
 /* Calls tma_VERB_Nd on the arguments `before`, the map, the corner's coordinates and `after`. */
 void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corner,
               const Val *before, int before_count, const Val *after, int after_count);
+
+/* Threads that share out a copy. */
+typedef struct {
+    Val thread;
+    int threads, chunk_bytes;
+} Crew;
+
+/* Whatever lies outside the tensor arrives as zeros, and is left out on the way back. No chunk on
+ * the way back may straddle a row's end. */
+void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew);
+void store_by_threads(Lowering *l, Box box, Val places, const Point *corner, Val from, Crew crew,
+                      Unroll unroll);
 
 /* ---- ring.c: every mbarrier belongs to a ring ---- */
 
@@ -162,19 +198,83 @@ typedef struct {
     Val at[AXIS_COUNT];
 } Offset;
 
-/* The coordinates of the element at `offset` in a tile, and whether that lies inside the product.
- */
+/* The coordinates of the element at `offset` in a tile, the same moved within its runs, and whether
+ * that lies inside the product. */
 Point point_in_tile(const Lowering *l, Val tile, Offset offset);
+Point moved(const Lowering *l, Point point, Offset offset);
 Val is_inside(Lowering *l, const Point *point, DimSet along);
 
-/* Takes `index` apart into coordinates along `dims`, the last of them changing fastest. */
-void split_index(Lowering *l, Val index, DimSet dims, const Temporary *counted_in, Point *point);
-Val count_along(Lowering *l, DimSet dims, const Temporary *counted_in, const char *type);
+/* These count along `dims` in parts of the given lengths, by Dim.index, or in elements if that is
+ * NULL. `split_index` takes a count apart, the last name changing fastest. */
+Val parts_along(Lowering *l, const Dim *dim, const int *lengths);
+Val count_along(Lowering *l, DimSet dims, const int *lengths, const char *type);
+void split_index(Lowering *l, Val index, DimSet dims, const int *lengths, Point *point);
+
+/* ---- operands.c: a step's tiles, on their way into a stage ---- */
+
+Val steps_of(Lowering *l, const Phase *phase);
+
+/* Sets the coordinates along the summed names at which step `k` starts. */
+void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
+
+/* The copy engine needs `rank` and the barrier `full`; threads need `thread`. */
+typedef struct {
+    Val tile, k, stage, rank, full, thread;
+} Filling;
+
+void fill_operands(Lowering *l, const Phase *phase, Filling filling);
+
+/* ---- The main loops ---- */
+
+/* The accumulators: an array for floats and one for integers, each by slab. */
+typedef struct {
+    Val floats, ints;
+} Sums;
+
+/* A consumer's thread, on one job. */
+typedef struct {
+    Lowering *l;
+    Val warp, lane, group, job, tile;
+    Sums sums;
+} Consumer;
+
+/* `multiply` may leave its last step running, and `finish` then waits for it. */
+typedef struct {
+    void (*multiply)(const Consumer *c);
+    void (*finish)(const Consumer *c);
+} MainLoop;
+
+MainLoop wgmma_loop(void);
+MainLoop mma_loop(Lowering *l);
+
+/* consumer.c */
+const char *quote_products(const Lowering *l, const Phase *phase);
+void pin_sums(const Consumer *c);
+
+/* promotion.c: partial sums leave the tensor cores, to be scaled and added to the accumulators. */
+typedef struct {
+    const Consumer *c;
+    const Phase *phase;
+    Val partial[2];  /* floats and integers */
+    Nodes loads;     /* from memory, for the scales */
+    Val *now, *next; /* by Node.id: their values for this step and the one after */
+    Point step;
+} Promoter;
+
+Promoter start_promoting(const Consumer *c, const Phase *phase);
+void begin_promoted_step(Promoter *p, Val k);
+Val partial_sums(const Promoter *p, const Multiplication *multiplication);
+void promote(const Promoter *p, const Multiplication *multiplication, Val slab);
+
+/* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
+static inline int slices_per_promotion(const Phase *phase) {
+    return min_int(phase->tile / phase->slice, 4);
+}
 
 /* ---- The kernels ---- */
 
 Function *define_producer(Lowering *l);
-Function *define_consumer(Lowering *l, Function *epilogue);
+Function *define_consumer(Lowering *l, MainLoop loop, Function *epilogue);
 Function *define_epilogue(Lowering *l);
 /* Starts a kernel, and sets `p` and `smem` for it. */
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
@@ -195,7 +295,14 @@ enum { ROWS_PER_THREAD = 2, LANES_PER_ROW = 4 };
 Val first_row_of_piece(const Lowering *l, Val warp, Val slab);
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk);
 Val values_per_thread(Val width);
-Val accumulators_per_slab(const Lowering *l);
+Val accumulators_per_slab(const Lowering *l, Kind kind);
+
+/* A slab's row of the array that holds an accumulator, and where in that the accumulator starts. */
+Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab);
+Val start_of_sums(const Lowering *l, const Accumulator *accumulator);
+
+/* A value that the tensor cores have written. */
+Val read_sum(const Lowering *l, Val sum, Kind kind);
 
 /* Of value `i` in a piece: which of the thread's rows and columns it has, and where those are. */
 Val row_number(Val i);
@@ -203,24 +310,27 @@ Val column_number(Val i);
 Val row_of(Val lane, Val number);
 Val column_of(Val lane, Val number);
 Offset place_of_pair(const Lowering *l, Val lane, Val i);
-Val accumulator_of_value(const Lowering *l, Val acc, int accumulator, Piece piece, Val i);
 
 /* The first element of the line that a lane gives ldmatrix or stmatrix, for 16 columns. */
 Offset place_of_line(const Lowering *l, Val lane, Val block, bool transposed);
 
-/* ---- staging.c: matrices on their way through shared memory ---- */
+/* ---- staging.c, fetches.c and stores.c: matrices on their way through shared memory ---- */
 
-void define_piece_copies(Lowering *l);
+void define_piece_fetches(Lowering *l);
+void define_piece_stores(Lowering *l);
+Box piece_box(const Lowering *l, const Staged *staged, int cols);
 
-/* Every pass that reads a matrix fetches its pieces anew. A warp's fetches are numbered by slab,
- * pass and chunk; the position counts those of its earlier jobs too. */
+/* Every pass that reads a matrix fetches its pieces anew. A warp's fetches are numbered by pass,
+ * slab and chunk. */
 bool reads_matrices(const Lowering *l, const TilePass *pass);
-int fetches_per_tile(const Lowering *l);
 Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece);
-Val fetch_position(const Lowering *l, Val job, Val number);
 
 /* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
-void request_inputs(Lowering *l, Val tile, Val warp, Val job);
+void request_inputs(const Consumer *c);
+
+/* Waits for fetch `number` and returns its slot; later, gives that slot to a further piece. */
+Val await_fetch(const Consumer *c, Val number);
+void refill_slot(const Consumer *c, Val number, Val slot);
 
 /* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
 Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
@@ -247,6 +357,9 @@ Val load_shared(Builder *b, const char *type, Val address);
 void store_shared(Builder *b, const char *type, Val address, Val stored);
 Val decode(Builder *b, evt_dtype dtype, Val stored);
 Val encode(Builder *b, evt_dtype dtype, Kind kind, Val value);
+
+/* The type that two elements make together, or NULL if they are converted one by one. */
+const char *pair_type(evt_dtype dtype);
 Val encode_pair(Builder *b, evt_dtype dtype, Val low, Val high);
 
 /* ---- elements.c: the graph's arithmetic on one element ---- */
@@ -262,6 +375,7 @@ struct Element {
 };
 
 void compute_element(Element *element, Nodes roots);
+Val compute_scale(Element *element, const Node *product);
 Val *per_node(const Lowering *l);
 
 /* ---- states.c: a reduction is a state, and a way to combine two ---- */
@@ -279,18 +393,34 @@ const char *state_name(Arena *arena, const Node *reduction);
 
 /* ---- tile_reduce.c: reductions in the epilogue ---- */
 
-/* A warp in its tile. */
+/* A warp in a slab of its tile. */
 typedef struct {
-    Lowering *l;
-    Val tile, lane, first_row;
-    Val *states; /* by Node.id: of a reduction under way, or the results of a local one */
+    Consumer c;
+    Val slab, first_row;
+    Val *states;  /* by Node.id: of a reduction under way */
+    Val *results; /* likewise, of a local one: a thread's own, or an address in shared memory */
 } Reducer;
 
-/* A reduction that runs across the columns lasts for a slab, and any other for one piece. */
-void start_reductions(Reducer *r, const TilePass *pass, bool across_columns);
-void reduce_value(const Reducer *r, const Node *reduction, Val value, Val i, const Point *point);
+/* A reduction down the rows alone lasts for one piece, and any other for a slab. */
+void start_pass_reductions(Reducer *r, const TilePass *pass);
+void start_reductions(Reducer *r, const TilePass *pass, bool for_piece);
+void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
+                  Val value);
 void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece);
-void finish_slab_reductions(Reducer *r, const TilePass *pass);
+void finish_slab_reductions(const Reducer *r, const TilePass *pass);
+Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile);
+
+/* Among the runs along an axis that a reduction keeps apart: how many, and which `offset` is in. */
+int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id);
+Val kept_run(const Lowering *l, const Node *reduction, AxisId id, Val offset);
+
+/* ---- exchange.c: local reductions down the rows, which all of a tile's warps take part in ---- */
+
+/* NULL if the reduction has none. */
+const Exchange *exchange_for(const Lowering *l, const Node *reduction);
+void offer_state(const Reducer *r, const Exchange *exchange, Val column, Val state);
+void exchange_states(Reducer *r, const TilePass *pass);
+Val read_exchanged(const Reducer *r, const Node *reduction, Val column);
 
 /* ---- api.c and launcher.c ---- */
 

@@ -2,10 +2,10 @@
 #include "lower/lowering.h"
 
 void declare_params(Lowering *l) {
-    l->params = add_decl(
+    l->family->params = add_decl(
         l->b, DECL_STRUCT,
         "What the launcher tells the kernel. A map describes a tensor to the copy engine.");
-    l->params->name = claim_name(l->b, "kernel_params");
+    l->family->params->name = claim_name(l->b, "kernel_params");
 }
 
 static const char *data_type(Arena *arena, const Tensor *tensor) {
@@ -17,7 +17,7 @@ static const char *data_type(Arena *arena, const Tensor *tensor) {
 /* A tensor's second map is for the last piece across a tile. */
 static const char *map_name(const Lowering *l, const KernelParam *map) {
     bool is_second = false;
-    EACH (known, l->parameters)
+    EACH (known, l->family->parameters)
         is_second |= known->kind == PARAM_MAP && known->tensor == map->tensor;
     return format(l->b->arena, "%s_%s", map->tensor->name,
                   is_second && map->tensor->use == EVT_OUTPUT ? "narrow_map" : "map");
@@ -28,7 +28,11 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
     const char *tensor = param->tensor ? param->tensor->name : "",
                *dim = param->dim ? param->dim->name : "";
     switch (param->kind) {
+    case PARAM_METADATA_MAP:
+        return (Symbol){format(arena, "%s_meta_map", tensor), "evt_tensor_map",
+                        .note = format(arena, "boxes of %d rows", param->outer)};
     case PARAM_MAP:
+    case PARAM_ROUNDING_MAP:
         return (Symbol){map_name(l, param), "evt_tensor_map",
                         .note = format(arena, "boxes of %d x %d", param->outer, param->inner)};
     case PARAM_DATA: return (Symbol){tensor, data_type(arena, param->tensor)};
@@ -41,7 +45,8 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
     case PARAM_EXTENT: return (Symbol){dim, T_U32};
     case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
     case PARAM_STEPS:
-        return (Symbol){format(arena, "steps_%s", dim), T_U32, .note = "for one tile"};
+        return (Symbol){format(arena, "steps_%s", dim), T_U32,
+                        .note = param->phase->over ? NULL : "for one tile"};
     case PARAM_TILES: return (Symbol){format(arena, "tiles_%s", dim), T_U32};
     case PARAM_ITEMS:
         return (Symbol){format(arena, "items_%s", dim), T_U32,
@@ -52,30 +57,31 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
 
 static bool is_same(const KernelParam *a, const KernelParam *b) {
     return a->kind == b->kind && a->tensor == b->tensor && a->dim == b->dim &&
-           a->temporary == b->temporary && a->inner == b->inner && a->outer == b->outer &&
-           a->line_bytes == b->line_bytes;
+           a->temporary == b->temporary && a->owner == b->owner && a->phase == b->phase &&
+           a->inner == b->inner && a->outer == b->outer && a->line_bytes == b->line_bytes;
 }
 
 /* Members stand in the order of their kinds, which also leaves no padding between them. */
 static const KernelParam *add_param(Lowering *l, KernelParam wanted) {
     Builder *b = l->b;
     const Symbol described = describe(l, &wanted);
-    Symbol *member = add_member(b, l->params, described.type, described.name, described.note);
+    Symbol *member =
+        add_member(b, l->family->params, described.type, described.name, described.note);
     wanted.member = member;
     KernelParam *added = arena_copy(b->arena, &wanted, sizeof wanted);
-    PUSH(b->arena, l->parameters, added);
-    int at = l->parameters.count - 1;
-    for (; at > 0 && l->parameters.items[at - 1]->kind > wanted.kind; at--) {
-        l->parameters.items[at] = l->parameters.items[at - 1];
-        l->params->members.items[at] = l->params->members.items[at - 1];
+    PUSH(b->arena, l->family->parameters, added);
+    int at = l->family->parameters.count - 1;
+    for (; at > 0 && l->family->parameters.items[at - 1]->kind > wanted.kind; at--) {
+        l->family->parameters.items[at] = l->family->parameters.items[at - 1];
+        l->family->params->members.items[at] = l->family->params->members.items[at - 1];
     }
-    l->params->members.items[at] = member;
-    return l->parameters.items[at] = added;
+    l->family->params->members.items[at] = member;
+    return l->family->parameters.items[at] = added;
 }
 
 Val param(Lowering *l, KernelParam wanted) {
     const KernelParam *found = NULL;
-    EACH (known, l->parameters)
+    EACH (known, l->family->parameters)
         if (is_same(known, &wanted)) found = known;
     if (!found) found = add_param(l, wanted);
     return member(l->p, found->member->name, found->member->type);
@@ -85,14 +91,10 @@ Val extent_of(Lowering *l, const Dim *dim) {
     return param(l, (KernelParam){PARAM_EXTENT, .dim = dim});
 }
 
-Val steps_of(Lowering *l, const Phase *phase) {
-    return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim});
-}
-
 Function *begin_device_function(Lowering *l, const char *result, const char *name,
                                 const char *comment) {
     Function *function = begin_function(l->b, FUNCTION_DEVICE, result, name, comment);
-    l->p = parameter(l->b, format(l->b->arena, "const %s *", l->params->name), "p");
+    l->p = parameter(l->b, format(l->b->arena, "const %s *", l->family->params->name), "p");
     l->smem = parameter(l->b, T_U32, "smem");
     return function;
 }

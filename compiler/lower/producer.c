@@ -7,51 +7,24 @@ typedef struct {
     Val rank, tile;
 } Producer;
 
-/* The blocks that share an operand each fetch some of its lines, and multicast them. */
-static void load_operand(const Producer *p, const Phase *phase, const Operand *operand, Val k,
-                         Val full) {
-    Lowering *l = p->l;
-    const Dim *own = l->plan->axes[operand->side].dim;
-    const Box box = {operand->load, operand->transposed ? phase->dim : own,
-                     operand->line_bytes / dtype_bytes(operand->load->tensor->dtype),
-                     operand->lines / operand->sharers, operand->line_bytes};
-    const Val map = map_for(l, box), share = rank_along(l, p->rank, !operand->side);
-    const Val start =
-        add(part_of(l, l->plan->rings[operand->side], p->cursor.stage), operand->offset);
-    UNROLLED_FOR (l->b, panel, operand->panels) {
-        const Val to = add(add(start, mul(operand->lines * operand->line_bytes, panel)),
-                           mul(box.outer * operand->line_bytes, share));
-        Point corner = point_in_tile(l, p->tile, (Offset){0});
-        corner.at[phase->dim->index] = mul(k, l->step_sizes[phase->dim->index]);
-        Val *inner = &corner.at[contiguous_dim(operand->load->tensor)->index],
-            *outer = &corner.at[box.across->index];
-        *inner = add(*inner, mul(box.inner, panel));
-        *outer = add(*outer, mul(box.outer, share));
-        if (operand->sharers > 1)
-            copy_box(l, "multicast", box, map, &corner, VALS(to),
-                     VALS(full, blocks_along(l, p->rank, !operand->side)));
-        else
-            copy_box(l, "load", box, map, &corner, VALS(to), VALS(full));
-    }
-}
-
 /* By name where the tiles fill a stage, as they do unless there are several phases. */
 static Val stage_bytes(const Lowering *l, const Phase *phase) {
     int bytes = 0;
-    EACH (operand, phase->operands) bytes += operand_bytes(operand);
+    EACH (operand, phase->operands)
+        bytes += operand_bytes(operand) + metadata_bytes(phase, operand);
     const Val whole =
         add(part_bytes(l, l->plan->rings[AXIS_ROWS]), part_bytes(l, l->plan->rings[AXIS_COLS]));
     return is_known(whole, bytes) ? whole : VAL(bytes);
 }
 
 static void fill_stage(const Producer *p, const Phase *phase, Val k) {
-    const Lowering *l = p->l;
+    Lowering *l = p->l;
     Builder *b = l->b;
     wait_until_empty(l, p->cursor);
     LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
     DO(b, "mbar_expect", full, stage_bytes(l, phase));
     note(b, "all of it, whoever fetches it");
-    EACH (operand, phase->operands) load_operand(p, phase, operand, k, full);
+    fill_operands(l, phase, (Filling){p->tile, k, p->cursor.stage, p->rank, full});
     advance_cursor(l, p->cursor);
 }
 

@@ -26,13 +26,21 @@ static bool loops_along_rows(const Lowering *l, const Node *reduction) {
     return false;
 }
 
+static bool runs_down_tiles(const Lowering *l, const Node *reduction) {
+    EACH (plan, l->strategy->plans)
+        if (contains_node(plan->tiling->results, reduction) &&
+            (reduction->over & dim_bit(plan->axes[AXIS_ROWS].dim)))
+            return true;
+    return false;
+}
+
 /* There are far fewer tiles across than pieces down, so loops over the former are short. */
 static void share_out(Sweeper *s) {
     const Lowering *l = s->l;
     s->helpers = 1;
     EACH (reduction, s->sweep->reductions) {
         const bool partial = l->placement->nodes[reduction->id].partials;
-        const bool is_long = !partial || (reduction->over & dim_bit(l->plan->axes[AXIS_ROWS].dim));
+        const bool is_long = !partial || runs_down_tiles(l, reduction);
         s->helpers = max_int(s->helpers, !s->sweep->dims ? SWEEP_THREADS
                                          : is_long       ? LONG_LOOP_HELPERS
                                                          : SHORT_LOOP_HELPERS);
@@ -72,11 +80,12 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
                  format(b->arena, "%s_state", state_name(b->arena, reduction)), NULL, 0);
     initialise(b, empty_state(b, reduction));
     s->results[reduction->id] = state;
+    const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
     IF (b, s->inside) {
-        LET(b, terms, count_along(l, reduction->over, partials, T_U64));
+        LET(b, terms, count_along(l, reduction->over, lengths, T_U64));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
             Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
-            split_index(l, term, reduction->over, partials, &in_hand.point);
+            split_index(l, term, reduction->over, lengths, &in_hand.point);
             if (partials) {
                 LET(b, part, temporary_address(l, partials, &in_hand.point));
                 assign(b, state,
@@ -112,10 +121,7 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
 }
 
 static void write_root(Element *in_hand, const Node *root, Val value) {
-    Builder *b = in_hand->l->b;
-    const Kind kind = root->type == NODE_STORE ? root->args[0]->kind : root->kind;
-    DO(b, "EVT_STORE", address_at(in_hand->l, root, &in_hand->point),
-       encode(b, held_as(root), kind, value));
+    write_at(in_hand->l, root, &in_hand->point, value);
 }
 
 static void write_results(Sweeper *s) {
@@ -179,6 +185,7 @@ Launch define_sweep(Lowering *l, const Sweep *sweep) {
     } else {
         compute_results(&s, VAL(0), VAL(1));
     }
-    return (Launch){kernel, sweep, SWEEP_THREADS, per_block,
-                    sweep->reductions.count * SWEEP_THREADS * STATE_BYTES};
+    return (Launch){kernel,    NULL,
+                    sweep,     SWEEP_THREADS,
+                    per_block, sweep->reductions.count * SWEEP_THREADS * STATE_BYTES};
 }

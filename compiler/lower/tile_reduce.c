@@ -7,25 +7,94 @@
 enum { LANE_BITS = 5, ROW_LANE_BITS = 2 };
 
 static bool spans(const Lowering *l, const Node *root, AxisId axis) {
-    return root->over & dim_bit(l->plan->axes[axis].dim);
+    return root->type == NODE_REDUCE &&
+           (swept_dims(l->plan, root) & dim_bit(l->plan->axes[axis].dim));
 }
 
 static bool runs_down_only(const Lowering *l, const Node *root) {
     return spans(l, root, AXIS_ROWS) && !spans(l, root, AXIS_COLS);
 }
 
-static Val columns_per_thread(Val width) {
-    return quot(width, LANES_PER_ROW);
+static bool is_local(const Lowering *l, const Node *root) {
+    return contains_node(l->tiling->locals, root);
 }
 
-void start_reductions(Reducer *r, const TilePass *pass, bool across_columns) {
-    const Lowering *l = r->l;
+static bool leaves_parts(const Lowering *l, const Node *root) {
+    return contains_node(l->tiling->results, root);
+}
+
+/* ---- Which state a value goes into ---- */
+
+static DimSet kept_boxed(const Lowering *l, const Node *reduction, AxisId id) {
+    return l->plan->axes[id].boxed & ~swept_dims(l->plan, reduction);
+}
+
+int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id) {
+    return places_along(l->plan, kept_boxed(l, reduction, id));
+}
+
+/* Takes a number of runs that counts along the names in `from`, to one that counts along `to`. */
+static Val renumber_run(const Lowering *l, Val run, DimSet from, DimSet to) {
+    if (from == to) return from ? run : VAL(0);
+    Val number = VAL(0);
+    EACH (dim, l->graph->dims) {
+        const DimSet later = ~(2 * dim_bit(dim) - 1);
+        if (!(from & to & dim_bit(dim))) continue;
+        const Val place =
+            rem(quot(run, places_along(l->plan, from & later)), l->extents[dim->index]);
+        number = add(number, mul(places_along(l->plan, to & later), place));
+    }
+    return number;
+}
+
+Val kept_run(const Lowering *l, const Node *reduction, AxisId id, Val offset) {
+    return renumber_run(l, quot(offset, run_length(l->plan, id)), l->plan->axes[id].boxed,
+                        kept_boxed(l, reduction, id));
+}
+
+/* In each run that it keeps apart, a thread has a state for each of its rows or of its values. */
+static int states_per_run(const Lowering *l, const Node *root) {
+    return spans(l, root, AXIS_COLS) ? ROWS_PER_THREAD : run_length(l->plan, AXIS_COLS) / 2;
+}
+
+static int states_per_slab(const Lowering *l, const Node *root) {
+    return count_kept_runs(l, root, AXIS_COLS) * states_per_run(l, root);
+}
+
+static Val state_number(const Lowering *l, const Node *root, Piece piece, Val i) {
+    if (runs_down_only(l, root)) return column_number(i);
+    const Val across = piece.offset.at[AXIS_COLS];
+    const Val in_run = spans(l, root, AXIS_COLS)
+                           ? row_number(i)
+                           : add(values_per_thread(rem(across, run_length(l->plan, AXIS_COLS))), i);
+    return add(mul(states_per_run(l, root), kept_run(l, root, AXIS_COLS, across)), in_run);
+}
+
+static bool lasts_for_slab(const Lowering *l, const Node *root) {
+    return spans(l, root, AXIS_COLS) || (is_local(l, root) && !spans(l, root, AXIS_ROWS));
+}
+
+/* ---- Taking in values ---- */
+
+void start_pass_reductions(Reducer *r, const TilePass *pass) {
+    const Lowering *l = r->c.l;
+    Builder *b = l->b;
+    EACH (root, pass->roots)
+        if (is_local(l, root) && lasts_for_slab(l, root))
+            r->results[root->id] = ARRAY(b, kind_type(root->kind),
+                                         format(b->arena, "%s_of_row", state_name(b->arena, root)),
+                                         l->slabs, states_per_slab(l, root));
+}
+
+void start_reductions(Reducer *r, const TilePass *pass, bool for_piece) {
+    const Lowering *l = r->c.l;
     Builder *b = l->b;
     EACH (root, pass->roots) {
-        if (across_columns ? !spans(l, root, AXIS_COLS) : !runs_down_only(l, root)) continue;
-        const Val count = across_columns ? VAL(ROWS_PER_THREAD) : columns_per_thread(l->piece_cols);
-        const char *name = format(b->arena, "%s_by_%s", state_name(b->arena, root),
-                                  across_columns ? "row" : "column");
+        if (for_piece ? !runs_down_only(l, root) : !lasts_for_slab(l, root)) continue;
+        const Val count =
+            for_piece ? quot(l->piece_cols, LANES_PER_ROW) : VAL(states_per_slab(l, root));
+        const char *name =
+            format(b->arena, "%s_by_%s", state_name(b->arena, root), for_piece ? "column" : "row");
         r->states[root->id] = ARRAY(b, state_type(root), name, count);
         UNROLLED_FOR (b, i, count) assign(b, element(r->states[root->id], i), empty_state(b, root));
     }
@@ -34,33 +103,56 @@ void start_reductions(Reducer *r, const TilePass *pass, bool across_columns) {
 /* Writes the state for the part of the product that `point` lies in. */
 static void write_partial(const Reducer *r, const Node *root, Point point, Val by_this_lane,
                           Val state) {
-    Lowering *l = r->l;
+    Lowering *l = r->c.l;
+    if (!leaves_parts(l, root)) return;
     const Temporary *partials = l->placement->nodes[root->id].partials;
-    IF (l->b, both(by_this_lane, is_inside(l, &point, tile_axes(l->plan)))) {
-        for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
-            const Dim *dim = l->plan->axes[id].dim;
-            point.at[dim->index] = quot(point.at[dim->index], part_length(l, partials, dim));
-        }
+    const int *lengths = part_lengths(l->strategy, partials);
+    IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->plan)))) {
+        EACH (dim, l->graph->dims)
+            point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
         LET(l->b, part, temporary_address(l, partials, &point));
         DO(l->b, "EVT_STORE", part, state);
     }
 }
 
-void reduce_value(const Reducer *r, const Node *reduction, Val value, Val i, const Point *point) {
-    Lowering *l = r->l;
-    Builder *b = l->b;
-    if (!(reduction->over & tile_axes(l->plan))) {
-        write_partial(r, reduction, *point, VAL(1), state_of(b, reduction, value, point));
-        return;
+/* What lies outside along a kept name is never written, so it may be anything. A value that the
+ * tile repeats along a name counts only at the first place. */
+static Val takes_part(const Reducer *r, const Node *reduction, const Point *point) {
+    Lowering *l = r->c.l;
+    const Point corner = point_in_tile(l, r->c.tile, (Offset){0});
+    Val counts = VAL(1);
+    EACH (dim, l->graph->dims) {
+        if (!(swept_dims(l->plan, reduction) & dim_bit(dim))) continue;
+        if (!(reduction->over & dim_bit(dim)))
+            counts = both(counts, equal(point->at[dim->index], corner.at[dim->index]));
+        else if (dim->fixed <= 0 || dim->fixed % l->plan->extents[dim->index])
+            counts = both(counts, is_inside(l, point, dim_bit(dim)));
     }
-    /* What lies outside along a kept axis is never written, so it may be anything. */
-    const Val inside = is_inside(l, point, reduction->over);
-    const Val state = element(r->states[reduction->id],
-                              runs_down_only(l, reduction) ? column_number(i) : row_number(i));
-    assign(b, state, extend_state(b, reduction, state, value, point, inside));
+    return counts;
 }
 
-static Val exchange(Builder *b, const Node *root, Val state, Val bit) {
+void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
+                  Val value) {
+    Lowering *l = r->c.l;
+    Builder *b = l->b;
+    if (!(swept_dims(l->plan, reduction) & run_dims(l->plan))) {
+        write_partial(r, reduction, *point, VAL(1), state_of(b, reduction, value, point));
+        if (!is_local(l, reduction)) return;
+    }
+    const Val state = element(r->states[reduction->id], state_number(l, reduction, piece, i));
+    assign(b, state,
+           extend_state(b, reduction, state, value, point, takes_part(r, reduction, point)));
+}
+
+Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile) {
+    if (exchange_for(r->c.l, reduction)) return read_exchanged(r, reduction, in_tile.at[AXIS_COLS]);
+    return element(element(r->results[reduction->id], r->slab),
+                   state_number(r->c.l, reduction, piece, i));
+}
+
+/* ---- Combining lanes ---- */
+
+static Val swap_state(Builder *b, const Node *root, Val state, Val bit) {
     const char *type = state_type(root);
     const char *suffix = same(type, T_U64) ? "u64" : same(type, T_FLOAT) ? "f32" : "i32";
     return let(b, "other", apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit));
@@ -72,31 +164,31 @@ static void combine_lanes(const Lowering *l, const Node *root, Val state, int bi
     UNROLLED_FOR (b, bit, bits)
         assign(
             b, state,
-            combine_states(b, root, state, exchange(b, root, state, binary(C_SHL, VAL(1), bit))));
+            combine_states(b, root, state, swap_state(b, root, state, binary(C_SHL, VAL(1), bit))));
 }
 
 /* Two lanes hold the same columns. Each keeps half of them, and takes in the other's states. */
 static void fold_columns(const Reducer *r, const Node *root, int half, int bit) {
-    Builder *b = r->l->b;
-    const Val states = r->states[root->id], upper = rem(quot(r->lane, bit), 2);
+    Builder *b = r->c.l->b;
+    const Val states = r->states[root->id], upper = rem(quot(r->c.lane, bit), 2);
     UNROLLED_FOR (b, i, max_int(half, 1)) {
         /* Choosing between two elements would index the array, and put it on the stack. */
         LET(b, low, element(states, i));
         LET(b, high, half ? element(states, add(i, half)) : low);
-        const Val other = exchange(b, root, half ? choose(b, upper, low, high) : low, VAL(bit));
+        const Val other = swap_state(b, root, half ? choose(b, upper, low, high) : low, VAL(bit));
         assign(b, element(states, i),
                combine_states(b, root, half ? choose(b, upper, high, low) : low, other));
     }
 }
 
 static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
-    const Lowering *l = r->l;
+    const Lowering *l = r->c.l;
     Builder *b = l->b;
     int kept = l->plan->staging.piece_cols / LANES_PER_ROW;
     Val first = VAL(0), writes = VAL(1);
     comment(b, "Eight lanes share each column. They swap halves, until each has whole ones.");
     for (int bit = WARP_THREADS / 2; bit >= LANES_PER_ROW; bit /= 2) {
-        const Val upper = rem(quot(r->lane, bit), 2);
+        const Val upper = rem(quot(r->c.lane, bit), 2);
         fold_columns(r, root, kept / 2, bit);
         first = add(first, mul(kept / 2, upper));
         if (kept == 1) writes = both(writes, equal(upper, 0));
@@ -104,58 +196,69 @@ static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
     }
     UNROLLED_FOR (b, i, kept) {
         LET(b, own, add(first, i));
-        LET(b, c, column_of(r->lane, own));
-        const Val in_piece =
-            piece.width.expr == l->piece_cols.expr ? VAL(1) : less(c, cast(b, T_U32, piece.width));
-        const Offset offset = {{r->first_row, add(piece.offset.at[AXIS_COLS], c)}};
-        write_partial(r, root, point_in_tile(l, r->tile, offset), both(writes, in_piece),
-                      element(r->states[root->id], i));
+        LET(b, c, column_of(r->c.lane, own));
+        const Val state = element(r->states[root->id], i);
+        const Val has_column = both(writes, piece.width.expr == l->piece_cols.expr
+                                                ? VAL(1)
+                                                : less(c, cast(b, T_U32, piece.width)));
+        write_partial(r, root,
+                      moved(l, point_in_tile(l, r->c.tile, piece.offset), (Offset){{VAL(0), c}}),
+                      has_column, state);
+        if (exchange_for(l, root))
+            IF (b, has_column)
+                offer_state(r, exchange_for(l, root), add(piece.offset.at[AXIS_COLS], c), state);
     }
 }
 
 void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece) {
     EACH (root, pass->roots)
-        if (runs_down_only(r->l, root)) finish_columns(r, root, piece);
+        if (runs_down_only(r->c.l, root)) finish_columns(r, root, piece);
 }
 
-static void finish_whole_piece(const Reducer *r, const Node *root) {
-    const Lowering *l = r->l;
-    const Val state = element(r->states[root->id], 0);
+/* The first element of the warp's rows in kept run number `run`. */
+static Point start_of_run(const Reducer *r, const Node *root, Val run) {
+    const Lowering *l = r->c.l;
+    const Val number =
+        renumber_run(l, run, kept_boxed(l, root, AXIS_COLS), l->plan->axes[AXIS_COLS].boxed);
+    return point_in_tile(l, r->c.tile,
+                         (Offset){{r->first_row, mul(run_length(l->plan, AXIS_COLS), number)}});
+}
+
+static void finish_whole_runs(const Reducer *r, const Node *root) {
+    const Lowering *l = r->c.l;
     comment(l->b, "The warp's lanes share one result.");
-    assign(l->b, state, combine_states(l->b, root, state, element(r->states[root->id], 1)));
-    combine_lanes(l, root, state, LANE_BITS);
-    write_partial(r, root, point_in_tile(l, r->tile, (Offset){{r->first_row}}), equal(r->lane, 0),
-                  state);
-}
-
-static void finish_rows(Reducer *r, const Node *root) {
-    const Lowering *l = r->l;
-    Builder *b = l->b;
-    const NodePlace *place = &l->placement->nodes[root->id];
-    const Val states = r->states[root->id];
-    comment(b, "Four lanes share each row.");
-    if (place->local)
-        r->states[root->id] =
-            ARRAY(b, kind_type(root->kind),
-                  format(b->arena, "%s_of_row", state_name(b->arena, root)), ROWS_PER_THREAD);
-    UNROLLED_FOR (b, i, ROWS_PER_THREAD) {
-        const Val state = element(states, i);
-        combine_lanes(l, root, state, ROW_LANE_BITS);
-        if (place->local)
-            assign(b, element(r->states[root->id], i), result_of_state(b, root, state));
-        LET(b, row, add(r->first_row, row_of(r->lane, i)));
-        if (place->partials)
-            write_partial(r, root, point_in_tile(l, r->tile, (Offset){{row}}),
-                          equal(rem(r->lane, LANES_PER_ROW), 0), state);
+    UNROLLED_FOR (l->b, run, count_kept_runs(l, root, AXIS_COLS)) {
+        const Val first = mul(ROWS_PER_THREAD, run), state = element(r->states[root->id], first);
+        assign(l->b, state,
+               combine_states(l->b, root, state, element(r->states[root->id], add(first, 1))));
+        combine_lanes(l, root, state, LANE_BITS);
+        write_partial(r, root, start_of_run(r, root, run), equal(r->c.lane, 0), state);
     }
 }
 
-void finish_slab_reductions(Reducer *r, const TilePass *pass) {
+static void finish_rows(const Reducer *r, const Node *root) {
+    const Lowering *l = r->c.l;
+    Builder *b = l->b;
+    comment(b, "Four lanes share each row.");
+    UNROLLED_FOR (b, i, states_per_slab(l, root)) {
+        const Val state = element(r->states[root->id], i);
+        const bool one_run = count_kept_runs(l, root, AXIS_COLS) == 1;
+        combine_lanes(l, root, state, ROW_LANE_BITS);
+        LET(b, row, row_of(r->c.lane, one_run ? i : rem(i, ROWS_PER_THREAD)));
+        write_partial(r, root,
+                      moved(l, start_of_run(r, root, quot(i, ROWS_PER_THREAD)), (Offset){{row}}),
+                      equal(rem(r->c.lane, LANES_PER_ROW), 0), state);
+    }
+}
+
+void finish_slab_reductions(const Reducer *r, const TilePass *pass) {
+    const Lowering *l = r->c.l;
     EACH (root, pass->roots) {
-        if (!spans(r->l, root, AXIS_COLS)) continue;
-        if (spans(r->l, root, AXIS_ROWS))
-            finish_whole_piece(r, root);
-        else
-            finish_rows(r, root);
+        if (spans(l, root, AXIS_COLS))
+            (spans(l, root, AXIS_ROWS) ? finish_whole_runs : finish_rows)(r, root);
+        if (!is_local(l, root) || !lasts_for_slab(l, root)) continue;
+        UNROLLED_FOR (l->b, i, states_per_slab(l, root))
+            assign(l->b, element(element(r->results[root->id], r->slab), i),
+                   result_of_state(l->b, root, element(r->states[root->id], i)));
     }
 }

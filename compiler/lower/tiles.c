@@ -32,26 +32,48 @@ Val blocks_along(const Lowering *l, Val rank, AxisId axis) {
 
 /* ---- Coordinates ---- */
 
-Val count_along(Lowering *l, DimSet dims, const Temporary *counted_in, const char *type) {
+Val parts_along(Lowering *l, const Dim *dim, const int *lengths) {
+    const int length = lengths ? lengths[dim->index] : 1;
+    return quot(add(extent_of(l, dim), length - 1), length);
+}
+
+Val count_along(Lowering *l, DimSet dims, const int *lengths, const char *type) {
     Val count = VAL(1);
     EACH (dim, l->graph->dims) {
         if (!(dims & dim_bit(dim))) continue;
-        const Val extent = temporary_extent(l, counted_in, dim);
+        const Val extent = parts_along(l, dim, lengths);
         count = count.expr ? mul(cast(l->b, type, count), extent) : extent;
     }
     return count;
 }
 
-void split_index(Lowering *l, Val index, DimSet dims, const Temporary *counted_in, Point *point) {
+static Val narrowed(const Lowering *l, Val value) {
+    return value.expr ? cast(l->b, T_U32, value) : value;
+}
+
+void split_index(Lowering *l, Val index, DimSet dims, const int *lengths, Point *point) {
     for (int i = l->graph->dims.count - 1; i >= 0; i--) {
         const Dim *dim = l->graph->dims.items[i];
         if (!(dims & dim_bit(dim))) continue;
         dims &= ~dim_bit(dim);
-        const Val extent = dims ? temporary_extent(l, counted_in, dim) : VAL(0);
+        const Val extent = dims ? parts_along(l, dim, lengths) : VAL(0);
         point->at[i] = let(l->b, format(l->b->arena, "at_%s", dim->name),
-                           cast(l->b, T_U32, dims ? rem(index, extent) : index));
+                           narrowed(l, dims ? rem(index, extent) : index));
         if (dims) index = quot(index, extent);
     }
+}
+
+/* The runs follow each other along the boxed names, the last of them changing fastest. */
+static void move_along(const Lowering *l, Point *point, AxisId id, Val offset) {
+    DimSet left = l->plan->axes[id].boxed;
+    for (int i = l->plan->axes[id].dim->index; left; left &= ~((DimSet)1 << i)) {
+        point->at[i] = add(point->at[i], rem(offset, l->extents[i]));
+        offset = quot(offset, l->extents[i]);
+        i = MAX_DIMS - 1 - __builtin_clzll(left);
+    }
+    const DimSet boxed = l->plan->axes[id].boxed;
+    const int outermost = boxed ? __builtin_ctzll(boxed) : l->plan->axes[id].dim->index;
+    point->at[outermost] = add(point->at[outermost], offset);
 }
 
 Point point_in_tile(const Lowering *l, Val tile, Offset offset) {
@@ -59,6 +81,11 @@ Point point_in_tile(const Lowering *l, Val tile, Offset offset) {
     EACH (dim, l->graph->dims)
         if (l->tile_members[dim->index])
             point.at[dim->index] = member(tile, l->tile_members[dim->index]->name, T_U32);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) move_along(l, &point, id, offset.at[id]);
+    return point;
+}
+
+Point moved(const Lowering *l, Point point, Offset offset) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         Val *along = &point.at[l->plan->axes[id].dim->index];
         *along = add(*along, offset.at[id]);
@@ -68,18 +95,18 @@ Point point_in_tile(const Lowering *l, Val tile, Offset offset) {
 
 Val is_inside(Lowering *l, const Point *point, DimSet along) {
     Val inside = VAL(1);
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
-        const Dim *dim = l->plan->axes[id].dim;
-        if (along & dim_bit(dim))
-            inside = both(inside, less(point->at[dim->index], extent_of(l, dim)));
-    }
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        EACH (dim, l->graph->dims)
+            if (along & axis_dims(l->plan, id) & dim_bit(dim))
+                inside = both(inside, less(point->at[dim->index], extent_of(l, dim)));
     return inside;
 }
 
 /* ---- The order of tiles ---- */
 
 static Val items_along(Lowering *l, AxisId axis) {
-    return param(l, (KernelParam){PARAM_ITEMS, .inner = axis, .dim = l->plan->axes[axis].dim});
+    return param(
+        l, (KernelParam){PARAM_ITEMS, .inner = axis, .dim = l->plan->axes[axis].dim, .owner = l});
 }
 
 static Val items_per_batch(Lowering *l) {
@@ -100,7 +127,7 @@ static void declare_tile_type(Lowering *l) {
     l->tile_type->name = claim_name(b, "tile_corner");
     l->tile_members = NEW(b->arena, const Symbol *, (size_t)l->graph->dims.count);
     EACH (dim, l->graph->dims)
-        if (l->placement->tile_dims & dim_bit(dim))
+        if (l->tiling->dims & dim_bit(dim))
             l->tile_members[dim->index] = add_member(b, l->tile_type, T_U32, dim->name, NULL);
 }
 
@@ -128,18 +155,21 @@ static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
     Builder *b = l->b;
     const Axis *axis = &l->plan->axes[id];
     if (axis->outer) {
-        const Val tiles = param(l, (KernelParam){PARAM_TILES, .inner = id, .dim = axis->dim});
+        const Val tiles = param(l, (KernelParam){PARAM_TILES, .dim = axis->dim, .owner = l});
         number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
         Val lap = let(b, "lap", quot(number, tiles));
         number = rem(number, tiles);
         if (axis->cluster > 1) {
-            LET(b, exists, less(lap, count_along(l, axis->outer, NULL, T_U32)));
+            LET(b, exists, less(lap, count_along(l, axis->outer, l->plan->extents, T_U32)));
             number = choose(b, exists, number, tiles);
             lap = choose(b, exists, lap, 0);
         }
-        split_index(l, lap, axis->outer, NULL, corner);
+        split_index(l, lap, axis->outer, l->plan->extents, corner);
     }
-    corner->at[axis->dim->index] = mul(number, l->tile[id]);
+    corner->at[axis->dim->index] = number;
+    EACH (dim, l->graph->dims)
+        if (axis_dims(l->plan, id) & dim_bit(dim))
+            corner->at[dim->index] = mul(corner->at[dim->index], l->extents[dim->index]);
 }
 
 void define_locate_tile(Lowering *l) {
@@ -148,8 +178,7 @@ void define_locate_tile(Lowering *l) {
     l->locate_tile = begin_device_function(
         l, l->tile_type->name, "locate_tile",
         "The tile of a block's job. The clusters take items in turn, and the items run through "
-        "narrow "
-        "bands, so that the tiles in flight at one time share their operands in L2.");
+        "narrow bands, so that the tiles in flight at one time share their operands in L2.");
     const Val job = parameter(b, T_U32, "job");
     Point corner = {0};
     Val item = let(b, "item", add(cluster_index(l), mul(job, cluster_count(l))));

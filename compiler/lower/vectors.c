@@ -26,9 +26,9 @@ Val *load_vectors(Lowering *l, Val tile, Val thread) {
         loaded[load->id] = ARRAY(b, type, view_name(b->arena, load), loads_per_thread(l, vector));
         initialise(b, list(b, 0));
         UNROLLED_FOR (b, i, loads_per_thread(l, vector)) {
-            Point point = point_in_tile(l, tile, (Offset){0});
-            Val *at = &point.at[l->plan->axes[vector->axis].dim->index];
-            *at = let(b, "at", add(add(*at, mul(GROUP_THREADS, i)), thread));
+            Offset offset = {0};
+            offset.at[vector->axis] = let(b, "at", add(mul(GROUP_THREADS, i), thread));
+            const Point point = point_in_tile(l, tile, offset);
             IF (b, is_inside(l, &point, load->dims))
                 assign(b, element(loaded[load->id], i),
                        load_global(b, type, address_at(l, load, &point)));

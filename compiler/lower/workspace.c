@@ -10,11 +10,11 @@ static DimSet dims_of(const Temporary *temporary) {
 /* From the sizes as given: merging names can only make an array smaller. */
 static Val temporary_bytes(const Launcher *h, const Temporary *temporary) {
     Builder *b = h->l->b;
+    const int *lengths = part_lengths(h->l->strategy, temporary);
     Val bytes = VAL(same(temporary_type(temporary), T_U64) ? 8 : 4);
     EACH (dim, h->l->graph->dims)
         if (dims_of(temporary) & dim_bit(dim))
-            bytes = times(b, bytes,
-                          parts_of(b, given_size(h, dim), VAL(part_length(h->l, temporary, dim))));
+            bytes = times(b, bytes, parts_of(b, given_size(h, dim), VAL(lengths[dim->index])));
     return bytes;
 }
 

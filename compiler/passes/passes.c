@@ -1,12 +1,19 @@
 #include "passes/passes.h"
 
+static void require_product(Diags *diags, Graph *graph) {
+    if (graph_product(graph)) return;
+    Diag *diag =
+        diag_error(diags, graph->span, "no output of '%s' depends on a product", graph->name);
+    diag_note(diag, NOWHERE, "a kernel is a matrix product, such as 'x @ w', and what follows it");
+}
+
 static const struct {
     const char *name;
     void (*run)(Diags *diags, Graph *graph);
 } passes[] = {
-    {"unroll_short_dims", unroll_short_dims},
-    {"remove_dead_nodes", remove_dead_nodes},
-    {"check_support", check_support},
+    {"unroll_short_dims", unroll_short_dims},         {"fold_scaled_sums", fold_scaled_sums},
+    {"widen_vector_operands", widen_vector_operands}, {"separate_products", separate_products},
+    {"remove_dead_nodes", remove_dead_nodes},         {"require_product", require_product},
 };
 
 /* Graphs are tiny, so every build checks them after every pass. */

@@ -15,8 +15,11 @@ void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context);
 
 void remove_dead_nodes(Diags *diags, Graph *graph);
 void unroll_short_dims(Diags *diags, Graph *graph);
+void fold_scaled_sums(Diags *diags, Graph *graph);
+void widen_vector_operands(Diags *diags, Graph *graph);
+void separate_products(Diags *diags, Graph *graph);
 
-/* Reports whatever is well typed but beyond the stages that follow. */
-void check_support(Diags *diags, Graph *graph);
+/* A name that no tensor has. NULL, after an error, if the kernel has no room for another. */
+const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int size);
 
 #endif

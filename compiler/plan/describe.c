@@ -13,29 +13,64 @@ const char *view_name(Arena *arena, const Node *node) {
     return text_string(&name);
 }
 
+static void append_extents(Text *text, const Plan *plan, AxisId id) {
+    const Axis *axis = &plan->axes[id];
+    EACH (dim, plan->graph->dims)
+        if (axis->boxed & dim_bit(dim))
+            append(text, ", %s=%d", dim->name, plan->extents[dim->index]);
+    if (!axis->dim->implied) append(text, ", %s=%d", axis->dim->name, run_length(plan, id));
+}
+
 const char *schedule_text(Arena *arena, const Plan *plan) {
-    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
-    Text text = {.arena = arena};
-    append(&text, "tile(%s=%d, %s=%d", rows->dim->name, rows->tile, cols->dim->name, cols->tile);
-    EACH (phase, plan->phases) append(&text, ", %s=%d", phase->dim->name, phase->tile);
-    append(&text, "); stages(%d); ", plan->stages);
-    append(&text, "cluster(%s=%d, %s=%d); ", rows->dim->name, rows->cluster, cols->dim->name,
-           cols->cluster);
-    append(&text, "%s; raster(%s=%d)", plan->pingpong ? "pingpong" : "cooperative",
-           plan->axes[plan->band_axis].dim->name, plan->band);
+    Text tile = {.arena = arena}, cluster = {.arena = arena}, text = {.arena = arena};
+    DimSet summed = 0;
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        const Axis *axis = &plan->axes[id];
+        append_extents(&tile, plan, id);
+        if (!axis->dim->implied) append(&cluster, ", %s=%d", axis->dim->name, axis->cluster);
+    }
+    EACH (phase, plan->phases) {
+        if (!(summed & dim_bit(phase->dim)))
+            append(&tile, ", %s=%d", phase->dim->name, phase->tile);
+        summed |= dim_bit(phase->dim);
+    }
+    append(&text, "tile(%s); stages(%d)", tile.bytes + strlen(", "), plan->stages);
+    if (on_hopper(plan) && cluster.length)
+        append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
+    if (on_hopper(plan)) append(&text, plan->pingpong ? "; pingpong" : "; cooperative");
+    const Dim *banded = plan->axes[plan->band_axis].dim;
+    if (!banded->implied) append(&text, "; raster(%s=%d)", banded->name, plan->band);
     return text_string(&text);
 }
 
-static const char *copy_instruction(const Plan *plan, const Tensor *tensor) {
+/* ---- Tensors ---- */
+
+static const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor) {
+    if (copy.bulk) return "cp.async.bulk.tensor";
+    const char *instruction = tensor->use == EVT_OUTPUT            ? "st.global"
+                              : copy.chunk_bytes >= LEAST_CP_ASYNC ? "cp.async"
+                                                                   : "ld.global";
+    return format(arena, "%s, %d byte%s", instruction, copy.chunk_bytes,
+                  copy.chunk_bytes > 1 ? "s" : "");
+}
+
+/* NULL if the plan does not move the tensor through shared memory as a matrix. */
+static const char *matrix_copy(Arena *arena, const Plan *plan, const Tensor *tensor) {
     EACH (phase, plan->phases)
         EACH (operand, phase->operands)
             if (operand->load->tensor == tensor)
-                return operand->sharers > 1 ? "cp.async.bulk.tensor, multicast"
-                                            : "cp.async.bulk.tensor";
-    EACH (access, plan->placement->accesses)
-        if (access->tensor == tensor && is_matrix_access(plan, access))
-            return "cp.async.bulk.tensor";
-    EACH (node, plan->graph->nodes)
+                return format(arena, "%s%s", copy_text(arena, operand->copy, tensor),
+                              operand->sharers > 1 ? ", multicast" : "");
+    const StagedList list = tensor->use == EVT_OUTPUT ? plan->outputs : plan->inputs;
+    EACH (staged, list)
+        if (staged_tensor(staged) == tensor) return copy_text(arena, staged->copy, tensor);
+    return NULL;
+}
+
+static const char *copy_instruction(Arena *arena, const Strategy *strategy, const Tensor *tensor) {
+    EACH (plan, strategy->plans)
+        if (matrix_copy(arena, plan, tensor)) return matrix_copy(arena, plan, tensor);
+    EACH (node, strategy->graph->nodes)
         if (node->tensor == tensor)
             return tensor->by_value          ? "by value"
                    : node->type == NODE_LOAD ? "ld.global"
@@ -43,15 +78,17 @@ static const char *copy_instruction(const Plan *plan, const Tensor *tensor) {
     return "unused";
 }
 
-void dump_tensors(Text *out, const Plan *plan) {
-    append(out, "tensors %s\n", plan->graph->name);
-    EACH (tensor, plan->graph->tensors) {
+void dump_tensors(Text *out, const Strategy *strategy) {
+    Arena *arena = out->arena;
+    append(out, "tensors %s\n", strategy->graph->name);
+    EACH (tensor, strategy->graph->tensors) {
         const char *declared =
-            format(out->arena, "%s: %s", tensor->name, tensor_type_text(out->arena, tensor));
-        const char *layout =
-            format(out->arena, "%s align=%d",
-                   tensor->layout == EVT_ROW_MAJOR ? "row_major" : "col_major", tensor->align);
+            format(arena, "%s: %s", tensor->name, tensor_type_text(arena, tensor));
+        const char *layout = format(
+            arena, "%s%s align=%d%s", layout_text(arena, tensor), tensor->sparse ? " sparse" : "",
+            tensor->align,
+            tensor->max_alignment ? format(arena, " max_alignment=%d", tensor->max_alignment) : "");
         append(out, "  %-24s %-18s %s\n", declared, tensor->by_value ? "" : layout,
-               copy_instruction(plan, tensor));
+               copy_instruction(arena, strategy, tensor));
     }
 }

@@ -24,6 +24,7 @@ static bool reads_in_step(Nodes leaves, const Tensor *input, DimSet dims) {
 
 typedef struct {
     const Tensor *input;
+    DimSet implied;
     bool overwritten, safe;
 } Timeline;
 
@@ -33,7 +34,8 @@ static void pass_kernel(Timeline *t, Nodes roots, Nodes leaves, Nodes looped, Di
     if (t->overwritten && (reads(leaves, t->input) || reads(looped, t->input))) t->safe = false;
     if (!writes_over(roots, t->input)) return;
     t->overwritten = true;
-    if (reads(looped, t->input) || !reads_in_step(leaves, t->input, dims)) t->safe = false;
+    if (reads(looped, t->input) || !reads_in_step(leaves, t->input, dims & ~t->implied))
+        t->safe = false;
 }
 
 static void pass_sweep(Timeline *t, const Placement *placement, const Sweep *sweep) {
@@ -47,12 +49,21 @@ static void pass_sweep(Timeline *t, const Placement *placement, const Sweep *swe
                 sweep->dims);
 }
 
-/* Sweeps that run before the tile kernel write no output, so they cannot matter. */
+static void pass_tiling(Timeline *t, const Placement *placement, const Tiling *tiling) {
+    Nodes scales = {0};
+    EACH (product, tiling->products)
+        EACH (load, placement->nodes[product->id].scale_loads)
+            PUSH(placement->graph->arena, scales, load);
+    pass_kernel(t, tiling->accesses, tiling->accesses, scales, tiling->dims);
+}
+
 bool may_be_overwritten(const Placement *placement, const Tensor *input) {
-    Timeline timeline = {input, .safe = true};
-    pass_kernel(&timeline, placement->accesses, placement->accesses, (Nodes){0},
-                placement->tile_dims);
-    EACH (sweep, placement->sweeps)
-        if (sweep->order > 0) pass_sweep(&timeline, placement, sweep);
+    Timeline timeline = {input, implied_dims(placement->graph), .safe = true};
+    EACH (step, placement->steps) {
+        if (step->tiling)
+            pass_tiling(&timeline, placement, step->tiling);
+        else
+            pass_sweep(&timeline, placement, step->sweep);
+    }
     return timeline.safe;
 }

@@ -6,13 +6,12 @@ enum {
     MAX_TILE_SUM = 256,
     MAX_CLUSTER_BLOCKS = 8,
     SHARED_COPY_ALIGN = 128,
-    LEAST_SPARE_REGISTERS = 32, /* for addresses, counters and the epilogue's arithmetic */
+    LOOP_REGISTERS = 20,        /* for addresses and counters */
+    LEAST_SPARE_REGISTERS = 32, /* for those, and the epilogue's arithmetic */
     /* ptxas holds each single instruction to the registers that a thread starts with, which beside
      * three consumers and the producer is 128. */
     WIDEST_OF_THREE_CONSUMERS = 200,
 };
-
-static const Obstacle no_obstacle = {.kind = OBSTACLE_NONE};
 
 Obstacle obstacle(const Plan *plan, ObstacleKind kind, Setting blamed, const char *message) {
     const Schedule *schedule = &plan->graph->schedule;
@@ -20,88 +19,164 @@ Obstacle obstacle(const Plan *plan, ObstacleKind kind, Setting blamed, const cha
     return (Obstacle){kind, blamed.value ? blamed.span : fallback, message};
 }
 
-static Obstacle bad_extent(Arena *arena, const Plan *plan, const Dim *dim, int extent,
-                           const char *rule) {
-    return obstacle(plan, dim == plan->axes[AXIS_ROWS].dim ? OBSTACLE_TILE_ROWS : OBSTACLE_TILE,
-                    plan->graph->schedule.tile[dim->index],
+static Obstacle bad_extent(Arena *arena, const Plan *plan, ObstacleKind kind, const Dim *dim,
+                           int extent, const char *rule) {
+    return obstacle(plan, kind, plan->graph->schedule.tile[dim->index],
                     format(arena, "a tile cannot be %d along %s: %s", extent, dim->name, rule));
 }
 
-static bool is_summed(const Graph *graph, const Dim *dim) {
-    EACH (node, graph->nodes)
-        if (node->type == NODE_PRODUCT && node->dim == dim) return true;
-    return false;
+/* ---- Names ---- */
+
+/* Those that some tile kernel has, summed or not. */
+static DimSet tiled_dims(const Placement *placement) {
+    DimSet dims = 0;
+    EACH (tiling, placement->tilings) {
+        dims |= tiling->dims;
+        EACH (product, tiling->products) dims |= dim_bit(product->dim) | product->over;
+    }
+    return dims;
+}
+
+/* Tiles can follow each other along an outer name only if one of them holds a whole run. */
+static DimSet steerable_dims(const Plan *plan) {
+    DimSet dims = run_dims(plan);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (plan->axes[id].dim->fixed != SIZE_AT_RUN_TIME) dims |= plan->axes[id].outer;
+    return dims;
+}
+
+static DimSet boxable_dims(const Plan *plan, const Schedule *wanted) {
+    DimSet dims = steerable_dims(plan);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (wanted->tile[plan->axes[id].dim->index].value) dims |= plan->axes[id].outer;
+    return dims;
+}
+
+static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wanted, const Dim *dim) {
+    const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
+    const Setting across = raster.value ? raster : wanted->cluster[dim->index];
+    const char *axes = dims_text(plan->graph, run_dims(plan));
+    DimSet here = plan->tiling->dims, kept = 0;
+    EACH (product, plan->tiling->products) here |= product->over;
+    EACH (tiling, plan->placement->tilings) kept |= tiling->dims;
+    if (across.value && (dim_bit(dim) & (here | ~kept) & ~steerable_dims(plan)))
+        return obstacle(
+            plan, OBSTACLE_NAMES, across,
+            format(arena, "tiles lie side by side along %s, not along %s", axes, dim->name));
+    if (tile.value && !(tiled_dims(plan->placement) & dim_bit(dim)))
+        return obstacle(
+            plan, OBSTACLE_NAMES, tile,
+            format(arena, "tiles do not reach along %s, so it cannot be tiled", dim->name));
+    if (tile.value > 1 && (dim_bit(dim) & here & ~boxable_dims(plan, wanted)))
+        return obstacle(
+            plan, OBSTACLE_NAMES, tile,
+            format(arena, "a tile lies along %s, so it can only be 1 along %s", axes, dim->name));
+    return no_obstacle;
+}
+
+static Obstacle check_one_per_axis(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id) {
+    int given = settings[plan->axes[id].dim->index].value != 0;
+    EACH (dim, plan->graph->dims)
+        given += (plan->axes[id].outer & dim_bit(dim)) && settings[dim->index].value;
+    return given < 2 ? no_obstacle
+                     : obstacle(plan, OBSTACLE_NAMES, setting_along(plan, settings, id),
+                                "a cluster reaches along only one name of each operand");
 }
 
 /* Whether the directives name only what this choice of axes can honour. */
 Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted) {
-    const char *axes = dims_text(plan->graph, tile_axes(plan));
-    EACH (dim, plan->graph->dims) {
-        const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
-        const Setting across = raster.value ? raster : wanted->cluster[dim->index];
-        if (tile_axes(plan) & dim_bit(dim)) continue;
-        if (across.value)
-            return obstacle(
-                plan, OBSTACLE_NAMES, across,
-                format(arena, "tiles lie side by side along %s, not along %s", axes, dim->name));
-        if (!tile.value || is_summed(plan->graph, dim)) continue;
-        if (!(plan->placement->tile_dims & dim_bit(dim)))
-            return obstacle(
-                plan, OBSTACLE_NAMES, tile,
-                format(arena, "tiles do not reach along %s, so it cannot be tiled", dim->name));
-        if (tile.value > 1)
-            return obstacle(plan, OBSTACLE_NAMES, tile,
-                            format(arena, "a tile lies along %s, so it can only be 1 along %s",
-                                   axes, dim->name));
-    }
-    return no_obstacle;
+    Obstacle found = no_obstacle;
+    EACH (dim, plan->graph->dims) keep_first(&found, check_name(arena, plan, wanted, dim));
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        keep_first(&found, check_one_per_axis(plan, wanted->cluster, id));
+    return found;
+}
+
+/* ---- The tile ---- */
+
+static Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
+    const Axis *axis = &plan->axes[id];
+    const ObstacleKind kind = id == AXIS_ROWS ? OBSTACLE_TILE_ROWS : OBSTACLE_TILE;
+    if (!axis->boxed) return bad_extent(arena, plan, kind, axis->dim, axis->tile, rule);
+    return obstacle(plan, kind, setting_along(plan, plan->graph->schedule.tile, id),
+                    format(arena, "a tile cannot be %d along %s together: %s", axis->tile,
+                           dims_text(plan->graph, axis_dims(plan, id)), rule));
+}
+
+static bool first_is_sparse(const Plan *plan) {
+    return operand_on(plan, plan->tiling->products.items[0], AXIS_ROWS)->tensor->sparse;
+}
+
+static bool multiplies_integers(const Plan *plan) {
+    EACH (product, plan->tiling->products)
+        if (product->args[0]->kind == KIND_INT) return true;
+    return false;
 }
 
 Obstacle check_tile(Arena *arena, const Plan *plan) {
-    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
-    if (rows->tile % SLAB_ROWS || rows->tile > MAX_TILE_ROWS)
-        return bad_extent(arena, plan, rows->dim, rows->tile,
-                          "wgmma needs one side to be 64, 128, 192 or 256");
-    if (cols->tile % 8 || cols->tile > MAX_WGMMA_COLS)
-        return bad_extent(arena, plan, cols->dim, cols->tile,
-                          "wgmma takes multiples of 8, up to 256");
-    if (plan->placement->passes.count > 1 && cols->tile < cols->dim->fixed)
-        return bad_extent(arena, plan, cols->dim, cols->tile,
-                          "a reduction that is used again needs all of it in one tile");
-    EACH (node, plan->placement->accesses) {
-        if (!is_matrix_access(plan, node) || row_dim(node->tensor) != cols->dim) continue;
-        if (cols->tile * element_pitch(node->tensor) % BULK_ALIGN_BYTES)
-            return bad_extent(arena, plan, cols->dim, cols->tile,
-                              format(arena, "the tiles of '%s' must start at multiples of 16 bytes",
-                                     node->tensor->name));
-    }
+    const int rows = plan->axes[AXIS_ROWS].tile, cols = plan->axes[AXIS_COLS].tile;
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (plan->axes[id].boxed && run_length(plan, id) % BLOCK_COLS)
+            return bad_extent(arena, plan, OBSTACLE_BOX, plan->axes[id].dim, run_length(plan, id),
+                              "the inner name of a side with several takes multiples of 16");
+    if (rows % SLAB_ROWS || rows > MAX_TILE_ROWS)
+        return bad_axis(arena, plan, AXIS_ROWS,
+                        first_is_sparse(plan)
+                            ? "the sparse operand's side must be 64, 128, 192 or 256"
+                            : "wgmma needs one side to be 64, 128, 192 or 256");
+    if (cols % 8 || cols > MAX_WGMMA_COLS)
+        return bad_axis(arena, plan, AXIS_COLS, "wgmma takes multiples of 8, up to 256");
+    if (on_hopper(plan) && multiplies_integers(plan) && cols % 16 && cols > 32)
+        return bad_axis(arena, plan, AXIS_COLS,
+                        "on integers, wgmma takes 8, 24 and multiples of 16, up to 256");
+    const DimSet whole = whole_dims(plan);
+    EACH (dim, plan->graph->dims)
+        if ((whole & dim_bit(dim)) && plan->extents[dim->index] < dim->fixed)
+            return bad_extent(arena, plan, OBSTACLE_TILE, dim, plan->extents[dim->index],
+                              "a reduction that is used again needs all of it in one tile");
     return no_obstacle;
 }
 
-Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
-    if ((phase->tile == 16 || phase->tile == 32 || phase->tile % 64 == 0) &&
-        phase->tile <= MAX_TILE_SUM)
-        return no_obstacle;
-    return bad_extent(arena, plan, phase->dim, phase->tile,
-                      "the choices are 16, 32, 64, 128, 192 and 256");
+/* A step is one slice, or two, or whole lines of the widest swizzle. */
+static bool is_step(const Phase *phase, int length) {
+    const int slices = length / phase->slice;
+    return length % phase->slice == 0 && length <= MAX_TILE_SUM &&
+           (slices == 2 || slices % 4 == 0 || (slices == 1 && !phase->sparse));
 }
+
+Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
+    if (is_step(phase, phase->tile)) return no_obstacle;
+    Text choices = {.arena = arena};
+    int count = 0, listed = 0;
+    for (int length = 1; length <= MAX_TILE_SUM; length++) count += is_step(phase, length);
+    for (int length = 1; length <= MAX_TILE_SUM; length++)
+        if (is_step(phase, length))
+            append_listed(&choices, format(arena, "%d", length), listed++, count, "and");
+    return bad_extent(arena, plan, OBSTACLE_TILE, phase->dim, phase->tile,
+                      format(arena, "the choices are %s", text_string(&choices)));
+}
+
+/* ---- The cluster ---- */
 
 /* The blocks along one axis share the other axis's operand. */
 static Obstacle check_sharing(Arena *arena, const Plan *plan, const Operand *shared) {
     const Axis *axis = &plan->axes[!shared->side];
-    const Setting written = plan->graph->schedule.cluster[axis->dim->index];
+    const Setting written = setting_along(plan, plan->graph->schedule.cluster, !shared->side);
     if (!is_power_of_two(axis->cluster) || axis->cluster > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER, written,
                         format(arena,
                                "a cluster cannot be %d along %s: the choices are 1, 2, 4 and 8",
                                axis->cluster, axis->dim->name));
-    const int panel_bytes = shared->lines * shared->line_bytes;
-    if (panel_bytes % (axis->cluster * SHARED_COPY_ALIGN))
+    /* A sparse operand's metadata is shared out in the same way, and has the shorter lines. */
+    const int lines = shared->transposed ? shared->lines : run_length(plan, shared->side);
+    const int box_bytes =
+        lines * (shared->load->tensor->sparse ? METADATA_BYTES : shared->line_bytes);
+    if (box_bytes % (axis->cluster * SHARED_COPY_ALIGN))
         return obstacle(
             plan, OBSTACLE_CLUSTER, written,
             format(arena,
                    "%d blocks cannot share the %d bytes of a tile of '%s' in parts of %d bytes",
-                   axis->cluster, panel_bytes, shared->load->tensor->name, SHARED_COPY_ALIGN));
+                   axis->cluster, box_bytes, shared->load->tensor->name, SHARED_COPY_ALIGN));
     return no_obstacle;
 }
 
@@ -114,47 +189,53 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
     }
     if (cluster_blocks(plan) > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER,
-                        plan->graph->schedule.cluster[plan->axes[AXIS_COLS].dim->index],
+                        setting_along(plan, plan->graph->schedule.cluster, AXIS_COLS),
                         format(arena, "this cluster has %d blocks, and the limit is %d",
                                cluster_blocks(plan), MAX_CLUSTER_BLOCKS));
     const Axis *banded = &plan->axes[plan->band_axis];
     if (plan->band % banded->cluster)
-        return obstacle(plan, OBSTACLE_CLUSTER, plan->graph->schedule.raster[banded->dim->index],
+        return obstacle(plan, OBSTACLE_CLUSTER,
+                        setting_along(plan, plan->graph->schedule.raster, plan->band_axis),
                         format(arena, "a band of %d tiles along %s would split a cluster of %d",
                                plan->band, banded->dim->name, banded->cluster));
     return no_obstacle;
 }
 
+/* ---- Registers ---- */
+
 static int widest_wgmma(const Plan *plan) {
-    int products = 0;
+    int widest = 0;
     EACH (phase, plan->phases)
         EACH (multiplication, phase->multiplications)
-            products = max_int(products, multiplication->count);
-    return products * plan->axes[AXIS_COLS].tile;
+            widest = max_int(widest, multiplication_cols(plan, multiplication));
+    return widest;
 }
 
 Obstacle check_registers(Arena *arena, const Plan *plan) {
-    if (plan->consumers == 3 && widest_wgmma(plan) > WIDEST_OF_THREE_CONSUMERS)
+    if (on_hopper(plan) && plan->consumers == 3 && widest_wgmma(plan) > WIDEST_OF_THREE_CONSUMERS)
         return obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
                         format(arena,
                                "with three warpgroups, each thread starts with 128 registers, so "
                                "one wgmma may be %d wide, not %d",
                                WIDEST_OF_THREE_CONSUMERS, widest_wgmma(plan)));
     const int accumulators = accumulators_per_thread(plan);
-    if (accumulators + LEAST_SPARE_REGISTERS <= consumer_registers(plan)) return no_obstacle;
-    Obstacle found = obstacle(
-        plan, OBSTACLE_REGISTERS, (Setting){0},
-        format(arena,
-               "this tile needs %d registers per thread, and the limit is %d: %d x %d "
-               "sums over %d threads are %d, and the rest of the kernel takes %d",
-               accumulators + LEAST_SPARE_REGISTERS, consumer_registers(plan),
-               plan->axes[AXIS_ROWS].tile,
-               plan->axes[AXIS_COLS].tile * plan->placement->accumulators.count,
-               groups_per_tile(plan) * GROUP_THREADS, accumulators, LEAST_SPARE_REGISTERS));
-    if (plan->placement->accumulators.count > 1)
+    const int rest = max_int(LEAST_SPARE_REGISTERS, main_loop_registers(plan) + LOOP_REGISTERS);
+    if (accumulators + rest <= consumer_registers(plan)) return no_obstacle;
+    Obstacle found =
+        obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
+                 format(arena,
+                        "this tile needs %d registers per thread, and the limit is %d: %d x %d "
+                        "sums over %d threads are %d, and the rest of the kernel takes %d",
+                        accumulators + rest, consumer_registers(plan), plan->axes[AXIS_ROWS].tile,
+                        plan->axes[AXIS_COLS].tile * plan->tiling->accumulators.count,
+                        groups_per_tile(plan) * GROUP_THREADS, accumulators, rest));
+    if (plan->tiling->accumulators.count > 1)
         found.advice = format(
             arena,
             "each of the %d products has sums of its own: use a narrower tile, or split the kernel",
-            plan->placement->accumulators.count);
+            plan->tiling->accumulators.count);
+    else if (rest > LEAST_SPARE_REGISTERS)
+        found.advice = "partial sums need registers of their own, to be scaled or promoted: use a "
+                       "narrower tile";
     return found;
 }

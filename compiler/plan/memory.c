@@ -1,7 +1,12 @@
 /* Shared memory: which buffers a plan needs, where each lies, and how many stages then fit. */
 #include "plan/planner.h"
 
-enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4, MOST_STAGES = 8 };
+enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4, MOST_STAGES = 8, VALUE_BYTES = 4 };
+
+/* sm_80's is that of its smallest cards. */
+static int shared_limit(const Plan *plan) {
+    return on_hopper(plan) ? 232448 : 101376;
+}
 
 /* From fastest to smallest. */
 static const Staging stagings[] = {
@@ -15,8 +20,7 @@ static Buffer *add_buffer(Arena *arena, Plan *plan, Buffer buffer) {
 
 /* A side's ring is named after its first operand, and serves every phase. */
 static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
-    const char *first =
-        plan->phases.items[0]->multiplications.items[0]->operands[side]->load->tensor->name;
+    const char *first = first_operand(plan, side)->load->tensor->name;
     int operands = 0;
     Buffer ring = {.count = plan->stages, .align = BULK_ALIGN_BYTES};
     EACH (phase, plan->phases) {
@@ -35,16 +39,6 @@ static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
     plan->rings[side] = add_buffer(arena, plan, ring);
 }
 
-/* Whether two picks of an interleaved tensor differ only along its contiguous dimension. */
-static bool share_a_piece(const Node *a, const Node *b) {
-    if (a->tensor != b->tensor || !a->tensor->interleaved || a->picks.dims != b->picks.dims)
-        return false;
-    for (int i = 0; i < a->tensor->rank; i++)
-        if (a->picks.at[i] != b->picks.at[i] && a->tensor->dims[i] != contiguous_dim(a->tensor))
-            return false;
-    return true;
-}
-
 static void add_staged(Arena *arena, Plan *plan, const Node *access) {
     const Tensor *tensor = access->tensor;
     const bool is_output = access->type == NODE_STORE;
@@ -59,6 +53,8 @@ static void add_staged(Arena *arena, Plan *plan, const Node *access) {
     Staged *staged =
         MAKE(arena, Staged, .transposed = row_dim(tensor) == plan->axes[AXIS_ROWS].dim);
     PUSH(arena, staged->accesses, access);
+    staged->copy = plan_staged_copy(plan, tensor);
+    staged->in_blocks = pitch == 2 && !tensor->interleaved && (on_hopper(plan) || !is_output);
     staged->line_bytes = (staged->transposed ? PIECE_ROWS : cols) * pitch;
     staged->pieces =
         add_buffer(arena, plan,
@@ -73,12 +69,12 @@ static void add_staged(Arena *arena, Plan *plan, const Node *access) {
 
 static void add_vector(Arena *arena, Plan *plan, const Node *load) {
     const char *name = view_name(arena, load);
-    const AxisId axis = load->dims & dim_bit(plan->axes[AXIS_ROWS].dim) ? AXIS_ROWS : AXIS_COLS;
+    const AxisId axis = load->dims & axis_dims(plan, AXIS_ROWS) ? AXIS_ROWS : AXIS_COLS;
     Buffer *values = add_buffer(
         arena, plan,
         (Buffer){format(arena, "%s_values", name),
                  format(arena, "the tile's part of %s, per warpgroup", name), plan->consumers,
-                 plan->axes[axis].tile * (int)sizeof(float), BULK_ALIGN_BYTES});
+                 plan->axes[axis].tile * VALUE_BYTES, BULK_ALIGN_BYTES});
     PUSH(arena, plan->vectors, MAKE(arena, Vector, load, axis, values));
 }
 
@@ -87,15 +83,25 @@ static Buffer *add_barriers(Arena *arena, Plan *plan, const char *name, const ch
     return add_buffer(arena, plan, (Buffer){name, purpose, count, BARRIER_BYTES, BARRIER_BYTES});
 }
 
-static void add_buffers(Arena *arena, Plan *plan) {
-    add_operand_ring(arena, plan, AXIS_ROWS);
-    add_operand_ring(arena, plan, AXIS_COLS);
-    EACH (node, plan->placement->accesses) {
-        if (is_matrix_access(plan, node))
-            add_staged(arena, plan, node);
-        else if (node->dims & tile_axes(plan))
-            add_vector(arena, plan, node);
-    }
+static void add_exchange(Arena *arena, Plan *plan, const Node *reduction) {
+    const char *name = view_name(arena, reduction);
+    const int cols = plan->axes[AXIS_COLS].tile, tiles = plan->consumers / groups_per_tile(plan);
+    const int kept = places_along(plan, plan->axes[AXIS_ROWS].boxed & ~swept_dims(plan, reduction));
+    Exchange *exchange = MAKE(arena, Exchange, reduction);
+    exchange->parts = add_buffer(
+        arena, plan,
+        (Buffer){format(arena, "%s_parts", name),
+                 format(arena, "each 16 rows' part of %s, per tile in hand", name), tiles,
+                 plan->axes[AXIS_ROWS].tile / PIECE_ROWS * cols * state_bytes(reduction),
+                 BULK_ALIGN_BYTES});
+    exchange->results = add_buffer(arena, plan,
+                                   (Buffer){format(arena, "%s_values", name),
+                                            format(arena, "%s itself, per tile in hand", name),
+                                            tiles, kept * cols * VALUE_BYTES, BULK_ALIGN_BYTES});
+    PUSH(arena, plan->exchanges, exchange);
+}
+
+static void add_mbarriers(Arena *arena, Plan *plan) {
     plan->full =
         add_barriers(arena, plan, "full", "barriers: a stage's tiles have landed", plan->stages);
     plan->empty =
@@ -104,10 +110,24 @@ static void add_buffers(Arena *arena, Plan *plan) {
         plan->issued =
             add_barriers(arena, plan, "issued", "barriers: a warpgroup has issued its last wgmma",
                          plan->consumers);
-    if (plan->inputs.count)
+    if (any_copied(plan->inputs, true))
         plan->inputs_full =
             add_barriers(arena, plan, "inputs_full", "barriers: a piece's inputs have landed",
                          plan->inputs.items[0]->pieces->count);
+}
+
+static void add_buffers(Arena *arena, Plan *plan) {
+    add_operand_ring(arena, plan, AXIS_ROWS);
+    add_operand_ring(arena, plan, AXIS_COLS);
+    EACH (access, plan->tiling->accesses) {
+        const Route route = route_of(plan, access);
+        if (route == ROUTE_STAGED) add_staged(arena, plan, access);
+        if (route == ROUTE_VECTOR) add_vector(arena, plan, access);
+    }
+    EACH (reduction, plan->tiling->locals)
+        if (swept_dims(plan, reduction) & dim_bit(plan->axes[AXIS_ROWS].dim))
+            add_exchange(arena, plan, reduction);
+    if (on_hopper(plan)) add_mbarriers(arena, plan);
 }
 
 /* Every size is a multiple of its alignment, so the strictest first leaves no gaps. */
@@ -126,17 +146,25 @@ static void place_buffers(Plan *plan) {
     }
 }
 
-/* A line is one swizzle wide at most, and every tile must start at a warp's first output piece. */
+/* A piece lies within one run, its lines are one swizzle wide at most, and every tile must start at
+ * a warp's first output piece. */
 static Staging adapt_staging(Plan plan, Staging staging) {
-    EACH (node, plan.placement->accesses)
-        if (is_matrix_access(&plan, node) && row_dim(node->tensor) == plan.axes[AXIS_COLS].dim)
+    bool stores_in_bulk = false;
+    EACH (node, plan.tiling->accesses)
+        stores_in_bulk |= node->type == NODE_STORE && route_of(&plan, node) == ROUTE_STAGED &&
+                          plan_staged_copy(&plan, node->tensor).bulk;
+    if (plan.axes[AXIS_COLS].boxed)
+        staging.piece_cols = min_int(staging.piece_cols, lowest_bit(run_length(&plan, AXIS_COLS)));
+    EACH (node, plan.tiling->accesses)
+        if (route_of(&plan, node) == ROUTE_STAGED &&
+            row_dim(node->tensor) == plan.axes[AXIS_COLS].dim)
             staging.piece_cols =
                 min_int(staging.piece_cols, WIDEST_SWIZZLE / element_pitch(node->tensor));
     while (staging.piece_cols > 16 && staging.piece_cols / 2 >= plan.axes[AXIS_COLS].tile)
         staging.piece_cols /= 2;
     plan.staging = staging;
     staging.input_depth = min_int(staging.input_depth, pieces_per_warp(&plan));
-    if (pieces_per_warp(&plan) % staging.output_depth) staging.output_depth = 1;
+    if (!stores_in_bulk || pieces_per_warp(&plan) % staging.output_depth) staging.output_depth = 1;
     return staging;
 }
 
@@ -152,25 +180,29 @@ static Plan laid_out(Arena *arena, Plan plan, Staging staging, int stages) {
 static Plan with_stages(Arena *arena, const Plan *bare, int stages) {
     for (int i = 0;; i++) {
         const Plan plan = laid_out(arena, *bare, stagings[i], stages);
-        if (plan.shared_bytes <= MAX_SHARED_BYTES || i == COUNT(stagings) - 1) return plan;
+        if (plan.shared_bytes <= shared_limit(bare) || i == COUNT(stagings) - 1) return plan;
     }
 }
 
 /* Stages come first until there are enough. Then staging does, and further stages get the rest. */
 static Plan with_most_stages(Arena *arena, const Plan *bare) {
     Plan plan = with_stages(arena, bare, ENOUGH_STAGES);
-    while (plan.shared_bytes > MAX_SHARED_BYTES && plan.stages > LEAST_STAGES)
+    while (plan.shared_bytes > shared_limit(bare) && plan.stages > LEAST_STAGES)
         plan = with_stages(arena, bare, plan.stages - 1);
     const int stage_bytes = plan.rings[AXIS_ROWS]->bytes_each + plan.rings[AXIS_COLS]->bytes_each;
-    const int more = (MAX_SHARED_BYTES - plan.shared_bytes) / (stage_bytes + 2 * BARRIER_BYTES);
+    const int more = (shared_limit(bare) - plan.shared_bytes) / (stage_bytes + 2 * BARRIER_BYTES);
     return more > 0 ? laid_out(arena, *bare, plan.staging, min_int(plan.stages + more, MOST_STAGES))
                     : plan;
 }
 
 Obstacle plan_memory(Arena *arena, Plan *plan) {
+    if (plan->stages == 1 && !on_hopper(plan))
+        return obstacle(plan, OBSTACLE_SHARED_MEMORY, plan->graph->schedule.stages,
+                        "the cp.async main loop fills one stage while it reads another, so it "
+                        "needs at least 2");
     *plan = plan->stages ? with_stages(arena, plan, plan->stages) : with_most_stages(arena, plan);
-    if (plan->shared_bytes <= MAX_SHARED_BYTES) return (Obstacle){.kind = OBSTACLE_NONE};
+    if (plan->shared_bytes <= shared_limit(plan)) return no_obstacle;
     return obstacle(plan, OBSTACLE_SHARED_MEMORY, plan->graph->schedule.stages,
                     format(arena, "this needs %d bytes of shared memory, and the limit is %d",
-                           plan->shared_bytes, MAX_SHARED_BYTES));
+                           plan->shared_bytes, shared_limit(plan)));
 }

@@ -1,77 +1,165 @@
-/* The main loop: which operand tiles a stage holds, and which wgmmas read them. */
+/* The main loop: which operand tiles a stage holds, and which products read them. */
 #include "plan/planner.h"
 
-enum { DEFAULT_TILE_SUM = 64 };
-
-static int tile_along_sum(const Schedule *wanted, const Dim *dim) {
-    if (wanted->tile[dim->index].value) return wanted->tile[dim->index].value;
-    if (dim->fixed == SIZE_AT_RUN_TIME || dim->fixed > 32) return DEFAULT_TILE_SUM;
-    return dim->fixed > 16 ? 32 : 16;
+static evt_dtype product_dtype(const Node *product) {
+    return product->args[0]->tensor->dtype;
 }
 
-static Phase *phase_for(Arena *arena, Plan *plan, const Schedule *wanted, const Dim *dim) {
+static bool is_sparse(const Node *product) {
+    return product->args[0]->tensor->sparse || product->args[1]->tensor->sparse;
+}
+
+/* Tensor cores add up FP8 products with only about 14 bits. */
+static bool is_promoted(const Plan *plan, const Node *product) {
+    const bool is_fp8 = product_dtype(product) == EVT_E4M3 || product_dtype(product) == EVT_E5M2;
+    return product->arity == 3 || product->kind != product->args[0]->kind ||
+           (is_fp8 && !plan->graph->fast_accum);
+}
+
+/* A line of the widest swizzle, unless the whole sum fits a shorter one. sm_80 has too little
+ * shared memory for enough stages of that. Sparse products promote once a step, so theirs is
+ * longer. */
+static int default_step(const Plan *plan, const Node *product, int slice) {
+    const int64_t length = product->dim->fixed;
+    if (is_sparse(product))
+        return is_promoted(plan, product) && (length == SIZE_AT_RUN_TIME || length > METADATA_SUM)
+                   ? 2 * METADATA_SUM
+                   : METADATA_SUM;
+    int step = slice * (on_hopper(plan) ? 4 : 2);
+    while (step > slice && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
+    return step;
+}
+
+static Phase *phase_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
+    const bool sparse = is_sparse(product);
+    const int slice = SLICE_BYTES / dtype_bytes(product_dtype(product)) * (sparse ? 2 : 1);
     EACH (phase, plan->phases)
-        if (phase->dim == dim) return phase;
-    PUSH(arena, plan->phases, MAKE(arena, Phase, .dim = dim, .tile = tile_along_sum(wanted, dim)));
+        if (phase->dim == product->dim && phase->over == product->over && phase->slice == slice)
+            return phase;
+    const int written = wanted->tile[product->dim->index].value;
+    PUSH(arena, plan->phases,
+         MAKE(arena, Phase, product->dim, product->over,
+              written ? written : default_step(plan, product, slice), slice, sparse));
     return LAST(plan->phases);
+}
+
+/* ---- Operands ---- */
+
+static void shape_panels(const Plan *plan, const Phase *phase, Operand *operand) {
+    const Tensor *tensor = operand->load->tensor;
+    const Axis *axis = &plan->axes[operand->side];
+    const int bytes = dtype_bytes(tensor->dtype);
+    const int extent = on_hopper(plan) ? axis->tile : (int)round_up(axis->tile, BLOCK_COLS);
+    operand->transposed = contiguous_dim(tensor) == axis->dim && bytes == 2;
+    operand->slice_bytes = phase->slice * bytes / (tensor->sparse ? 2 : 1);
+    operand->lines = operand->transposed ? phase->tile : extent;
+    const int along =
+        operand->transposed ? extent * bytes : phase->tile / phase->slice * operand->slice_bytes;
+    /* A transposed panel must not span two runs. */
+    const int longest = !operand->transposed ? along
+                        : axis->boxed        ? lowest_bit(run_length(plan, operand->side)) * bytes
+                                             : WIDEST_SWIZZLE;
+    operand->line_bytes = min_int(longest, WIDEST_SWIZZLE);
+    operand->panels = (int)ceil_div(along, operand->line_bytes);
 }
 
 static const Operand *operand_for(Arena *arena, const Plan *plan, Phase *phase, const Node *load,
                                   AxisId side) {
     EACH (operand, phase->operands)
         if (operand->load == load) return operand;
-    const bool transposed = contiguous_dim(load->tensor) != phase->dim;
-    const int extent = plan->axes[side].tile;
-    const int along = (transposed ? extent : phase->tile) * dtype_bytes(load->tensor->dtype);
-    const int line_bytes = transposed ? WIDEST_SWIZZLE : min_int(along, WIDEST_SWIZZLE);
-    Operand *operand =
-        MAKE(arena, Operand, load, side, transposed, (int)ceil_div(along, line_bytes),
-             transposed ? phase->tile : extent, line_bytes, plan->axes[!side].cluster);
-    operand->offset = (int)round_up(phase->bytes[side], tile_align(line_bytes));
-    phase->bytes[side] = operand->offset + operand_bytes(operand);
+    Operand *operand = MAKE(arena, Operand, load, side, .sharers = plan->axes[!side].cluster);
+    shape_panels(plan, phase, operand);
+    operand->copy = plan_operand_copy(plan, phase, operand);
+    operand->offset = (int)round_up(phase->bytes[side], tile_align(operand->line_bytes));
+    operand->metadata_offset = operand->offset + operand_bytes(operand);
+    phase->bytes[side] = operand->metadata_offset + metadata_bytes(phase, operand);
     PUSH(arena, phase->operands, operand);
     return operand;
 }
 
-/* Column tiles that lie end to end look to wgmma like one wider tile. */
+/* ---- Products ---- */
+
+int count_accumulators(const Plan *plan, Kind kind, const Accumulator *end) {
+    int count = 0;
+    for (int i = 0; i < plan->tiling->accumulators.count; i++) {
+        if (plan->tiling->accumulators.items[i] == end) break;
+        count += plan->tiling->accumulators.items[i]->node->kind == kind;
+    }
+    return count;
+}
+
+static bool sums_follow(const Plan *plan, const Multiplication *last, const Accumulator *next) {
+    const Kind kind = next->node->kind;
+    /* Products in flight may share accumulators only if they have one shape. */
+    return last->accumulator->terms.count == 1 && next->terms.count == 1 &&
+           last->accumulator->node->kind == kind &&
+           count_accumulators(plan, kind, next) ==
+               count_accumulators(plan, kind, last->accumulator) + last->products.count;
+}
+
+/* Column tiles that lie end to end look to the tensor cores like one wider tile. Partial sums are
+ * not widened, since narrow ones can take turns in the same registers. */
 static bool can_widen(const Plan *plan, const Multiplication *last, Multiplication next) {
     const int cols = plan->axes[AXIS_COLS].tile;
     const Operand *first = last->operands[AXIS_COLS], *added = next.operands[AXIS_COLS];
-    const bool seamless = added->transposed
-                              ? cols * dtype_bytes(added->load->tensor->dtype) % WIDEST_SWIZZLE == 0
-                              : added->panels == 1;
-    /* Products in flight may share accumulators only if they have one shape. */
-    const bool unshared =
-        plan->placement->accumulators.items[last->accumulator]->terms.count == 1 &&
-        plan->placement->accumulators.items[next.accumulator]->terms.count == 1;
-    return seamless && unshared && next.operands[AXIS_ROWS] == last->operands[AXIS_ROWS] &&
-           added->transposed == first->transposed &&
-           added->offset == first->offset + last->count * operand_bytes(first) &&
-           next.accumulator == last->accumulator + last->count &&
-           (last->count + 1) * cols <= MAX_WGMMA_COLS;
+    const bool seamless =
+        (added->transposed ? cols * dtype_bytes(operand_dtype(added)) % added->line_bytes == 0
+                           : added->panels == 1 && added->lines == cols);
+    return seamless && !last->promoted && !next.promoted &&
+           sums_follow(plan, last, next.accumulator) &&
+           next.operands[AXIS_ROWS] == last->operands[AXIS_ROWS] &&
+           added->transposed == first->transposed && operand_dtype(added) == operand_dtype(first) &&
+           added->offset == first->offset + last->products.count * operand_bytes(first) &&
+           multiplication_cols(plan, last) + cols <= MAX_WGMMA_COLS;
 }
 
 static void add_product(Arena *arena, Plan *plan, Phase *phase, const Node *product,
-                        int accumulator) {
-    Multiplication next = {.accumulator = accumulator, .count = 1};
+                        const Accumulator *accumulator) {
+    Multiplication next = {.accumulator = accumulator, .promoted = is_promoted(plan, product)};
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
         next.operands[side] =
             operand_for(arena, plan, phase, operand_on(plan, product, side), side);
-    PUSH(arena, phase->products, product);
-    if (phase->multiplications.count && can_widen(plan, LAST(phase->multiplications), next))
-        LAST(phase->multiplications)->count++;
-    else
+    if (!phase->multiplications.count || !can_widen(plan, LAST(phase->multiplications), next))
         PUSH(arena, phase->multiplications, arena_copy(arena, &next, sizeof next));
+    PUSH(arena, LAST(phase->multiplications)->products, product);
 }
 
 Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted) {
-    for (int i = 0; i < plan->placement->accumulators.count; i++) {
-        EACH (product, plan->placement->accumulators.items[i]->terms) {
-            Phase *phase = phase_for(arena, plan, wanted, product->dim);
+    EACH (accumulator, plan->tiling->accumulators) {
+        EACH (product, accumulator->terms) {
+            Phase *phase = phase_for(arena, plan, wanted, product);
             const Obstacle found = check_step(arena, plan, phase);
             if (found.kind != OBSTACLE_NONE) return found;
-            add_product(arena, plan, phase, product, i);
+            add_product(arena, plan, phase, product, accumulator);
         }
     }
-    return (Obstacle){.kind = OBSTACLE_NONE};
+    return no_obstacle;
+}
+
+/* ---- Registers ---- */
+
+int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
+    if (!(load->dims & axis_dims(plan, id))) return 1;
+    const bool along_run = load->dims & dim_bit(plan->axes[id].dim);
+    if (id == AXIS_ROWS) return slabs_per_group(plan) * (along_run ? 2 : 1);
+    return along_run ? plan->axes[id].tile / 4 : count_runs(plan, id);
+}
+
+/* The next step's scales are on their way while this one's are in use. */
+static int phase_registers(const Plan *plan, const Phase *phase) {
+    int partial_sums = 0, others = 0;
+    EACH (multiplication, phase->multiplications) {
+        if (multiplication->promoted) partial_sums = plan->axes[AXIS_COLS].tile / 2;
+        if (phase->sparse) others += slabs_per_group(plan) * phase->tile / phase->slice;
+        EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
+            others += 2 * scale_values_along(plan, load, AXIS_ROWS) *
+                      scale_values_along(plan, load, AXIS_COLS);
+    }
+    return partial_sums + others;
+}
+
+int main_loop_registers(const Plan *plan) {
+    int most = 0;
+    EACH (phase, plan->phases) most = max_int(most, phase_registers(plan, phase));
+    return most;
 }

@@ -1,16 +1,19 @@
 /* Where each node is computed, whatever the schedule.
  *
- * What depends on a product, element by element, is computed in the product's tile. A reduction
- * that reaches beyond one tile leaves partial results in the workspace. Everything else is the
- * work of sweeps: plain kernels, before or after the tile kernel, with a few threads per result. */
+ * What depends on a product, element by element, is computed in the product's tile. Results of one
+ * shape make up a tiling, which is one tile kernel; most programs have just one. A reduction that
+ * reaches beyond a tile leaves partial results in the workspace. Everything else is the work of
+ * sweeps: plain kernels, before or after a tile kernel, with a few threads per result. */
 #ifndef PLAN_PLACEMENT_H
 #define PLAN_PLACEMENT_H
 
 #include "base/diag.h"
 #include "graph/graph.h"
 
-/* The most elements that a reduction may span if its tile is to use the result. */
-enum { MAX_LOCAL_REDUCTION = 256 };
+enum {
+    MAX_LOCAL_REDUCTION = 256, /* the elements of a reduction whose tile uses the result */
+    MAX_TILINGS = 16,
+};
 
 /* A product, or a sum of products that one accumulator serves. */
 typedef struct {
@@ -18,13 +21,24 @@ typedef struct {
     Nodes terms;
 } Accumulator;
 
-/* One walk of the epilogue across a slab. A reduced value is there for the passes after its own. */
+/* One walk of the epilogue across a tile. A reduced value is there for the passes after its own. */
 typedef struct {
     Nodes roots;  /* stores and reductions */
     Nodes leaves; /* what those are computed from */
 } TilePass;
 
-/* An array in the workspace: a reduction's results, or the tile kernel's parts of them. */
+typedef struct {
+    DimSet dims;
+    int order;      /* tilings and sweeps run in this order */
+    Nodes results;  /* stores, and reductions that leave partial results */
+    Nodes locals;   /* reductions that the tile itself uses again */
+    Nodes accesses; /* what the epilogue reads from global memory, and its stores */
+    Nodes products;
+    VEC(const Accumulator *) accumulators;
+    VEC(TilePass *) passes;
+} Tiling;
+
+/* An array in the workspace: a reduction's results, or a tile kernel's parts of them. */
 typedef struct {
     const Node *reduction;
     bool partial;
@@ -32,27 +46,30 @@ typedef struct {
 
 typedef struct {
     DimSet dims;
-    int order;        /* sweeps run in this order, and the tile kernel at 0 */
+    int order;
     Nodes roots;      /* stores, and reductions that are kept in the workspace */
     Nodes reductions; /* those that it computes, roots or not */
 } Sweep;
 
 typedef struct {
-    bool needs_tile;  /* it depends on a product with no reduction between */
-    bool accumulated; /* it is an Accumulator's node */
-    bool local;       /* a reduction that its own tile uses again */
+    const Accumulator *accumulator; /* if it is one's node */
+    Nodes scale_loads;              /* of a product: what the main loop loads for its scale */
     const Temporary *partials, *results;
 } NodePlace;
+
+/* One launch: either of the two. */
+typedef struct {
+    const Tiling *tiling;
+    const Sweep *sweep;
+} Step;
 
 typedef struct {
     const Graph *graph;
     NodePlace *nodes; /* by Node.id */
-    VEC(Accumulator *) accumulators;
-    VEC(TilePass *) passes;
-    DimSet tile_dims;
-    Nodes accesses; /* what the epilogue reads from global memory, and its stores */
-    VEC(Temporary *) temporaries;
+    VEC(Tiling *) tilings;
     VEC(Sweep *) sweeps;
+    VEC(Step *) steps; /* both of those, in the order that they run */
+    VEC(Temporary *) temporaries;
 } Placement;
 
 /* NULL, after an error, if the graph cannot be fused. */
@@ -60,7 +77,12 @@ const Placement *place_nodes(Diags *diags, const Graph *graph);
 
 /* Whether a walk down from a root stops at this node, and takes its value as given. */
 static inline bool is_leaf(const Placement *placement, const Node *node) {
-    return node->arity == 0 || node->type == NODE_REDUCE || placement->nodes[node->id].accumulated;
+    return node->arity == 0 || node->type == NODE_REDUCE || placement->nodes[node->id].accumulator;
+}
+
+/* The value that a store or reduction takes, or the scale of a product that has one. */
+static inline const Node *root_value(const Node *root) {
+    return root->args[root->arity - 1];
 }
 
 /* By Node.id: how often the node is an operand, on the way down from `roots` to the leaves. */

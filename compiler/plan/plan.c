@@ -43,19 +43,48 @@ static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
     }
 }
 
-const Plan *make_plan(Diags *diags, const Graph *graph) {
-    Arena *arena = diags->arena;
-    const int earlier_errors = diags->errors;
-    const Plan bare = {.graph = graph, .placement = place_nodes(diags, graph)};
-    check_counts(diags, graph);
-    if (diags->errors > earlier_errors) return NULL;
-
-    Plan *plan = arena_copy(arena, &bare, sizeof bare);
-    const Obstacle found = search_plans(arena, plan, &graph->schedule);
-    if (found.kind == OBSTACLE_NONE) return plan;
+void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, Plan bare) {
     Diag *diag = diag_error(diags, found.span, "%s", found.message);
     if (found.advice) diag_note(diag, NOWHERE, "%s", found.advice);
-    note_buffers(diag, plan);
-    note_nearest_fit(arena, diag, bare);
+    note_buffers(diag, nearest);
+    note_nearest_fit(diags->arena, diag, bare);
+}
+
+static Plan *plan_for_hopper(Diags *diags, Plan bare) {
+    Plan *plan = arena_copy(diags->arena, &bare, sizeof bare);
+    const Obstacle found = search_plans(diags->arena, plan, &bare.graph->schedule);
+    if (found.kind == OBSTACLE_NONE) return plan;
+    if (found.kind == OBSTACLE_OPERAND) return plan_for_sm_80(diags, bare, found);
+    report_obstacle(diags, found, plan, bare);
     return NULL;
+}
+
+/* The launcher merges names for all tile kernels at once, so each must want that. */
+static void agree_on_merges(Plan *plan, const Plan *other) {
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        Axis *axis = &plan->axes[id];
+        DimSet agreed = other->tiling->dims & dim_bit(axis->dim) ? 0 : axis->merged;
+        for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+            if (other->axes[side].dim == axis->dim) agreed = other->axes[side].merged;
+        axis->merged &= agreed;
+    }
+}
+
+const Strategy *make_strategy(Diags *diags, const Graph *graph, Target target) {
+    Arena *arena = diags->arena;
+    const int earlier_errors = diags->errors;
+    Strategy *strategy = MAKE(arena, Strategy, graph, place_nodes(diags, graph));
+    check_counts(diags, graph);
+    if (diags->errors > earlier_errors) return NULL;
+    EACH (tiling, strategy->placement->tilings) {
+        const Plan bare = {graph, strategy->placement, tiling, target};
+        Plan *plan = target == TARGET_SM_90A ? plan_for_hopper(diags, bare)
+                                             : plan_for_sm_80(diags, bare, no_obstacle);
+        if (!plan) return NULL;
+        PUSH(arena, strategy->plans, plan);
+    }
+    EACH (plan, strategy->plans)
+        EACH (other, strategy->plans) agree_on_merges(plan, other);
+    if (target == TARGET_SM_80) remark_on_fp8(diags, graph);
+    return strategy;
 }

@@ -8,8 +8,9 @@
 typedef enum {
     OBSTACLE_PRODUCTS,
     OBSTACLE_REUSE,
-    OBSTACLE_LAYOUT,
+    OBSTACLE_OPERAND, /* the copy engine or wgmma cannot take it */
     OBSTACLE_NAMES,
+    OBSTACLE_BOX,
     OBSTACLE_TILE_ROWS,
     OBSTACLE_TILE,
     OBSTACLE_CLUSTER,
@@ -25,20 +26,53 @@ typedef struct {
     const char *advice; /* or NULL */
 } Obstacle;
 
-/* search.c: `best` comes with its graph and placement, and is filled in as far as it can be. */
+static const Obstacle no_obstacle = {.kind = OBSTACLE_NONE};
+
+static inline void keep_first(Obstacle *first, Obstacle next) {
+    if (first->kind == OBSTACLE_NONE) *first = next;
+}
+
+/* plan.c */
+void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, Plan bare);
+
+/* sm_80.c: NULL after an error. `why` is what kept it from Hopper's own main loop, if anything. */
+Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why);
+void remark_on_fp8(Diags *diags, const Graph *graph);
+
+/* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted);
 
-/* axes.c: `check_axes` says whether the plan's two names can be a tile's. */
-Obstacle check_axes(const Plan *plan);
-void assign_walked_dims(Plan *plan);
+/* axes.c: `assign_axes` says whether the plan's two names can be a tile's, and walks the rest. */
+Obstacle assign_axes(Plan *plan);
 const Node *operand_on(const Plan *plan, const Node *product, AxisId side);
+
+/* The names that a tile must hold whole, since it uses a reduction along them. */
+DimSet whole_dims(const Plan *plan);
+
+/* What a directive says of an axis, through any of its names. */
+Setting setting_along(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id);
+
+/* copies.c */
+Obstacle check_bulk_operand(const Plan *plan, const Node *product, AxisId side);
+Copy plan_operand_copy(const Plan *plan, const Phase *phase, const Operand *operand);
+Copy plan_staged_copy(const Plan *plan, const Tensor *tensor);
+
+/* Whether two picks of an interleaved tensor differ only along its contiguous dimension. */
+bool share_a_piece(const Node *a, const Node *b);
 
 /* phases.c */
 Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted);
 
+/* What the main loop keeps in a thread's registers, besides the accumulators. */
+int main_loop_registers(const Plan *plan);
+
 /* A swizzle repeats every eight lines, and a tile must start where it does. */
 static inline int tile_align(int line_bytes) {
     return 8 * line_bytes;
+}
+
+static inline int lowest_bit(int64_t value) {
+    return (int)(value & -value);
 }
 
 /* limits.c: what the hardware allows. Each check relies on those before it. */
@@ -60,8 +94,11 @@ typedef struct {
     bool calls; /* exact division and square roots call a subroutine for their rare cases */
 } Workload;
 
+/* workload.c */
+Workload measure_workload(Arena *arena, const Plan *plan);
+int estimate_registers(const Plan *plan, Workload work);
+
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
-Workload measure_workload(Arena *arena, const Placement *placement);
 double estimate_time(const Plan *plan, Workload work);
 
 #endif

@@ -22,7 +22,7 @@ static void plan_bands(const Schedule *wanted, Plan *plan) {
         plan->axes[AXIS_COLS].cluster > plan->axes[AXIS_ROWS].cluster ? AXIS_COLS : AXIS_ROWS;
     plan->band = DEFAULT_BAND;
     for (AxisId id = AXIS_ROWS; id <= AXIS_COLS; id++) {
-        const int written = wanted->raster[plan->axes[id].dim->index].value;
+        const int written = setting_along(plan, wanted->raster, id).value;
         if (!written) continue;
         plan->band_axis = id;
         plan->band = written;
@@ -32,7 +32,7 @@ static void plan_bands(const Schedule *wanted, Plan *plan) {
 /* Fills in all that follows from a candidate's tile, cluster and teamwork. */
 static Obstacle work_out(Arena *arena, Plan *plan, const Schedule *wanted) {
     const int slabs = plan->axes[AXIS_ROWS].tile / SLAB_ROWS;
-    plan->consumers = plan->pingpong || slabs % 2 == 0 ? 2 : slabs;
+    if (!plan->consumers) plan->consumers = plan->pingpong || slabs % 2 == 0 ? 2 : slabs;
     plan->stages = wanted->stages.value;
     plan_bands(wanted, plan);
     Obstacle found = check_tile(arena, plan);
@@ -75,14 +75,14 @@ static Range choices(Setting written, Range open) {
 }
 
 static void try_clusters(Search *search, Plan plan) {
-    const int rows = search->wanted->cluster[plan.axes[AXIS_ROWS].dim->index].value;
-    const int cols = search->wanted->cluster[plan.axes[AXIS_COLS].dim->index].value;
+    const int rows = setting_along(&plan, search->wanted->cluster, AXIS_ROWS).value;
+    const int cols = setting_along(&plan, search->wanted->cluster, AXIS_COLS).value;
     plan.axes[AXIS_ROWS].cluster = rows ? rows : 1;
     plan.axes[AXIS_COLS].cluster = cols ? cols : 1;
     try_candidate(search, plan);
-    if (rows || cols) return;
+    if (rows || cols || !on_hopper(&plan)) return;
     /* A pair shares the larger operand. Larger clusters leave some SMs without a block. */
-    const int width = plan.axes[AXIS_COLS].tile * plan.placement->accumulators.count;
+    const int width = plan.axes[AXIS_COLS].tile * plan.tiling->accumulators.count;
     const Axis *across = &plan.axes[AXIS_COLS];
     const bool has_neighbours = across->outer || across->dim->fixed == SIZE_AT_RUN_TIME ||
                                 across->dim->fixed > across->tile;
@@ -91,20 +91,79 @@ static void try_clusters(Search *search, Plan plan) {
     try_candidate(search, plan);
 }
 
-static void try_tiles(Search *search, Plan plan) {
-    Axis *rows = &plan.axes[AXIS_ROWS], *cols = &plan.axes[AXIS_COLS];
-    const Setting *written = search->wanted->tile;
-    const Range heights =
-        choices(written[rows->dim->index], (Range){4 * SLAB_ROWS, SLAB_ROWS, SLAB_ROWS});
-    const Range widths = choices(written[cols->dim->index], (Range){MAX_WGMMA_COLS, 16, 16});
+/* The name that a tile may reach along further, once it holds a whole run: the heads of [H, D]. */
+static const Dim *spare_dim(const Search *search, const Plan *plan, AxisId id) {
+    const Axis *axis = &plan->axes[id];
+    const Dim *spare = NULL;
+    if (run_length(plan, id) != round_up(axis->dim->fixed, BLOCK_COLS)) return NULL;
+    EACH (dim, plan->graph->dims)
+        if ((axis->outer & ~axis->merged & ~whole_dims(plan) & dim_bit(dim)) &&
+            !search->wanted->tile[dim->index].value)
+            spare = dim;
+    return spare;
+}
 
-    for (rows->tile = heights.most; rows->tile >= heights.least; rows->tile -= heights.step)
-        for (cols->tile = widths.most; cols->tile >= widths.least; cols->tile -= widths.step)
-            try_clusters(search, plan);
+/* Works out an axis from its extents. A box leaves the launcher nothing to merge. */
+static void close_box(Plan *plan, AxisId id) {
+    Axis *axis = &plan->axes[id];
+    int64_t tile = run_length(plan, id);
+    EACH (dim, plan->graph->dims) {
+        if (!(axis->outer & dim_bit(dim)) || plan->extents[dim->index] == 1) continue;
+        axis->boxed |= dim_bit(dim);
+        axis->merged = 0;
+        tile = tile * plan->extents[dim->index] > INT32_MAX ? INT32_MAX
+                                                            : tile * plan->extents[dim->index];
+    }
+    axis->tile = (int)tile;
+}
+
+static void try_runs(Search *search, Plan plan, AxisId id);
+
+static void try_box(Search *search, Plan plan, AxisId id) {
+    close_box(&plan, id);
+    if (id == AXIS_COLS)
+        try_clusters(search, plan);
+    else if (plan.axes[id].tile % SLAB_ROWS == 0 ||
+             setting_along(&plan, search->wanted->tile, id).value)
+        try_runs(search, plan, AXIS_COLS);
+}
+
+static void try_runs(Search *search, Plan plan, AxisId id) {
+    const Setting *written = search->wanted->tile;
+    const Dim *dim = plan.axes[id].dim;
+    EACH (outer, plan.graph->dims) {
+        if (!(plan.axes[id].outer & dim_bit(outer))) continue;
+        const int least = whole_dims(&plan) & dim_bit(outer) ? max_int((int)outer->fixed, 1) : 1;
+        plan.extents[outer->index] =
+            written[outer->index].value ? written[outer->index].value : least;
+    }
+    const Range lengths =
+        choices(written[dim->index], (Range){MAX_WGMMA_COLS, BLOCK_COLS, BLOCK_COLS});
+    for (int run = lengths.most; run >= lengths.least; run -= lengths.step) {
+        plan.extents[dim->index] = run;
+        const Dim *spare = spare_dim(search, &plan, id);
+        for (int count = spare ? MAX_WGMMA_COLS / run : 1; count > 1; count--) {
+            Plan boxed = plan;
+            boxed.extents[spare->index] = count;
+            try_box(search, boxed, id);
+        }
+        try_box(search, plan, id);
+    }
+}
+
+/* Without Hopper's roles, all warps copy and multiply, and a second block shares the SM. */
+static void try_teams(Search *search, Plan plan) {
+    for (Teamwork teamwork = TEAMWORK_PINGPONG; teamwork <= TEAMWORK_COOPERATIVE; teamwork++) {
+        const bool first = teamwork == TEAMWORK_PINGPONG;
+        plan.pingpong = first && on_hopper(&plan);
+        plan.consumers = first && !on_hopper(&plan);
+        if (search->wanted->teamwork == TEAMWORK_OPEN || search->wanted->teamwork == teamwork)
+            try_runs(search, plan, AXIS_ROWS);
+    }
 }
 
 static void try_axes(Search *search, Plan plan) {
-    Obstacle found = check_axes(&plan);
+    Obstacle found = assign_axes(&plan);
     if (found.kind == OBSTACLE_NONE) found = check_names(search->arena, &plan, search->wanted);
     if (found.kind != OBSTACLE_NONE) {
         /* Of axes that the schedule disagrees with, those that it tiles most were the ones meant.
@@ -115,26 +174,24 @@ static void try_axes(Search *search, Plan plan) {
                            tile[plan.axes[AXIS_COLS].dim->index].value);
         return;
     }
-    assign_walked_dims(&plan);
-    for (Teamwork teamwork = TEAMWORK_PINGPONG; teamwork <= TEAMWORK_COOPERATIVE; teamwork++) {
-        plan.pingpong = teamwork == TEAMWORK_PINGPONG;
-        if (search->wanted->teamwork == TEAMWORK_OPEN || search->wanted->teamwork == teamwork)
-            try_tiles(search, plan);
-    }
+
+    try_teams(search, plan);
 }
 
 /* Either operand may be the tile's rows, along any name that is its own. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted) {
     Plan plan = *best;
-    Search search = {arena, wanted, measure_workload(arena, plan.placement), .score = INFINITY};
-    const Node *product = graph_product(plan.graph);
+    Search search = {arena, wanted, measure_workload(arena, &plan), .score = INFINITY};
+    const Node *product = plan.tiling->products.items[0];
+    for (int i = 0; i < MAX_DIMS; i++) plan.extents[i] = 1;
     for (int swapped = 0; swapped <= 1; swapped++) {
-        const DimSet first = product->args[swapped]->dims, second = product->args[!swapped]->dims;
+
         EACH (rows, plan.graph->dims) {
             EACH (cols, plan.graph->dims) {
                 plan.axes[AXIS_ROWS].dim = rows;
                 plan.axes[AXIS_COLS].dim = cols;
-                if ((first & ~second & dim_bit(rows)) && (second & ~first & dim_bit(cols)))
+                if ((own_dims(product, swapped) & dim_bit(rows)) &&
+                    (own_dims(product, !swapped) & dim_bit(cols)))
                     try_axes(&search, plan);
             }
         }

@@ -1,0 +1,136 @@
+/* Pieces of the epilogue's input matrices, on their way into a warp's slots. */
+#include "lower/lowering.h"
+
+bool reads_matrices(const Lowering *l, const TilePass *pass) {
+    EACH (input, l->plan->inputs)
+        EACH (load, input->accesses)
+            if (contains_node(pass->leaves, load)) return true;
+    return false;
+}
+
+/* Those before `end`, or all of them if that is NULL. */
+static int count_reading_passes(const Lowering *l, const TilePass *end) {
+    int count = 0;
+    for (int i = 0; i < l->tiling->passes.count && l->tiling->passes.items[i] != end; i++)
+        count += reads_matrices(l, l->tiling->passes.items[i]);
+    return count;
+}
+
+static int fetches_per_tile(const Lowering *l) {
+    return count_reading_passes(l, NULL) * pieces_per_warp(l->plan);
+}
+
+Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece) {
+    return add(mul(add(mul(count_reading_passes(l, pass), l->slabs), piece.slab), l->chunks),
+               piece.chunk);
+}
+
+/* Counts the fetches of the warp's earlier jobs too. */
+static Val fetch_position(const Consumer *c, Val number) {
+    const Lowering *l = c->l;
+    return add(mul(l->plan->pingpong ? quot(c->job, l->consumers) : c->job, fetches_per_tile(l)),
+               number);
+}
+
+static bool refills(const Lowering *l) {
+    return l->plan->staging.input_depth < fetches_per_tile(l);
+}
+
+/* ---- One piece ---- */
+
+static void fetch_in_bulk(Lowering *l, const Point *corner, Val warp, Val slot) {
+    Builder *b = l->b;
+    LET(b, landed, ring_barrier(l, inputs_ring(l, warp), slot));
+    Val bytes = VAL(0);
+    EACH (input, l->plan->inputs)
+        if (input->copy.bulk) bytes = add(bytes, part_bytes(l, input->pieces));
+    DO(b, "mbar_expect", landed, bytes);
+    EACH (input, l->plan->inputs) {
+        const Box box = piece_box(l, input, l->plan->staging.piece_cols);
+        if (input->copy.bulk)
+            copy_box(l, "load", box, map_for(l, box), corner, VALS(part_of(l, input->pieces, slot)),
+                     VALS(landed));
+    }
+}
+
+static void fetch_by_threads(Lowering *l, const Point *corner, Val lane, Val slot) {
+    EACH (input, l->plan->inputs)
+        if (!input->copy.bulk)
+            load_by_threads(l, piece_box(l, input, l->plan->staging.piece_cols), corner,
+                            part_of(l, input->pieces, slot),
+                            (Crew){lane, WARP_THREADS, input->copy.chunk_bytes});
+}
+
+/* An input may be fetched beyond the tile's edge, so every piece is a whole box. */
+static Function *define_fetch(Lowering *l, bool bulk) {
+    Builder *b = l->b;
+    if (!any_copied(l->plan->inputs, bulk)) return NULL;
+    Function *function = begin_device_function(
+        l, T_VOID, bulk ? "fetch_piece" : "copy_piece",
+        bulk ? "Starts copying a piece of each input matrix into one of a warp's slots."
+             : "A warp starts copying a piece of each input matrix that the copy engine cannot "
+               "take into one of its slots.");
+    const Val tile = parameter(b, l->tile_type->name, "tile"), warp = parameter(b, T_U32, "warp");
+    const Val lane = parameter(b, T_U32, "lane");
+    const Val number = parameter(b, T_INT, "fetch"), slot = parameter(b, T_U32, "slot");
+    const Val slabs_before = quot(number, l->chunks);
+    const Val slab = count_reading_passes(l, NULL) > 1 ? rem(slabs_before, l->slabs) : slabs_before;
+    const Piece piece =
+        locate_piece(l, slab, first_row_of_piece(l, warp, slab), rem(number, l->chunks));
+    const Point corner = point_in_tile(l, tile, piece.offset);
+    if (bulk)
+        fetch_in_bulk(l, &corner, warp, slot);
+    else
+        fetch_by_threads(l, &corner, lane, slot);
+    return function;
+}
+
+void define_piece_fetches(Lowering *l) {
+    l->fetch_piece = define_fetch(l, true);
+    l->copy_piece = define_fetch(l, false);
+}
+
+/* ---- A tile's pieces ---- */
+
+/* A warp's copies make one group for each slot, even an empty one, so that groups can be counted.
+ */
+static void start_fetch(const Consumer *c, Val number, Val slot, Val wanted) {
+    Lowering *l = c->l;
+    Builder *b = l->b;
+    if (l->fetch_piece)
+        IF (b, both(wanted, apply0(b, "elect_one")))
+            perform(b, CALL(l, l->fetch_piece, c->tile, c->warp, c->lane, number, slot));
+    if (!l->copy_piece) return;
+    IF (b, wanted) perform(b, CALL(l, l->copy_piece, c->tile, c->warp, c->lane, number, slot));
+    DO0(b, "cp_async_commit");
+}
+
+void request_inputs(const Consumer *c) {
+    Builder *b = c->l->b;
+    if (!c->l->plan->inputs.count) return;
+    const Ring ring = inputs_ring(c->l, c->warp);
+    UNROLLED_FOR (b, fetch, ring.slots)
+        start_fetch(c, fetch, let(b, "slot", ring_slot(ring, fetch_position(c, fetch))), VAL(1));
+}
+
+Val await_fetch(const Consumer *c, Val number) {
+    const Lowering *l = c->l;
+    Builder *b = l->b;
+    const Ring ring = inputs_ring(l, c->warp);
+    LET(b, position, fetch_position(c, number));
+    LET(b, slot, ring_slot(ring, position));
+    if (l->fetch_piece) ring_wait(l, ring, slot, position);
+    if (l->copy_piece) {
+        DO(b, "cp_async_wait", refills(l) ? l->plan->staging.input_depth - 1 : 0);
+        DO0(b, "sync_warp");
+    }
+    return slot;
+}
+
+void refill_slot(const Consumer *c, Val number, Val slot) {
+    const Lowering *l = c->l;
+    if (!refills(l)) return;
+    comment(l->b, "The inputs' slot is free for a later piece.");
+    LET(l->b, later, add(number, l->plan->staging.input_depth));
+    start_fetch(c, later, slot, less(later, fetches_per_tile(l)));
+}

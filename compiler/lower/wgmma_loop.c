@@ -1,0 +1,238 @@
+/* Hopper's main loop: wgmma on each stage, as the producer fills it. */
+#include "lower/lowering.h"
+
+typedef struct {
+    const Consumer *c;
+    const Phase *phase;
+    Val stage, tiles[AXIS_COUNT];
+    Val *metadata; /* by the Node.id of a sparse operand: a word for each slab and slice */
+    Promoter promoter;
+} Issuer;
+
+/* ---- One wgmma ---- */
+
+static Val slab_in_tile(const Consumer *c, Val slab) {
+    return add(groups_per_tile(c->l->plan) > 1 ? mul(c->group, c->l->slabs) : VAL(0), slab);
+}
+
+/* Where wgmma number `slice` of a step finds the operand's rows from 64 * `slab` on. */
+static Val describe_operand(const Issuer *s, const Operand *operand, Val slab, Val slice) {
+    const Lowering *l = s->c->l;
+    const int panel_bytes = operand->lines * operand->line_bytes;
+    const int slices_per_line = operand->line_bytes / operand->slice_bytes;
+    Val offset;
+    if (operand->transposed)
+        offset = add(mul(panel_bytes * WIDEST_SWIZZLE / operand->line_bytes, slab),
+                     mul(s->phase->slice * operand->line_bytes, slice));
+    else if (operand->panels == 1)
+        offset = add(mul(SLAB_ROWS * operand->line_bytes, slab), mul(operand->slice_bytes, slice));
+    else
+        offset = add(add(mul(SLAB_ROWS * operand->line_bytes, slab),
+                         mul(panel_bytes, quot(slice, slices_per_line))),
+                     mul(operand->slice_bytes, rem(slice, slices_per_line)));
+    /* Only a transposed operand has wgmma cross from one panel to the next. */
+    const Val descriptor =
+        apply(l->b, "descriptor", s->tiles[operand->side], add(operand->offset, offset),
+              operand->line_bytes, operand->transposed ? panel_bytes : 0);
+    return let(l->b, format(l->b->arena, "%s_desc", operand->load->tensor->name),
+               within(descriptor, l->plan->rings[operand->side]));
+}
+
+/* `keep` is 0 where a partial sum starts afresh. */
+static void issue(const Issuer *s, const Multiplication *multiplication, Val slab, Val slice,
+                  Val keep) {
+    const Lowering *l = s->c->l;
+    const Operand *rows = multiplication->operands[AXIS_ROWS],
+                  *cols = multiplication->operands[AXIS_COLS];
+    const Accumulator *accumulator = multiplication->accumulator;
+    Val args[5] = {multiplication->promoted ? partial_sums(&s->promoter, multiplication)
+                                            : add(slab_of_sums(s->c->sums, accumulator, slab),
+                                                  start_of_sums(l, accumulator))};
+    int count = 1;
+    args[count++] = describe_operand(s, rows, slab_in_tile(s->c, slab), slice);
+    args[count++] = describe_operand(s, cols, VAL(0), slice);
+    if (s->phase->sparse)
+        args[count++] = element(element(s->metadata[rows->load->id], slab), slice);
+    if (multiplication->promoted) args[count++] = keep;
+    const WgmmaForm form = {multiplication_cols(l->plan, multiplication),
+                            operand_dtype(rows),
+                            operand_dtype(cols),
+                            rows->transposed,
+                            cols->transposed,
+                            s->phase->sparse,
+                            multiplication->promoted};
+    perform(l->b, apply_primitive(l->b, wgmma_primitive(l->b->arena, form), args, count));
+}
+
+/* ---- One step ---- */
+
+static Val count_slices(const Issuer *s) {
+    return quot(step_size(s->c->l, s->phase), s->phase->slice);
+}
+
+static void read_metadata(Issuer *s, const Operand *operand) {
+    enum { SLICE_METADATA_BYTES = 8, SLICES_PER_SLAB = METADATA_BYTES / SLICE_METADATA_BYTES };
+    const Consumer *c = s->c;
+    const Lowering *l = c->l;
+    Builder *b = l->b;
+    comment(b, "Of each four lanes, the odd ones speak for the row 8 below, and the last two for a "
+               "slice's second half.");
+    const Val words =
+        ARRAY(b, T_U32, format(b->arena, "%s_meta", view_name(b->arena, operand->load)), l->slabs,
+              count_slices(s));
+    UNROLLED_FOR (b, slab, l->slabs) {
+        LET(b, row, add(first_row_of_piece(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
+        LET(b, start,
+            add(add(add(s->tiles[AXIS_ROWS], operand->metadata_offset), mul(METADATA_BYTES, row)),
+                mul(4, rem(quot(c->lane, 2), 2))));
+        UNROLLED_FOR (b, slice, count_slices(s)) {
+            const Val within_step =
+                s->phase->tile == METADATA_SUM
+                    ? mul(SLICE_METADATA_BYTES, slice)
+                    : add(mul(operand->lines * METADATA_BYTES, quot(slice, SLICES_PER_SLAB)),
+                          mul(SLICE_METADATA_BYTES, rem(slice, SLICES_PER_SLAB)));
+            assign(b, element(element(words, slab), slice),
+                   load_shared(b, T_U32, add(start, within_step)));
+        }
+    }
+    DO(b, "EVT_PIN", words);
+    s->metadata[operand->load->id] = words;
+}
+
+static int count_promoted(const Phase *phase) {
+    int count = 0;
+    EACH (multiplication, phase->multiplications) count += multiplication->promoted;
+    return count;
+}
+
+static void issue_unpromoted(const Issuer *s) {
+    const Lowering *l = s->c->l;
+    Builder *b = l->b;
+    if (count_promoted(s->phase) == s->phase->multiplications.count) return;
+    DO0(b, "wgmma_fence");
+    UNROLLED_FOR (b, slice, count_slices(s))
+        UNROLLED_FOR (b, slab, l->slabs)
+            EACH (multiplication, s->phase->multiplications)
+                if (!multiplication->promoted) issue(s, multiplication, slab, slice, VAL(1));
+    DO0(b, "wgmma_commit");
+}
+
+/* The stage is released before the last partial sum is added up. */
+static void issue_promoted(const Issuer *s, const Multiplication *multiplication, bool is_last) {
+    const Lowering *l = s->c->l;
+    Builder *b = l->b;
+    const int length = slices_per_promotion(s->phase), slices = s->phase->tile / s->phase->slice;
+    FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
+        UNROLLED_FOR (b, slab, l->slabs) {
+            DO0(b, "wgmma_fence");
+            UNROLLED_FOR (b, slice, length)
+                issue(s, multiplication, slab, add(first, slice), less(0, slice));
+            DO0(b, "wgmma_commit");
+            DO(b, "wgmma_wait", 0);
+            DO(b, "EVT_PIN", partial_sums(&s->promoter, multiplication));
+            if (is_last)
+                IF (b, both(equal(first, slices - length), equal(slab, sub(l->slabs, 1))))
+                    release_stage(l, s->stage, s->c->lane);
+            promote(&s->promoter, multiplication, slab);
+        }
+    }
+}
+
+/* With a second stage to work on, the tensor cores need never wait for a step to finish. But a
+ * running wgmma keeps reading its metadata's register, and partial sums must be read. */
+static bool overlaps_steps(const Plan *plan, const Phase *phase) {
+    return plan->stages > 1 && !phase->sparse && !count_promoted(phase);
+}
+
+static void finish_step(const Issuer *s, Val k, Val step) {
+    const Lowering *l = s->c->l;
+    Builder *b = l->b;
+    int promoted = count_promoted(s->phase);
+    if (overlaps_steps(l->plan, s->phase)) {
+        comment(b,
+                "While this step runs, the one before it finishes, and its stage can be refilled.");
+        DO(b, "wgmma_wait", 1);
+        IF (b, binary(C_GT, k, VAL(0)))
+            release_stage(l, ring_slot(full_ring(l), sub(step, 1)), s->c->lane);
+    } else if (!promoted) {
+        DO(b, "wgmma_wait", 0);
+        release_stage(l, s->stage, s->c->lane);
+    }
+    EACH (multiplication, s->phase->multiplications)
+        if (multiplication->promoted) issue_promoted(s, multiplication, --promoted == 0);
+}
+
+/* ---- All steps ---- */
+
+/* The block's count of steps when the job reaches a phase or, given NULL, its end. */
+static Val steps_before(const Consumer *c, const Phase *end) {
+    Val all = VAL(0), earlier = VAL(0);
+    EACH (phase, c->l->plan->phases) {
+        if (phase == end) earlier = all;
+        all = add(all, steps_of(c->l, phase));
+    }
+    return end ? add(mul(c->job, all), earlier) : mul(add(c->job, 1), all);
+}
+
+static void run_phase(const Consumer *c, const Phase *phase) {
+    Lowering *l = c->l;
+    Builder *b = l->b;
+    const Ring ring = full_ring(l);
+    comment(b, "%s", quote_products(l, phase));
+    Issuer s = {c, phase, .metadata = per_node(l), .promoter = start_promoting(c, phase)};
+    LET(b, first_step, steps_before(c, phase));
+    FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
+        begin_promoted_step(&s.promoter, k);
+        LET(b, step, add(first_step, k));
+        s.stage = let(b, "stage", ring_slot(ring, step));
+        ring_wait(l, ring, s.stage, step);
+        for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+            s.tiles[side] =
+                let(b,
+                    format(b->arena, "%s_tile",
+                           phase->multiplications.items[0]->operands[side]->load->tensor->name),
+                    part_of(l, l->plan->rings[side], s.stage));
+        EACH (operand, phase->operands)
+            if (operand->load->tensor->sparse) read_metadata(&s, operand);
+        issue_unpromoted(&s);
+        finish_step(&s, k, step);
+    }
+}
+
+/* `next` is the phase that follows, or NULL. */
+static void finish_phase(const Consumer *c, const Phase *phase, const Phase *next) {
+    Lowering *l = c->l;
+    if (overlaps_steps(l->plan, phase)) {
+        DO(l->b, "wgmma_wait", 0);
+        IF (l->b, binary(C_GT, steps_of(l, phase), VAL(0)))
+            release_stage(l, ring_slot(full_ring(l), sub(steps_before(c, next), 1)), c->lane);
+    }
+    pin_sums(c);
+}
+
+static void multiply(const Consumer *c) {
+    const Lowering *l = c->l;
+    Builder *b = l->b;
+    if (l->plan->pingpong) {
+        const Ring issued = issued_ring(l);
+        comment(b,
+                "The tensor cores are the other warpgroup's until it has issued the job before.");
+        IF (b, binary(C_GT, c->job, VAL(0)))
+            ring_wait(l, issued, ring_slot(issued, sub(c->job, 1)), sub(c->job, 1));
+    }
+    const Phase *previous = NULL;
+    EACH (phase, l->plan->phases) {
+        if (previous) finish_phase(c, previous, phase);
+        run_phase(c, phase);
+        previous = phase;
+    }
+    if (l->plan->pingpong) announce_issued(l, c->job, c->lane);
+}
+
+static void finish(const Consumer *c) {
+    finish_phase(c, LAST(c->l->plan->phases), NULL);
+}
+
+MainLoop wgmma_loop(void) {
+    return (MainLoop){multiply, finish};
+}

@@ -1,0 +1,77 @@
+/* Products that meet element by element share a tile, and so need the same two names along it.
+ * One that cannot is set apart under a sum over nothing. Like any reduction, that is then finished
+ * by an earlier tile kernel, and read from the workspace. */
+#include "passes/passes.h"
+
+/* What the products beneath a node can agree on. All zero if there are none. */
+typedef struct {
+    DimSet sides[2]; /* the names that a tile's two axes could have */
+    DimSet summed;
+} Demands;
+
+static Demands demands_of_product(const Node *product) {
+    return (Demands){{own_dims(product, 0), own_dims(product, 1)},
+                     dim_bit(product->dim) | product->over};
+}
+
+static bool join_demands(Demands *joined, Demands added) {
+    if (!joined->summed) *joined = added;
+    for (int first = 0; first < 2; first++) {
+        const Demands both = {
+            {joined->sides[0] & added.sides[first], joined->sides[1] & added.sides[!first]},
+            joined->summed | added.summed};
+        if (!both.sides[0] || !both.sides[1]) continue;
+        *joined = both;
+        return true;
+    }
+    return false;
+}
+
+/* The operand with the most names has the most elements, so it is the one to keep in its tile. */
+static int largest_operand(const Node *node, DimSet implied) {
+    int largest = 0;
+    for (int i = 1; i < node->arity; i++)
+        if (dim_count(node->args[i]->dims & ~implied) >
+            dim_count(node->args[largest]->dims & ~implied))
+            largest = i;
+    return largest;
+}
+
+/* By Node.id: whether the products that the node needs are set apart. */
+static bool *find_misfits(const Graph *graph) {
+    bool *apart = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    Demands *demands = NEW(graph->arena, Demands, (size_t)graph->nodes.count);
+    const DimSet implied = implied_dims(graph);
+    EACH (node, graph->nodes) {
+        if (node->type == NODE_PRODUCT) demands[node->id] = demands_of_product(node);
+        const int first = largest_operand(node, implied);
+        for (int i = 0; i < node->arity && node->needs_tile; i++) {
+            const int arg = node->args[(first + i) % node->arity]->id;
+            if (!demands[arg].summed) continue;
+            apart[arg] |= (demands[arg].summed & node->dims) ||
+                          !join_demands(&demands[node->id], demands[arg]);
+        }
+    }
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        for (int i = 0; i < node->arity && node->needs_tile; i++)
+            apart[node->args[i]->id] |= apart[id];
+    }
+    return apart;
+}
+
+static const Node *set_apart(Graph *graph, Node copy, const void *context) {
+    const bool *apart = context;
+    const Node *node = graph_node(graph, copy);
+    if (copy.type != NODE_PRODUCT || !apart[copy.id]) return node;
+    return graph_node(graph,
+                      (Node){NODE_REDUCE, .reduction = REDUCE_SUM,
+                             .over = node->dims & implied_dims(graph), .arity = 1, .args = {node},
+                             .kind = node->kind, .span = node->span, .statement = node->statement,
+                             .name = node->name ? node->name : "product"});
+}
+
+void separate_products(Diags *diags, Graph *graph) {
+    remove_dead_nodes(diags, graph);
+    rebuild_graph(graph, set_apart, find_misfits(graph));
+}

@@ -1,0 +1,100 @@
+/* How much work an epilogue is, and how many registers it needs. */
+#include "plan/planner.h"
+
+enum {
+    BASE_REGISTERS = 28,     /* besides the accumulators, with no epilogue to speak of */
+    MMA_LOOP_REGISTERS = 56, /* fragments of the operands, and the addresses of their copies */
+};
+
+/* Instructions for one element. Only large differences matter. */
+static int instructions(const Node *node) {
+    if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
+    if (node->type != NODE_COMPUTE) return node->type == NODE_STORE ? 3 : 1;
+    if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS) return 50;
+    return op_info(node->op)->exact && node->op != OP_DIV && node->op != OP_SQRT ? 1 : 8;
+}
+
+/* The most values that are alive at once while a pass computes one element. */
+static int most_live_values(Arena *arena, const Placement *placement, const TilePass *pass) {
+    const Graph *graph = placement->graph;
+    bool *live = NEW(arena, bool, (size_t)graph->nodes.count);
+    int alive = 0, most = 0;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        const bool computed =
+            contains_node(pass->roots, node) || (live[id] && !is_leaf(placement, node));
+        alive -= live[id];
+        for (int i = 0; i < node->arity && computed; i++) {
+            const Node *arg = node->args[i];
+            alive += !live[arg->id] && arg->type != NODE_CONSTANT;
+            live[arg->id] |= arg->type != NODE_CONSTANT;
+        }
+        most = max_int(most, alive);
+    }
+    return most;
+}
+
+Workload measure_workload(Arena *arena, const Plan *plan) {
+    const Placement *placement = plan->placement;
+    Workload work = {0};
+    EACH (pass, plan->tiling->passes) {
+        const int *uses = count_uses(placement, pass->roots);
+        work.live_values = max_int(work.live_values, most_live_values(arena, placement, pass));
+        EACH (root, pass->roots) work.instructions += instructions(root);
+        EACH (node, placement->graph->nodes) {
+            if (!uses[node->id] || node->type == NODE_REDUCE) continue;
+            if (node->dims) work.instructions += instructions(node);
+            work.longest_operation = max_int(work.longest_operation, instructions(node));
+            work.calls |= node->type == NODE_COMPUTE && (node->op == OP_DIV || node->op == OP_SQRT);
+        }
+    }
+    return work;
+}
+
+/* A reduction down the rows keeps a state for each of a piece's columns, and any other one for each
+ * of a thread's two rows. */
+static int count_states(const Plan *plan, const Node *reduction) {
+    const DimSet swept = swept_dims(plan, reduction);
+    const int kept_runs = places_along(plan, plan->axes[AXIS_COLS].boxed & ~swept);
+    if (swept & dim_bit(plan->axes[AXIS_COLS].dim)) return 2 * kept_runs;
+    if (swept & dim_bit(plan->axes[AXIS_ROWS].dim)) return plan->staging.piece_cols / 4;
+    return contains_node(plan->tiling->locals, reduction)
+               ? kept_runs * run_length(plan, AXIS_COLS) / 2
+               : 2;
+}
+
+static int reduction_registers(const Plan *plan) {
+    int registers = 0;
+    EACH (pass, plan->tiling->passes)
+        EACH (root, pass->roots)
+            if (root->type == NODE_REDUCE)
+                registers += state_bytes(root) / 4 * (4 + count_states(plan, root));
+    /* No accumulator is free until the last pass. */
+    return registers + (plan->tiling->passes.count > 1 ? 16 : 0);
+}
+
+/* A piece's results can take the places of the accumulators that they come from, so the first
+ * output is free. One that is written element by element needs many addresses. */
+static int staging_registers(const Plan *plan) {
+    const int values = plan->staging.piece_cols * PIECE_ROWS / WARP_THREADS;
+    int registers = max_int(plan->outputs.count - 1, 0) * values / 2;
+    EACH (input, plan->inputs)
+        registers += (input->in_blocks ? values / 4 : 0) + (input->copy.bulk ? 0 : 16);
+    registers += any_copied(plan->outputs, false) ? 16 : 0;
+    EACH (output, plan->outputs)
+        registers += output->in_blocks ? 0 : output->transposed ? values : 8;
+    return registers;
+}
+
+/* Fitted to what ptxas needs for a range of epilogues, and on the safe side. */
+int estimate_registers(const Plan *plan, Workload work) {
+    int direct = 0;
+    EACH (access, plan->tiling->accesses) direct += route_of(plan, access) == ROUTE_DIRECT;
+    const int main_loop = main_loop_registers(plan) + (on_hopper(plan) ? 0 : MMA_LOOP_REGISTERS);
+    const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
+                         min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
+                         work.longest_operation / 4 + (work.calls ? 12 : 0);
+    return accumulators_per_thread(plan) + BASE_REGISTERS + max_int(main_loop, epilogue) +
+           2 * dim_count(plan->tiling->dims & ~run_dims(plan)) +
+           4 * max_int(plan->vectors.count - 1, 0);
+}
