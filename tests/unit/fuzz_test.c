@@ -29,6 +29,13 @@ static const char *const programs[] = {
     "f16 [ R , N ] , r : f16 [ E , M , P = 2 , N ] ) -> ( y : f32 [ E , M , N ] , z : f32 [ N ] ) "
     "{ y = dot ( x , w , K ) + u @ v * r [ P = 1 ] ; z = sum ( y , E , M ) ; schedule { tile ( M "
     "= 64 , N = 32 , R = 16 ) ; cluster ( M = 2 ) } }",
+    "kernel k ( x : e4m3 [ M , G , C = 128 ] , w : e5m2 [ B , D = 64 , G , C ] , p : f32 [ M , G ] "
+    ", q : f32 [ B , G ] ) -> ( y : e4m3 [ M , B , D ] align ( 1 ) ) { h = sum ( dot ( x , w , C ) "
+    "* p * q , G ) ; y = h / max ( h , D ) ; schedule { tile ( M = 16 , B = 2 , D = 64 ) } }",
+    "kernel k ( x : e4m3 [ M , K ] , w : e4m3 [ N , P = 2 , K ] sparse , u : i8 [ M , R ] , v : u8 "
+    "[ R , J ] align ( 4 ) , g : i8 [ R ] ) -> ( y : f16 [ M , N ] , z : i32 [ M , J ] ) { allow ( "
+    "fast_accum ) ; h = x @ w ; y = h [ P = 0 ] * h [ P = 1 ] ; z = u @ v * max ( y , N ) + u @ g "
+    "}",
 };
 
 static const char *const extras =
@@ -87,8 +94,9 @@ START_TEST(mutants_compile_or_are_refused) {
     int compiled = 0;
     for (long round = 0; round < rounds; round++) {
         const char *text = mutant_of(programs[_i]);
-        const Compilation result =
-            compile(&arena, source_of(text), &(CompileOptions){.dumps = ~0u});
+        const CompileOptions options = {.dumps = ~0u,
+                                        .target = round % 4 ? TARGET_SM_90A : TARGET_SM_80};
+        const Compilation result = compile(&arena, source_of(text), &options);
         const bool refused = strstr(diags_render(&result.diags, false), "error: ") != NULL;
         ck_assert_msg(refused == !result.cuda, "neither refused nor compiled: %s", text);
         compiled += !refused;

@@ -75,6 +75,8 @@ static const char *const working[] = {
          "y = (x @ w)[P=0,\nQ=2 - 1,] + (x @ w)[Q=0][P=1]"),
     WITH("x: bf16[M, K], w: bf16[P=2, N, K]", "y = sum(x @ w * stack(P, 1, -1,), P,)"),
     WITH("x: bf16[M, K], w: bf16[N=64, K]", "y = x @ w - logsumexp(x @ w, N)"),
+    WITH("x: e4m3[M, K], w: e4m3[N, K] sparse", "y = x @ w"),
+    WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_2d_data_2d_metadata", "y = x @ w"),
 };
 
 START_TEST(these_compile_in_silence) {
@@ -86,9 +88,6 @@ END_TEST
 static const char *const planned[] = {
     KERNEL("y = x @ w; schedule when M <= 64 and N > 8\n{ tile(M=16, N=128, K=128); split_k(2) }"),
     KERNEL("y = x @ w; schedule { split_k(2) }"),
-    WITH("x: e4m3[M, K], w: e4m3[N, K] sparse", "y = x @ w"),
-    WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_2d_data_2d_metadata", "y = x @ w"),
-    WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_cutlass", "y = x @ w"),
 };
 
 START_TEST(these_parse_but_are_not_supported_yet) {
