@@ -1,65 +1,57 @@
-"""Random programs through `evtc run`. EVT_RANDOM_COUNT and EVT_RANDOM_SEED pick the seeds."""
+"""Random programs. EVT_RANDOM_SEED is the first seed, and EVT_RANDOM_COUNT says how many follow."""
 
 import os
-import re
-import subprocess
 import warnings
-from dataclasses import dataclass
+from collections import Counter
 
 import pytest
-from builds import CC, CFLAGS, EVTC, NVCC, ptxas_complaints
-from generator import Generator
-from machine import ON
+from trials import Trial
 
+USUAL_COUNT = 80
 FIRST = int(os.environ.get("EVT_RANDOM_SEED", "0"))
-COUNT = int(os.environ.get("EVT_RANDOM_COUNT", "40"))
+COUNT = int(os.environ.get("EVT_RANDOM_COUNT", USUAL_COUNT))
+TRIALS = [Trial(seed) for seed in range(FIRST, FIRST + COUNT)]
+
+FEATURES = [
+    *["bf16", "f16", "tf32", "fp8", "int8", "several dtypes", "fast_accum", "fast_math"],
+    *["block scales", "sparse", "sparse above rank 2"],
+    *["batch", "several names on a side", "vector operand", "size 0", "size 1"],
+    *["gate", "picked operand", "sum of products", "broadcast product", "summed name kept"],
+    *["outer product of products", "product after a reduction", "outputs of different products"],
+    *["reuse", "reuse over several names", "nested reuse", "reuse along the rows"],
+    *["reduced output", "reduced input", "reduced operand", "matrix-sized reduced input"],
+    *["picked input", "name from a side input", "stack", "short inner stack", "wide inner stack"],
+    *["align", "example", "stride 0", "contiguous batch", "sm_80", "fallback from Hopper"],
+    *["tile", "box", "stages", "cluster", "teamwork", "raster", "fence_proxy"],
+    *["schedule refused", "equal to NumPy"],
+]
+
+whole_batch = pytest.mark.skipif(COUNT < USUAL_COUNT, reason="too few programs to count on")
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A job for the workshop, so that trials run side by side."""
-
-    seed: int
-    stem = "random"
-    generator_type = Generator
-
-    def build(self, parent, runtime):
-        """A schedule that cannot fit gives way to the one that the error suggests."""
-        path, generator = parent / f"{self.stem}{self.seed}.evt", self.generator_type(self.seed)
-        result = self.run(path, generator)
-        if suggestion := re.search(r"this would fit: schedule \{ (.*) \}", result.stdout):
-            generator.schedule = [suggestion[1]]
-            result = self.run(path, generator)
-        return generator, result
-
-    def run(self, path, generator):
-        path.write_text(generator.source())
-        settings = {
-            "CC": " ".join(CC + CFLAGS),
-            "NVCC": " ".join([*NVCC, "-Xptxas", "-v"]),
-            "EVT_SIM_SEED": str(self.seed % 3),
-            "EVT_SIM_SMS": str(1 + self.seed % 8),
-        }
-        return subprocess.run(
-            [EVTC, "run", path, "--on", ON, *generator.arguments()],
-            env=os.environ | settings,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=120,
-            check=False,
-        )
+@pytest.fixture
+def tally(workshop):
+    """How many programs have each feature. `pytest -rP -k covers` shows it."""
+    builds = [workshop.start(trial) for trial in TRIALS]
+    return Counter(feature for build in builds for feature in build.result().features)
 
 
-@pytest.mark.parametrize(
-    "program", map(Trial, range(FIRST, FIRST + COUNT)), ids=lambda trial: f"seed{trial.seed}"
-)
-def test_a_random_program_agrees_with_the_reference(workshop, program):
-    generator, result = workshop.finish(program)
-    if result.returncode:
-        pytest.fail(f"status {result.returncode}\n{generator.source()}{result.stdout}", False)
-    for output in generator.outputs:
-        assert output.split(":")[0] in result.stdout
+@pytest.mark.parametrize("program", TRIALS, ids=lambda trial: f"seed{trial.seed}")
+def test_a_random_program_gives_the_right_results(workshop, program):
+    outcome = workshop.finish(program)
+    if outcome.failure:
+        pytest.fail(outcome.source + outcome.failure, pytrace=False)
     # A random schedule may leave too few registers for a random epilogue, so this is no failure.
-    if complaints := ptxas_complaints(result.stdout):
-        warnings.warn(generator.source() + "\n".join(complaints), stacklevel=1)
+    if outcome.complaints:
+        warnings.warn(outcome.source + "\n".join(outcome.complaints), stacklevel=1)
+
+
+@whole_batch
+def test_the_batch_covers_every_feature(tally):
+    print(", ".join(f"{feature}: {count}" for feature, count in sorted(tally.items())))
+    assert [feature for feature in FEATURES if not tally[feature]] == []
+
+
+@whole_batch
+def test_most_written_schedules_are_accepted(tally):
+    assert tally["schedule accepted"] > 2 * tally["schedule refused"]

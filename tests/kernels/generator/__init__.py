@@ -1,0 +1,27 @@
+"""Random well-typed programs, with sizes, layouts and schedules.
+
+`python3 -m generator SEED` prints one. Each module makes one kind of choice, and adds what it drew
+to `Draft.features`. A new feature also goes in test_random.py's list, which the batch must cover.
+"""
+
+from .draft import Draft
+from .epilogue import write_epilogue
+from .layouts import choose_layouts
+from .names import choose_names
+from .products import Products
+from .schedules import choose_schedule
+
+
+def generate(seed):
+    draft = Draft(seed)
+    draft.is_exact = draft.chance(0.5, "small integers")
+    if draft.chance(0.15, "fast_math"):
+        draft.statements.append("allow(fast_math)")
+    names = choose_names(draft)
+    products = Products(draft, names)
+    write_epilogue(draft, names, products)
+    products.abbreviate()
+    choose_layouts(draft, names)
+    if draft.chance(0.7):
+        choose_schedule(draft, names, products)
+    return draft

@@ -1,0 +1,5 @@
+import sys
+
+from . import generate
+
+print(generate(int(sys.argv[1])).source(), end="")

@@ -1,0 +1,95 @@
+"""Each tensor's order of names, alignment, strides and offset."""
+
+from dtypes import element_bytes
+
+from .draft import Example
+
+BULK_BYTES = 16
+
+
+def is_short(draft, tensor, dim):
+    return draft.is_fixed(dim) and draft.sizes[dim] * element_bytes(tensor.dtype) < BULK_BYTES
+
+
+def contiguous_choices(draft, tensor):
+    dims = tensor.dims
+    inner = [dim for dim in dims if dim in "MNUV"]
+    if not tensor.summed:
+        return dims + inner * 4 + [dim for dim in dims if dim in "PQ"] * 6
+    if not draft.is_tuned:
+        return dims + inner + [tensor.summed] * 2
+    has_sparse = any(other.is_sparse for other in draft.inputs)
+    if element_bytes(tensor.dtype) != 2 or has_sparse:
+        return [tensor.summed]
+    return [tensor.summed] * 2 + [dim for dim in inner if not is_short(draft, tensor, dim)]
+
+
+def memory_order(draft, tensor):
+    """The names, from the slowest to the contiguous one."""
+    contiguous = draft.choice(contiguous_choices(draft, tensor))
+    order = sorted(draft.shuffled(tensor.dims), key=contiguous.__eq__)
+    for inner, outer in draft.pairs:
+        if inner in order and outer in order[:-1] and draft.chance(0.85):
+            order.remove(outer)
+            order.insert(order.index(inner), outer)
+    return order
+
+
+def choose_alignment(draft, tensor):
+    """In elements."""
+    bulk = BULK_BYTES // element_bytes(tensor.dtype)
+    if tensor.summed and draft.is_tuned:
+        return draft.choice([bulk, bulk, 2 * bulk])
+    return draft.choice([n for n in (1, 1, 2, 4, 8, 16) if n < bulk] + [bulk, 2 * bulk])
+
+
+def choose_example(draft, tensor, order):
+    """A view with gaps, of which an input may repeat one slice."""
+    align, strides, reach = choose_alignment(draft, tensor), {}, 1
+    for depth, dim in enumerate(reversed(order)):
+        is_packed = depth == 1 and order[-1] in "PQ" and draft.chance(0.7)
+        if depth and not is_packed:
+            reach = align * (-(-reach // align) + draft.choice([0, 0, 0, 1, 3]))
+        if depth and tensor in draft.inputs and draft.chance(0.08, "stride 0"):
+            strides[dim] = 0
+        else:
+            strides[dim] = reach
+            reach *= max(draft.sizes[dim], 1)
+    return Example([strides[dim] for dim in tensor.dims], align * draft.choice([0, 1, 1, 2, 3]))
+
+
+def may_have_example(draft, tensor, order):
+    """Where the contiguous size is 1, an example may make another name the contiguous one."""
+    is_delicate = tensor.summed and draft.is_tuned
+    return not tensor.is_sparse and not (is_delicate and draft.sizes[order[-1]] <= 1)
+
+
+def choose_layout(draft, tensor, order):
+    if may_have_example(draft, tensor, order) and draft.chance(0.25, "example"):
+        tensor.dims = draft.choice([order, draft.shuffled(order)])
+        tensor.example = choose_example(draft, tensor, order)
+        return
+    tensor.dims = order
+    if draft.chance(0.2):
+        tensor.dims = order[::-1]
+        tensor.attributes.append("col_major")
+    if draft.chance(0.5 if tensor.summed and not draft.is_tuned else 0.2, "align"):
+        tensor.attributes.append(f"align({choose_alignment(draft, tensor)})")
+    if tensor.is_sparse:
+        tensor.attributes.append(draft.choice(["sparse", "sparse_2d_data_2d_metadata"]))
+
+
+def choose_layouts(draft, names):
+    for tensor in draft.inputs + draft.outputs:
+        if not tensor.dims:
+            continue
+        order = memory_order(draft, tensor)
+        choose_layout(draft, tensor, order)
+        if len(order) > 2 and order[-1] in names.batch:
+            draft.features.add("contiguous batch")
+        if len(order) > 2 and order[-1] == "Q":
+            draft.features.add(f"{'short' if is_short(draft, tensor, 'Q') else 'wide'} inner stack")
+        if tensor.is_sparse and len(order) > 2:
+            draft.features.add("sparse above rank 2")
+    sizes = {draft.sizes[dim] for dim in draft.used_dims()}
+    draft.features |= {f"size {size}" for size in sizes & {0, 1}}

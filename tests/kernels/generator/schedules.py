@@ -1,0 +1,89 @@
+"""Written schedules. Most fit, and the rest are there to be refused."""
+
+from dtypes import element_bytes
+
+from .products import FAMILIES
+
+CLUSTERS = [(1, 1), (2, 1), (2, 1), (1, 2), (1, 2), (2, 2), (4, 1), (1, 4), (2, 4), (8, 1)]
+FENCES = ['fence_proxy("async")', 'fence_proxy("async.shared", space="cluster")']
+
+
+def round_up(number, unit):
+    return -(-number // unit) * unit
+
+
+def choose_row_side(draft, names, products):
+    if products.sparse_side is not None:
+        return products.sparse_side
+    if names.reused and draft.chance(0.65):
+        return int(names.reused[0] in names.sides[0])
+    return draft.choice([0, 1])
+
+
+def axis_extents(draft, names, side, length, unit):
+    """About `length` places along the side's names, in a multiple of `unit`."""
+    if not side:
+        return {}
+    inner, outer = side[0], side[-1]
+    whole = {dim: draft.sizes[dim] for dim in side if dim in names.reused}
+    if inner == outer or (outer not in whole and draft.chance(0.4)):
+        return {inner: round_up(whole.get(inner, length), unit)}
+    draft.schedule_features.add("box")
+    run = draft.choice([16, 16, 32, 32, 48, 64, 128][: 3 if outer in whole else None])
+    run = round_up(whole.get(inner, min(run, length)), 16)
+    runs = whole.get(outer, max(length // run, 1))
+    while run * runs % unit:
+        runs += 1
+    return {outer: runs, inner: run}
+
+
+def step_extents(draft, products):
+    steps = {}
+    for family, summed, _, sparse_side in products.contractions:
+        least = 128 if sparse_side is not None else 32 // element_bytes(FAMILIES[family][0])
+        if draft.chance(0.6):
+            steps[summed] = draft.choice([least * n for n in (1, 2, 4, 4, 8) if least * n <= 256])
+    return steps
+
+
+def choose_tile(draft, names, products, rows, columns):
+    is_hopper = draft.target == "sm_90a" and draft.is_tuned
+    has_partial_sums = any(c.groups or c.family == "fp8" for c in products.contractions)
+    sums = (32768 if is_hopper else 16384) // (products.accumulators + has_partial_sums)
+    height = draft.choice([64, 64, 128, 128] + ([] if names.reused else [192, 256]))
+    unit = 16 if products.main.family == "int8" else draft.choice([8, 16, 16])
+    width = unit * draft.random.randint(1, max(sums // max(height, 128) // unit, 1))
+    extents = axis_extents(draft, names, rows, height, 64)
+    extents |= axis_extents(draft, names, columns, width, unit)
+    return extents | step_extents(draft, products)
+
+
+def directive(name, settings):
+    listed = ", ".join(f"{dim}={value}" for dim, value in settings.items())
+    return f"{name}({listed})" if settings else None
+
+
+def choose_schedule(draft, names, products):
+    row_side = choose_row_side(draft, names, products)
+    rows, columns = names.sides[row_side], names.sides[1 - row_side]
+    tile = choose_tile(draft, names, products, rows, columns)
+    # Tiles can follow each other along an outer name only if the inner one is fixed.
+    along = [side[-1] if side and draft.is_fixed(side[0]) else side[:1] for side in (rows, columns)]
+    cluster = {dim[0]: n for dim, n in zip(along, draft.choice(CLUSTERS), strict=True) if dim}
+    band = {dim: blocks * draft.random.randint(1, 3) for dim, blocks in cluster.items()}
+    hopper = 1 if draft.target == "sm_90a" and draft.is_tuned else 0.2
+    options = [
+        (0.9, "tile", directive("tile", tile)),
+        (0.3, "stages", f"stages({draft.random.randint(1, 5)})"),
+        (0.5 * hopper, "cluster", directive("cluster", cluster)),
+        (0.5 * hopper, "teamwork", draft.choice(["pingpong", "cooperative"])),
+        (0.3, "raster", directive("raster", dict(draft.shuffled(band.items())[:1]))),
+        (0.1 * hopper, "fence_proxy", draft.choice(FENCES)),
+    ]
+    chosen = {name: text for odds, name, text in options if text and draft.chance(odds)}
+    if names.reused and names.reused[0] in rows:
+        draft.schedule_features.add("reuse along the rows")
+    if "tile" not in chosen:
+        draft.schedule_features.clear()
+    draft.schedule = list(chosen.values())
+    draft.schedule_features |= set(chosen)
