@@ -58,7 +58,7 @@ static void fetch_by_threads(Lowering *l, const Point *corner, Val lane, Val slo
         if (!input->copy.bulk)
             load_by_threads(l, piece_box(l, input, l->plan->staging.piece_cols), corner,
                             part_of(l, input->pieces, slot),
-                            (Crew){lane, WARP_THREADS, input->copy.chunk_bytes});
+                            (Crew){lane, WARP_THREADS, input->copy.chunk_bytes, VAL(1)});
 }
 
 /* An input may be fetched beyond the tile's edge, so every piece is a whole box. */

@@ -8,20 +8,19 @@ Val coordinate(const Node *access, const Point *point, int place) {
 
 /* ---- Elements ---- */
 
+Val step_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count) {
+    if (is_known(count, 0) || dim->implied) return VAL(0);
+    if (dim == contiguous_dim(tensor)) return count;
+    return mul(count, param(l, (KernelParam){PARAM_STRIDE, .tensor = tensor, .dim = dim}));
+}
+
 Val address_at(Lowering *l, const Node *access, const Point *point) {
     const Tensor *tensor = access->tensor;
     if (!tensor) return temporary_address(l, l->placement->nodes[access->id].results, point);
     Val address = param(l, (KernelParam){PARAM_DATA, .tensor = tensor});
-    for (int i = 0; i < tensor->rank; i++) {
-        const Dim *dim = tensor->dims[i];
-        const Val at = coordinate(access, point, i);
-        if (is_known(at, 0)) continue;
+    for (int i = 0; i < tensor->rank; i++)
         address =
-            add(address,
-                dim == contiguous_dim(tensor)
-                    ? at
-                    : mul(at, param(l, (KernelParam){PARAM_STRIDE, .tensor = tensor, .dim = dim})));
-    }
+            add(address, step_along(l, tensor, tensor->dims[i], coordinate(access, point, i)));
     return address;
 }
 

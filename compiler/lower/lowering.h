@@ -112,6 +112,9 @@ typedef struct {
 /* Along the tensor's dimension number `place`, which may be picked. */
 Val coordinate(const Node *access, const Point *point, int place);
 
+/* The elements that `count` places along `dim` skip. */
+Val step_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count);
+
 /* The element that a load or store means, or a reduction's finished result, and how it is held. */
 Val address_at(Lowering *l, const Node *access, const Point *point);
 evt_dtype held_as(const Node *access);
@@ -121,7 +124,7 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point);
 const char *temporary_type(const Temporary *temporary);
 
-/* ---- boxes.c: parts of matrices, between global and shared memory ---- */
+/* ---- boxes.c and thread_copies.c: parts of matrices, between global and shared memory ---- */
 
 /* `outer` lines, which follow each other along `across`. Each reaches `inner` along `along`. */
 typedef struct {
@@ -142,13 +145,14 @@ void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corn
 typedef struct {
     Val thread;
     int threads, chunk_bytes;
+    Val wanted; /* where this is false, the whole box counts as outside */
 } Crew;
 
 /* Whatever lies outside the tensor arrives as zeros, and is left out on the way back. No chunk on
- * the way back may straddle a row's end. */
+ * the way back may straddle a row's end; `width` is how much of the box's columns goes back. */
 void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew);
-void store_by_threads(Lowering *l, Box box, Val places, const Point *corner, Val from, Crew crew,
-                      Unroll unroll);
+void store_by_threads(Lowering *l, Box box, Val width, const Point *corner, Val from, Crew crew,
+                      bool is_rare);
 
 /* ---- ring.c: every mbarrier belongs to a ring ---- */
 
@@ -258,13 +262,14 @@ typedef struct {
     Val partial[2];  /* floats and integers */
     Nodes loads;     /* from memory, for the scales */
     Val *now, *next; /* by Node.id: their values for this step and the one after */
-    Point step;
 } Promoter;
 
 Promoter start_promoting(const Consumer *c, const Phase *phase);
-void begin_promoted_step(Promoter *p, Val k);
+
+/* Takes the scales for step `k`, and asks for the next. Call it while the tensor cores are busy. */
+void advance_scales(const Promoter *p, Val k);
 Val partial_sums(const Promoter *p, const Multiplication *multiplication);
-void promote(const Promoter *p, const Multiplication *multiplication, Val slab);
+void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val slab);
 
 /* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
 static inline int slices_per_promotion(const Phase *phase) {

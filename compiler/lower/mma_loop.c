@@ -86,7 +86,7 @@ static void multiply_slice(const Multiplier *m, const Multiplication *multiplica
     }
 }
 
-static void multiply_promoted(const Multiplier *m, const Multiplication *multiplication) {
+static void multiply_promoted(const Multiplier *m, const Multiplication *multiplication, Val k) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
     const int length = slices_per_promotion(m->phase);
@@ -96,12 +96,14 @@ static void multiply_promoted(const Multiplier *m, const Multiplication *multipl
                 assign(b, element(partial_sums(&m->promoter, multiplication), i), VAL(0));
             UNROLLED_FOR (b, slice, length)
                 multiply_slice(m, multiplication, slab, VAL(1), add(first, slice));
-            promote(&m->promoter, multiplication, slab);
+            promote(&m->promoter, multiplication, k, slab);
         }
     }
 }
 
-static void multiply_stage(Multiplier *m, Val stage) {
+/* `refill` comes once the first products are under way, so that its arithmetic hides behind them.
+ */
+static void multiply_stage(Multiplier *m, Val k, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
     for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
@@ -109,31 +111,32 @@ static void multiply_stage(Multiplier *m, Val stage) {
             let(b,
                 format(b->arena, "%s_tile",
                        m->phase->multiplications.items[0]->operands[side]->load->tensor->name),
-                part_of(l, l->plan->rings[side], stage));
-    EACH (multiplication, m->phase->multiplications) {
-        if (multiplication->promoted)
-            multiply_promoted(m, multiplication);
-        else
-            UNROLLED_FOR (b, slice, quot(step_size(l, m->phase), m->phase->slice))
+                part_of(l, l->plan->rings[side], rem(k, l->stages)));
+    const bool all_promoted = count_promoted(m->phase) == m->phase->multiplications.count;
+    UNROLLED_FOR (b, slice, all_promoted ? VAL(1) : quot(step_size(l, m->phase), m->phase->slice)) {
+        EACH (multiplication, m->phase->multiplications)
+            if (!multiplication->promoted)
                 multiply_slice(m, multiplication, VAL(0), l->slabs, slice);
+        IF (b, equal(slice, 0)) perform(b, refill);
     }
+    advance_scales(&m->promoter, k);
+    EACH (multiplication, m->phase->multiplications)
+        if (multiplication->promoted) multiply_promoted(m, multiplication, k);
 }
 
 /* ---- Steps ---- */
 
 static Function *define_fill(Lowering *l, const Phase *phase) {
     Builder *b = l->b;
-    Function *function =
-        begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
-                              "Starts this thread's share of the copies for step k. Past the last "
-                              "step, its group is empty, so that groups can always be counted.");
+    Function *function = begin_device_function(
+        l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
+        "Starts this thread's share of the copies for step k. Past the last step they bring zeros, "
+        "which costs less than a branch in the main loop.");
     Filling filling = {parameter(b, l->tile_type->name, "tile")};
     filling.k = parameter(b, T_U32, "k");
     filling.thread = parameter(b, T_U32, "thread");
-    IF (b, less(filling.k, steps_of(l, phase))) {
-        filling.stage = let(b, "stage", rem(filling.k, l->stages));
-        fill_operands(l, phase, filling);
-    }
+    filling.stage = let(b, "stage", rem(filling.k, l->stages));
+    fill_operands(l, phase, filling);
     DO0(b, "cp_async_commit");
     return function;
 }
@@ -145,16 +148,17 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
     comment(b, "%s", quote_products(l, phase));
     DO0(b, "sync_block");
     note(b, "every warp has finished with the ring");
-    FOR_STEP (b, k, 0, ahead, 1, UNROLL_NEVER) perform(b, CALL(l, fill, c->tile, k, thread));
+    IF (b, phase->over ? binary(C_GT, steps_of(l, phase), VAL(0)) : VAL(1))
+        FOR_STEP (b, k, 0, ahead, 1, UNROLL_NEVER) perform(b, CALL(l, fill, c->tile, k, thread));
     Multiplier m = {c, phase, .promoter = start_promoting(c, phase)};
     FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
-        begin_promoted_step(&m.promoter, k);
         DO(b, "cp_async_wait", sub(l->stages, 2));
         DO0(b, "sync_block");
         note(b, "this step has landed, and the last one's stage is free");
-        perform(b, CALL(l, fill, c->tile, add(k, ahead), thread));
-        multiply_stage(&m, rem(k, l->stages));
+        multiply_stage(&m, k, CALL(l, fill, c->tile, add(k, ahead), thread));
     }
+    DO(b, "cp_async_wait", 0);
+    note(b, "the zeros must not land on what comes next");
 }
 
 static void multiply(const Consumer *c) {

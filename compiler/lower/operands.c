@@ -32,6 +32,7 @@ typedef struct {
     const Operand *operand;
     Filling filling;
     Point step;
+    Val exists;       /* threads also fill steps past the last, with zeros */
     Val stage, share; /* the blocks that share an operand each fetch some lines, for all */
 } Filler;
 
@@ -57,9 +58,9 @@ static void load_box(const Filler *f, Box box, const Point *corner, Val to) {
     Lowering *l = f->l;
     const Copy copy = f->operand->copy;
     if (!copy.bulk)
-        load_by_threads(
-            l, box, corner, to,
-            (Crew){f->filling.thread, GROUP_THREADS * l->plan->consumers, copy.chunk_bytes});
+        load_by_threads(l, box, corner, to,
+                        (Crew){f->filling.thread, GROUP_THREADS * l->plan->consumers,
+                               copy.chunk_bytes, f->exists});
     else if (f->operand->sharers > 1)
         copy_box(l, "multicast", box, map_for(l, box), corner, VALS(to),
                  VALS(f->filling.full, sharing_blocks(f)));
@@ -140,6 +141,7 @@ static void load_metadata(const Filler *f) {
 void fill_operands(Lowering *l, const Phase *phase, Filling filling) {
     Filler f = {l, phase, .filling = filling};
     locate_step(l, phase, filling.k, &f.step);
+    f.exists = phase->over && !on_hopper(l->plan) ? less(filling.k, steps_of(l, phase)) : VAL(1);
     EACH (operand, phase->operands) {
         f.operand = operand;
         f.stage = part_of(l, l->plan->rings[operand->side], filling.stage);

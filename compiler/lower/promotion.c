@@ -20,12 +20,14 @@ static bool follows_run(const Lowering *l, const Node *load, AxisId id) {
     return load->dims & dim_bit(l->plan->axes[id].dim);
 }
 
-static Val declare_values(const Lowering *l, const Node *load, const char *suffix) {
+static Val declare_values(const Lowering *l, const Node *load, const char *type,
+                          const char *suffix) {
     Builder *b = l->b;
-    return ARRAY(b, storage_type(load->tensor->dtype),
-                 format(b->arena, "%s%s", view_name(b->arena, load), suffix),
-                 scale_values_along(l->plan, load, AXIS_ROWS),
-                 scale_values_along(l->plan, load, AXIS_COLS));
+    const Val values = ARRAY(b, type, format(b->arena, "%s%s", view_name(b->arena, load), suffix),
+                             scale_values_along(l->plan, load, AXIS_ROWS),
+                             scale_values_along(l->plan, load, AXIS_COLS));
+    initialise(b, list(b, list(b, 0)));
+    return values;
 }
 
 static Point place_of_value(const Consumer *c, const Node *load, Val r, Val col) {
@@ -92,29 +94,33 @@ Promoter start_promoting(const Consumer *c, const Phase *phase) {
         EACH (load, loads) {
             if (load->tensor->by_value || contains_node(p.loads, load)) continue;
             PUSH(b->arena, p.loads, load);
-            p.next[load->id] = declare_values(l, load, "_next");
-            initialise(b, list(b, list(b, 0)));
+            p.next[load->id] = declare_values(l, load, storage_type(load->tensor->dtype), "_next");
+            p.now[load->id] =
+                declare_values(l, load, load->kind == KIND_FLOAT ? T_FLOAT : T_INT, "_now");
         }
     }
     if (p.loads.count) load_scales(&p, VAL(0));
     return p;
 }
 
-void begin_promoted_step(Promoter *p, Val k) {
+void advance_scales(const Promoter *p, Val k) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
-    locate_step(l, p->phase, k, &p->step);
     if (!p->loads.count) return;
-    comment(b, "This step's scales were asked for a step ago, and the next one's are now.");
+    comment(b, "This step's scales were asked for a step ago. A shuffle with no partner copies "
+               "them: a plain copy ptxas would move to just after the load, and wait there.");
     EACH (load, p->loads) {
-        p->now[load->id] = declare_values(l, load, "_now");
-        UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS))
-            UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS))
+        UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
+            UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
+                const Val value =
+                    decode(b, load->tensor->dtype, element(element(p->next[load->id], r), c));
                 assign(b, element(element(p->now[load->id], r), c),
-                       element(element(p->next[load->id], r), c));
+                       apply(b, load->kind == KIND_FLOAT ? "shuffle_xor_f32" : "shuffle_xor_i32",
+                             value, 0));
+            }
+        }
     }
     load_scales(p, add(k, 1));
-    paragraph(b);
 }
 
 /* ---- Adding up ---- */
@@ -127,27 +133,29 @@ typedef struct {
 static Val read_scale_leaf(Element *in_hand, const Node *load) {
     const Place *place = in_hand->context;
     if (load->tensor->by_value) return read_at(in_hand->l, load, &in_hand->point);
-    return decode(in_hand->l->b, load->tensor->dtype,
-                  value_for(place->p, load, place->slab, place->i));
+    return value_for(place->p, load, place->slab, place->i);
 }
 
-static Val scale_of_value(const Promoter *p, const Node *product, Val slab, Val i) {
+static Val scale_of_value(const Promoter *p, const Node *product, const Point *step, Val slab,
+                          Val i) {
     const Consumer *c = p->c;
     const Val row = add(first_row_of_piece(c->l, c->warp, slab), row_of(c->lane, row_number(i)));
     Element in_hand = {
         c->l, &(Place){p, slab, i},
         point_in_tile(c->l, c->tile, (Offset){{row, column_of(c->lane, column_number(i))}}),
         read_scale_leaf};
-    add_step(p, &in_hand.point, &p->step);
+    add_step(p, &in_hand.point, step);
     return let(c->l->b, "scale", compute_scale(&in_hand, product));
 }
 
-void promote(const Promoter *p, const Multiplication *multiplication, Val slab) {
-    const Lowering *l = p->c->l;
+void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val slab) {
+    Lowering *l = p->c->l;
     Builder *b = l->b;
     const Node *product = multiplication->products.items[0];
     const Accumulator *accumulator = multiplication->accumulator;
     const bool wraps = product->kind == KIND_INT;
+    Point step = {0};
+    if (product->arity == 3) locate_step(l, p->phase, k, &step);
     UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
         const Val total = element(slab_of_sums(p->c->sums, accumulator, slab),
                                   add(start_of_sums(l, accumulator), i));
@@ -155,7 +163,7 @@ void promote(const Promoter *p, const Multiplication *multiplication, Val slab) 
             b, kind_type(product->kind),
             read_sum(l, element(partial_sums(p, multiplication), i), partial_kind(multiplication)));
         if (product->arity == 3) {
-            const Val scale = scale_of_value(p, product, slab, i);
+            const Val scale = scale_of_value(p, product, &step, slab, i);
             term = wraps ? apply(b, "wrapping_mul", term, scale) : mul(term, scale);
         }
         assign(b, total, wraps ? apply(b, "wrapping_add", total, term) : add(total, term));

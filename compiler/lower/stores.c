@@ -23,9 +23,9 @@ static void store_in_bulk(Lowering *l, const Outgoing *out, const Point *corner)
 }
 
 static void store_in_chunks(Lowering *l, const Outgoing *out, const Point *corner, int bytes,
-                            Unroll unroll) {
+                            bool is_rare) {
     store_by_threads(l, piece_box(l, out->output, l->plan->staging.piece_cols), out->width, corner,
-                     out->piece, (Crew){out->lane, WARP_THREADS, bytes}, unroll);
+                     out->piece, (Crew){out->lane, WARP_THREADS, bytes, VAL(1)}, is_rare);
 }
 
 /* Whether a row might end within a chunk, where no store of whole chunks can stop. */
@@ -56,12 +56,12 @@ static void store_piece(Lowering *l, const Outgoing *out) {
             if (copy.bulk)
                 store_in_bulk(l, out, &corner);
             else
-                store_in_chunks(l, out, &corner, copy.chunk_bytes, UNROLL_SOME);
+                store_in_chunks(l, out, &corner, copy.chunk_bytes, false);
         }
         if (may_end_ragged(out->output))
             ELSE (b)
                 store_in_chunks(l, out, &corner, dtype_bytes(staged_tensor(out->output)->dtype),
-                                UNROLL_NEVER);
+                                true);
     }
 }
 
@@ -87,6 +87,7 @@ static Function *define_store_piece(Lowering *l, const Staged *output) {
     out.offset.at[AXIS_ROWS] = parameter(b, T_U32, "down");
     out.offset.at[AXIS_COLS] = parameter(b, T_U32, "across");
     out.width = parameter(b, T_U32, "width");
+    if (l->plan->axes[AXIS_COLS].tile % l->plan->staging.piece_cols == 0) out.width = l->piece_cols;
     out.lane = parameter(b, T_U32, "lane");
     store_piece(l, &out);
     return function;

@@ -99,12 +99,6 @@ static void read_metadata(Issuer *s, const Operand *operand) {
     s->metadata[operand->load->id] = words;
 }
 
-static int count_promoted(const Phase *phase) {
-    int count = 0;
-    EACH (multiplication, phase->multiplications) count += multiplication->promoted;
-    return count;
-}
-
 static void issue_unpromoted(const Issuer *s) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
@@ -118,7 +112,8 @@ static void issue_unpromoted(const Issuer *s) {
 }
 
 /* The stage is released before the last partial sum is added up. */
-static void issue_promoted(const Issuer *s, const Multiplication *multiplication, bool is_last) {
+static void issue_promoted(const Issuer *s, const Multiplication *multiplication, Val k,
+                           int number) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
     const int length = slices_per_promotion(s->phase), slices = s->phase->tile / s->phase->slice;
@@ -128,12 +123,14 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
             DO0(b, "wgmma_commit");
+            if (number == 0 && s->promoter.loads.count)
+                IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
             DO(b, "wgmma_wait", 0);
             DO(b, "EVT_PIN", partial_sums(&s->promoter, multiplication));
-            if (is_last)
+            if (number == count_promoted(s->phase) - 1)
                 IF (b, both(equal(first, slices - length), equal(slab, sub(l->slabs, 1))))
                     release_stage(l, s->stage, s->c->lane);
-            promote(&s->promoter, multiplication, slab);
+            promote(&s->promoter, multiplication, k, slab);
         }
     }
 }
@@ -147,19 +144,19 @@ static bool overlaps_steps(const Plan *plan, const Phase *phase) {
 static void finish_step(const Issuer *s, Val k, Val step) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
-    int promoted = count_promoted(s->phase);
+    int promoted = 0;
     if (overlaps_steps(l->plan, s->phase)) {
         comment(b,
                 "While this step runs, the one before it finishes, and its stage can be refilled.");
         DO(b, "wgmma_wait", 1);
         IF (b, binary(C_GT, k, VAL(0)))
             release_stage(l, ring_slot(full_ring(l), sub(step, 1)), s->c->lane);
-    } else if (!promoted) {
+    } else if (!count_promoted(s->phase)) {
         DO(b, "wgmma_wait", 0);
         release_stage(l, s->stage, s->c->lane);
     }
     EACH (multiplication, s->phase->multiplications)
-        if (multiplication->promoted) issue_promoted(s, multiplication, --promoted == 0);
+        if (multiplication->promoted) issue_promoted(s, multiplication, k, promoted++);
 }
 
 /* ---- All steps ---- */
@@ -182,7 +179,7 @@ static void run_phase(const Consumer *c, const Phase *phase) {
     Issuer s = {c, phase, .metadata = per_node(l), .promoter = start_promoting(c, phase)};
     LET(b, first_step, steps_before(c, phase));
     FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
-        begin_promoted_step(&s.promoter, k);
+
         LET(b, step, add(first_step, k));
         s.stage = let(b, "stage", ring_slot(ring, step));
         ring_wait(l, ring, s.stage, step);

@@ -214,6 +214,12 @@ static inline int metadata_bytes(const Phase *phase, const Operand *operand) {
                : 0;
 }
 
+static inline int count_promoted(const Phase *phase) {
+    int count = 0;
+    EACH (multiplication, phase->multiplications) count += multiplication->promoted;
+    return count;
+}
+
 /* The operand that names a side's ring. */
 static inline const Operand *first_operand(const Plan *plan, AxisId side) {
     return plan->phases.items[0]->multiplications.items[0]->operands[side];

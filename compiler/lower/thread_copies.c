@@ -1,0 +1,196 @@
+/* Threads move a box of a tensor between global and shared memory, in chunks. */
+#include "lower/lowering.h"
+
+enum { MOST_UNROLLED = 32 };
+
+static const char *chunk_type(int bytes) {
+    return bytes == 16  ? "evt_bytes16"
+           : bytes == 8 ? "evt_bytes8"
+           : bytes == 4 ? T_U32
+           : bytes == 2 ? T_U16
+                        : T_U8;
+}
+
+static int element_bytes(Box box) {
+    return dtype_bytes(box.access->tensor->dtype);
+}
+
+/* A place in the box. */
+typedef struct {
+    Val line, element;
+} Spot;
+
+/* A thread's share. Each of its chunks lies a known way from the first, so that all that depends
+ * on the thread or the tile is worked out once. */
+typedef struct {
+    Lowering *l;
+    Box box;
+    Crew crew;
+    Val buffer;
+    Spot first;
+    Val global;
+    Spot left; /* in the tensor, from the first chunk on; negative beyond its end */
+} Share;
+
+/* Neighbouring threads take what lies side by side in global memory. */
+static bool runs_crosswise(Box box) {
+    return box.across == contiguous_dim(box.access->tensor);
+}
+
+static int chunk_elements(const Share *s) {
+    return s->crew.chunk_bytes / element_bytes(s->box);
+}
+
+/* Chunks are dealt out a row at a time, in rows this long. */
+static int dealt_width(const Share *s) {
+    const int along = runs_crosswise(s->box)
+                          ? s->box.outer
+                          : s->box.inner * s->box.interleaving / chunk_elements(s);
+    int width = 1;
+    while (width < along && s->crew.threads % (2 * width) == 0) width *= 2;
+    return width;
+}
+
+static Spot dealt_spot(const Share *s, Val fast, Val slow) {
+    return runs_crosswise(s->box) ? (Spot){fast, slow} : (Spot){slow, mul(chunk_elements(s), fast)};
+}
+
+/* What the crew covers in one trip. */
+static Spot patch(const Share *s) {
+    return dealt_spot(s, VAL(dealt_width(s)), VAL(s->crew.threads / dealt_width(s)));
+}
+
+static Val address_of_element(Lowering *l, Box box, Point point, Val element) {
+    if (box.interleaving == 1) {
+        point.at[box.along->index] = add(point.at[box.along->index], element);
+        return address_at(l, box.access, &point);
+    }
+    Node first_pick = *box.access;
+    first_pick.picks.at[place_at_depth(first_pick.tensor, 0)] = 0;
+    return add(address_at(l, &first_pick, &point), element);
+}
+
+static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Crew crew) {
+    Builder *b = l->b;
+    Share s = {l, box, crew, buffer};
+    const Spot first =
+        dealt_spot(&s, rem(crew.thread, dealt_width(&s)), quot(crew.thread, dealt_width(&s)));
+    s.first.line = let(b, "line", first.line);
+    s.first.element = let(b, "element", first.element);
+    Point point = *corner;
+    point.at[box.across->index] = add(point.at[box.across->index], s.first.line);
+    const DimSet boxed = box.access->dims & tile_dims(l->plan) & ~run_dims(l->plan);
+    const Val lines = cast(b, T_INT, sub(extent_of(l, box.across), point.at[box.across->index]));
+    s.left.line =
+        let(b, "lines_left", choose(b, both(crew.wanted, is_inside(l, &point, boxed)), lines, 0));
+    const Val along = add(mul(box.interleaving, corner->at[box.along->index]), s.first.element);
+    s.left.element =
+        let(b, "elements_left",
+            cast(b, T_INT, sub(mul(box.interleaving, extent_of(l, box.along)), along)));
+    const Val global = address_of_element(l, box, point, s.first.element);
+    s.global = let(b, box.access->tensor->name, global);
+    return s;
+}
+
+/* ---- One chunk, at `further` from the thread's first ---- */
+
+static Val global_address(const Share *s, Spot further) {
+    const Tensor *tensor = s->box.access->tensor;
+    const Val along = s->box.interleaving > 1
+                          ? further.element
+                          : step_along(s->l, tensor, s->box.along, further.element);
+    return add(add(s->global, step_along(s->l, tensor, s->box.across, further.line)), along);
+}
+
+static Val shared_address(const Share *s, Spot further) {
+    return add(s->buffer, apply(s->l->b, "swizzled", add(s->first.line, further.line),
+                                mul(element_bytes(s->box), add(s->first.element, further.element)),
+                                s->box.line_bytes));
+}
+
+static Val starts_inside(const Share *s, Spot further) {
+    return both(less(further.line, s->left.line), less(further.element, s->left.element));
+}
+
+/* A patch may overhang the box. */
+static Val is_in_box(const Share *s, Spot further, Spot extent) {
+    const Spot whole = patch(s);
+    const Val by_line = is_known(rem(extent.line, whole.line), 0)
+                            ? VAL(1)
+                            : less(add(s->first.line, further.line), extent.line);
+    return both(by_line, is_known(rem(extent.element, whole.element), 0)
+                             ? VAL(1)
+                             : less(add(s->first.element, further.element), extent.element));
+}
+
+/* cp.async takes nothing under 4 bytes, so those go through a register. */
+static void load_small_chunk(const Share *s, Spot further) {
+    Builder *b = s->l->b;
+    const char *type = chunk_type(s->crew.chunk_bytes);
+    const Val from = global_address(s, further);
+    Val value = load_global(b, type, cast(b, format(b->arena, "const %s *", type), from));
+    if (chunk_elements(s) > 1)
+        value = choose(b, less(add(further.element, 1), s->left.element), value,
+                       load_global(b, T_U8, cast(b, "const " T_U8 " *", from)));
+    store_shared(b, type, shared_address(s, further),
+                 choose(b, starts_inside(s, further), value, 0));
+}
+
+static void load_chunk(const Share *s, Spot further) {
+    Builder *b = s->l->b;
+    const int bytes = s->crew.chunk_bytes;
+    if (bytes < LEAST_CP_ASYNC) {
+        load_small_chunk(s, further);
+        return;
+    }
+    const Val present =
+        chunk_elements(s) == 1
+            ? VAL(bytes)
+            : mul(element_bytes(s->box),
+                  apply(b, "min_i32", sub(s->left.element, further.element), chunk_elements(s)));
+    DO(b, format(b->arena, "cp_async_%d", bytes), shared_address(s, further),
+       global_address(s, further), choose(b, starts_inside(s, further), present, 0));
+}
+
+static void store_chunk(const Share *s, Spot further) {
+    Builder *b = s->l->b;
+    const char *type = chunk_elements(s) == 1 ? storage_type(s->box.access->tensor->dtype)
+                                              : chunk_type(s->crew.chunk_bytes);
+    IF (b, starts_inside(s, further))
+        DO(b, "EVT_STORE", cast(b, format(b->arena, "%s *", type), global_address(s, further)),
+           load_shared(b, type, shared_address(s, further)));
+}
+
+/* ---- All of them ---- */
+
+/* All threads make the same trips. Otherwise ptxas fears that a warp may have split, and wraps
+ * later bulk copies in a loop over its threads. */
+static void copy_chunks(const Share *s, Spot extent, bool is_rare,
+                        void (*copy)(const Share *s, Spot further)) {
+    Builder *b = s->l->b;
+    const Spot whole = patch(s);
+    const int64_t trips =
+        ceil_div(s->box.outer, whole.line.immediate) *
+        ceil_div((int64_t)s->box.inner * s->box.interleaving, whole.element.immediate);
+    const Unroll unroll = is_rare                  ? UNROLL_NEVER
+                          : trips <= MOST_UNROLLED ? UNROLL_ALWAYS
+                                                   : UNROLL_SOME;
+    FOR_STEP (b, down, 0, s->box.outer, whole.line, unroll)
+        FOR_STEP (b, along, 0, s->box.inner * s->box.interleaving, whole.element,
+                  is_rare ? UNROLL_NEVER : UNROLL_ALWAYS)
+            IF (b, is_in_box(s, (Spot){down, along}, extent)) copy(s, (Spot){down, along});
+}
+
+void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew) {
+    const Share s = share_out(l, box, corner, to, crew);
+    copy_chunks(&s, (Spot){VAL(box.outer), VAL(box.inner * box.interleaving)}, false, load_chunk);
+}
+
+void store_by_threads(Lowering *l, Box box, Val width, const Point *corner, Val from, Crew crew,
+                      bool is_rare) {
+    const Share s = share_out(l, box, corner, from, crew);
+    const Spot extent = box.along == l->plan->axes[AXIS_ROWS].dim
+                            ? (Spot){width, VAL(box.inner * box.interleaving)}
+                            : (Spot){VAL(box.outer), mul(box.interleaving, width)};
+    copy_chunks(&s, extent, is_rare, store_chunk);
+}
