@@ -82,7 +82,8 @@ static void check_teamwork(Checker *c, const Term *directive) {
 }
 
 static void check_split_k(Checker *c, const Term *directive) {
-    diag_unsupported(c->diags, directive->span, "'split_k'");
+    if (check_arity(c, directive, 1))
+        check_setting(c, directive->args.items[0], &c->graph->schedule.split);
 }
 
 static const struct {

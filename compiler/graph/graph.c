@@ -11,7 +11,7 @@ static DimSet dims_of(const Node *node) {
     const DimSet own = node->dim ? dim_bit(node->dim) : 0;
     if (node->type == NODE_INDEX) return own;
     if (node->type == NODE_LOAD) return dims | own;
-    return dims & ~own & ~node->over;
+    return (dims & ~own & ~node->over) | (node->split ? dim_bit(node->split) : 0);
 }
 
 static void derive_facts(Node *node) {
@@ -29,7 +29,7 @@ static void derive_facts(Node *node) {
 /* The key has the constant's bits, so that 0.0 and -0.0 differ and a NaN equals itself. */
 static const Node *intern(Graph *graph, Node pattern) {
     struct {
-        int64_t value, type, op, dtype, kind, dim, tensor, reduction;
+        int64_t value, type, op, dtype, kind, dim, split, tensor, reduction;
         DimSet over;
         Picks picks;
         int64_t args[MAX_ARITY];
@@ -39,6 +39,7 @@ static const Node *intern(Graph *graph, Node pattern) {
              pattern.dtype,
              pattern.kind,
              pattern.dim ? pattern.dim->index : -1,
+             pattern.split != NULL,
              pattern.tensor ? pattern.tensor->index : -1,
              pattern.reduction,
              pattern.over,

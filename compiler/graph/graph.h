@@ -26,7 +26,8 @@ typedef enum {
 } NodeType;
 
 /* Passes add two forms. A load gains an implied `dim` of size 1. A product is multiplied by a
- * scale, args[2], if it has one, and is then summed along `over` too. */
+ * scale, args[2], if it has one, and is then summed along `over` too; with a `split`, it gains that
+ * name, and each place along it has one part of the whole sum. */
 
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
  * loads as it is made, so neither has a node of its own. */
@@ -53,7 +54,7 @@ struct Node {
     Op op;
     evt_dtype dtype;
     double value;
-    const Dim *dim;
+    const Dim *dim, *split;
     const Tensor *tensor;
     Picks picks;
     Reduction reduction;

@@ -19,7 +19,7 @@ typedef struct {
     bool written;
     Span span;
     Setting tile[MAX_DIMS], cluster[MAX_DIMS], raster[MAX_DIMS]; /* by Dim.index */
-    Setting stages;
+    Setting stages, split;
     Teamwork teamwork;
     FenceForm fence;
     bool fence_written;

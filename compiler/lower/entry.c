@@ -13,6 +13,13 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     return kernel;
 }
 
+/* On Hopper, a kernel is launched while the one before it still runs. */
+void follow_earlier_kernels(const Lowering *l) {
+    if (least_sm(l->strategy) != HOPPER_SM) return;
+    DO0(l->b, "wait_for_earlier_kernels");
+    DO0(l->b, "admit_next_kernel");
+}
+
 static bool is_operand_of(const Plan *plan, const Tensor *tensor) {
     EACH (product, plan->tiling->products)
         if (product->args[0]->tensor == tensor || product->args[1]->tensor == tensor) return true;
@@ -34,6 +41,7 @@ static void set_up(Lowering *l, Val warp) {
     }
     DO0(b, cluster_blocks(l->plan) > 1 ? "sync_cluster" : "sync_block");
     note(b, "no barrier may be used before it is set up");
+    follow_earlier_kernels(l);
 }
 
 /* With one consumer, every thread can have the most registers there are. */
@@ -64,9 +72,11 @@ Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
     LET(b, warp, apply(b, "shuffle", quot(thread, WARP_THREADS), 0));
     note(b, "tells nvcc that all lanes agree");
     LET(b, jobs, count_jobs(l));
-    if (producer)
+    if (producer) {
         assign_roles(l, producer, consumer, jobs, warp, lane);
-    else
+    } else {
+        follow_earlier_kernels(l);
         perform(b, CALL(l, consumer, jobs, warp, lane));
+    }
     return (Launch){kernel, l};
 }

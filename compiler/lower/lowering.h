@@ -216,9 +216,12 @@ void split_index(Lowering *l, Val index, DimSet dims, const int *lengths, Point 
 
 /* ---- operands.c: a step's tiles, on their way into a stage ---- */
 
+/* The steps of the whole sum, those of one tile, and which of the former a tile's step `k` is. */
+Val all_steps_of(Lowering *l, const Phase *phase);
 Val steps_of(Lowering *l, const Phase *phase);
+Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k);
 
-/* Sets the coordinates along the summed names at which step `k` starts. */
+/* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
 void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
 
 /* The copy engine needs `rank` and the barrier `full`; threads need `thread`. */
@@ -283,6 +286,7 @@ Function *define_consumer(Lowering *l, MainLoop loop, Function *epilogue);
 Function *define_epilogue(Lowering *l);
 /* Starts a kernel, and sets `p` and `smem` for it. */
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
+void follow_earlier_kernels(const Lowering *l);
 Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer);
 Launch define_sweep(Lowering *l, const Sweep *sweep);
 

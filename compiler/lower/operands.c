@@ -10,9 +10,20 @@ static Val steps_along_dim(Lowering *l, const Phase *phase) {
     return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim, .owner = l, .phase = phase});
 }
 
-Val steps_of(Lowering *l, const Phase *phase) {
+Val all_steps_of(Lowering *l, const Phase *phase) {
     const Val laps = count_along(l, phase->over, NULL, T_U32);
     return mul(laps, steps_along_dim(l, phase));
+}
+
+/* Every part takes as many. Those that lie past the sum's end bring zeros. */
+Val steps_of(Lowering *l, const Phase *phase) {
+    return quot(add(all_steps_of(l, phase), count_parts(phase) - 1), count_parts(phase));
+}
+
+Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k) {
+    if (!phase->split) return k;
+    const Val part = point_in_tile(l, tile, (Offset){0}).at[phase->split->index];
+    return let(l->b, "step", add(mul(part, steps_of(l, phase)), k));
 }
 
 void locate_step(Lowering *l, const Phase *phase, Val k, Point *point) {
@@ -140,8 +151,9 @@ static void load_metadata(const Filler *f) {
 
 void fill_operands(Lowering *l, const Phase *phase, Filling filling) {
     Filler f = {l, phase, .filling = filling};
-    locate_step(l, phase, filling.k, &f.step);
-    f.exists = phase->over && !on_hopper(l->plan) ? less(filling.k, steps_of(l, phase)) : VAL(1);
+    const Val step = step_in_sum(l, phase, filling.tile, filling.k);
+    locate_step(l, phase, step, &f.step);
+    f.exists = phase->over && !on_hopper(l->plan) ? less(step, all_steps_of(l, phase)) : VAL(1);
     EACH (operand, phase->operands) {
         f.operand = operand;
         f.stage = part_of(l, l->plan->rings[operand->side], filling.stage);

@@ -44,9 +44,7 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
                         .note = "in the workspace"};
     case PARAM_EXTENT: return (Symbol){dim, T_U32};
     case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
-    case PARAM_STEPS:
-        return (Symbol){format(arena, "steps_%s", dim), T_U32,
-                        .note = param->phase->over ? NULL : "for one tile"};
+    case PARAM_STEPS: return (Symbol){format(arena, "steps_%s", dim), T_U32};
     case PARAM_TILES: return (Symbol){format(arena, "tiles_%s", dim), T_U32};
     case PARAM_ITEMS:
         return (Symbol){format(arena, "items_%s", dim), T_U32,

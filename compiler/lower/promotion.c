@@ -57,13 +57,21 @@ static void add_step(const Promoter *p, Point *point, const Point *step) {
         if (p->phase->over & dim_bit(dim)) point->at[dim->index] = step->at[dim->index];
 }
 
+/* A step that only brings zeros takes the last real one's scales. */
+static void locate_scales(const Promoter *p, Val k, Point *point) {
+    Lowering *l = p->c->l;
+    Val step = step_in_sum(l, p->phase, p->c->tile, k);
+    if (p->phase->split) step = apply(l->b, "evt_min", step, sub(all_steps_of(l, p->phase), 1));
+    locate_step(l, p->phase, step, point);
+}
+
 /* The values stay as they are stored: converting one would wait for its load. */
 static void load_scales(const Promoter *p, Val k) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
     IF (b, less(k, steps_of(l, p->phase))) {
         Point step = {0};
-        locate_step(l, p->phase, k, &step);
+        locate_scales(p, k, &step);
         EACH (load, p->loads) {
             UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
                 UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
@@ -155,7 +163,7 @@ void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val
     const Accumulator *accumulator = multiplication->accumulator;
     const bool wraps = product->kind == KIND_INT;
     Point step = {0};
-    if (product->arity == 3) locate_step(l, p->phase, k, &step);
+    if (product->arity == 3) locate_scales(p, k, &step);
     UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
         const Val total = element(slab_of_sums(p->c->sums, accumulator, slab),
                                   add(start_of_sums(l, accumulator), i));

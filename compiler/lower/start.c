@@ -73,7 +73,7 @@ static Val describe_kernel(const Launcher *h, const Launch *launch) {
                        apply(b, "EVT_ENTRY", symbol_val(b->arena, launch->function->symbol)),
                        l ? l->threads : VAL(launch->threads), l ? l->cluster_blocks : VAL(1),
                        l ? l->shared_bytes : VAL(launch->shared_bytes), buffers, roles,
-                       sm == HOPPER_SM ? 0 : sm));
+                       sm == HOPPER_SM ? 0 : sm, constant(b, sm == HOPPER_SM ? "true" : "false")));
     make_static(b);
     return kernel;
 }

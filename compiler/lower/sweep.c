@@ -2,7 +2,13 @@
  * share each result's loop, and the first of them combines their states in order. */
 #include "lower/lowering.h"
 
-enum { SWEEP_THREADS = 256, STATE_BYTES = 8, LONG_LOOP_HELPERS = 32, SHORT_LOOP_HELPERS = 8 };
+enum {
+    SWEEP_THREADS = 256,
+    STATE_BYTES = 8,
+    LONG_LOOP_HELPERS = 32,
+    SHORT_LOOP_HELPERS = 8,
+    LONGEST_SOLO_LOOP = 16
+};
 
 typedef struct {
     Lowering *l;
@@ -34,18 +40,37 @@ static bool runs_down_tiles(const Lowering *l, const Node *reduction) {
     return false;
 }
 
+/* Whether the loop is known to be too short to share. */
+static bool is_solo_loop(const Lowering *l, const Node *reduction) {
+    const Temporary *partials = l->placement->nodes[reduction->id].partials;
+    const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
+    int64_t terms = 1;
+    EACH (dim, l->graph->dims) {
+        if (!(reduction->over & dim_bit(dim))) continue;
+        if (dim->fixed == SIZE_AT_RUN_TIME) return false;
+        terms *= ceil_div(dim->fixed, lengths ? lengths[dim->index] : 1);
+        if (terms > LONGEST_SOLO_LOOP) return false;
+    }
+    return true;
+}
+
 /* There are far fewer tiles across than pieces down, so loops over the former are short. */
 static void share_out(Sweeper *s) {
     const Lowering *l = s->l;
     s->helpers = 1;
     EACH (reduction, s->sweep->reductions) {
         const bool partial = l->placement->nodes[reduction->id].partials;
+        if (is_solo_loop(l, reduction)) continue;
         const bool is_long = !partial || runs_down_tiles(l, reduction);
         s->helpers = max_int(s->helpers, !s->sweep->dims ? SWEEP_THREADS
                                          : is_long       ? LONG_LOOP_HELPERS
                                                          : SHORT_LOOP_HELPERS);
         s->helpers_adjoin |= !partial && loops_along_rows(l, reduction);
     }
+}
+
+static bool shares(const Sweeper *s) {
+    return s->helpers > 1;
 }
 
 static int results_per_block(const Sweeper *s) {
@@ -143,13 +168,14 @@ static void compute_results(Sweeper *s, Val result, Val count) {
     split_index(l, result, s->sweep->dims, NULL, &s->point);
     for (int i = 0; i < reductions.count; i++) {
         reduce_own_share(s, reductions.items[i]);
-        store_shared(b, state_type(reductions.items[i]), state_address(s, i, s->thread),
-                     s->results[reductions.items[i]->id]);
+        if (shares(s))
+            store_shared(b, state_type(reductions.items[i]), state_address(s, i, s->thread),
+                         s->results[reductions.items[i]->id]);
     }
-    if (reductions.count) DO0(b, "sync_block");
+    if (shares(s)) DO0(b, "sync_block");
     paragraph(b);
     IF (b, both(s->inside, equal(s->helper, 0))) write_results(s);
-    if (reductions.count && s->sweep->dims) DO0(b, "sync_block");
+    if (shares(s) && s->sweep->dims) DO0(b, "sync_block");
 }
 
 static const char *describe(const Sweeper *s) {
@@ -170,6 +196,7 @@ Launch define_sweep(Lowering *l, const Sweep *sweep) {
     share_out(&s);
     const char *name = format(b->arena, "compute_%s", view_name(b->arena, sweep->roots.items[0]));
     Function *kernel = begin_kernel(l, name, VAL(SWEEP_THREADS), describe(&s));
+    follow_earlier_kernels(l);
     s.thread = outside(b, "threadIdx.x", T_U32);
     const int per_block = results_per_block(&s);
     const Val helper = s.helpers_adjoin ? rem(s.thread, s.helpers) : quot(s.thread, per_block);
@@ -183,9 +210,10 @@ Launch define_sweep(Lowering *l, const Sweep *sweep) {
                   mul(outside(b, "gridDim.x", T_U32), per_block), UNROLL_OPEN)
             compute_results(&s, let(b, "result", add(first, place)), count);
     } else {
-        compute_results(&s, VAL(0), VAL(1));
+        IF (b, shares(&s) ? VAL(1) : equal(s.thread, 0)) compute_results(&s, VAL(0), VAL(1));
     }
-    return (Launch){kernel,    NULL,
-                    sweep,     SWEEP_THREADS,
-                    per_block, sweep->reductions.count * SWEEP_THREADS * STATE_BYTES};
+    return (Launch){
+        kernel,    NULL,
+        sweep,     SWEEP_THREADS,
+        per_block, shares(&s) ? sweep->reductions.count * SWEEP_THREADS * STATE_BYTES : 0};
 }

@@ -175,10 +175,10 @@ static void copy_chunks(const Share *s, Spot extent, bool is_rare,
     const Unroll unroll = is_rare                  ? UNROLL_NEVER
                           : trips <= MOST_UNROLLED ? UNROLL_ALWAYS
                                                    : UNROLL_SOME;
-    FOR_STEP (b, down, 0, s->box.outer, whole.line, unroll)
-        FOR_STEP (b, along, 0, s->box.inner * s->box.interleaving, whole.element,
+    FOR_STEP (b, lower, 0, s->box.outer, whole.line, unroll)
+        FOR_STEP (b, later, 0, s->box.inner * s->box.interleaving, whole.element,
                   is_rare ? UNROLL_NEVER : UNROLL_ALWAYS)
-            IF (b, is_in_box(s, (Spot){down, along}, extent)) copy(s, (Spot){down, along});
+            IF (b, is_in_box(s, (Spot){lower, later}, extent)) copy(s, (Spot){lower, later});
 }
 
 void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew) {

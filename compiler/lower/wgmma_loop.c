@@ -192,6 +192,10 @@ static void run_phase(const Consumer *c, const Phase *phase) {
         EACH (operand, phase->operands)
             if (operand->load->tensor->sparse) read_metadata(&s, operand);
         issue_unpromoted(&s);
+        if (phase->sparse) {
+            DO0(b, "sync_warp");
+            note(b, "one lane releases the metadata that all have read");
+        }
         finish_step(&s, k, step);
     }
 }
@@ -204,7 +208,7 @@ static void finish_phase(const Consumer *c, const Phase *phase, const Phase *nex
         IF (l->b, binary(C_GT, steps_of(l, phase), VAL(0)))
             release_stage(l, ring_slot(full_ring(l), sub(steps_before(c, next), 1)), c->lane);
     }
-    pin_sums(c);
+    if (!next || count_promoted(next)) pin_sums(c);
 }
 
 static void multiply(const Consumer *c) {

@@ -11,9 +11,13 @@ static const struct {
     const char *name;
     void (*run)(Diags *diags, Graph *graph);
 } passes[] = {
-    {"unroll_short_dims", unroll_short_dims},         {"fold_scaled_sums", fold_scaled_sums},
-    {"widen_vector_operands", widen_vector_operands}, {"separate_products", separate_products},
-    {"remove_dead_nodes", remove_dead_nodes},         {"require_product", require_product},
+    {"unroll_short_dims", unroll_short_dims},
+    {"fold_scaled_sums", fold_scaled_sums},
+    {"widen_vector_operands", widen_vector_operands},
+    {"split_sums", split_sums},
+    {"separate_products", separate_products},
+    {"remove_dead_nodes", remove_dead_nodes},
+    {"require_product", require_product},
 };
 
 /* Graphs are tiny, so every build checks them after every pass. */

@@ -17,6 +17,7 @@ void remove_dead_nodes(Diags *diags, Graph *graph);
 void unroll_short_dims(Diags *diags, Graph *graph);
 void fold_scaled_sums(Diags *diags, Graph *graph);
 void widen_vector_operands(Diags *diags, Graph *graph);
+void split_sums(Diags *diags, Graph *graph);
 void separate_products(Diags *diags, Graph *graph);
 
 /* A name that no tensor has. NULL, after an error, if the kernel has no room for another. */

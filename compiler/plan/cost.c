@@ -148,7 +148,8 @@ static double staging_penalty(const Plan *plan) {
 
 static double count_steps(const Plan *plan, const Phase *phase) {
     const double laps = assumed_count(plan, phase->over);
-    return ceil(assumed_size(phase->dim, ASSUMED_SUM) / phase->tile) * laps;
+    return ceil(ceil(assumed_size(phase->dim, ASSUMED_SUM) / phase->tile) * laps /
+                count_parts(phase));
 }
 
 double estimate_time(const Plan *plan, Workload work) {

@@ -38,6 +38,8 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
     if (on_hopper(plan) && cluster.length)
         append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
     if (on_hopper(plan)) append(&text, plan->pingpong ? "; pingpong" : "; cooperative");
+    if (plan->phases.items[0]->split)
+        append(&text, "; split_k(%d)", count_parts(plan->phases.items[0]));
     const Dim *banded = plan->axes[plan->band_axis].dim;
     if (!banded->implied) append(&text, "; raster(%s=%d)", banded->name, plan->band);
     return text_string(&text);

@@ -39,7 +39,8 @@ static Phase *phase_for(Arena *arena, Plan *plan, const Schedule *wanted, const 
     const int written = wanted->tile[product->dim->index].value;
     PUSH(arena, plan->phases,
          MAKE(arena, Phase, product->dim, product->over,
-              written ? written : default_step(plan, product, slice), slice, sparse));
+              written ? written : default_step(plan, product, slice), slice, product->split,
+              sparse));
     return LAST(plan->phases);
 }
 

@@ -1,7 +1,7 @@
 /* Makes a kernel's plan, or explains why there is none. */
 #include "plan/planner.h"
 
-enum { MAX_STAGES = 64, MAX_BAND = 1 << 15 };
+enum { MAX_STAGES = 64, MAX_BAND = 1 << 15, MAX_SPLIT = 1024 };
 
 static void check_counts(Diags *diags, const Graph *graph) {
     const Schedule *schedule = &graph->schedule;
@@ -10,6 +10,8 @@ static void check_counts(Diags *diags, const Graph *graph) {
         if (raster.value > MAX_BAND)
             diag_error(diags, raster.span, "a band is at most %d tiles long", MAX_BAND);
     }
+    if (schedule->split.value > MAX_SPLIT)
+        diag_error(diags, schedule->split.span, "a sum is split into at most %d parts", MAX_SPLIT);
     if (schedule->stages.value > MAX_STAGES)
         diag_error(diags, schedule->stages.span, "a ring has at most %d stages", MAX_STAGES);
 }

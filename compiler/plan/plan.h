@@ -80,6 +80,7 @@ typedef struct {
     const Dim *dim;
     DimSet over; /* further summed names: the loop runs through `dim` once for each value */
     int tile, slice;
+    const Dim *split; /* if tiles share the steps out, the name that says which part each takes */
     bool sparse;
     VEC(Operand *) operands;
     VEC(Multiplication *) multiplications;
@@ -212,6 +213,10 @@ static inline int metadata_bytes(const Phase *phase, const Operand *operand) {
     return operand->load->tensor->sparse
                ? phase->tile / METADATA_SUM * operand->lines * METADATA_BYTES
                : 0;
+}
+
+static inline int count_parts(const Phase *phase) {
+    return phase->split ? (int)phase->split->fixed : 1;
 }
 
 static inline int count_promoted(const Phase *phase) {

@@ -100,11 +100,15 @@ evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t item
     EVT_TRY(check_stream(kernel->name, stream, device));
     EVT_TRY(evt_grid_blocks(kernel, items, clusters, &blocks));
 
-    cudaLaunchAttribute cluster;
-    cudaLaunchConfig_t config = configure(kernel, &cluster);
+    cudaLaunchAttribute attributes[2];
+    cudaLaunchConfig_t config = configure(kernel, attributes);
     config.gridDim.x = blocks;
     config.stream = stream;
     config.numAttrs = kernel->cluster_blocks > 1;
+    if (kernel->starts_early)
+        attributes[config.numAttrs++] =
+            (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                  .val.programmaticStreamSerializationAllowed = 1};
     void *arguments[] = {(void *)params};
     return EVT_CUDA(kernel->name, cudaLaunchKernelExC, &config, entry_of(kernel), arguments);
 }

@@ -144,7 +144,23 @@ static void check_written_earlier(Site site, const evt_tensor *tensor, uintptr_t
                      workspace ? "the workspace" : "an output");
 }
 
+void evt_sim_wait_for_earlier_kernels(int line) {
+    evt_sim_enter_on_hopper("wait_for_earlier_kernels", line)->follows_earlier_kernels = true;
+}
+
+static void check_earlier_kernels_are_over(Site site, const char *verb, const void *start,
+                                           size_t bytes) {
+    const Launch *launch = site.thread->launch;
+    if (!launch->checking || !launch->kernel->starts_early || site.thread->follows_earlier_kernels)
+        return;
+    evt_sim_title("a race with the kernel before this one");
+    cite_access(site, verb, (uintptr_t)start, bytes);
+    evt_sim_conclude("This kernel starts early, while that may still use the same memory. Missing: "
+                     "a wait_for_earlier_kernels().");
+}
+
 void evt_sim_check_global_read(Site site, const void *start, size_t bytes) {
+    check_earlier_kernels_are_over(site, "reads", start, bytes);
     const Launch *launch = site.thread->launch;
     const uintptr_t address = (uintptr_t)start;
     if (find_elements(launch, address, bytes, false).region) return;
@@ -162,6 +178,7 @@ void evt_sim_check_global_read(Site site, const void *start, size_t bytes) {
 }
 
 void evt_sim_check_global_write(Site site, const void *start, size_t bytes) {
+    check_earlier_kernels_are_over(site, "writes", start, bytes);
     const Launch *launch = site.thread->launch;
     const uintptr_t address = (uintptr_t)start;
     const Elements found = find_elements(launch, address, bytes, true);

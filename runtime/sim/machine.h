@@ -94,7 +94,8 @@ struct Thread {
     Fetch *first_fetch, *last_fetch; /* issued but not yet awaited */
     Groups fetch_groups;
 
-    bool wgmma_fenced; /* since it last read an accumulator */
+    bool follows_earlier_kernels; /* it has waited for them */
+    bool wgmma_fenced;            /* since it last read an accumulator */
     Site accumulator_read;
     Pin *pins;
     Results *results;

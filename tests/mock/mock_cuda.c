@@ -61,7 +61,9 @@ cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
 /* ---- Kernels ---- */
 
 static int cluster_blocks(const cudaLaunchConfig_t *config) {
-    return config->numAttrs ? (int)config->attrs[0].val.clusterDim.x : 0;
+    return config->numAttrs && config->attrs[0].id == cudaLaunchAttributeClusterDimension
+               ? (int)config->attrs[0].val.clusterDim.x
+               : 0;
 }
 
 static bool shared_memory_fits(const MockKernel *kernel, const cudaLaunchConfig_t *config) {

@@ -165,7 +165,8 @@ typedef struct {
     int shared_bytes;
     const evt_buffer *buffers; /* up to one with a NULL name */
     const evt_role *roles;     /* likewise */
-    int least_sm; /* 80 or 89 if it runs on every GPU from there on; 0 for Hopper alone */
+    int least_sm;      /* 80 or 89 if it runs on every GPU from there on; 0 for Hopper alone */
+    bool starts_early; /* it waits by itself for earlier kernels, before it touches global memory */
 } evt_kernel;
 
 /* Starts a persistent grid for `items` pieces of work, at least one, each the job of one cluster:

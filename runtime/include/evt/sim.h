@@ -107,6 +107,11 @@ EVT_API void evt_sim_registers_acquire(int count, int line);
 #define registers_release(count) evt_sim_registers_release(count, __LINE__)
 #define registers_acquire(count) evt_sim_registers_acquire(count, __LINE__)
 
+EVT_API void evt_sim_wait_for_earlier_kernels(int line);
+
+#define wait_for_earlier_kernels() evt_sim_wait_for_earlier_kernels(__LINE__)
+#define admit_next_kernel() ((void)0)
+
 /* ---- mbarriers ---- */
 
 EVT_API void evt_sim_mbar_init(uint32_t barrier, int count, int line);
