@@ -99,10 +99,21 @@ static void read_metadata(Issuer *s, const Operand *operand) {
     s->metadata[operand->load->id] = words;
 }
 
+/* Whether wgmma and a promotion both add to one accumulator. */
+static bool shares_sums(const Phase *phase) {
+    EACH (direct, phase->multiplications)
+        EACH (promoted, phase->multiplications)
+            if (!direct->promoted && promoted->promoted &&
+                direct->accumulator == promoted->accumulator)
+                return true;
+    return false;
+}
+
 static void issue_unpromoted(const Issuer *s) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
     if (count_promoted(s->phase) == s->phase->multiplications.count) return;
+    if (shares_sums(s->phase)) pin_sums(s->c);
     DO0(b, "wgmma_fence");
     UNROLLED_FOR (b, slice, count_slices(s))
         UNROLLED_FOR (b, slab, l->slabs)
@@ -127,6 +138,7 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                 IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
             DO(b, "wgmma_wait", 0);
             DO(b, "EVT_PIN", partial_sums(&s->promoter, multiplication));
+            if (shares_sums(s->phase)) pin_sums(s->c);
             if (number == count_promoted(s->phase) - 1)
                 IF (b, both(equal(first, slices - length), equal(slab, sub(l->slabs, 1))))
                     release_stage(l, s->stage, s->c->lane);
@@ -208,7 +220,7 @@ static void finish_phase(const Consumer *c, const Phase *phase, const Phase *nex
         IF (l->b, binary(C_GT, steps_of(l, phase), VAL(0)))
             release_stage(l, ring_slot(full_ring(l), sub(steps_before(c, next), 1)), c->lane);
     }
-    if (!next || count_promoted(next)) pin_sums(c);
+    if (!next || count_promoted(phase) || count_promoted(next)) pin_sums(c);
 }
 
 static void multiply(const Consumer *c) {
