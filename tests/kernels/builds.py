@@ -49,9 +49,9 @@ def shared_object_command():
 
 def build_runtime(folder):
     archive = BUILD / "lib" / ("libevt.a" if GPU else "libevt-sim.a")
-    execute("ar", "x", archive, cwd=folder)
-    path = folder / "runtime.so"
-    execute(*shared_object_command(), "-o", path, *sorted(folder.glob("*.o")), "-lm")
+    whole, path = folder / "runtime.o", folder / "runtime.so"
+    execute("ld", "-r", "--whole-archive", archive, "-o", whole)
+    execute(*shared_object_command(), "-o", path, whole, "-lm")
     return path
 
 
@@ -88,6 +88,12 @@ class Library:
     def kernel(self, name=None):
         name = name or re.search(r"\bkernel (\w+)", self.program.source)[1]
         return Kernel(self.folder, name)
+
+    def code(self):
+        return (self.folder / "k.cu").read_text()
+
+    def dump(self, stage):
+        return execute(EVTC, self.folder / "k.evt", f"--dump={stage}", *self.program.options)
 
 
 def ptxas_complaints(log):

@@ -18,13 +18,20 @@ C_TYPES = {
     "size_t": ctypes.c_size_t,
 }
 
-Parameter = namedtuple("Parameter", "name dtype dims col_major")  # no dims: passed by value
+# One without dims is passed by value.
+Parameter = namedtuple("Parameter", "name dtype dims col_major sparse")
 
 
 def parse_parameters(text):
     found = re.findall(r"(\w+): (\w+)(\[[^]]*\])?([^,]*)", text)
     return [
-        Parameter(name, dtype, re.findall(r"[A-Z]\w*", dims) if dims else None, "col_major" in rest)
+        Parameter(
+            name,
+            dtype,
+            re.findall(r"[A-Z]\w*", dims) if dims else None,
+            "col_major" in rest,
+            "sparse" in rest,
+        )
         for name, dtype, dims, rest in found
     ]
 
@@ -46,6 +53,8 @@ class Kernel:
         source = (folder / "k.evt").read_text()
         signature = re.search(rf"kernel {name}\((.*?)->(.*?)\{{", source, re.DOTALL)
         self.inputs, self.outputs = map(parse_parameters, signature.groups())
+        fixed = re.findall(r"(\w+)=(\d+)", signature[0])
+        self.fixed_sizes = {dim: int(size) for dim, size in fixed}
         self.args_type = struct_type((folder / "k.h").read_text(), f"{name}_args")
         library = ctypes.CDLL(str(folder / "k.so"))
         self.launcher = library[name]
@@ -93,6 +102,8 @@ class Call:
             value = Tensor(name, parameter.dtype, shape, parameter.col_major, placed)
         self.tensors[name] = value
         setattr(self.args, name, value.address)
+        if parameter.sparse:
+            setattr(self.args, f"{name}_meta", value.meta.address)
         if value.strides():
             self.set_strides(name, *value.strides())
 

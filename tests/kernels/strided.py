@@ -14,16 +14,16 @@ def packed_strides(shape):
 
 
 class Strided(Tensor):
-    """Strides count elements. Without them it is packed, and without values it is poison."""
+    """Strides and offsets count elements. Without strides it is packed, without values poison."""
 
-    def __init__(self, dtype, shape, values=None, strides=None):
+    def __init__(self, dtype, shape, values=None, strides=None, offset=0):
         self.name, self.dtype, self.shape = f"a {dtype}{list(shape)}", dtype, shape
         self.element, self.given_strides = dtypes.element_bytes(dtype), strides
         self.pitches = [self.element * stride for stride in strides or packed_strides(shape)]
         last = sum((size - 1) * pitch for size, pitch in zip(shape, self.pitches, strict=True))
         self.span = last + self.element if all(shape) else 0
-        self.memory = Memory(GUARD + self.span + GUARD)
-        self.address = self.memory.address + GUARD
+        self.memory = Memory(GUARD + offset * self.element + self.span + GUARD)
+        self.address = self.memory.address + GUARD + offset * self.element
         self.write(values)
 
     def strides(self):

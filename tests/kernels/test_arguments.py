@@ -5,7 +5,8 @@ import re
 import machine
 import numpy as np
 import pytest
-from common import LIN, MM, assert_exact, compiled, compiled_for, ints, problem, source
+from cases import AMPERE, HOPPER, for_target
+from common import LIN, MM, OPERANDS, assert_exact, compiled, compiled_for, ints, problem, source
 from placement import Placed
 
 RESIDUAL = source("y = x @ w + r", "r: bf16[M, N]", "y: bf16[M, N]")
@@ -15,8 +16,14 @@ def names(message, *words):
     return all(re.search(rf"\b{word}\b", message) for word in words)
 
 
-@compiled(source("y = (x @ w) * p * q", "p: f32[M], q: f32[N]", "y: bf16[M, N]"))
-def test_nothing_is_read_past_the_end_of_an_input(kernel):
+def row_scaled(dtype, target):
+    operands = OPERANDS.replace("bf16", dtype)
+    text = source("y = (x @ w) * p * q", "p: f32[M], q: f32[N]", "y: bf16[M, N]", operands=operands)
+    return for_target(text, target)
+
+
+@compiled_for("dtype, target", [("bf16", HOPPER), ("e4m3", HOPPER), ("e4m3", AMPERE)], row_scaled)
+def test_nothing_is_read_past_the_end_of_an_input(kernel, dtype, target):
     inputs = {"x": 1, "w": 1, "p": 2, "q": 0.5}
     placed = {name: Placed(value, at_end=True) for name, value in inputs.items()}
     assert_exact(kernel(M=65, N=72, K=128, **placed)["y"], 128)

@@ -43,6 +43,17 @@ def test_an_output_buffer_is_not_refilled_while_it_is_stored(kernel, monkeypatch
     assert_always(kernel.bind(**args), product, monkeypatch)
 
 
+def tf32_product(x, w):
+    return source(operands=f"x: tf32[{', '.join(x)}], w: tf32[{', '.join(w)}]")
+
+
+@compiled_for("x, w", [(x, w) for x in ("MK", "KM") for w in ("NK", "KN")], tf32_product)
+def test_a_tf32_operand_is_not_replaced_while_it_is_multiplied(kernel, x, w, monkeypatch):
+    args, product = problem(*((128, 128, 4096) if GPU else (40, 24, 520)))
+    turned = {name: args[name].T for name, dims in (("x", x), ("w", w)) if dims[0] == "K"}
+    assert_always(kernel.bind(**args | turned), product, monkeypatch)
+
+
 @compiled_for(
     "axis, teamwork",
     [(axis, teamwork) for axis in "MN" for teamwork in TEAMWORK],

@@ -1,0 +1,137 @@
+"""2:4 sparse operands, with a pattern of their own in every group."""
+
+import numpy as np
+import pytest
+from builds import ROOT
+from cases import HOPPER, Case, each_case
+from common import assert_exact, compiled, source
+from machine import GPU
+from numpy import einsum
+from sparse import Sparse, pack
+
+SIZES = {"M": 50, "N": 139, "K": 420}
+
+
+def on_hopper(signature, body, oracle, sizes, schedule=""):
+    return Case(signature, body, oracle, sizes, schedule, (HOPPER,))
+
+
+def linear(x="e4m3[M, K]", w="e4m3[N, K] sparse", schedule="", allow=""):
+    return on_hopper(
+        f"(x: {x}, w: {w}, b: f32[N], p: f32[M]) -> (y: f32[M, N], s: f32[M])",
+        f"{allow and f'allow({allow}); '}y = x @ w * p + b; s = max(y, N)",
+        lambda x, w, b, p: (y := x @ w.T * p[:, None] + b, y.max(1, initial=-np.inf)),
+        SIZES,
+        schedule,
+    )
+
+
+def gated_groups(x, w):
+    h = einsum("mk,phdk->pmhd", x, w)
+    return h[0] * h[1] - abs(h[0]).max(2, keepdims=True)
+
+
+RING = "tile(N=64, M=24, K=128); stages(2)"
+
+CASES = {
+    "chosen": linear(),
+    "fast": linear(allow="fast_accum"),
+    "first_operand": linear("e5m2[M, K] sparse", "e4m3[N, K]"),
+    "short_ring": linear(schedule=f"{RING}; cluster(M=1); pingpong"),
+    "short_ring_fast": linear(schedule=f"{RING}; cluster(N=2); cooperative", allow="fast_accum"),
+    "shared_metadata": linear(schedule="tile(N=192, M=16, K=256); cluster(M=2)"),
+    "two_slabs_each": linear(schedule="tile(N=256, M=24, K=128); cooperative"),
+    "column_major": on_hopper(
+        "(x: e4m3[M, K], w: e5m2[N, K] sparse, r: bf16[M, N]) -> (y: bf16[M, N] col_major)",
+        "y = x @ w + r",
+        lambda x, w, r: x @ w.T + r,
+        SIZES,
+    ),
+    "interleaved_gate": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[N, P=2, K] sparse) -> (y: f32[M, N])",
+        "h = x @ w; y = relu(h[P=0]) * h[P=1]",
+        lambda x, w: np.maximum(x @ w[:, 0].T, 0) * (x @ w[:, 1].T),
+        SIZES | {"N": 75},
+    ),
+    "gated_groups": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[P=2, H, D=48, K] sparse) -> (y: f32[M, H, D])",
+        "allow(fast_accum); h = x @ w; y = h[P=0] * h[P=1] - max(abs(h[P=0]), D)",
+        gated_groups,
+        {"M": 50, "H": 3, "K": 292},
+    ),
+    "experts": on_hopper(
+        "(x: e4m3[E, M, K], w: e4m3[E, N, K] sparse) -> (y: f32[E, M, N])",
+        "y = x @ w",
+        lambda x, w: einsum("emk,enk->emn", x, w),
+        {"E": 3, "M": 21, "N": 37, "K": 164},
+    ),
+    "a_vector": on_hopper(
+        "(x: e4m3[K], w: e4m3[N, K] sparse) -> (y: f32[N])",
+        "y = x @ w",
+        lambda x, w: w @ x,
+        {"N": 139, "K": 420},
+    ),
+    "beside_a_dense_product": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[N, K] sparse, d: bf16[M, R], u: bf16[N, R]) -> (y: f32[M, N])",
+        "y = x @ w + d @ u",
+        lambda x, w, d, u: x @ w.T + d @ u.T,
+        SIZES | {"R": 24},
+    ),
+}
+
+
+@each_case(CASES)
+def test_is_exact(kernel, case, monkeypatch):
+    monkeypatch.setenv("EVT_SIM_SMS", "1")
+    case.check(kernel)
+
+
+@each_case({name: CASES[name] for name in ("short_ring", "short_ring_fast")})
+def test_a_sum_may_end_anywhere_in_a_slab_or_between_promotions(kernel, case):
+    for k in range(0, 1160, 4) if GPU else (0, 4, 28, 36, 64, 128, 132, 512, 516, 1028):
+        case.check(kernel, {"M": 9, "N": 11, "K": k})
+
+
+@each_case({name: CASES[name] for name in ("chosen", "fast")})
+def test_many_long_tiles_are_exact_every_time(kernel, case):
+    """A metadata register that is reloaded too early spoils only the odd run."""
+    call, values = case.bind(kernel, {"M": 1031, "N": 2051, "K": 2052} if GPU else {"K": 2052})
+    case.verify(call, values)
+    first = call.results()["y"]
+    for run in range(50 if GPU else 0):
+        call.tensors["y"].write(None)
+        assert_exact(call.run()["y"], first, f"run {run}")
+
+
+LINEAR = compiled(
+    source("y = x @ w + b", "b: f32[N]", operands="x: e4m3[M, K], w: e4m3[N, K] sparse")
+)
+
+
+@LINEAR
+def test_negative_zeros_a_ragged_sum_and_a_bias_along_the_sparse_side(kernel):
+    w = Sparse("e4m3", np.tile([-0.0, 1, -0.0, 2], (72, 40)))
+    assert_exact(kernel(N=72, K=160, w=w, b=np.arange(72))["y"], 120 + np.arange(72))
+
+
+@LINEAR
+def test_bad_sparse_arguments_are_refused_by_name(kernel):
+    def refusal(**changes):
+        call = kernel.bind(w=Sparse("e4m3", np.zeros((8, 64))))
+        for field, change in changes.items():
+            setattr(call.args, field, change(call.args))
+        return call.refusal()
+
+    assert "w_meta is NULL" in refusal(w_meta=lambda args: None)
+    assert "w_meta is at" in refusal(w_meta=lambda args: args.w_meta + 4)
+    assert "y overlaps w_meta" in refusal(y=lambda args: args.w_meta)
+    assert refusal(w=lambda args: args.w + 8).endswith("not a multiple of 16 bytes; move it")
+    w = Sparse("e4m3", np.zeros((8, 64)))
+    assert "K is 62, but w is sparse" in kernel.bind(K=62, w=w).refusal()
+
+
+@pytest.mark.parametrize("name", ["n8_k32", "n64_k128", "n99_k200"])
+def test_the_tests_own_packing_gives_torchaos_arrays(name):
+    folder = ROOT / "tests/command/golden"
+    dense, *wanted = (np.load(folder / f"{name}_{part}.npy") for part in ("dense", "data", "meta"))
+    assert all(map(np.array_equal, pack(dense), wanted))
