@@ -1,5 +1,6 @@
 #include "sim/fiber.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -27,7 +28,26 @@ static _Thread_local Fiber *leaving, *entering;
 
 /* ---- Stacks ---- */
 
-bool evt_sim_map_stacks(Stacks *stacks, int count) {
+/* Mapping and guarding stacks takes longer than a small launch, so one set is kept for the next. */
+static Stacks spare;
+static atomic_flag spare_is_locked = ATOMIC_FLAG_INIT;
+
+static Stacks exchange_spare(Stacks given) {
+    while (atomic_flag_test_and_set(&spare_is_locked)) continue;
+    const Stacks taken = spare;
+    spare = given;
+    atomic_flag_clear(&spare_is_locked);
+    return taken;
+}
+
+static void unmap(Stacks stacks) {
+    if (stacks.memory) munmap(stacks.memory, (size_t)stacks.count * SLOT_BYTES);
+}
+
+bool evt_sim_take_stacks(Stacks *stacks, int count) {
+    *stacks = exchange_spare((Stacks){0});
+    if (stacks->count >= count) return true;
+    unmap(*stacks);
     void *memory = mmap(NULL, (size_t)count * SLOT_BYTES, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return false;
@@ -38,10 +58,10 @@ bool evt_sim_map_stacks(Stacks *stacks, int count) {
     return true;
 }
 
-void evt_sim_unmap_stacks(const Stacks *stacks) {
+void evt_sim_return_stacks(const Stacks *stacks) {
     const size_t bytes = (size_t)stacks->count * SLOT_BYTES;
     ASAN_UNPOISON_MEMORY_REGION(stacks->memory, bytes); /* abandoned frames left their red zones */
-    munmap(stacks->memory, bytes);
+    unmap(exchange_spare(*stacks));
 }
 
 /* ---- Telling AddressSanitizer which stack is in use ---- */

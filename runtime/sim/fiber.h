@@ -36,8 +36,8 @@ typedef struct {
     int count;
 } Stacks;
 
-bool evt_sim_map_stacks(Stacks *stacks, int count);
-void evt_sim_unmap_stacks(const Stacks *stacks);
+bool evt_sim_take_stacks(Stacks *stacks, int count);
+void evt_sim_return_stacks(const Stacks *stacks);
 
 /* The first switch to the fiber will call `run`, which must not return, on stack `index`. */
 void evt_sim_prepare_fiber(Fiber *fiber, const Stacks *stacks, int index, void (*run)(void));

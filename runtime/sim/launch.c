@@ -84,9 +84,9 @@ evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t item
     Launch launch = {.kernel = kernel, .params = params, .tensors = tensors};
     EVT_TRY(check_kernel(kernel));
     EVT_TRY(configure(&launch, items));
-    if (!evt_sim_map_stacks(&launch.stacks, 1 + kernel->threads * kernel->cluster_blocks))
+    if (!evt_sim_take_stacks(&launch.stacks, 1 + kernel->threads * kernel->cluster_blocks))
         return evt_fail(EVT_NO_MEMORY, "the simulator has no memory for its threads' stacks");
     const evt_status status = evt_sim_run(&launch);
-    evt_sim_unmap_stacks(&launch.stacks);
+    evt_sim_return_stacks(&launch.stacks);
     return status;
 }
