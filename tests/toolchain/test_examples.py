@@ -5,10 +5,10 @@ An example's `# run:` comments give the arguments of `evtc run`. Without any, it
 
 import os
 import re
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 
 import pytest
-from tools import EVTC, EXAMPLES, LINEAR_GELU, ROOT, relative, run
+from tools import EVTC, EXAMPLES, LINEAR_GELU, ROOT, attempt, is_sparse, relative, run
 
 ON = os.environ.get("EVT_ON", "sim")
 
@@ -39,13 +39,30 @@ def runs_of(source):
             yield line if "--kernel" in line else f"--kernel={kernel} {line}"
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=relative)
-def test_an_example_agrees_with_the_reference(example):
+def assert_agrees(example, target):
     runs = dict.fromkeys(runs_of(example.read_text()))
     assert runs
     for arguments in runs:
-        report = run(EVTC, "run", example, "--on", ON, *arguments.split())
+        report = run(EVTC, "run", example, "--on", ON, "--target", target, *arguments.split())
         assert "agrees with the float64 reference" in report
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=relative)
+def test_an_example_agrees_with_the_reference(example):
+    assert_agrees(example, "sm_90a")
+
+
+@pytest.mark.parametrize("example", list(filterfalse(is_sparse, EXAMPLES)), ids=relative)
+def test_an_example_agrees_with_the_reference_on_sm_80(example):
+    """The simulator holds it to that GPU's instructions, and to 99 KB of shared memory."""
+    assert_agrees(example, "sm_80")
+
+
+@pytest.mark.parametrize("example", list(filter(is_sparse, EXAMPLES)), ids=relative)
+def test_a_sparse_example_is_refused_on_sm_80(example):
+    result = attempt(EVTC, example, "--target", "sm_80", "-o", "k.cu")
+    assert result.returncode == 1 and not os.path.exists("k.cu")
+    assert re.search(r"error: .*sparse.*\bsm_90a\b", result.stdout)
 
 
 def test_linear_gelu_is_short_enough_to_read():

@@ -20,6 +20,7 @@ from tools import (
     ROOT,
     attempt,
     needs_nvcc,
+    options_of,
     relative,
     run,
     translate,
@@ -29,6 +30,7 @@ pytestmark = needs_nvcc
 
 PLAIN = ROOT / "tests/bench/kernels/plain.evt"
 SCHEDULES = sorted(ROOT.glob("tests/mutation/kernels/*.evt"))
+FOR_HOPPER = [p for p in EXAMPLES + BENCHMARKS + SCHEDULES if "sm_80" not in options_of(p)]
 
 # A hand-written kernel's, with the same tile and roles, under nvcc 13.0.
 HAND_WRITTEN_PRODUCER_LOOP = 28
@@ -47,9 +49,9 @@ class Compiled:
 
 
 @cache
-def compile_cuda(code):
+def compile_cuda(code, gencode=GENCODE):
     Path("k.cu").write_text(code)
-    flags = [GENCODE, INCLUDE, "-Xptxas", "-v", "-Xcompiler", "-Wall,-Wextra"]
+    flags = [gencode, INCLUDE, "-Xptxas", "-v", "-Xcompiler", "-Wall,-Wextra"]
     return Compiled(run(*NVCC, *flags, "-c", "k.cu", "-o", "k.o"), Path("k.o").resolve())
 
 
@@ -113,6 +115,46 @@ def test_plain_arch_sm_90a_builds_silently():
     assert run(*NVCC, "-arch=sm_90a", INCLUDE, "-c", "k.cu") == ""
 
 
+# ---- The sm_80 target ----
+
+
+def gencode_for(sm):
+    if f"sm_{sm}" not in run(*NVCC, "--list-gpu-code").split():
+        pytest.skip(f"this nvcc does not know sm_{sm}")
+    return f"-gencode=arch=compute_{sm},code=sm_{sm}"
+
+
+# Each example stands for a kind of main loop or epilogue.
+@pytest.mark.parametrize(
+    "example, sm",
+    [
+        ("linear_gelu", 80),
+        ("int8_zero_point", 80),
+        ("qk_norm", 86),
+        ("odd_vocabulary", 86),
+        ("fp8_blockwise", 89),
+        ("swiglu", 89),
+        ("fp8_requant", 120),
+        ("cross_entropy", 120),
+    ],
+)
+def test_the_sm_80_target_builds_cleanly(example, sm):
+    code = translate(ROOT / f"examples/{example}.evt", "--target", "sm_80")
+    log = compile_cuda(code, gencode_for(sm)).log
+    assert "bytes stack frame" in log
+    assert complaints(log) == []
+
+
+@pytest.mark.parametrize(
+    "example, sm, least", [("fp8_rowwise", 86, 89), ("swiglu_to_fp8", 80, 89), ("gemm", 75, 80)]
+)
+def test_too_old_an_architecture_stops_with_one_error_naming_the_least(example, sm, least):
+    run(EVTC, ROOT / f"examples/{example}.evt", "--target", "sm_80", "-o", "k.cu")
+    result = attempt(*NVCC, gencode_for(sm), INCLUDE, "-c", "k.cu")
+    (error,) = re.findall(r"(?:error:|error +:|fatal +:).*", result.stdout)
+    assert result.returncode != 0 and f"sm_{least}" in error
+
+
 # ---- Machine code ----
 
 
@@ -146,7 +188,7 @@ def serialised_copies(function):
 
 
 @needs_disassembler
-@pytest.mark.parametrize("program", EXAMPLES + BENCHMARKS + SCHEDULES, ids=relative)
+@pytest.mark.parametrize("program", FOR_HOPPER, ids=relative)
 def test_no_bulk_copy_is_serialised(program):
     functions = functions_of(translate(program))
     assert any(holds(function.values(), "UTMALDG") for function in functions)

@@ -1,6 +1,7 @@
 """Where the build and the CUDA tools are, and how to run them."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -52,9 +53,18 @@ def run(*command, **options):
     return result.stdout
 
 
-def translate(program):
+def options_of(program):
+    """Those of its `# evtc` comment."""
+    return " ".join(re.findall(r"^# evtc (.*)", program.read_text(), re.MULTILINE)).split()
+
+
+def is_sparse(program):
+    return bool(re.search(r"^[^#\n]*\] +sparse", program.read_text(), re.MULTILINE))
+
+
+def translate(program, *options):
     """The CUDA, without any notes that evtc printed."""
-    return subprocess.check_output([EVTC, program], text=True)
+    return subprocess.check_output([EVTC, program, *options_of(program), *options], text=True)
 
 
 def make(*arguments, build=BUILD, **options):
