@@ -55,12 +55,25 @@ void evt_sim_pin(const void *accumulators, size_t bytes, int line) {
             results->unpinned_wait = (Site){0};
 }
 
-void evt_sim_check_pinned_values(const Thread *thread, const Word *registers, int count) {
-    const size_t bytes = count * sizeof *registers;
+static bool is_as_pinned(const Thread *thread, const void *registers, size_t bytes) {
     for (Pin *pin = thread->pins; pin; pin = pin->next) {
         const uint8_t *copy = copy_in(pin, registers, bytes);
-        if (copy && memcmp(copy, (const uint8_t *)registers, bytes) == 0) return;
+        if (copy && memcmp(copy, registers, bytes) == 0) return true;
     }
+    return false;
+}
+
+void evt_sim_check_pinned_metadata(const Thread *thread, const uint32_t *metadata) {
+    if (is_as_pinned(thread, metadata, sizeof *metadata)) return;
+    evt_sim_title("sparse metadata may be set after its wgmma_fence");
+    evt_sim_cite(thread->site, "reads metadata that no EVT_PIN() has held in place");
+    evt_sim_conclude("Missing: an EVT_PIN() of the metadata once it is set, and then a "
+                     "wgmma_fence(). Without the pin, nvcc may move the assignment below the "
+                     "fence.");
+}
+
+void evt_sim_check_pinned_values(const Thread *thread, const Word *registers, int count) {
+    if (is_as_pinned(thread, registers, count * sizeof *registers)) return;
     evt_sim_title("an accumulator may be set after its wgmma_fence");
     evt_sim_cite(thread->site, "adds to values that no EVT_PIN() has held in place");
     evt_sim_conclude("Missing: an EVT_PIN() of the accumulators once they are set, and then a "

@@ -8,6 +8,9 @@
 /* A wgmma is about to add to these registers. */
 void evt_sim_check_pinned_values(const Thread *thread, const Word *registers, int count);
 
+/* A sparse wgmma is about to read this register. */
+void evt_sim_check_pinned_metadata(const Thread *thread, const uint32_t *metadata);
+
 /* The thread's wgmma_wait has just filled these registers. */
 void evt_sim_note_results(Thread *thread, const Word *registers, int count);
 void evt_sim_check_pinned_read(const Thread *thread, const Word *accumulator);

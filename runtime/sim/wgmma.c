@@ -4,6 +4,7 @@
 #include "sim/groups.h"
 #include "sim/metadata.h"
 #include "sim/operand.h"
+#include "sim/pin.h"
 #include "sim/scheduler.h"
 #include "sim/warp.h"
 
@@ -99,6 +100,8 @@ static void take_metadata(const Warp *warp, Metadata *metadata) {
     for (int lane = 0; lane < LANES; lane++) {
         metadata->registers[lane] = ((const WgmmaOperands *)warp->lanes[lane].operands)->metadata;
         metadata->values[lane] = *metadata->registers[lane];
+        if (warp->lanes[lane].launch->checking)
+            evt_sim_check_pinned_metadata(&warp->lanes[lane], metadata->registers[lane]);
     }
 }
 
