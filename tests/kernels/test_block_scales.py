@@ -73,6 +73,11 @@ def test_is_exact_and_needs_no_workspace(kernel, case):
     case.verify(call, values)
 
 
+@each_case({"any": replace(SCALED["any_expression"], schedule="tile(C=64); split_k(2)")})
+def test_a_split_may_fall_inside_a_group(kernel, case):
+    case.check(kernel, a=2)
+
+
 @each_case({"any": SCALED["any_expression"]})
 def test_groups_may_be_none_empty_or_many(kernel, case):
     for sizes in ({"G": 0}, {"C": 0}, {"G": 1, "C": 1}, {"G": 19, "C": 16}):

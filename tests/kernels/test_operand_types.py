@@ -44,6 +44,8 @@ PRODUCTS = {
     # Hopper has no other main loop for these than sm_80's.
     "e4m3_across": product("e4m3", "e5m2", "KM KN", targets=(HOPPER,)),
     "i8_across": product("i8", "u8", "MK KN", targets=(HOPPER,)),
+    "e4m3_split": product("e4m3", "e4m3", schedule="tile(M=24, N=64, K=64); split_k(3)"),
+    "i8_split_further_than_it_is_long": product("i8", "i8", schedule="tile(K=128); split_k(4)"),
     "a_gate": Case(
         "(x: e4m3[M, K], w: e4m3[P=2, N, K]) -> (y: f32[M, N])",
         "h = x @ w; y = relu(h[P=0]) * h[P=1]",

@@ -41,6 +41,7 @@ CASES = {
     "short_ring_fast": linear(schedule=f"{RING}; cluster(N=2); cooperative", allow="fast_accum"),
     "shared_metadata": linear(schedule="tile(N=192, M=16, K=256); cluster(M=2)"),
     "two_slabs_each": linear(schedule="tile(N=256, M=24, K=128); cooperative"),
+    "split": linear(schedule=f"{RING}; split_k(3)"),
     "column_major": on_hopper(
         "(x: e4m3[M, K], w: e5m2[N, K] sparse, r: bf16[M, N]) -> (y: bf16[M, N] col_major)",
         "y = x @ w + r",
