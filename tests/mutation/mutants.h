@@ -85,6 +85,7 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
 #undef sync_block
 #undef sync_threads
 #undef sync_cluster
+#undef wait_for_earlier_kernels
 #undef registers_release
 #undef registers_acquire
 #define sync_warp() EVT_DROPPABLE(sync_warp, evt_sim_sync_warp(__LINE__))
@@ -93,6 +94,8 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
     EVT_DROPPABLE(sync_threads, \
                   evt_sim_sync_threads(id, EVT_OFF_BY(sync_threads, 32, count), __LINE__))
 #define sync_cluster() EVT_DROPPABLE(sync_cluster, evt_sim_sync_cluster(__LINE__))
+#define wait_for_earlier_kernels() \
+    EVT_DROPPABLE(wait_for_earlier_kernels, evt_sim_wait_for_earlier_kernels(__LINE__))
 #define registers_release(count) \
     EVT_DROPPABLE(registers_release, evt_sim_registers_release(count, __LINE__))
 #define registers_acquire(count) \
@@ -120,30 +123,48 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
     EVT_DROPPABLE(mbar_wait,       \
                   evt_sim_mbar_wait(barrier, (parity) ^ EVT_IS(mbar_wait, flipped), __LINE__))
 
+#undef cp_async_commit
+#undef cp_async_wait
+#define cp_async_commit() EVT_DROPPABLE(cp_async_commit, evt_sim_cp_async_commit(__LINE__))
+#define cp_async_wait(pending)   \
+    EVT_DROPPABLE(cp_async_wait, \
+                  evt_sim_cp_async_wait((pending) + EVT_IS(cp_async_wait, more), __LINE__))
+
+#define EVT_BULK_LOAD(to, map, corner, barrier) \
+    EVT_REPEATABLE(tma_load, evt_sim_tma_load(to, map, corner, barrier, __LINE__))
+#define EVT_MULTICAST(to, map, corner, barrier, blocks)                                      \
+    EVT_REPEATABLE(tma_multicast,                                                            \
+                   evt_sim_tma_multicast(to, map, corner, barrier,                           \
+                                         (blocks) & ((blocks)-EVT_IS(tma_multicast, fewer)), \
+                                         __LINE__))
+
 #undef prefetch_map
 #undef tma_load_2d
 #undef tma_load_3d
+#undef tma_load_4d
+#undef tma_load_5d
 #undef tma_multicast_2d
 #undef tma_multicast_3d
+#undef tma_multicast_4d
+#undef tma_multicast_5d
 #undef tma_store_commit
 #undef tma_store_wait
 #define prefetch_map(map) EVT_DROPPABLE(prefetch_map, evt_sim_prefetch_map(map, __LINE__))
-#define tma_load_2d(to, map, inner, outer, barrier) \
-    EVT_REPEATABLE(tma_load_2d,                     \
-                   evt_sim_tma_load(to, map, EVT_SIM_2D(inner, outer), barrier, __LINE__))
-#define tma_multicast_2d(to, map, inner, outer, barrier, blocks)                                \
-    EVT_REPEATABLE(tma_multicast_2d,                                                            \
-                   evt_sim_tma_multicast(to, map, EVT_SIM_2D(inner, outer), barrier,            \
-                                         (blocks) & ((blocks)-EVT_IS(tma_multicast_2d, fewer)), \
-                                         __LINE__))
+#define tma_load_2d(to, map, c0, c1, barrier) EVT_BULK_LOAD(to, map, EVT_SIM_2D(c0, c1), barrier)
 #define tma_load_3d(to, map, c0, c1, c2, barrier) \
-    EVT_REPEATABLE(tma_load_3d,                   \
-                   evt_sim_tma_load(to, map, EVT_SIM_3D(c0, c1, c2), barrier, __LINE__))
-#define tma_multicast_3d(to, map, c0, c1, c2, barrier, blocks)                                  \
-    EVT_REPEATABLE(tma_multicast_3d,                                                            \
-                   evt_sim_tma_multicast(to, map, EVT_SIM_3D(c0, c1, c2), barrier,              \
-                                         (blocks) & ((blocks)-EVT_IS(tma_multicast_3d, fewer)), \
-                                         __LINE__))
+    EVT_BULK_LOAD(to, map, EVT_SIM_3D(c0, c1, c2), barrier)
+#define tma_load_4d(to, map, c0, c1, c2, c3, barrier) \
+    EVT_BULK_LOAD(to, map, EVT_SIM_4D(c0, c1, c2, c3), barrier)
+#define tma_load_5d(to, map, c0, c1, c2, c3, c4, barrier) \
+    EVT_BULK_LOAD(to, map, EVT_SIM_5D(c0, c1, c2, c3, c4), barrier)
+#define tma_multicast_2d(to, map, c0, c1, barrier, blocks) \
+    EVT_MULTICAST(to, map, EVT_SIM_2D(c0, c1), barrier, blocks)
+#define tma_multicast_3d(to, map, c0, c1, c2, barrier, blocks) \
+    EVT_MULTICAST(to, map, EVT_SIM_3D(c0, c1, c2), barrier, blocks)
+#define tma_multicast_4d(to, map, c0, c1, c2, c3, barrier, blocks) \
+    EVT_MULTICAST(to, map, EVT_SIM_4D(c0, c1, c2, c3), barrier, blocks)
+#define tma_multicast_5d(to, map, c0, c1, c2, c3, c4, barrier, blocks) \
+    EVT_MULTICAST(to, map, EVT_SIM_5D(c0, c1, c2, c3, c4), barrier, blocks)
 #define tma_store_commit() EVT_DROPPABLE(tma_store_commit, evt_sim_tma_store_commit(__LINE__))
 #define tma_store_wait(pending)   \
     EVT_DROPPABLE(tma_store_wait, \

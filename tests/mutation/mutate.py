@@ -1,9 +1,12 @@
 """The mutation test: mutate.py EVTC WORK_DIRECTORY [KERNEL.evt]...
 
 Weakens the synchronisation of each kernel, one call at a time (mutants.h), and fails unless the
-simulator reports every mutant and no original. A kernel's `# run:` comments give the sizes to try:
-one of them must reach each call, and one must expose each mutant. A run of all the kernels must
-also give the counts that docs/simulator.md states.
+simulator reports every mutant and no original. A run of all the kernels must also give the counts
+that docs/simulator.md states. A kernel's comments steer the test:
+
+    # evtc OPTIONS                  for the compiler
+    # run: SIZES                    one such line must reach each call, and one expose each mutant
+    # redundant: N of CALL, REASON  exactly N mutants of CALL survive, since it is not needed there
 """
 
 import os
@@ -26,7 +29,7 @@ SPEED_ONLY = {
 # Wider than mutants.h on purpose: a new primitive that it cannot weaken shows up as never reached.
 SYNCHRONISING_CALL = re.compile(
     r"\b(sync_\w+|mbar_\w+|fence_\w+|\w+_(?:fence|commit|wait)|registers_\w+|EVT_PIN"
-    r"|tma_(?:load|multicast)_\w+)\(.*;"
+    r"|wait_\w+|tma_(?:load|multicast)_\w+)\(.*;"
 )
 
 
@@ -46,13 +49,14 @@ def check_call(*command: str | Path, **environment: str) -> None:
 
 def run_mutants(evtc: str, kernel: Path, source: Path) -> list[list[str]]:
     """The log's entries: verdict, line, change, call, and the report's title."""
-    check_call(evtc, kernel, "-o", source)
+    options = " ".join(re.findall(r"^# evtc (.*)", kernel.read_text(), re.MULTILINE)).split()
+    check_call(evtc, kernel, *options, "-o", source)
     text = re.sub(r'["<]evt_kernel.h[">]', lambda _: f'"{HERE}/mutants.h"', source.read_text())
     source.write_text(text)
     log = source.with_suffix(".log")
     log.write_text("")
     for sizes in re.findall(r"^# run: (.*)", kernel.read_text(), re.MULTILINE):
-        arguments = ("run", kernel, "--on", "sim", "--cu", source, *sizes.split())
+        arguments = ("run", kernel, *options, "--on", "sim", "--cu", source, *sizes.split())
         # One cluster takes every tile, so that even small sizes reuse each buffer.
         check_call(evtc, *arguments, MUTATION_LOG=str(log), EVT_SIM_SMS="1", EVT_SIM_CHECK="1")
     return [entry.split(maxsplit=4) for entry in log.read_text().splitlines()]
@@ -67,6 +71,11 @@ def unreached_calls(source: Path, reached: set[int]) -> list[str]:
     ]
 
 
+def redundant_mutants(kernel: Path) -> Counter[str]:
+    found = re.findall(r"^# redundant: (\d+) of (\w+),", kernel.read_text(), re.MULTILINE)
+    return Counter({call: int(count) for count, call in found})
+
+
 def judge(evtc: str, work: Path, kernel: Path) -> Outcome:
     source = work / f"{kernel.stem}.cu"
     entries = run_mutants(evtc, kernel, source)
@@ -74,11 +83,21 @@ def judge(evtc: str, work: Path, kernel: Path) -> Outcome:
         (int(line), change, call): verdict for verdict, line, change, call, _ in entries
     }
     outcome = Outcome(failures=unreached_calls(source, {line for line, _, _ in last_verdicts}))
+    redundant = redundant_mutants(kernel)
     for (line, change, call), verdict in last_verdicts.items():
-        excused = verdict == "survived" and call in SPEED_ONLY
-        outcome.counts[call if excused else verdict] += 1
-        if verdict == "survived" and not excused:
+        if verdict == "reported":
+            outcome.counts[verdict] += 1
+        elif call in SPEED_ONLY:
+            outcome.counts[call] += 1
+        elif redundant[call]:
+            redundant[call] -= 1
+            outcome.counts["redundant"] += 1
+        else:
+            outcome.counts[verdict] += 1
             outcome.failures.append(f"{source}:{line}: not reported: {call}, {change}")
+    outcome.failures += [
+        f"{kernel}: too many of {call} are called redundant" for call in +redundant
+    ]
     return outcome
 
 
@@ -87,6 +106,8 @@ def stale_claims(counts: Counter[str], kernels: int) -> list[str]:
         f"Of {counts.total()} mutants of {kernels} kernels, {counts['reported']} are reported"
     ]
     claims += [f"| `{call}` | {counts[call]} | {reason} |" for call, reason in SPEED_ONLY.items()]
+    if counts["redundant"]:
+        claims.append(f"{counts['redundant']} weaken a call that is redundant")
     page = " ".join(PAGE.read_text().split())
     return [f"{PAGE} should say: {claim}" for claim in claims if claim not in page]
 
@@ -106,6 +127,8 @@ def main(evtc: str, work: str, *chosen: str) -> int:
     for call, reason in SPEED_ONLY.items():
         if counts[call]:
             print(f"  {counts[call]} drop {call}, which is there for speed: {reason}")
+    if counts["redundant"]:
+        print(f"  {counts['redundant']} weaken a call that is redundant in its kernel")
     return int(bool(failures) or not counts["reported"])
 
 
