@@ -29,9 +29,18 @@ def test_nothing_is_read_past_the_end_of_an_input(kernel, dtype, target):
     assert_exact(kernel(M=65, N=72, K=128, **placed)["y"], 128)
 
 
-@compiled(LIN)
+def linear(dtype, target):
+    return for_target(LIN.replace("bf16", dtype), target)
+
+
+EVERY_MAIN_LOOP = compiled_for(
+    "dtype, target", [("bf16", HOPPER), ("e4m3", HOPPER), ("bf16", AMPERE)], linear
+)
+
+
+@EVERY_MAIN_LOOP
 @pytest.mark.parametrize(("dim", "null"), [("M", "xy"), ("N", "wby")])
-def test_an_empty_output_succeeds_and_writes_nothing(kernel, dim, null):
+def test_an_empty_output_succeeds_and_writes_nothing(kernel, dtype, target, dim, null):
     assert kernel.bind(**{dim: 0}, **dict.fromkeys(null)).try_launch() == 0
     call = kernel.bind()
     setattr(call.args, dim, 0)
@@ -39,8 +48,8 @@ def test_an_empty_output_succeeds_and_writes_nothing(kernel, dim, null):
     assert call.tensors["y"].is_untouched()
 
 
-@compiled(LIN)
-def test_an_empty_sum_is_zero_and_silent(kernel, capfd):
+@EVERY_MAIN_LOOP
+def test_an_empty_sum_is_zero_and_silent(kernel, dtype, target, capfd):
     capfd.readouterr()
     assert_exact(kernel(K=0, x=None, w=None, b=3)["y"], 3)
     assert capfd.readouterr() == ("", "")

@@ -1,13 +1,15 @@
 """2:4 sparse operands, with a pattern of their own in every group."""
 
+import dtypes
 import numpy as np
 import pytest
 from builds import ROOT
 from cases import HOPPER, Case, each_case
-from common import assert_exact, compiled, source
+from common import assert_exact, compiled, compiled_for, source
 from machine import GPU
 from numpy import einsum
 from sparse import Sparse, pack
+from strided import holding
 
 SIZES = {"M": 50, "N": 139, "K": 420}
 
@@ -131,8 +133,38 @@ def test_bad_sparse_arguments_are_refused_by_name(kernel):
     assert "K is 62, but w is sparse" in kernel.bind(K=62, w=w).refusal()
 
 
-@pytest.mark.parametrize("name", ["n8_k32", "n64_k128", "n99_k200"])
-def test_the_tests_own_packing_gives_torchaos_arrays(name):
+@LINEAR
+def test_an_empty_sparse_operand_needs_no_memory(kernel):
+    assert_exact(kernel(K=0, x=None, w=None, b=3)["y"], 3)
+    assert kernel.bind(N=0, w=None, b=None, y=None).try_launch() == 0
+
+
+# ---- Arrays from torchao's own compressor ----
+
+GOLDEN = pytest.mark.parametrize("name", ["n8_k32", "n64_k128", "n99_k200"])
+
+
+def golden_arrays(name):
     folder = ROOT / "tests/command/golden"
-    dense, *wanted = (np.load(folder / f"{name}_{part}.npy") for part in ("dense", "data", "meta"))
+    return [np.load(folder / f"{name}_{part}.npy") for part in ("dense", "data", "meta")]
+
+
+def with_format(attribute):
+    return source(operands=f"x: e4m3[M, K], w: e4m3[N, K] {attribute}")
+
+
+@compiled_for("attribute", ["sparse_2d_data_2d_metadata", "sparse_cutlass"], with_format)
+@GOLDEN
+def test_weights_that_torchao_packed_run_as_they_are(library, attribute, name):
+    dense, data, meta = golden_arrays(name)
+    w, (n, k) = holding("u8", data), dense.shape
+    w.meta = holding("u8", meta)
+    y = library.kernel()(M=k, N=n, K=k, x=np.eye(k), w=w)["y"]
+    assert_exact(y, np.eye(k) @ dtypes.decode("e4m3", dense).T)  # a NaN spreads along its row
+    assert ("deprecated" in library.messages) == (attribute == "sparse_cutlass")
+
+
+@GOLDEN
+def test_the_tests_own_packing_gives_the_same_arrays(name):
+    dense, *wanted = golden_arrays(name)
     assert all(map(np.array_equal, pack(dense), wanted))

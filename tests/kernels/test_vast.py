@@ -4,9 +4,11 @@ import dtypes
 import machine
 import numpy as np
 import pytest
-from common import assert_exact, compiled, compiled_for, source
+from cases import AMPERE, HOPPER, TARGETS, for_target
+from common import OPERANDS, assert_exact, compiled_for, source
 from machine import GPU, POISON
 from placement import GUARD, Placed
+from strided import Strided
 
 PERIOD = 251
 
@@ -16,10 +18,19 @@ def require_memory(gigabytes):
         pytest.skip(f"needs {gigabytes} GiB of free GPU memory")
 
 
-@compiled(source("y = x @ w + r", "r: f32[M, N]"))
+def copied_by(copy):
+    """With `threads`, the side tensors leave the copy engine, and with `elements` all do."""
+    sides = "align(1)" if copy in ("threads", "elements") else ""
+    operands = OPERANDS.replace("]", "] align(1)") if copy == "elements" else OPERANDS
+    tensors = f"r: f32[M, N] {sides}", f"y: f32[M, N] {sides}"
+    text = source("y = x @ w + r", *tensors, operands=operands)
+    return for_target(text, AMPERE if copy == "cp.async" else HOPPER)
+
+
+@compiled_for("copy", ["bulk", "threads", "cp.async", "elements"], copied_by)
 @pytest.mark.parametrize("name", ["x", "w", "r", "y"])
 @pytest.mark.parametrize("n", [4, 5])
-def test_offsets_reach_past_32_bits(kernel, name, n):
+def test_offsets_reach_past_32_bits(kernel, copy, name, n):
     """With N=5, rows end off 16 bytes, and their last element is stored on its own."""
     require_memory(17)
     m, columns = np.arange(5)[:, None], np.arange(1, n + 1)
@@ -28,10 +39,25 @@ def test_offsets_reach_past_32_bits(kernel, name, n):
     assert_exact(kernel(M=5, N=n, **args)["y"], 64 * m * columns + m - columns)
 
 
-@compiled(source(schedule="tile(M=64, N=16)"))
+def block_scaled(target):
+    head, scales = "x: e4m3[M, G, C], w: e4m3[N, G, C]", "xs: f32[M, G], ws: f32[N, G]"
+    return for_target(source("y = sum(dot(x, w, C) * xs * ws, G)", scales, operands=head), target)
+
+
+@compiled_for("target", TARGETS, block_scaled)
+@pytest.mark.parametrize("name", ["xs", "ws"])
+def test_the_offsets_of_scales_reach_past_32_bits(kernel, target, name):
+    require_memory(17)
+    scales = np.arange(10).reshape(5, 2)
+    args = {operand: Strided("e4m3", (5, 2, 32), 1) for operand in "xw"}
+    y = kernel(M=5, N=5, G=2, C=32, **args, **{name: Placed(scales, stride=1 << 30)})["y"]
+    assert_exact(y if name == "ws" else y.T, 32 * scales.sum(1))
+
+
+@compiled_for("target", TARGETS, lambda t: for_target(source(schedule="tile(M=64, N=16)"), t))
 @pytest.mark.parametrize(("dim", "operand", "tile"), [("M", "x", 64), ("N", "w", 16)])
-def test_more_than_65535_tiles_along_one_axis(kernel, dim, operand, tile):
-    size = (65536 if GPU else 256) * tile + 1
+def test_more_than_65535_tiles_along_one_axis(kernel, target, dim, operand, tile):
+    size = (65536 if GPU else 256 if target == HOPPER else 16) * tile + 1
     values = np.arange(size)[:, None] % PERIOD
     y = kernel(K=8, **{dim: size, operand: values})["y"]
     assert_exact(y if dim == "M" else y.T, 8 * values)
