@@ -77,6 +77,7 @@ static const char *const working[] = {
     WITH("x: bf16[M, K], w: bf16[N=64, K]", "y = x @ w - logsumexp(x @ w, N)"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse", "y = x @ w"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_2d_data_2d_metadata", "y = x @ w"),
+    KERNEL("y = x @ w; schedule { split_k(2) }"),
 };
 
 START_TEST(these_compile_in_silence) {
@@ -87,7 +88,6 @@ END_TEST
 
 static const char *const planned[] = {
     KERNEL("y = x @ w; schedule when M <= 64 and N > 8\n{ tile(M=16, N=128, K=128); split_k(2) }"),
-    KERNEL("y = x @ w; schedule { split_k(2) }"),
 };
 
 START_TEST(these_parse_but_are_not_supported_yet) {
