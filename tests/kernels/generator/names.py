@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 MOST_ELEMENTS = 40_000  # of the main product
 MOST_WALKED = 24  # places along its short names together, since each may cost a tile
+MOST_TILES = [48, 48, 48, 256]  # if they lie along the short names, and the long ones are walked
 MOST_REUSED = 256
 
 
@@ -61,7 +62,10 @@ def choose_reused(draft, side):
 
 def shrink(draft, dims, most, kept):
     while math.prod(draft.sizes[dim] or 1 for dim in dims) > most:
-        dim = draft.choice([dim for dim in dims if dim not in kept])
+        free = [dim for dim in dims if dim not in kept and draft.sizes[dim] > 2]
+        if not free:
+            return
+        dim = draft.choice(free)
         draft.sizes[dim] = (draft.sizes[dim] + 1) // 2
 
 
@@ -77,6 +81,8 @@ def choose_names(draft):
     for dim in outer:
         draft.add_dim(dim, short_size(draft))
     shrink(draft, outer, MOST_WALKED, reused)
+    walked = [side[0] for side in sides if len(side) > 1] + batch
+    shrink(draft, walked, draft.choice(MOST_TILES), reused)
     shrink(draft, inner + outer, MOST_ELEMENTS, reused)
     draft.pairs = [tuple(side) for side in sides if len(side) == 2 and draft.chance(0.35)]
     return Names(sides, batch, reused)

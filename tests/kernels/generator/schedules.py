@@ -12,6 +12,10 @@ def round_up(number, unit):
     return -(-number // unit) * unit
 
 
+def is_hopper(draft):
+    return draft.target == "sm_90a" and draft.is_tuned
+
+
 def choose_row_side(draft, names, products):
     if products.sparse_side is not None:
         return products.sparse_side
@@ -47,9 +51,8 @@ def step_extents(draft, products):
 
 
 def choose_tile(draft, names, products, rows, columns):
-    is_hopper = draft.target == "sm_90a" and draft.is_tuned
     has_partial_sums = any(c.groups or c.family == "fp8" for c in products.contractions)
-    sums = (32768 if is_hopper else 16384) // (products.accumulators + has_partial_sums)
+    sums = (32768 if is_hopper(draft) else 16384) // (products.accumulators + has_partial_sums)
     height = draft.choice([64, 64, 128, 128] + ([] if names.reused else [192, 256]))
     unit = 16 if products.main.family == "int8" else draft.choice([8, 16, 16])
     width = unit * draft.random.randint(1, max(sums // max(height, 128) // unit, 1))
@@ -71,13 +74,14 @@ def choose_schedule(draft, names, products):
     along = [side[-1] if side and draft.is_fixed(side[0]) else side[:1] for side in (rows, columns)]
     cluster = {dim[0]: n for dim, n in zip(along, draft.choice(CLUSTERS), strict=True) if dim}
     band = {dim: blocks * draft.random.randint(1, 3) for dim, blocks in cluster.items()}
-    hopper = 1 if draft.target == "sm_90a" and draft.is_tuned else 0.2
+    hopper = 1 if is_hopper(draft) else 0.2
     options = [
         (0.9, "tile", directive("tile", tile)),
-        (0.3, "stages", f"stages({draft.random.randint(1, 5)})"),
+        (0.3, "stages", f"stages({draft.random.randint(1 if is_hopper(draft) else 2, 5)})"),
         (0.5 * hopper, "cluster", directive("cluster", cluster)),
         (0.5 * hopper, "teamwork", draft.choice(["pingpong", "cooperative"])),
         (0.3, "raster", directive("raster", dict(draft.shuffled(band.items())[:1]))),
+        (0.2, "split_k", f"split_k({draft.choice([1, 2, 2, 3, 4, 7])})"),
         (0.1 * hopper, "fence_proxy", draft.choice(FENCES)),
     ]
     chosen = {name: text for odds, name, text in options if text and draft.chance(odds)}
