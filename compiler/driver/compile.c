@@ -7,7 +7,8 @@
 
 static const char *render_dumps(Arena *arena, const Module *module, unsigned dumps) {
     Text out = {.arena = arena};
-    EACH (strategy, module->strategies) {
+    EACH (strategies, module->kernels) {
+        const Strategy *strategy = LAST(*strategies);
         if (dumps & DUMP_TENSORS) dump_tensors(&out, strategy);
         if (dumps & DUMP_GRAPH) dump_graph(&out, strategy->graph);
         if (dumps & DUMP_DOT) dump_dot(&out, strategy->graph);
@@ -25,18 +26,13 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     const Graphs graphs = check_program(diags, program, options->defines);
     if (!diags->errors) apply_examples(diags, graphs, options->examples);
     if (diags->errors) return result;
-    Graphs simplified = {0};
-    EACH (graph, graphs) {
-        Graph *after = run_passes(diags, graph);
-        PUSH(arena, simplified, after);
-    }
-    if (diags->errors) return result;
+    EACH (graph, graphs) remove_dead_nodes(diags, graph);
 
     Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally),
                      options->target};
-    EACH (graph, simplified) {
-        const Strategy *strategy = make_strategy(diags, graph, options->target);
-        PUSH(arena, module.strategies, strategy);
+    EACH (graph, graphs) {
+        const Strategies strategies = make_strategies(diags, graph, options->target);
+        PUSH(arena, module.kernels, arena_copy(arena, &strategies, sizeof strategies));
     }
     if (diags->errors) return result;
 

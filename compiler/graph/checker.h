@@ -102,6 +102,10 @@ void check_sparse_uses(Checker *c);
 void check_allow(Checker *c, const Statement *statement);
 void check_schedule(Checker *c, const Statement *statement);
 
+/* condition.c: the `when` of a schedule. It comes out as a constant if fixed sizes settle it. */
+const Node *check_condition(Checker *c, const Term *term);
+void note_bounds(const Node *condition, int64_t sizes[MAX_DIMS]);
+
 /* fence_form.c */
 void check_fence_proxy(Checker *c, const Term *directive);
 

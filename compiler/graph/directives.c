@@ -1,6 +1,8 @@
 /* Checks `allow` and the spelling of `schedule`. Whether a schedule is possible is for the plan. */
 #include "graph/checker.h"
 
+enum { MAX_CONDITIONAL = 16 };
+
 void check_allow(Checker *c, const Statement *statement) {
     static const char *const choices[] = {"fast_math", "fast_accum"};
     EACH (term, statement->terms) {
@@ -111,18 +113,44 @@ static void check_directive(Checker *c, const Term *term, bool seen[COUNT(direct
                       COUNT(names));
 }
 
+static void check_directives(Checker *c, const Statement *statement) {
+    bool seen[COUNT(directives)] = {0};
+    c->graph->schedule = (Schedule){.written = true, .span = statement->span};
+    EACH (term, statement->terms) check_directive(c, term, seen);
+}
+
+/* A condition that fixed sizes have settled leaves an ordinary schedule, or none. */
+static void check_conditional(Checker *c, const Statement *statement) {
+    Graph *graph = c->graph;
+    const Schedule otherwise = graph->schedule;
+    const Node *when = check_condition(c, statement->value);
+    check_directives(c, statement);
+    Schedule *written = arena_copy(c->arena, &graph->schedule, sizeof *written);
+    written->when = when;
+    graph->schedule = otherwise;
+    if (!when || otherwise.written) return;
+    if (when->type == NODE_CONSTANT) {
+        if (when->value != 0) graph->schedule = *written;
+        return;
+    }
+    if (graph->conditional.count == MAX_CONDITIONAL) {
+        diag_error(c->diags, graph->span, "a kernel may have at most %d schedules with a 'when'",
+                   MAX_CONDITIONAL);
+        return;
+    }
+    note_bounds(when, written->sizes);
+    PUSH(c->arena, graph->conditional, written);
+}
+
 void check_schedule(Checker *c, const Statement *statement) {
-    Schedule *schedule = &c->graph->schedule;
-    if (statement->value) {
-        diag_unsupported(c->diags, span_join(statement->span, statement->value->span),
-                         "'schedule when'");
-    } else if (schedule->written) {
+    const Schedule earlier = c->graph->schedule;
+    if (earlier.written && !earlier.when) {
         Diag *diag = diag_error(c->diags, statement->span, "this schedule would never be used");
-        diag_note(diag, schedule->span, "this one has no 'when', so it always is");
+        diag_note(diag, earlier.span, "this one has no 'when', so it always is");
+    } else if (statement->value) {
+        check_conditional(c, statement);
     } else {
-        schedule->written = true;
-        schedule->span = statement->span;
-        bool seen[COUNT(directives)] = {0};
-        EACH (term, statement->terms) check_directive(c, term, seen);
+        check_directives(c, statement);
+        if (earlier.written) c->graph->schedule = earlier;
     }
 }

@@ -90,7 +90,8 @@ typedef struct {
     VEC(Node *) nodes; /* with one NODE_STORE for each output */
     Map interned;
     bool fast_math, fast_accum;
-    Schedule schedule;
+    Schedule schedule;           /* for whatever no other matches */
+    VEC(Schedule *) conditional; /* those with a `when`, in order */
 } Graph;
 
 typedef VEC(Graph *) Graphs;

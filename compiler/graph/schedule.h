@@ -18,11 +18,17 @@ typedef enum { FENCE_SHARED_CTA, FENCE_SHARED_CLUSTER, FENCE_ALL_SPACES } FenceF
 typedef struct {
     bool written;
     Span span;
+    const struct Node *when; /* a condition on the sizes, or NULL */
+    int64_t sizes[MAX_DIMS]; /* that it is meant for, by Dim.index; 0 where nothing is known */
     Setting tile[MAX_DIMS], cluster[MAX_DIMS], raster[MAX_DIMS]; /* by Dim.index */
     Setting stages, split;
     Teamwork teamwork;
     FenceForm fence;
     bool fence_written;
+
+    /* The compiler's own schedules set these. */
+    int most_sums; /* that a tile should have, so that a small product still fills the GPU */
+    bool unfused;  /* the products go to the workspace, and sweeps do the rest */
 } Schedule;
 
 #endif

@@ -17,6 +17,7 @@
 #define T_I64 "int64_t"
 #define T_U64 "uint64_t"
 #define T_FLOAT "float"
+#define T_DOUBLE "double"
 #define T_POINTER "const void *"
 #define T_MAP "const evt_tensor_map *"
 #define T_IMMEDIATE "immediate" /* a number that becomes part of the instruction */

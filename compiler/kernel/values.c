@@ -33,7 +33,7 @@ static const char *type_of(Val value) {
 
 /* C's usual arithmetic conversions, for the types in use. */
 static const char *common_type(Val left, Val right) {
-    static const char *const widest_first[] = {T_FLOAT, T_U64, T_I64, T_U32};
+    static const char *const widest_first[] = {T_DOUBLE, T_FLOAT, T_U64, T_I64, T_U32};
     if (strchr(type_of(left), '*')) return type_of(left);
     for (int i = 0; i < COUNT(widest_first); i++)
         if (same(type_of(left), widest_first[i]) || same(type_of(right), widest_first[i]))

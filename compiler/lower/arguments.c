@@ -14,9 +14,16 @@ static Val describe_size(const Launcher *h, const Dim *dim) {
     return changeable;
 }
 
+void describe_sizes(const Launcher *h, bool implied) {
+    EACH (dim, h->l->graph->dims)
+        if (dim->implied == implied) h->sizes[dim->index] = describe_size(h, dim);
+}
+
 static const char *use_name(const Launcher *h, const Tensor *tensor) {
     if (tensor->use != EVT_INPUT) return tensor->use == EVT_OPERAND ? "EVT_OPERAND" : "EVT_OUTPUT";
-    return may_be_overwritten(h->l->placement, tensor) ? "EVT_INPUT" : "EVT_REREAD";
+    EACH (l, h->all)
+        if (!may_be_overwritten(l->placement, tensor)) return "EVT_REREAD";
+    return "EVT_INPUT";
 }
 
 static const char *layout_name(Arena *arena, const Tensor *tensor) {
@@ -76,9 +83,9 @@ void check_arguments(Launcher *h, Function *workspace_size) {
     Builder *b = h->l->b;
     const Graph *graph = h->l->graph;
     const Val name = string(b, graph->name);
-    const bool has_workspace = h->l->placement->temporaries.count;
+    const bool has_workspace = needs_workspace(h->all);
     DO(b, "EVT_TRY", apply(b, "evt_require_args", name, h->args));
-    EACH (dim, graph->dims) h->sizes[dim->index] = describe_size(h, dim);
+    describe_sizes(h, false);
     Val *addresses = NEW(b->arena, Val, 2 * (size_t)graph->tensors.count + 2);
     int count = describe_tensors(h, addresses);
     const Val needed =

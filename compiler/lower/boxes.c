@@ -2,9 +2,9 @@
 #include "lower/lowering.h"
 
 Val map_for(Lowering *l, Box box) {
-    return address_of(param(l, (KernelParam){box.rounds ? PARAM_ROUNDING_MAP : PARAM_MAP,
-                                             box.inner * box.interleaving, box.outer,
-                                             box.line_bytes, box.access->tensor, box.across}));
+    return address_of(param(
+        l, (KernelParam){box.rounds ? PARAM_ROUNDING_MAP : PARAM_MAP, box.inner * box.interleaving,
+                         box.outer, box.line_bytes, box.trimmed, box.access->tensor, box.across}));
 }
 
 void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corner,

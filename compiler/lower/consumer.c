@@ -15,9 +15,17 @@ const char *quote_products(const Lowering *l, const Phase *phase) {
     return text_string(&text);
 }
 
+static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
+    EACH (phase, plan->phases)
+        EACH (multiplication, phase->multiplications)
+            if (!multiplication->promoted && multiplication->accumulator->node->kind == kind)
+                return on_hopper(plan);
+    return false;
+}
+
 void pin_sums(const Consumer *c) {
-    if (c->sums.floats.expr) DO(c->l->b, "EVT_PIN", c->sums.floats);
-    if (c->sums.ints.expr) DO(c->l->b, "EVT_PIN", c->sums.ints);
+    if (is_added_to_by_wgmma(c->l->plan, KIND_FLOAT)) DO(c->l->b, "EVT_PIN", c->sums.floats);
+    if (is_added_to_by_wgmma(c->l->plan, KIND_INT)) DO(c->l->b, "EVT_PIN", c->sums.ints);
 }
 
 static Val declare_sums(const Lowering *l, Kind kind, const char *name) {
@@ -33,7 +41,7 @@ static void do_job(Consumer *c, MainLoop loop, Function *epilogue) {
     c->tile = let(b, "tile", CALL(l, l->locate_tile, c->job));
     c->sums.floats = declare_sums(l, KIND_FLOAT, "acc");
     c->sums.ints = declare_sums(l, KIND_INT, "int_acc");
-    if (on_hopper(l->plan)) pin_sums(c);
+    pin_sums(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
     if (l->plan->inputs.count || l->plan->vectors.count)

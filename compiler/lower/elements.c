@@ -47,6 +47,10 @@ static const Spelling spellings[OP_COUNT] = {
     [OP_NORMAL_CDF] = {"gate", .on_floats = "normal_cdf_f32"},
 };
 
+Operator operator_for(Op op) {
+    return spellings[op].infix;
+}
+
 static Val compute(const Lowering *l, const Node *node, const Val *args) {
     const Spelling *spelling = &spellings[node->op];
     const bool on_floats = node->args[node->arity - 1]->kind == KIND_FLOAT;

@@ -32,12 +32,26 @@ static void prefetch_operand_maps(Lowering *l) {
             DO(l->b, "prefetch_map", address_of(param(l, *known)));
 }
 
+static void excuse_trimmed_rings(const Lowering *l) {
+    bool trimmed[AXIS_COUNT] = {0};
+    EACH (phase, l->plan->phases)
+        EACH (operand, phase->operands) trimmed[operand->side] |= operand->trimmed;
+    if (trimmed[AXIS_ROWS] || trimmed[AXIS_COLS])
+        comment(l->b,
+                "Lines past a short operand's end are not copied. Their sums are never used.");
+    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+        if (trimmed[side])
+            DO(l->b, "EVT_MAY_STAY_UNWRITTEN", part_of(l, l->plan->rings[side], VAL(0)),
+               mul(l->stages, part_bytes(l, l->plan->rings[side])));
+}
+
 static void set_up(Lowering *l, Val warp) {
     Builder *b = l->b;
     paragraph(b);
     IF (b, both(equal(warp, 0), apply0(b, "elect_one"))) {
         prefetch_operand_maps(l);
         init_rings(l);
+        excuse_trimmed_rings(l);
     }
     DO0(b, cluster_blocks(l->plan) > 1 ? "sync_cluster" : "sync_block");
     note(b, "no barrier may be used before it is set up");

@@ -26,7 +26,7 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
     case PARAM_STEPS:
         return parts_of(b, size_of(h, param->dim), step_size(param->owner, param->phase));
     case PARAM_TILES: return count_tiles(h, param->owner, param->dim);
-    case PARAM_ITEMS: return count_items_along(h, param->owner, param->inner);
+    case PARAM_ITEMS: return items_along(h, param->owner, param->inner);
     case PARAM_MAP:
     case PARAM_ROUNDING_MAP:
     case PARAM_METADATA_MAP: break;
@@ -39,14 +39,16 @@ static Val make_map(const Launcher *h, const KernelParam *param, Val map) {
     const Tensor *tensor = param->tensor;
     const Val described = address_of(h->tensors[tensor->index]),
               across = address_of(h->sizes[param->dim->index]);
+    const Val lines =
+        param->trimmed ? apply(b, "evt_box_lines", across, param->outer) : VAL(param->outer);
     const int swizzle = swizzle_for(param->line_bytes);
     if (param->kind == PARAM_METADATA_MAP)
         return apply(b, "evt_make_metadata_map", map, address_of(h->metadata[tensor->index]),
                      across, param->outer);
     if (param->kind == PARAM_MAP && tensor->rank == 2 && !param->dim->implied)
-        return apply(b, "evt_make_map", map, described, param->inner, param->outer, swizzle);
+        return apply(b, "evt_make_map", map, described, param->inner, lines, swizzle);
     return apply(b, param->kind == PARAM_MAP ? "evt_make_map_across" : "evt_make_tf32_map", map,
-                 described, across, param->inner, param->outer, swizzle);
+                 described, across, param->inner, lines, swizzle);
 }
 
 static void fill_param(const Launcher *h, const KernelParam *param) {
@@ -70,23 +72,37 @@ static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
     }
 }
 
-void define_launcher(Lowering *l) {
+static void start_strategy(Launcher h) {
+    const Lowering *l = h.l;
     Builder *b = l->b;
-    define_workspace_size(l);
-    Function *workspace_size = b->function;
-
-    Launcher h = {l, .sizes = NEW(b->arena, Val, (size_t)l->graph->dims.count),
-                  .tensors = NEW(b->arena, Val, (size_t)l->graph->tensors.count)};
-    h.metadata = NEW(b->arena, Val, (size_t)l->graph->tensors.count);
-    EACH (plan, l->strategy->plans)
-        h.merges |= plan->axes[AXIS_ROWS].merged || plan->axes[AXIS_COLS].merged;
-    h.args = begin_launcher(b, l->interface, &h.stream);
-    check_arguments(&h, workspace_size);
+    describe_sizes(&h, true);
     EACH (plan, l->strategy->plans)
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
-    paragraph(b);
+    count_items_of_tiles(&h);
     h.params = variable(b, l->family->params->name, "p", NULL, 0);
     EACH (param, l->family->parameters) fill_param(&h, param);
     EACH (launch, l->family->launches) start_kernel(&h, launch);
     give_back(b, constant(b, "EVT_OK"));
+}
+
+void define_launcher(Lowerings lowerings) {
+    Lowering *last = LAST(lowerings);
+    Builder *b = last->b;
+    define_workspace_size(lowerings);
+    Function *workspace_size = b->function;
+
+    Launcher h = {lowerings, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
+                  .tensors = NEW(b->arena, Val, (size_t)last->graph->tensors.count),
+                  .metadata = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
+    EACH (l, lowerings)
+        EACH (plan, l->strategy->plans)
+            h.merges |= plan->axes[AXIS_ROWS].merged || plan->axes[AXIS_COLS].merged;
+    h.args = begin_launcher(b, last->interface, &h.stream);
+    check_arguments(&h, workspace_size);
+    const Val *conditions = conditions_for(&h);
+    for (int i = 0; i < lowerings.count; i++) {
+        h.l = lowerings.items[i];
+        paragraph(b);
+        IF (b, conditions[i]) start_strategy(h);
+    }
 }

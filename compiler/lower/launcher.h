@@ -5,11 +5,13 @@
 #include "lower/lowering.h"
 
 typedef struct {
-    Lowering *l;
+    Lowerings all;
+    Lowering *l; /* the strategy in hand */
     Val args, stream, params, tensor_list;
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
-    Val *metadata;        /* likewise, for sparse tensors */
-    bool merges;          /* sizes change once they have been checked */
+    Val items[MAX_TILINGS][AXIS_COUNT]; /* in the order of the plans */
+    Val *metadata;                      /* likewise, for sparse tensors */
+    bool merges;                        /* sizes change once they have been checked */
 } Launcher;
 
 static inline Val constant(Builder *b, const char *name) {
@@ -52,16 +54,23 @@ static inline Val count_of(const Launcher *h, DimSet dims, const int *lengths) {
 }
 
 /* workspace.c: the offset is that of one array or, given NULL, the size of all. */
-void define_workspace_size(Lowering *l);
+void define_workspace_size(Lowerings all);
+bool needs_workspace(Lowerings all);
 Val workspace_offset(const Launcher *h, const Temporary *end);
 Val describe_workspace(const Launcher *h, Val needed);
 
 /* arguments.c */
+void describe_sizes(const Launcher *h, bool implied);
 void check_arguments(Launcher *h, Function *workspace_size);
+
+/* choice.c: the conditions under which the launcher takes each strategy, if it took none before. */
+Val written_condition(const Launcher *h, const Node *condition);
+Val *conditions_for(const Launcher *h);
 
 /* start.c */
 Val count_tiles(const Launcher *h, const Lowering *tiles, const Dim *dim);
-Val count_items_along(const Launcher *h, const Lowering *tiles, AxisId id);
+Val items_along(const Launcher *h, const Lowering *tiles, AxisId id);
+void count_items_of_tiles(Launcher *h);
 void start_kernel(const Launcher *h, const Launch *launch);
 
 #endif

@@ -34,8 +34,7 @@ static Launch lower_plan(Lowering *l) {
     define_piece_stores(l);
     Function *consumer = define_consumer(l, loop, define_epilogue(l));
 
-    add_heading(l,
-                l->plan == LAST(l->strategy->plans) ? "The kernel and its launcher" : "The kernel");
+    add_heading(l, "The kernel");
     return define_tile_kernel(l, producer, consumer);
 }
 
@@ -54,15 +53,31 @@ static Launch lower_tiling(const Lowering *whole, const Plan *plan) {
     return launch;
 }
 
-static void lower_kernel(Lowering *l) {
+static Lowering *lower_strategy(Lowering kernel, const Strategy *strategy) {
+    Builder *b = kernel.b;
+    const char *prefix = b->prefix;
+    Lowering *l = MAKE(b->arena, Lowering, b, kernel.source, kernel.interface, strategy,
+                       strategy->graph, strategy->placement, NEW(b->arena, Family, 1));
+    if (strategy->name) b->prefix = format(b->arena, "%s%s_", prefix, strategy->name);
     Launch tile_kernels[MAX_TILINGS];
     int next = 0;
-    for (int i = 0; i < l->strategy->plans.count; i++)
-        tile_kernels[i] = lower_tiling(l, l->strategy->plans.items[i]);
+    for (int i = 0; i < strategy->plans.count; i++)
+        tile_kernels[i] = lower_tiling(l, strategy->plans.items[i]);
     EACH (step, l->placement->steps)
         add_launch(l, step->sweep ? define_sweep(l, step->sweep) : tile_kernels[next++]);
-    declare_args(l->b, l->interface);
-    define_launcher(l);
+    b->prefix = prefix;
+    return l;
+}
+
+static void lower_kernel(Lowering kernel, const Strategies *strategies) {
+    Lowerings lowerings = {0};
+    EACH (strategy, *strategies) {
+        Lowering *l = lower_strategy(kernel, strategy);
+        PUSH(kernel.b->arena, lowerings, l);
+    }
+    add_heading(&kernel, "The launcher");
+    declare_args(kernel.b, kernel.interface);
+    define_launcher(lowerings);
 }
 
 bool is_reserved_globally(const char *name) {
@@ -81,13 +96,12 @@ static Unit *new_unit(Arena *arena, const Module *module) {
 
 static Unit *lower_module(Arena *arena, const Module *module) {
     Unit *unit = new_unit(arena, module);
-    for (int i = 0; i < module->strategies.count; i++) {
-        const Strategy *strategy = module->strategies.items[i];
+    for (int i = 0; i < module->kernels.count; i++) {
+        const Interface *interface = module->interfaces.items[i];
         const char *prefix =
-            module->strategies.count > 1 ? format(arena, "%s_", strategy->graph->name) : "";
+            module->kernels.count > 1 ? format(arena, "%s_", interface->graph->name) : "";
         Builder builder = {.arena = arena, .unit = unit, .prefix = prefix};
-        lower_kernel(&(Lowering){&builder, module->source, module->interfaces.items[i], strategy,
-                                 strategy->graph, strategy->placement, &(Family){0}});
+        lower_kernel((Lowering){&builder, module->source, interface}, module->kernels.items[i]);
     }
     prune_unit(unit);
     return unit;
@@ -109,13 +123,13 @@ static void print_banner(Text *out, const Module *module) {
            harmless_name(arena, module->source->name));
     EACH (define, module->defines) append(&text, " -D%s=%s", define->name, define->value);
     append(&text, ".");
-    EACH (strategy, module->strategies) {
-        append(&text, "\n\n%s {", source_quote(arena, module->source, strategy->graph->signature));
-        for (int i = 0; i < strategy->graph->statements.count; i++)
+    EACH (interface, module->interfaces) {
+        append(&text, "\n\n%s {", source_quote(arena, module->source, interface->graph->signature));
+        for (int i = 0; i < interface->graph->statements.count; i++)
             append(&text, "\n  %s",
-                   source_quote(arena, module->source, strategy->graph->statements.items[i]));
-        if (strategy->graph->fast_math) append(&text, "\n  allow(fast_math)");
-        if (strategy->graph->fast_accum) append(&text, "\n  allow(fast_accum)");
+                   source_quote(arena, module->source, interface->graph->statements.items[i]));
+        if (interface->graph->fast_math) append(&text, "\n  allow(fast_math)");
+        if (interface->graph->fast_accum) append(&text, "\n  allow(fast_accum)");
         append(&text, "\n}");
     }
     put_comment(out, 0, text_string(&text));

@@ -11,7 +11,7 @@ typedef struct {
     Defines defines;
     Interfaces interfaces;
     Target target;
-    VEC(const Strategy *) strategies; /* one for each interface */
+    VEC(const Strategies *) kernels; /* one for each interface */
 } Module;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */

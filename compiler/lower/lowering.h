@@ -31,6 +31,7 @@ typedef enum {
 typedef struct {
     ParamKind kind;
     int inner, outer, line_bytes;
+    bool trimmed;
     const Tensor *tensor;
     const Dim *dim;
     const Temporary *temporary;
@@ -132,6 +133,7 @@ typedef struct {
     const Dim *along, *across;
     int inner, outer, line_bytes;
     int interleaving; /* elements at each place along a line */
+    bool trimmed;     /* it has no more lines than the tensor does */
     bool rounds;      /* the copy engine makes tf32 of them */
 } Box;
 
@@ -256,13 +258,14 @@ MainLoop mma_loop(Lowering *l);
 
 /* consumer.c */
 const char *quote_products(const Lowering *l, const Phase *phase);
+
+/* Holds in place the arrays that wgmma itself adds to. */
 void pin_sums(const Consumer *c);
 
 /* promotion.c: partial sums leave the tensor cores, to be scaled and added to the accumulators. */
 typedef struct {
     const Consumer *c;
     const Phase *phase;
-    Val partial[2];  /* floats and integers */
     Nodes loads;     /* from memory, for the scales */
     Val *now, *next; /* by Node.id: their values for this step and the one after */
 } Promoter;
@@ -271,8 +274,12 @@ Promoter start_promoting(const Consumer *c, const Phase *phase);
 
 /* Takes the scales for step `k`, and asks for the next. Call it while the tensor cores are busy. */
 void advance_scales(const Promoter *p, Val k);
-Val partial_sums(const Promoter *p, const Multiplication *multiplication);
-void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val slab);
+
+void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k, Val slab);
+
+static inline Kind partial_kind(const Multiplication *multiplication) {
+    return multiplication->operands[AXIS_ROWS]->load->kind;
+}
 
 /* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
 static inline int slices_per_promotion(const Phase *phase) {
@@ -383,6 +390,7 @@ struct Element {
     void (*root)(Element *element, const Node *root, Val value);
 };
 
+Operator operator_for(Op op);
 void compute_element(Element *element, Nodes roots);
 Val compute_scale(Element *element, const Node *product);
 Val *per_node(const Lowering *l);
@@ -436,6 +444,9 @@ Val read_exchanged(const Reducer *r, const Node *reduction, Val column);
 void declare_args(Builder *b, const Interface *interface);
 Val begin_workspace_size(Builder *b, const Interface *interface);
 Val begin_launcher(Builder *b, const Interface *interface, Val *stream);
-void define_launcher(Lowering *l);
+
+/* One for each of the kernel's strategies. */
+typedef VEC(Lowering *) Lowerings;
+void define_launcher(Lowerings lowerings);
 
 #endif

@@ -8,7 +8,8 @@ enum { FRAGMENT_REGISTERS = 4, MMA_COLS = 8 };
 typedef struct {
     const Consumer *c;
     const Phase *phase;
-    Val tiles[AXIS_COUNT];
+    Val *now, *next; /* by the Node.id of an operand: its fragments for this slice and the next */
+    Val *partial;    /* by that of a promoted product */
     Promoter promoter;
 } Multiplier;
 
@@ -16,7 +17,8 @@ typedef struct {
 
 /* ldmatrix reads four quarters of 16 rows by one slice. mma wants the rows' operand down and then
  * along the sum, and the columns' the other way round. */
-static Val line_for_lane(const Multiplier *m, const Operand *operand, Val first_row, Val slice) {
+static Val line_for_lane(const Multiplier *m, const Operand *operand, Val tiles, Val first_row,
+                         Val slice) {
     Builder *b = m->c->l->b;
     const Val lane = m->c->lane, quarter = quot(lane, 8), line = rem(lane, 8);
     const Val lower = operand->side == AXIS_ROWS ? rem(quarter, 2) : quot(quarter, 2);
@@ -28,100 +30,91 @@ static Val line_for_lane(const Multiplier *m, const Operand *operand, Val first_
     const Val byte = add(one_panel ? along : rem(along, operand->line_bytes),
                          mul(16, operand->transposed ? lower : later));
     LET(b, start,
-        add(add(m->tiles[operand->side], operand->offset),
+        add(add(tiles, operand->offset),
             mul(operand->line_bytes, add(mul(operand->lines, panel), first_line))));
     return add(start, apply(b, "swizzled", add(mul(8, operand->transposed ? later : lower), line),
                             byte, operand->line_bytes));
 }
 
-static void load_fragment(const Multiplier *m, const Operand *operand, Val fragment, Val first_row,
-                          Val slice) {
-    Builder *b = m->c->l->b;
-    DO(b, operand->transposed ? "ldmatrix_x4_trans" : "ldmatrix_x4", fragment,
-       line_for_lane(m, operand, first_row, slice));
-    if (operand_dtype(operand) != EVT_TF32) return;
-    UNROLLED_FOR (b, i, FRAGMENT_REGISTERS)
-        assign(b, element(fragment, i), apply(b, "tf32_bits", element(fragment, i)));
+/* A fragment is 16 rows: one for each of the warp's slabs, or all across the tile. */
+static Val count_fragments(const Lowering *l, const Operand *operand) {
+    if (operand->side == AXIS_ROWS) return l->slabs;
+    return VAL(ceil_div(l->plan->axes[AXIS_COLS].tile, BLOCK_COLS));
 }
 
-static const char *fragment_name(Builder *b, const Operand *operand) {
-    return format(b->arena, "%s_fragment", operand->load->tensor->name);
+static Val declare_fragments(const Lowering *l, const Operand *operand, const char *suffix) {
+    const char *name = format(l->b->arena, "%s_%s", view_name(l->b->arena, operand->load), suffix);
+    return ARRAY(l->b, T_U32, name, count_fragments(l, operand), FRAGMENT_REGISTERS);
 }
 
-/* ---- Products ---- */
-
-/* One slice of `slabs` slabs from `first` on. */
-static void multiply_slice(const Multiplier *m, const Multiplication *multiplication, Val first,
-                           Val slabs, Val slice) {
+static void load_next_fragments(const Multiplier *m, Val k, Val slice) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Operand *rows = multiplication->operands[AXIS_ROWS],
-                  *cols = multiplication->operands[AXIS_COLS];
-    const Primitive *mma = mma_primitive(b->arena, operand_dtype(rows), operand_dtype(cols));
-    const Val width = mul(multiplication->products.count, l->tile[AXIS_COLS]);
-    const Val down = ARRAY(b, T_U32, fragment_name(b, rows), slabs, FRAGMENT_REGISTERS);
-    UNROLLED_FOR (b, slab, slabs)
-        load_fragment(m, rows, element(down, slab),
-                      first_row_of_piece(l, m->c->warp, add(first, slab)), slice);
-    FOR_STEP (b, column, 0, width, BLOCK_COLS, UNROLL_ALWAYS) {
-        const Val across = ARRAY(b, T_U32, fragment_name(b, cols), FRAGMENT_REGISTERS);
-        load_fragment(m, cols, across, column, slice);
-        UNROLLED_FOR (b, half, BLOCK_COLS / MMA_COLS) {
-            LET(b, at, add(column, mul(MMA_COLS, half)));
-            IF (b, multiplication_cols(l->plan, multiplication) % BLOCK_COLS ? less(at, width)
-                                                                             : VAL(1)) {
-                UNROLLED_FOR (b, slab, slabs) {
-                    const Val sums =
-                        multiplication->promoted
-                            ? partial_sums(&m->promoter, multiplication)
-                            : add(slab_of_sums(m->c->sums, multiplication->accumulator, slab),
-                                  start_of_sums(l, multiplication->accumulator));
-                    perform(b,
-                            apply_primitive(b, mma,
-                                            VALS(add(sums, values_per_thread(at)),
-                                                 element(down, slab), add(across, mul(2, half)))));
-                }
+    EACH (operand, m->phase->operands) {
+        const Val tiles = let(b, format(b->arena, "%s_tile", operand->load->tensor->name),
+                              part_of(l, l->plan->rings[operand->side], rem(k, l->stages)));
+        UNROLLED_FOR (b, i, count_fragments(l, operand)) {
+            const Val first_row = operand->side == AXIS_ROWS ? first_row_of_piece(l, m->c->warp, i)
+                                                             : mul(BLOCK_COLS, i);
+            DO(b, operand->transposed ? "ldmatrix_x4_trans" : "ldmatrix_x4",
+               element(m->next[operand->load->id], i),
+               line_for_lane(m, operand, tiles, first_row, slice));
+        }
+    }
+}
+
+static void take_fragments(const Multiplier *m) {
+    const Lowering *l = m->c->l;
+    Builder *b = l->b;
+    EACH (operand, m->phase->operands) {
+        const int id = operand->load->id;
+        m->now[id] = declare_fragments(l, operand, "now");
+        UNROLLED_FOR (b, i, count_fragments(l, operand)) {
+            UNROLLED_FOR (b, j, FRAGMENT_REGISTERS) {
+                const Val bits = element(element(m->next[id], i), j);
+                assign(b, element(element(m->now[id], i), j),
+                       operand_dtype(operand) == EVT_TF32 ? apply(b, "tf32_bits", bits) : bits);
             }
         }
     }
 }
 
-static void multiply_promoted(const Multiplier *m, const Multiplication *multiplication, Val k) {
+/* ---- Products ---- */
+
+static Val partial_of(const Multiplier *m, const Multiplication *multiplication) {
+    return m->partial[multiplication->products.items[0]->id];
+}
+
+static void multiply_fragments(const Multiplier *m, const Multiplication *multiplication) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const int length = slices_per_promotion(m->phase);
-    FOR_STEP (b, first, 0, m->phase->tile / m->phase->slice, length, UNROLL_ALWAYS) {
+    const Operand *rows = multiplication->operands[AXIS_ROWS],
+                  *cols = multiplication->operands[AXIS_COLS];
+    const Primitive *mma = mma_primitive(b->arena, operand_dtype(rows), operand_dtype(cols));
+    const Accumulator *accumulator = multiplication->accumulator;
+    UNROLLED_FOR (b, i, quot(l->tile[AXIS_COLS], MMA_COLS)) {
         UNROLLED_FOR (b, slab, l->slabs) {
-            UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS]))
-                assign(b, element(partial_sums(&m->promoter, multiplication), i), VAL(0));
-            UNROLLED_FOR (b, slice, length)
-                multiply_slice(m, multiplication, slab, VAL(1), add(first, slice));
-            promote(&m->promoter, multiplication, k, slab);
+            const Val sums = multiplication->promoted
+                                 ? element(partial_of(m, multiplication), slab)
+                                 : add(slab_of_sums(m->c->sums, accumulator, slab),
+                                       start_of_sums(l, accumulator));
+            const Val across = add(element(m->now[cols->load->id], quot(i, 2)), mul(2, rem(i, 2)));
+            perform(b, apply_primitive(b, mma,
+                                       VALS(add(sums, mul(4, i)),
+                                            element(m->now[rows->load->id], slab), across)));
         }
     }
 }
 
-/* `refill` comes once the first products are under way, so that its arithmetic hides behind them.
- */
-static void multiply_stage(Multiplier *m, Val k, Val refill) {
+static void declare_partial_sums(const Multiplier *m) {
     const Lowering *l = m->c->l;
-    Builder *b = l->b;
-    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-        m->tiles[side] =
-            let(b,
-                format(b->arena, "%s_tile",
-                       m->phase->multiplications.items[0]->operands[side]->load->tensor->name),
-                part_of(l, l->plan->rings[side], rem(k, l->stages)));
-    const bool all_promoted = count_promoted(m->phase) == m->phase->multiplications.count;
-    UNROLLED_FOR (b, slice, all_promoted ? VAL(1) : quot(step_size(l, m->phase), m->phase->slice)) {
-        EACH (multiplication, m->phase->multiplications)
-            if (!multiplication->promoted)
-                multiply_slice(m, multiplication, VAL(0), l->slabs, slice);
-        IF (b, equal(slice, 0)) perform(b, refill);
+    EACH (multiplication, m->phase->multiplications) {
+        if (!multiplication->promoted) continue;
+        m->partial[multiplication->products.items[0]->id] =
+            ARRAY(l->b, kind_type(partial_kind(multiplication)), "partial", l->slabs,
+                  values_per_thread(l->tile[AXIS_COLS]));
+        initialise(l->b, list(l->b, list(l->b, 0)));
     }
-    advance_scales(&m->promoter, k);
-    EACH (multiplication, m->phase->multiplications)
-        if (multiplication->promoted) multiply_promoted(m, multiplication, k);
 }
 
 /* ---- Steps ---- */
@@ -141,6 +134,45 @@ static Function *define_fill(Lowering *l, const Phase *phase) {
     return function;
 }
 
+static void await_step(const Lowering *l) {
+    DO(l->b, "cp_async_wait", sub(l->stages, 2));
+    DO0(l->b, "sync_block");
+}
+
+/* Each slice's fragments are loaded while the one before is multiplied. So the barrier for the next
+ * step comes before this one's last slice, and a warp has work in hand when it leaves it. */
+static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
+    const Lowering *l = m->c->l;
+    Builder *b = l->b;
+    const Val slices = quot(step_size(l, m->phase), m->phase->slice);
+    take_fragments(m);
+    IF (b, equal(slice, 0)) perform(b, refill);
+    IF (b, equal(slice, sub(slices, 1))) {
+        await_step(l);
+        note(b, "the next step has landed, and this one's stage is free");
+    }
+    load_next_fragments(m, add(k, quot(add(slice, 1), slices)), rem(add(slice, 1), slices));
+    EACH (multiplication, m->phase->multiplications) multiply_fragments(m, multiplication);
+}
+
+static void multiply_step(const Multiplier *m, Val k, Val refill) {
+    const Lowering *l = m->c->l;
+    Builder *b = l->b;
+    const int slices = m->phase->tile / m->phase->slice;
+    const int length = count_promoted(m->phase) ? slices_per_promotion(m->phase) : slices;
+    advance_scales(&m->promoter, k);
+    FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
+        declare_partial_sums(m);
+        FOR_STEP (b, slice, first, add(first, length), 1, UNROLL_ALWAYS)
+            multiply_slice(m, k, slice, refill);
+        EACH (multiplication, m->phase->multiplications)
+            if (multiplication->promoted)
+                UNROLLED_FOR (b, slab, l->slabs)
+                    promote(&m->promoter, multiplication,
+                            element(partial_of(m, multiplication), slab), k, slab);
+    }
+}
+
 static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val thread) {
     Lowering *l = c->l;
     Builder *b = l->b;
@@ -148,17 +180,19 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
     comment(b, "%s", quote_products(l, phase));
     DO0(b, "sync_block");
     note(b, "every warp has finished with the ring");
-    IF (b, phase->over ? binary(C_GT, steps_of(l, phase), VAL(0)) : VAL(1))
+    IF (b, binary(C_GT, steps_of(l, phase), VAL(0))) {
         FOR_STEP (b, k, 0, ahead, 1, UNROLL_NEVER) perform(b, CALL(l, fill, c->tile, k, thread));
-    Multiplier m = {c, phase, .promoter = start_promoting(c, phase)};
-    FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
-        DO(b, "cp_async_wait", sub(l->stages, 2));
-        DO0(b, "sync_block");
-        note(b, "this step has landed, and the last one's stage is free");
-        multiply_stage(&m, k, CALL(l, fill, c->tile, add(k, ahead), thread));
+        const Multiplier m = {c,           phase,       per_node(l),
+                              per_node(l), per_node(l), start_promoting(c, phase)};
+        EACH (operand, phase->operands)
+            m.next[operand->load->id] = declare_fragments(l, operand, "next");
+        await_step(l);
+        load_next_fragments(&m, VAL(0), VAL(0));
+        FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER)
+            multiply_step(&m, k, CALL(l, fill, c->tile, add(k, ahead), thread));
+        DO(b, "cp_async_wait", 0);
+        note(b, "the zeros must not land on what comes next");
     }
-    DO(b, "cp_async_wait", 0);
-    note(b, "the zeros must not land on what comes next");
 }
 
 static void multiply(const Consumer *c) {

@@ -93,6 +93,7 @@ static void load_operand(const Filler *f) {
                      lines / operand->sharers,
                      operand->line_bytes,
                      1,
+                     operand->trimmed,
                      operand_dtype(operand) == EVT_TF32};
     UNROLLED_FOR (l->b, panel, operand->panels) {
         UNROLLED_FOR (l->b, run, runs) {

@@ -34,7 +34,9 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
     case PARAM_MAP:
     case PARAM_ROUNDING_MAP:
         return (Symbol){map_name(l, param), "evt_tensor_map",
-                        .note = format(arena, "boxes of %d x %d", param->outer, param->inner)};
+                        .note =
+                            format(arena, "boxes of %s%d x %d", param->trimmed ? "at most " : "",
+                                   param->outer, param->inner)};
     case PARAM_DATA: return (Symbol){tensor, data_type(arena, param->tensor)};
     case PARAM_STRIDE: return (Symbol){format(arena, "%s_stride_%s", tensor, dim), T_I64};
     case PARAM_TEMPORARY:
@@ -56,7 +58,8 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
 static bool is_same(const KernelParam *a, const KernelParam *b) {
     return a->kind == b->kind && a->tensor == b->tensor && a->dim == b->dim &&
            a->temporary == b->temporary && a->owner == b->owner && a->phase == b->phase &&
-           a->inner == b->inner && a->outer == b->outer && a->line_bytes == b->line_bytes;
+           a->inner == b->inner && a->outer == b->outer && a->line_bytes == b->line_bytes &&
+           a->trimmed == b->trimmed;
 }
 
 /* Members stand in the order of their kinds, which also leaves no padding between them. */

@@ -7,14 +7,21 @@ typedef struct {
     Val rank, tile;
 } Producer;
 
-/* By name where the tiles fill a stage, as they do unless there are several phases. */
-static Val stage_bytes(const Lowering *l, const Phase *phase) {
+/* By name where the tiles fill a stage, as they usually do. */
+static Val stage_bytes(Lowering *l, const Phase *phase) {
     int bytes = 0;
-    EACH (operand, phase->operands)
-        bytes += operand_bytes(operand) + metadata_bytes(phase, operand);
+    Val trimmed = VAL(0);
+    EACH (operand, phase->operands) {
+        const Val lines = operand->trimmed ? apply(l->b, "evt_min",
+                                                   extent_of(l, l->plan->axes[operand->side].dim),
+                                                   l->tile[operand->side])
+                                           : VAL(0);
+        trimmed = add(trimmed, mul(operand->panels * operand->line_bytes, lines));
+        if (!operand->trimmed) bytes += operand_bytes(operand) + metadata_bytes(phase, operand);
+    }
     const Val whole =
         add(part_bytes(l, l->plan->rings[AXIS_ROWS]), part_bytes(l, l->plan->rings[AXIS_COLS]));
-    return is_known(whole, bytes) ? whole : VAL(bytes);
+    return is_known(whole, bytes) ? whole : add(bytes, trimmed);
 }
 
 static void fill_stage(const Producer *p, const Phase *phase, Val k) {
@@ -23,7 +30,8 @@ static void fill_stage(const Producer *p, const Phase *phase, Val k) {
     wait_until_empty(l, p->cursor);
     LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
     DO(b, "mbar_expect", full, stage_bytes(l, phase));
-    note(b, "all of it, whoever fetches it");
+    note(b, cluster_blocks(l->plan) > 1 ? "all of it, whoever fetches it"
+                                        : "what the copies will bring");
     fill_operands(l, phase, (Filling){p->tile, k, p->cursor.stage, p->rank, full});
     advance_cursor(l, p->cursor);
 }

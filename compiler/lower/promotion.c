@@ -6,14 +6,6 @@ static Nodes loads_of(const Lowering *l, const Multiplication *multiplication) {
     return l->placement->nodes[multiplication->products.items[0]->id].scale_loads;
 }
 
-static Kind partial_kind(const Multiplication *multiplication) {
-    return multiplication->operands[AXIS_ROWS]->load->kind;
-}
-
-Val partial_sums(const Promoter *p, const Multiplication *multiplication) {
-    return p->partial[partial_kind(multiplication) == KIND_INT];
-}
-
 /* ---- A thread's values of a scale: by its rows or slabs, and by its columns or runs ---- */
 
 static bool follows_run(const Lowering *l, const Node *load, AxisId id) {
@@ -92,12 +84,6 @@ Promoter start_promoting(const Consumer *c, const Phase *phase) {
     Builder *b = l->b;
     Promoter p = {c, phase, .now = per_node(l), .next = per_node(l)};
     EACH (multiplication, phase->multiplications) {
-        const Kind kind = partial_kind(multiplication);
-        if (multiplication->promoted && !partial_sums(&p, multiplication).expr) {
-            p.partial[kind == KIND_INT] =
-                ARRAY(b, kind_type(kind), "partial", values_per_thread(l->tile[AXIS_COLS]));
-            initialise(b, list(b, 0));
-        }
         const Nodes loads = loads_of(l, multiplication);
         EACH (load, loads) {
             if (load->tensor->by_value || contains_node(p.loads, load)) continue;
@@ -156,7 +142,8 @@ static Val scale_of_value(const Promoter *p, const Node *product, const Point *s
     return let(c->l->b, "scale", compute_scale(&in_hand, product));
 }
 
-void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val slab) {
+void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k,
+             Val slab) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
     const Node *product = multiplication->products.items[0];
@@ -167,9 +154,8 @@ void promote(const Promoter *p, const Multiplication *multiplication, Val k, Val
     UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
         const Val total = element(slab_of_sums(p->c->sums, accumulator, slab),
                                   add(start_of_sums(l, accumulator), i));
-        Val term = cast(
-            b, kind_type(product->kind),
-            read_sum(l, element(partial_sums(p, multiplication), i), partial_kind(multiplication)));
+        Val term = cast(b, kind_type(product->kind),
+                        read_sum(l, element(partial, i), partial_kind(multiplication)));
         if (product->arity == 3) {
             const Val scale = scale_of_value(p, product, &step, slab, i);
             term = wraps ? apply(b, "wrapping_mul", term, scale) : mul(term, scale);

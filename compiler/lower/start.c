@@ -5,13 +5,34 @@ Val count_tiles(const Launcher *h, const Lowering *tiles, const Dim *dim) {
     return parts_of(h->l->b, size_of(h, dim), tiles->extents[dim->index]);
 }
 
-Val count_items_along(const Launcher *h, const Lowering *tiles, AxisId id) {
+static Val count_items_along(const Launcher *h, const Lowering *tiles, AxisId id) {
     Builder *b = h->l->b;
     const Axis *axis = &tiles->plan->axes[id];
     if (!axis->outer)
         return parts_of(b, size_of(h, axis->dim), mul(tiles->tile[id], tiles->cluster[id]));
     const Val laps = count_of(h, axis->outer, tiles->plan->extents);
     return parts_of(b, times(b, laps, count_tiles(h, tiles, axis->dim)), tiles->cluster[id]);
+}
+
+static int plan_number(const Lowering *tiles) {
+    int number = 0;
+    while (tiles->strategy->plans.items[number] != tiles->plan) number++;
+    return number;
+}
+
+void count_items_of_tiles(Launcher *h) {
+    EACH (launch, h->l->family->launches) {
+        for (AxisId id = AXIS_ROWS; id < AXIS_COUNT && launch->tiles; id++) {
+            const char *name =
+                format(h->l->b->arena, "items_%s", launch->tiles->plan->axes[id].dim->name);
+            h->items[plan_number(launch->tiles)][id] =
+                let(h->l->b, name, count_items_along(h, launch->tiles, id));
+        }
+    }
+}
+
+Val items_along(const Launcher *h, const Lowering *tiles, AxisId id) {
+    return h->items[plan_number(tiles)][id];
 }
 
 static Val static_table(Builder *b, const char *type, const char *name, const Val *rows,
@@ -58,8 +79,8 @@ static Val count_items(const Launcher *h, const Launch *launch) {
                                               VAL(launch->results_per_block))
                                    : VAL(1);
     const Lowering *l = launch->tiles;
-    return times(b, times(b, count_of(h, l->plan->batch, NULL), count_items_along(h, l, AXIS_ROWS)),
-                 count_items_along(h, l, AXIS_COLS));
+    return times(b, times(b, count_of(h, l->plan->batch, NULL), items_along(h, l, AXIS_ROWS)),
+                 items_along(h, l, AXIS_COLS));
 }
 
 static Val describe_kernel(const Launcher *h, const Launch *launch) {

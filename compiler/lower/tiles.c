@@ -104,14 +104,14 @@ Val is_inside(Lowering *l, const Point *point, DimSet along) {
 
 /* ---- The order of tiles ---- */
 
-static Val items_along(Lowering *l, AxisId axis) {
+static Val items_param(Lowering *l, AxisId axis) {
     return param(
         l, (KernelParam){PARAM_ITEMS, .inner = axis, .dim = l->plan->axes[axis].dim, .owner = l});
 }
 
 static Val items_per_batch(Lowering *l) {
-    const Val down = items_along(l, AXIS_ROWS);
-    return mul(down, items_along(l, AXIS_COLS));
+    const Val down = items_param(l, AXIS_ROWS);
+    return mul(down, items_param(l, AXIS_COLS));
 }
 
 /* The grid has no more clusters than there are items, so every block has a job. */
@@ -135,7 +135,7 @@ static void declare_tile_type(Lowering *l) {
 static Offset walk_bands(Lowering *l, Val item) {
     Builder *b = l->b;
     const AxisId down = l->plan->band_axis, across = !down;
-    const Val length = items_along(l, down), breadth = items_along(l, across);
+    const Val length = items_param(l, down), breadth = items_param(l, across);
     LET(b, band, quot(quot(item, breadth), l->band));
     LET(b, in_band, sub(item, mul(mul(band, l->band), breadth)));
     LET(b, depth, apply(b, "evt_min", l->band, sub(length, mul(band, l->band))));

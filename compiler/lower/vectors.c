@@ -46,7 +46,7 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
     Builder *b = l->b;
     if (!l->plan->vectors.count) return;
     comment(b, "Share the vectors, once the warpgroup has finished with the last tile's.");
-    sync_group(l, group);
+    if (on_hopper(l->plan)) sync_group(l, group); /* sm_80's main loop has just had a barrier */
     EACH (vector, l->plan->vectors) {
         const Val values = locate_vector(l, vector, group);
         UNROLLED_FOR (b, i, loads_per_thread(l, vector)) {

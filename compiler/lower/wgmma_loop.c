@@ -1,11 +1,13 @@
 /* Hopper's main loop: wgmma on each stage, as the producer fills it. */
 #include "lower/lowering.h"
+#include <stdlib.h>
 
 typedef struct {
     const Consumer *c;
     const Phase *phase;
-    Val stage, tiles[AXIS_COUNT];
+    Val first_step, stage, tiles[AXIS_COUNT];
     Val *metadata; /* by the Node.id of a sparse operand: a word for each slab and slice */
+    Val partial[KIND_FLOAT + 1]; /* by Kind: all promoted products take turns in these */
     Promoter promoter;
 } Issuer;
 
@@ -38,6 +40,21 @@ static Val describe_operand(const Issuer *s, const Operand *operand, Val slab, V
                within(descriptor, l->plan->rings[operand->side]));
 }
 
+static Val partial_sums(const Issuer *s, const Multiplication *multiplication) {
+    return s->partial[partial_kind(multiplication)];
+}
+
+static void declare_partial_sums(Issuer *s) {
+    const Lowering *l = s->c->l;
+    EACH (multiplication, s->phase->multiplications) {
+        const Kind kind = partial_kind(multiplication);
+        if (!multiplication->promoted || s->partial[kind].expr) continue;
+        s->partial[kind] =
+            ARRAY(l->b, kind_type(kind), "partial", values_per_thread(l->tile[AXIS_COLS]));
+        initialise(l->b, list(l->b, 0));
+    }
+}
+
 /* `keep` is 0 where a partial sum starts afresh. */
 static void issue(const Issuer *s, const Multiplication *multiplication, Val slab, Val slice,
                   Val keep) {
@@ -45,7 +62,7 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     const Operand *rows = multiplication->operands[AXIS_ROWS],
                   *cols = multiplication->operands[AXIS_COLS];
     const Accumulator *accumulator = multiplication->accumulator;
-    Val args[5] = {multiplication->promoted ? partial_sums(&s->promoter, multiplication)
+    Val args[5] = {multiplication->promoted ? partial_sums(s, multiplication)
                                             : add(slab_of_sums(s->c->sums, accumulator, slab),
                                                   start_of_sums(l, accumulator))};
     int count = 1;
@@ -122,6 +139,18 @@ static void issue_unpromoted(const Issuer *s) {
     DO0(b, "wgmma_commit");
 }
 
+/* Where each step must finish before the next, it waits for the next one's operands meanwhile. */
+static bool looks_ahead(const Plan *plan, const Phase *phase) {
+    return plan->stages > 1 && (phase->sparse || count_promoted(phase)) && !getenv("NOAHEAD");
+}
+
+static void await_step(const Issuer *s, Val k) {
+    Lowering *l = s->c->l;
+    const Val step = add(s->first_step, k);
+    IF (l->b, less(k, steps_of(l, s->phase)))
+        ring_wait(l, full_ring(l), ring_slot(full_ring(l), step), step);
+}
+
 /* The stage is released before the last partial sum is added up. */
 static void issue_promoted(const Issuer *s, const Multiplication *multiplication, Val k,
                            int number) {
@@ -136,13 +165,17 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             DO0(b, "wgmma_commit");
             if (number == 0 && s->promoter.loads.count)
                 IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
+            const Val is_last =
+                number < count_promoted(s->phase) - 1
+                    ? VAL(0)
+                    : both(equal(first, slices - length), equal(slab, sub(l->slabs, 1)));
+            if (looks_ahead(l->plan, s->phase))
+                IF (b, is_last) await_step(s, add(k, 1));
             DO(b, "wgmma_wait", 0);
-            DO(b, "EVT_PIN", partial_sums(&s->promoter, multiplication));
+            DO(b, "EVT_PIN", partial_sums(s, multiplication));
             if (shares_sums(s->phase)) pin_sums(s->c);
-            if (number == count_promoted(s->phase) - 1)
-                IF (b, both(equal(first, slices - length), equal(slab, sub(l->slabs, 1))))
-                    release_stage(l, s->stage, s->c->lane);
-            promote(&s->promoter, multiplication, k, slab);
+            IF (b, is_last) release_stage(l, s->stage, s->c->lane);
+            promote(&s->promoter, multiplication, partial_sums(s, multiplication), k, slab);
         }
     }
 }
@@ -164,6 +197,7 @@ static void finish_step(const Issuer *s, Val k, Val step) {
         IF (b, binary(C_GT, k, VAL(0)))
             release_stage(l, ring_slot(full_ring(l), sub(step, 1)), s->c->lane);
     } else if (!count_promoted(s->phase)) {
+        if (looks_ahead(l->plan, s->phase)) await_step(s, add(k, 1));
         DO(b, "wgmma_wait", 0);
         release_stage(l, s->stage, s->c->lane);
     }
@@ -189,12 +223,15 @@ static void run_phase(const Consumer *c, const Phase *phase) {
     const Ring ring = full_ring(l);
     comment(b, "%s", quote_products(l, phase));
     Issuer s = {c, phase, .metadata = per_node(l), .promoter = start_promoting(c, phase)};
+    declare_partial_sums(&s);
     LET(b, first_step, steps_before(c, phase));
+    s.first_step = first_step;
+    if (looks_ahead(l->plan, phase)) await_step(&s, VAL(0));
     FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
 
         LET(b, step, add(first_step, k));
         s.stage = let(b, "stage", ring_slot(ring, step));
-        ring_wait(l, ring, s.stage, step);
+        if (!looks_ahead(l->plan, phase)) ring_wait(l, ring, s.stage, step);
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
             s.tiles[side] =
                 let(b,

@@ -1,4 +1,5 @@
 /* The host code that lays out the workspace. */
+#include "kernel/print.h"
 #include "lower/launcher.h"
 
 enum { WORKSPACE_ALIGN = 16 };
@@ -11,11 +12,11 @@ static DimSet dims_of(const Temporary *temporary) {
 static Val temporary_bytes(const Launcher *h, const Temporary *temporary) {
     Builder *b = h->l->b;
     const int *lengths = part_lengths(h->l->strategy, temporary);
-    Val bytes = VAL(same(temporary_type(temporary), T_U64) ? 8 : 4);
+    Val count = VAL(1);
     EACH (dim, h->l->graph->dims)
         if (dims_of(temporary) & dim_bit(dim))
-            bytes = times(b, bytes, parts_of(b, given_size(h, dim), VAL(lengths[dim->index])));
-    return bytes;
+            count = times(b, count, parts_of(b, given_size(h, dim), VAL(lengths[dim->index])));
+    return mul(same(temporary_type(temporary), T_U64) ? 8 : 4, count);
 }
 
 /* The bytes before an array, or all of them if that is NULL. Wide states come first, for alignment.
@@ -32,16 +33,42 @@ Val workspace_offset(const Launcher *h, const Temporary *end) {
     return offset;
 }
 
-void define_workspace_size(Lowering *l) {
-    Builder *b = l->b;
-    const Launcher h = {l, begin_workspace_size(b, l->interface)};
-    bool uses_sizes = false;
-    EACH (temporary, l->placement->temporaries)
-        EACH (dim, l->graph->dims)
-            uses_sizes |= dim->fixed == SIZE_AT_RUN_TIME && (dims_of(temporary) & dim_bit(dim));
-    if (!uses_sizes) perform(b, cast(b, T_VOID, h.args));
-    const Val bytes = workspace_offset(&h, NULL);
-    give_back(b, bytes.expr ? cast(b, "size_t", bytes) : bytes);
+bool needs_workspace(Lowerings all) {
+    EACH (l, all)
+        if (l->placement->temporaries.count) return true;
+    return false;
+}
+
+static bool is_new(Map *seen, Val value) {
+    const char *text = expr_text(seen->arena, expr_of(seen->arena, value));
+    const bool known = map_get(seen, text);
+    map_put(seen, text, seen);
+    return !known;
+}
+
+/* The compiler's own strategies ask for the most that any of them needs. Then a workspace that was
+ * sized for a large problem serves a smaller one, whichever of them that takes. */
+void define_workspace_size(Lowerings all) {
+    Builder *b = LAST(all)->b;
+    Launcher h = {all, .args = begin_workspace_size(b, LAST(all)->interface)};
+    Val most = VAL(0);
+    Map seen = {.arena = b->arena};
+    if (!needs_workspace(all))
+        perform(b, cast(b, T_VOID, h.args));
+    else
+        IF (b, unary(C_NOT, h.args)) give_back(b, VAL(0));
+    EACH (l, all) {
+        h.l = l;
+        const Node *when = l->graph->schedule.when;
+        const Val bytes = workspace_offset(&h, NULL);
+        if (when && needs_workspace(all))
+            IF (b, written_condition(&h, when)) give_back(b, cast(b, "size_t", bytes));
+        else if (!is_known(bytes, 0) && is_new(&seen, bytes))
+            most = is_known(most, 0)
+                       ? bytes
+                       : apply(b, "evt_larger", let(b, "bytes", most), let(b, "bytes", bytes));
+    }
+    give_back(b, most.expr ? cast(b, "size_t", most) : most);
 }
 
 Val describe_workspace(const Launcher *h, Val needed) {

@@ -31,10 +31,10 @@ static void verify(const Graph *graph, const char *pass) {
     }
 }
 
-Graph *run_passes(Diags *diags, Graph *graph) {
+Graph *run_passes(Diags *diags, const Graph *graph, const Schedule *schedule) {
     const int earlier_errors = diags->errors;
-    remove_dead_nodes(diags, graph);
     Graph *result = arena_copy(graph->arena, graph, sizeof *graph);
+    result->schedule = *schedule;
     for (int i = 0; i < COUNT(passes) && diags->errors == earlier_errors; i++) {
         passes[i].run(diags, result);
         verify(result, passes[i].name);

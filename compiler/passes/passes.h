@@ -5,9 +5,9 @@
 #include "base/diag.h"
 #include "graph/graph.h"
 
-/* Runs them all, in order, until one reports an error, and returns the result. `graph` loses only
- * its dead nodes, so that the reference can check the passes too. */
-Graph *run_passes(Diags *diags, Graph *graph);
+/* Runs them all, in order, until one reports an error, and returns the result. `graph` stays as it
+ * is, so that the reference can check the passes too. */
+Graph *run_passes(Diags *diags, const Graph *graph, const Schedule *schedule);
 
 /* Gives the new node for a copy of a live one, whose operands are already the new ones. */
 typedef const Node *(*Rewrite)(Graph *graph, Node copy, const void *context);
@@ -19,6 +19,9 @@ void fold_scaled_sums(Diags *diags, Graph *graph);
 void widen_vector_operands(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);
 void separate_products(Diags *diags, Graph *graph);
+
+/* A sum over implied names, or none, which sends the product through the workspace. */
+const Node *sum_apart(Graph *graph, const Node *product, DimSet over);
 
 /* A name that no tensor has. NULL, after an error, if the kernel has no room for another. */
 const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int size);

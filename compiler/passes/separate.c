@@ -7,19 +7,24 @@
 typedef struct {
     DimSet sides[2]; /* the names that a tile's two axes could have */
     DimSet summed;
+    bool sparse; /* on sides[0], which must then be the rows */
 } Demands;
 
 static Demands demands_of_product(const Node *product) {
-    return (Demands){{own_dims(product, 0), own_dims(product, 1)},
-                     dim_bit(product->dim) | product->over};
+    const int first = product->args[1]->tensor->sparse;
+    return (Demands){{own_dims(product, first), own_dims(product, !first)},
+                     dim_bit(product->dim) | product->over,
+                     product->args[first]->tensor->sparse};
 }
 
 static bool join_demands(Demands *joined, Demands added) {
-    if (!joined->summed) *joined = added;
-    for (int first = 0; first < 2; first++) {
+    const Demands leader = joined->summed && !added.sparse ? *joined : added;
+    const Demands other = joined->summed && added.sparse ? *joined : added;
+    for (int first = 0; first <= !other.sparse; first++) {
         const Demands both = {
-            {joined->sides[0] & added.sides[first], joined->sides[1] & added.sides[!first]},
-            joined->summed | added.summed};
+            {leader.sides[0] & other.sides[first], leader.sides[1] & other.sides[!first]},
+            leader.summed | other.summed,
+            leader.sparse};
         if (!both.sides[0] || !both.sides[1]) continue;
         *joined = both;
         return true;
@@ -60,15 +65,18 @@ static bool *find_misfits(const Graph *graph) {
     return apart;
 }
 
+const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
+    return graph_node(graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = over, .arity = 1,
+                                    .args = {product}, .kind = product->kind, .span = product->span,
+                                    .statement = product->statement,
+                                    .name = product->name ? product->name : "product"});
+}
+
 static const Node *set_apart(Graph *graph, Node copy, const void *context) {
     const bool *apart = context;
     const Node *node = graph_node(graph, copy);
     if (copy.type != NODE_PRODUCT || !apart[copy.id]) return node;
-    return graph_node(graph,
-                      (Node){NODE_REDUCE, .reduction = REDUCE_SUM,
-                             .over = node->dims & implied_dims(graph), .arity = 1, .args = {node},
-                             .kind = node->kind, .span = node->span, .statement = node->statement,
-                             .name = node->name ? node->name : "product"});
+    return sum_apart(graph, node, node->dims & implied_dims(graph));
 }
 
 void separate_products(Diags *diags, Graph *graph) {

@@ -5,14 +5,11 @@
 static const Node *split_product(Graph *graph, Node copy, const void *context) {
     if (copy.type != NODE_PRODUCT) return graph_node(graph, copy);
     copy.split = context;
-    return graph_node(
-        graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = dim_bit(copy.split), .arity = 1,
-                      .args = {graph_node(graph, copy)}, .kind = copy.kind, .span = copy.span,
-                      .statement = copy.statement, .name = copy.name ? copy.name : "product"});
+    return sum_apart(graph, graph_node(graph, copy), copy.split ? dim_bit(copy.split) : 0);
 }
 
 void split_sums(Diags *diags, Graph *graph) {
-    if (graph->schedule.split.value < 2) return;
-    const Dim *part = add_implied_dim(diags, graph, "part", graph->schedule.split.value);
-    if (part) rebuild_graph(graph, split_product, part);
+    const int parts = graph->schedule.split.value;
+    const Dim *part = parts > 1 ? add_implied_dim(diags, graph, "part", parts) : NULL;
+    if (part || graph->schedule.unfused) rebuild_graph(graph, split_product, part);
 }

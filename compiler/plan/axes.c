@@ -116,7 +116,7 @@ static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
     const AxisId side = reduced_side(plan, reduction);
     if (reduction->over & ~side_dims(plan, side))
         return (Obstacle){
-            OBSTACLE_REUSE, reduction->span,
+            OBSTACLE_UNSEEN, reduction->span,
             format(plan->graph->arena,
                    "this reduction is combined with the product again, but no tile sees all of %s",
                    dims_text(plan->graph, reduction->over)),

@@ -12,13 +12,18 @@ static int aligned_bytes(const Tensor *tensor) {
 static const char *why_not_bulk(Arena *arena, const Node *load, const Dim *summed, const Dim *own) {
     const Tensor *tensor = load->tensor;
     const Dim *contiguous = contiguous_dim(tensor);
-    if (aligned_bytes(tensor) < BULK_ALIGN_BYTES) return "is aligned to less than 16 bytes";
-    if (tensor->interleaved)
+    const bool unaligned = aligned_bytes(tensor) < BULK_ALIGN_BYTES;
+    /* Metadata takes a further coordinate unless its rows follow each other along the tile. */
+    const bool further = load->dim || (tensor->sparse && dim_at_depth(tensor, 1) != own);
+    if (tensor->interleaved || (unaligned && has_short_rows(tensor)))
         return format(arena, "has fewer than 16 bytes along %s", contiguous->name);
-    if (tensor->rank + (load->dim != NULL) > MAX_MAP_RANK) return "has more than five dimensions";
+    if (unaligned) return "is aligned to less than 16 bytes";
+    if (tensor->rank + further > MAX_MAP_RANK)
+        return "has more dimensions than the copy engine takes";
     if (contiguous == summed || (contiguous == own && dtype_bytes(tensor->dtype) == 2)) return NULL;
-    return format(arena, "is %s, and contiguous along %s rather than the summed %s",
-                  dtype_name(tensor->dtype), contiguous->name, summed->name);
+    return format(arena, "is %scontiguous along %s rather than the summed %s",
+                  contiguous == own ? format(arena, "%s, and ", dtype_name(tensor->dtype)) : "",
+                  contiguous->name, summed->name);
 }
 
 Obstacle check_bulk_operand(const Plan *plan, const Node *product, AxisId side) {

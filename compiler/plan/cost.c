@@ -4,16 +4,17 @@
 #include <math.h>
 
 enum {
-    SM_COUNT = 132,
+
     CACHE_LINE_BYTES = 128,
     PRODUCTS_PER_CYCLE = 2048,  /* 16-bit multiply-adds, in one SM's tensor cores */
-    FILL_BYTES_PER_CYCLE = 60,  /* into one SM's shared memory, while wgmma reads it */
+    FILL_BYTES_PER_CYCLE = 68,  /* into one SM's shared memory, while wgmma reads it */
     READ_BYTES_PER_CYCLE = 112, /* by wgmma, meanwhile */
     STEP_CYCLES = 100,          /* the least that one trip through the ring takes */
     PIECE_CYCLES = 150,         /* waits and fences, for each piece of the epilogue */
     ASSUMED_SUM = 2048,         /* when the summed size is not known */
     ASSUMED_WALK = 64,          /* when a walked size is not */
     ASSUMED_SIDE = 1 << 20, /* when an axis's is not: so large that rounding to tiles is nothing */
+    ASSUMED_LAYER = 4096,   /* when it is not, but another is known to be small */
     PROMOTION_CYCLES = 60,  /* from the end of a partial sum to the start of the next */
 };
 
@@ -29,8 +30,21 @@ static double epilogue_cycles(const Plan *plan, Workload work) {
 
 /* ---- The main loop ---- */
 
-static double assumed_size(const Dim *dim, int if_unknown) {
-    return dim->fixed == SIZE_AT_RUN_TIME ? if_unknown : fmax((double)dim->fixed, 1);
+static bool is_open(const Plan *plan, const Dim *dim) {
+    return dim->fixed == SIZE_AT_RUN_TIME && !plan->graph->schedule.sizes[dim->index];
+}
+
+static double assumed_size(const Plan *plan, const Dim *dim, int if_unknown) {
+    if (is_open(plan, dim)) return if_unknown;
+    return fmax((double)(dim->fixed == SIZE_AT_RUN_TIME ? plan->graph->schedule.sizes[dim->index]
+                                                        : dim->fixed),
+                1);
+}
+
+static int assumed_side(const Plan *plan) {
+    EACH (dim, plan->graph->dims)
+        if (plan->graph->schedule.sizes[dim->index]) return ASSUMED_LAYER;
+    return ASSUMED_SIDE;
 }
 
 /* A partial sum must be finished before it is added up, and meanwhile only another warpgroup can
@@ -73,32 +87,41 @@ static double step_cycles(const Plan *plan, const Phase *phase) {
     const double busy = fmax(fmax(multiplying_cycles(plan, phase), moving), STEP_CYCLES);
     const double starved = plan->stages >= 4 ? 1 : plan->stages == 3 ? 1.03 : 1.3;
     /* The card is limited by its power, so every byte that moves slows the clock a little. */
-    return busy * starved + fetched / 1000 + read / 4000;
+    return busy * starved + fetched / 400 + read / 4000;
 }
 
 /* ---- The whole ---- */
 
 static double assumed_count(const Plan *plan, DimSet dims) {
     double count = 1;
-    EACH (dim, plan->graph->dims)
-        if (dims & dim_bit(dim))
-            count *= dim->fixed == SIZE_AT_RUN_TIME
-                         ? (double)ASSUMED_WALK / plan->extents[dim->index]
-                         : ceil(assumed_size(dim, 1) / plan->extents[dim->index]);
+    EACH (dim, plan->graph->dims) {
+        const double tiles = assumed_size(plan, dim, ASSUMED_WALK) / plan->extents[dim->index];
+        if (dims & dim_bit(dim)) count *= is_open(plan, dim) ? tiles : ceil(tiles);
+    }
     return count;
+}
+
+static DimSet known_dims(const Plan *plan) {
+    DimSet dims = 0;
+    EACH (dim, plan->graph->dims) dims |= is_open(plan, dim) ? 0 : dim_bit(dim);
+    return dims;
 }
 
 /* A side with any unknown size is long. If `dim` is fixed, the length is in its other names. */
 static double tiles_along(const Plan *plan, AxisId id) {
     const Axis *axis = &plan->axes[id];
-    const double length = assumed_size(axis->dim, ASSUMED_SIDE) * assumed_count(plan, axis->merged);
+    const double length =
+        assumed_size(plan, axis->dim, assumed_side(plan)) * assumed_count(plan, axis->merged);
     const double tiles =
         ceil(length / run_length(plan, id)) * assumed_count(plan, axis->outer & ~axis->merged);
     EACH (dim, plan->graph->dims)
-        if ((axis->outer & dim_bit(dim)) && dim->fixed == SIZE_AT_RUN_TIME &&
-            axis->dim->fixed != SIZE_AT_RUN_TIME)
-            return tiles * ASSUMED_SIDE / ASSUMED_WALK;
-    return tiles;
+        if ((axis->outer & dim_bit(dim)) && is_open(plan, dim) && !is_open(plan, axis->dim))
+            return assumed_side(plan) == ASSUMED_SIDE ? tiles * ASSUMED_SIDE / ASSUMED_WALK : tiles;
+    /* Against the same total, an open name beside a long known one is probably short. */
+    const bool is_doubtful =
+        is_open(plan, axis->dim) &&
+        assumed_count(plan, known_dims(plan) & axis->outer & ~axis->merged) >= SLAB_ROWS;
+    return is_doubtful ? 2 * tiles : tiles;
 }
 
 /* The last wave takes as long as the others, however few of its clusters have work. */
@@ -148,19 +171,35 @@ static double staging_penalty(const Plan *plan) {
 
 static double count_steps(const Plan *plan, const Phase *phase) {
     const double laps = assumed_count(plan, phase->over);
-    return ceil(ceil(assumed_size(phase->dim, ASSUMED_SUM) / phase->tile) * laps /
+    return ceil(ceil(assumed_size(plan, phase->dim, ASSUMED_SUM) / phase->tile) * laps /
                 count_parts(phase));
 }
 
+static double main_loop_cycles(const Plan *plan) {
+    double cycles = 0;
+    EACH (phase, plan->phases) cycles += count_steps(plan, phase) * step_cycles(plan, phase);
+    return cycles;
+}
+
+/* Under pingpong, an epilogue hides behind the other warpgroup's main loop. */
+double estimate_tile_time(const Plan *plan, Workload work) {
+    const double main_loop = main_loop_cycles(plan), epilogue = epilogue_cycles(plan, work);
+    return plan->pingpong ? fmax(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
+}
+
+/* A block with no tile of its own still fetches zeros for one, which is slow. */
+static double size_penalty(const Plan *plan) {
+    const int most_sums = plan->graph->schedule.most_sums;
+    double penalty = most_sums ? pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2) : 1;
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (tiles_along(plan, id) < plan->axes[id].cluster) penalty *= 2;
+    return penalty;
+}
+
 double estimate_time(const Plan *plan, Workload work) {
-    double main_loop = 0;
-    EACH (phase, plan->phases) main_loop += count_steps(plan, phase) * step_cycles(plan, phase);
-    const double epilogue = epilogue_cycles(plan, work);
-    /* Under pingpong, an epilogue hides behind the other warpgroup's main loop, but for the last.
-     */
-    const double tile =
-        plan->pingpong ? fmax(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
-    const double time = (waves(plan) - 1) * tile + main_loop + epilogue;
+    const double time = (waves(plan) - 1) * estimate_tile_time(plan, work) +
+                        main_loop_cycles(plan) + epilogue_cycles(plan, work);
     const int spilled = max_int(estimate_registers(plan, work) - consumer_registers(plan), 0);
-    return time * staging_penalty(plan) * order_penalty(plan) * (spilled ? 2 + spilled / 8.0 : 1);
+    return time * staging_penalty(plan) * order_penalty(plan) * size_penalty(plan) *
+           (spilled ? 2 + spilled / 8.0 : 1);
 }

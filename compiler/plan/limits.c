@@ -67,6 +67,11 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
         return obstacle(
             plan, OBSTACLE_NAMES, tile,
             format(arena, "tiles do not reach along %s, so it cannot be tiled", dim->name));
+    if (tile.value > 1 && (dim_bit(dim) & here & ~plan->tiling->dims))
+        return obstacle(
+            plan, OBSTACLE_NAMES, tile,
+            format(arena, "the main loop takes one %s at a time, so a tile can only be 1 along it",
+                   dim->name));
     if (tile.value > 1 && (dim_bit(dim) & here & ~boxable_dims(plan, wanted)))
         return obstacle(
             plan, OBSTACLE_NAMES, tile,
@@ -123,9 +128,9 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
         return bad_axis(arena, plan, AXIS_ROWS,
                         first_is_sparse(plan)
                             ? "the sparse operand's side must be 64, 128, 192 or 256"
-                            : "wgmma needs one side to be 64, 128, 192 or 256");
+                            : "the tensor cores need one side to be 64, 128, 192 or 256");
     if (cols % 8 || cols > MAX_WGMMA_COLS)
-        return bad_axis(arena, plan, AXIS_COLS, "wgmma takes multiples of 8, up to 256");
+        return bad_axis(arena, plan, AXIS_COLS, "the tensor cores take multiples of 8, up to 256");
     if (on_hopper(plan) && multiplies_integers(plan) && cols % 16 && cols > 32)
         return bad_axis(arena, plan, AXIS_COLS,
                         "on integers, wgmma takes 8, 24 and multiples of 16, up to 256");
@@ -213,7 +218,7 @@ static int widest_wgmma(const Plan *plan) {
 
 Obstacle check_registers(Arena *arena, const Plan *plan) {
     if (on_hopper(plan) && plan->consumers == 3 && widest_wgmma(plan) > WIDEST_OF_THREE_CONSUMERS)
-        return obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
+        return obstacle(plan, OBSTACLE_TILE, (Setting){0},
                         format(arena,
                                "with three warpgroups, each thread starts with 128 registers, so "
                                "one wgmma may be %d wide, not %d",

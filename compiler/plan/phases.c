@@ -16,17 +16,21 @@ static bool is_promoted(const Plan *plan, const Node *product) {
            (is_fp8 && !plan->graph->fast_accum);
 }
 
-/* A line of the widest swizzle, unless the whole sum fits a shorter one. sm_80 has too little
- * shared memory for enough stages of that. Sparse products promote once a step, so theirs is
- * longer. */
+/* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
+ * shared memory. sm_80 has too little of that for enough stages of whole lines. A sparse step must
+ * finish before the next can start, so it is long. */
+static int default_slices(const Plan *plan, const Node *product) {
+    const int lines =
+        plan->axes[AXIS_ROWS].tile + plan->axes[AXIS_COLS].tile * plan->tiling->products.count;
+    if (!on_hopper(plan)) return 2;
+    return lines <= 2 * SLAB_ROWS && !is_sparse(product) ? 8 : 4;
+}
+
 static int default_step(const Plan *plan, const Node *product, int slice) {
     const int64_t length = product->dim->fixed;
-    if (is_sparse(product))
-        return is_promoted(plan, product) && (length == SIZE_AT_RUN_TIME || length > METADATA_SUM)
-                   ? 2 * METADATA_SUM
-                   : METADATA_SUM;
-    int step = slice * (on_hopper(plan) ? 4 : 2);
-    while (step > slice && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
+    const int least = is_sparse(product) ? METADATA_SUM : slice;
+    int step = slice * default_slices(plan, product);
+    while (step > least && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
     return step;
 }
 
@@ -64,6 +68,15 @@ static void shape_panels(const Plan *plan, const Phase *phase, Operand *operand)
     operand->panels = (int)ceil_div(along, operand->line_bytes);
 }
 
+/* The copy engine takes longer over a line of zeros than over a real one. That matters where a few
+ * rows meet large weights, and such tiles have no cluster. */
+static bool is_trimmed(const Plan *plan, const Operand *operand) {
+    const Axis *axis = &plan->axes[operand->side];
+    return operand->copy.bulk && cluster_blocks(plan) == 1 && !operand->transposed &&
+           !axis->boxed && !operand->load->tensor->sparse && axis->dim->fixed < axis->tile &&
+           axis->dim->fixed != 0;
+}
+
 static const Operand *operand_for(Arena *arena, const Plan *plan, Phase *phase, const Node *load,
                                   AxisId side) {
     EACH (operand, phase->operands)
@@ -71,6 +84,7 @@ static const Operand *operand_for(Arena *arena, const Plan *plan, Phase *phase, 
     Operand *operand = MAKE(arena, Operand, load, side, .sharers = plan->axes[!side].cluster);
     shape_panels(plan, phase, operand);
     operand->copy = plan_operand_copy(plan, phase, operand);
+    operand->trimmed = is_trimmed(plan, operand);
     operand->offset = (int)round_up(phase->bytes[side], tile_align(operand->line_bytes));
     operand->metadata_offset = operand->offset + operand_bytes(operand);
     phase->bytes[side] = operand->metadata_offset + metadata_bytes(phase, operand);
@@ -98,15 +112,15 @@ static bool sums_follow(const Plan *plan, const Multiplication *last, const Accu
                count_accumulators(plan, kind, last->accumulator) + last->products.count;
 }
 
-/* Column tiles that lie end to end look to the tensor cores like one wider tile. Partial sums are
+/* Column tiles that lie end to end look to wgmma like one wider tile. Partial sums are
  * not widened, since narrow ones can take turns in the same registers. */
 static bool can_widen(const Plan *plan, const Multiplication *last, Multiplication next) {
     const int cols = plan->axes[AXIS_COLS].tile;
     const Operand *first = last->operands[AXIS_COLS], *added = next.operands[AXIS_COLS];
     const bool seamless =
         (added->transposed ? cols * dtype_bytes(operand_dtype(added)) % added->line_bytes == 0
-                           : added->panels == 1 && added->lines == cols);
-    return seamless && !last->promoted && !next.promoted &&
+                           : added->panels == 1);
+    return on_hopper(plan) && seamless && !last->promoted && !next.promoted &&
            sums_follow(plan, last, next.accumulator) &&
            next.operands[AXIS_ROWS] == last->operands[AXIS_ROWS] &&
            added->transposed == first->transposed && operand_dtype(added) == operand_dtype(first) &&
@@ -146,11 +160,19 @@ int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
     return along_run ? plan->axes[id].tile / 4 : count_runs(plan, id);
 }
 
-/* The next step's scales are on their way while this one's are in use. */
+/* The next scales, and mma's next fragments, are on their way while the last are in use. */
 static int phase_registers(const Plan *plan, const Phase *phase) {
+    const int cols = plan->axes[AXIS_COLS].tile;
     int partial_sums = 0, others = 0;
+    EACH (operand, phase->operands)
+        if (!on_hopper(plan))
+            others += 8 * (operand->side == AXIS_ROWS ? slabs_per_group(plan)
+                                                      : (int)ceil_div(cols, BLOCK_COLS));
     EACH (multiplication, phase->multiplications) {
-        if (multiplication->promoted) partial_sums = plan->axes[AXIS_COLS].tile / 2;
+        /* Under wgmma, they take turns in one slab's worth. */
+        if (multiplication->promoted)
+            partial_sums =
+                on_hopper(plan) ? cols / 2 : partial_sums + slabs_per_group(plan) * cols / 2;
         if (phase->sparse) others += slabs_per_group(plan) * phase->tile / phase->slice;
         EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
             others += 2 * scale_values_along(plan, load, AXIS_ROWS) *

@@ -1,4 +1,5 @@
-/* Makes a kernel's plan, or explains why there is none. */
+/* Makes the plans for one schedule, or explains why there is none. */
+#include "passes/passes.h"
 #include "plan/planner.h"
 
 enum { MAX_STAGES = 64, MAX_BAND = 1 << 15, MAX_SPLIT = 1024 };
@@ -40,7 +41,13 @@ static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
         if (step == 4) relaxed = (Schedule){0};
         Plan plan = bare;
         if (search_plans(arena, &plan, &relaxed).kind != OBSTACLE_NONE) continue;
-        diag_note(diag, NOWHERE, "this would fit: schedule { %s }", schedule_text(arena, &plan));
+        if (bare.placement->tilings.count > 1)
+            diag_note(diag, NOWHERE,
+                      "this kernel's products have several shapes, and one schedule serves them "
+                      "all: leave out what they cannot share");
+        else
+            diag_note(diag, NOWHERE, "this would fit: schedule { %s }",
+                      schedule_text(arena, &plan));
         return;
     }
 }
@@ -52,11 +59,12 @@ void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, Plan bar
     note_nearest_fit(diags->arena, diag, bare);
 }
 
-static Plan *plan_for_hopper(Diags *diags, Plan bare) {
+static Plan *plan_for_hopper(Diags *diags, Plan bare, ObstacleKind *met) {
     Plan *plan = arena_copy(diags->arena, &bare, sizeof bare);
     const Obstacle found = search_plans(diags->arena, plan, &bare.graph->schedule);
     if (found.kind == OBSTACLE_NONE) return plan;
-    if (found.kind == OBSTACLE_OPERAND) return plan_for_sm_80(diags, bare, found);
+    if (found.kind == OBSTACLE_OPERAND) return plan_for_sm_80(diags, bare, found, met);
+    *met = found.kind;
     report_obstacle(diags, found, plan, bare);
     return NULL;
 }
@@ -72,16 +80,20 @@ static void agree_on_merges(Plan *plan, const Plan *other) {
     }
 }
 
-const Strategy *make_strategy(Diags *diags, const Graph *graph, Target target) {
+Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule, Target target,
+                        ObstacleKind *met) {
     Arena *arena = diags->arena;
     const int earlier_errors = diags->errors;
+    const Graph *graph = run_passes(diags, checked, schedule);
+    *met = OBSTACLE_UNSEEN;
+    if (diags->errors > earlier_errors) return NULL;
     Strategy *strategy = MAKE(arena, Strategy, graph, place_nodes(diags, graph));
     check_counts(diags, graph);
     if (diags->errors > earlier_errors) return NULL;
     EACH (tiling, strategy->placement->tilings) {
         const Plan bare = {graph, strategy->placement, tiling, target};
-        Plan *plan = target == TARGET_SM_90A ? plan_for_hopper(diags, bare)
-                                             : plan_for_sm_80(diags, bare, no_obstacle);
+        Plan *plan = target == TARGET_SM_90A ? plan_for_hopper(diags, bare, met)
+                                             : plan_for_sm_80(diags, bare, no_obstacle, met);
         if (!plan) return NULL;
         PUSH(arena, strategy->plans, plan);
     }

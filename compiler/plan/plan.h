@@ -7,6 +7,7 @@
 
 /* Facts of the hardware. */
 enum {
+    SM_COUNT = 132, /* of an H100 */
     WARP_THREADS = 32,
     GROUP_WARPS = 4, /* a warpgroup issues each wgmma together */
     GROUP_THREADS = GROUP_WARPS * WARP_THREADS,
@@ -61,6 +62,7 @@ typedef struct {
     int panels, lines, line_bytes;
     int slice_bytes; /* of each row, in one instruction of the tensor cores */
     Copy copy;
+    bool trimmed;        /* its boxes stop with the tensor, if that has fewer lines than one tile */
     int sharers;         /* blocks that need the same tile: each fetches a share of it for all */
     int offset;          /* within a stage of its side's ring */
     int metadata_offset; /* likewise, if it is sparse */
@@ -152,17 +154,23 @@ typedef struct {
     Buffer *rings[AXIS_COUNT];
     Buffer *full, *empty, *issued, *inputs_full; /* barriers, or NULL where there is no need */
     int shared_bytes;
+    int tile_cycles; /* roughly, with all SMs busy */
 } Plan;
 
-/* All that a kernel of the source is compiled to. */
+/* One way to run a kernel of the source. Its graph has its schedule. */
 typedef struct {
     const Graph *graph;
     const Placement *placement;
     VEC(Plan *) plans; /* one for each tiling */
+    const char *name;  /* that tells it from the others; NULL for the last */
 } Strategy;
 
-/* NULL, after an error, if the graph cannot be fused or its schedule is impossible. */
-const Strategy *make_strategy(Diags *diags, const Graph *graph, Target target);
+/* The launcher takes the first whose `when` holds. Of those with none, it takes the one whose waves
+ * of tiles should be over soonest. */
+typedef VEC(const Strategy *) Strategies;
+
+/* None, after an error, if the graph cannot be fused or a schedule is impossible. */
+Strategies make_strategies(Diags *diags, const Graph *graph, Target target);
 
 /* ---- What follows from a plan: its axes ---- */
 
@@ -253,9 +261,13 @@ static inline int slabs_per_group(const Plan *plan) {
     return plan->axes[AXIS_ROWS].tile / SLAB_ROWS / groups_per_tile(plan);
 }
 
+static inline int sums_per_tile(const Plan *plan) {
+    return plan->tiling->accumulators.count * plan->axes[AXIS_ROWS].tile *
+           plan->axes[AXIS_COLS].tile;
+}
+
 static inline int accumulators_per_thread(const Plan *plan) {
-    return plan->tiling->accumulators.count * slabs_per_group(plan) * SLAB_ROWS *
-           plan->axes[AXIS_COLS].tile / GROUP_THREADS;
+    return sums_per_tile(plan) / (groups_per_tile(plan) * GROUP_THREADS);
 }
 
 /* The 65536 registers of an SM are dealt out unevenly: the producer needs almost none. */

@@ -7,6 +7,7 @@
 /* Why a candidate cannot run. Later kinds are met by candidates that came closer to working. */
 typedef enum {
     OBSTACLE_PRODUCTS,
+    OBSTACLE_UNSEEN, /* the language promises no tile that would do */
     OBSTACLE_REUSE,
     OBSTACLE_OPERAND, /* the copy engine or wgmma cannot take it */
     OBSTACLE_NAMES,
@@ -32,11 +33,13 @@ static inline void keep_first(Obstacle *first, Obstacle next) {
     if (first->kind == OBSTACLE_NONE) *first = next;
 }
 
-/* plan.c */
+/* plan.c: NULL after an error, and `met` then says of what kind. */
+Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule, Target target,
+                        ObstacleKind *met);
 void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, Plan bare);
 
 /* sm_80.c: NULL after an error. `why` is what kept it from Hopper's own main loop, if anything. */
-Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why);
+Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met);
 void remark_on_fp8(Diags *diags, const Graph *graph);
 
 /* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. */
@@ -100,5 +103,6 @@ int estimate_registers(const Plan *plan, Workload work);
 
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
 double estimate_time(const Plan *plan, Workload work);
+double estimate_tile_time(const Plan *plan, Workload work);
 
 #endif

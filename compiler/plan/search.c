@@ -57,6 +57,8 @@ static void try_candidate(Search *search, Plan candidate) {
     const ObstacleKind kind = work_out(&scratch, &plan, search->wanted).kind;
     double score = 0;
     if (kind == OBSTACLE_NONE) score = estimate_time(&plan, search->work);
+    if (kind == OBSTACLE_BOX)
+        score = -(double)run_length(&plan, AXIS_ROWS) - run_length(&plan, AXIS_COLS);
     if (kind == OBSTACLE_REGISTERS) score = accumulators_per_thread(&plan);
     if (kind == OBSTACLE_SHARED_MEMORY) score = plan.shared_bytes;
     keep_if_better(search, candidate, (Obstacle){.kind = kind}, score);
@@ -80,7 +82,10 @@ static void try_clusters(Search *search, Plan plan) {
     plan.axes[AXIS_ROWS].cluster = rows ? rows : 1;
     plan.axes[AXIS_COLS].cluster = cols ? cols : 1;
     try_candidate(search, plan);
-    if (rows || cols || !on_hopper(&plan)) return;
+    /* The smallest tiles are for a few rows, where a partner would have none. */
+    const bool for_few_rows =
+        search->wanted->most_sums && search->wanted->most_sums <= SLAB_ROWS * SLAB_ROWS;
+    if (rows || cols || !on_hopper(&plan) || for_few_rows) return;
     /* A pair shares the larger operand. Larger clusters leave some SMs without a block. */
     const int width = plan.axes[AXIS_COLS].tile * plan.tiling->accumulators.count;
     const Axis *across = &plan.axes[AXIS_COLS];
@@ -197,5 +202,8 @@ Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted) {
         }
     }
     *best = search.best;
-    return search.obstacle.message ? search.obstacle : work_out(arena, best, wanted);
+    const Obstacle found =
+        search.obstacle.message ? search.obstacle : work_out(arena, best, wanted);
+    if (found.kind == OBSTACLE_NONE) best->tile_cycles = (int)estimate_tile_time(best, search.work);
+    return found;
 }

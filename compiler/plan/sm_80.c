@@ -27,23 +27,23 @@ static const Graph *without_hopper(Diags *diags, Plan bare) {
     bare.graph = graph;
     const Obstacle found = search_plans(diags->arena, &bare, schedule);
     if (found.kind < OBSTACLE_REGISTERS || found.kind == OBSTACLE_NONE) return graph;
-    diag_note(diag, NOWHERE, "so are tile and stages, since %s", found.message);
+    diag_note(diag, NOWHERE, "tile and stages are ignored too, since %s", found.message);
     memset(schedule->tile, 0, sizeof schedule->tile);
     schedule->stages.value = 0;
     return graph;
 }
 
-Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why) {
+Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met) {
     const Tensor *sparse = sparse_operand(bare.tiling);
-    if (sparse) {
-        Diag *diag = diag_error(diags, sparse->span,
-                                "the sparse operand '%s' needs Hopper's wgmma, which only the "
-                                "sm_90a target has",
-                                sparse->name);
-        if (why.message)
-            diag_note(diag, why.span, "and wgmma cannot be used, since %s", why.message);
-        return NULL;
-    }
+    if (sparse && why.message)
+        diag_error(diags, why.span,
+                   "%s, so wgmma cannot be used, which the sparse operand '%s' needs", why.message,
+                   sparse->name);
+    else if (sparse)
+        diag_error(diags, sparse->span,
+                   "the sparse operand '%s' needs Hopper's wgmma, which only the sm_90a target has",
+                   sparse->name);
+    if (sparse) return NULL;
     if (why.message)
         diag_remark(diags, why.span,
                     "%s, so this kernel uses the slower sm_80 main loop, with mma.sync in place of "
@@ -54,6 +54,7 @@ Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why) {
     Plan *plan = arena_copy(diags->arena, &bare, sizeof bare);
     const Obstacle found = search_plans(diags->arena, plan, &bare.graph->schedule);
     if (found.kind == OBSTACLE_NONE) return plan;
+    *met = found.kind;
     report_obstacle(diags, found, plan, bare);
     return NULL;
 }

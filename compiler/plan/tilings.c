@@ -3,13 +3,13 @@
 
 /* Whether a tile with these names must work out the reduction itself. Any other reduction is known
  * before the tile needs it, from an earlier round. */
-static bool is_local(const Node *node, DimSet dims) {
-    return node->type == NODE_REDUCE && node->has_product && (node->over & dims) &&
-           !(node->args[0]->dims & ~dims);
+static bool is_local(const Placement *placement, const Node *node, DimSet dims) {
+    return node->type == NODE_REDUCE && node->has_product &&
+           (node->over & dims & ~implied_dims(placement->graph)) && !(node->args[0]->dims & ~dims);
 }
 
 static void need_operands(const Placement *placement, const Node *node, DimSet dims, bool *needed) {
-    if (!is_local(node, dims) && is_leaf(placement, node)) return;
+    if (!is_local(placement, node, dims) && is_leaf(placement, node)) return;
     for (int i = 0; i < node->arity; i++) needed[node->args[i]->id] = true;
 }
 
@@ -23,7 +23,7 @@ static int first_possible_round(const Placer *p, const Node *value, bool *needed
         const Node *node = p->placement->graph->nodes.items[id];
         if (!needed[id]) continue;
         need_operands(p->placement, node, value->dims, needed);
-        if (node->type == NODE_REDUCE && !is_local(node, value->dims))
+        if (node->type == NODE_REDUCE && !is_local(p->placement, node, value->dims))
             round = max_int(round, p->rounds[id] + 1);
     }
     return round;
@@ -98,7 +98,7 @@ void pass_on_needs(Placer *p, const Node *node) {
         if (!p->needed[i][node->id]) continue;
         need_operands(p->placement, node, dims, p->needed[i]);
         if (node->type != NODE_REDUCE) continue;
-        if (!is_local(node, dims))
+        if (!is_local(p->placement, node, dims))
             keep_results(p, node);
         else if (!fits_one_tile(p->placement->graph, node))
             report_unseen_row(p, node);
@@ -112,7 +112,7 @@ static void list_needs(const Placer *p, Tiling *tiling, const bool *needed) {
         const Accumulator *accumulator = p->placement->nodes[node->id].accumulator;
         if (node->type == NODE_STORE ? !contains_node(tiling->results, node) : !needed[node->id])
             continue;
-        if (is_local(node, tiling->dims))
+        if (is_local(p->placement, node, tiling->dims))
             PUSH(p->arena, tiling->locals, node);
         else if (node->tensor || node->type == NODE_REDUCE)
             PUSH(p->arena, tiling->accesses, node);

@@ -3,7 +3,7 @@
 
 enum {
     BASE_REGISTERS = 28,     /* besides the accumulators, with no epilogue to speak of */
-    MMA_LOOP_REGISTERS = 56, /* fragments of the operands, and the addresses of their copies */
+    MMA_LOOP_REGISTERS = 16, /* the addresses of its copies */
 };
 
 /* Instructions for one element. Only large differences matter. */

@@ -13,6 +13,7 @@ typedef struct {
 /* The history of one chunk. */
 struct Cell {
     Accesses writes, reads;
+    bool may_stay_unwritten;
 };
 
 void evt_sim_start_shadow(Block *block) {
@@ -89,12 +90,17 @@ void evt_sim_touch(Block *block, uint32_t offset, int bytes, const Access *acces
         entry = add_entry(&block->cluster->arena, &cell->writes);
     } else {
         const uint32_t unwritten = set & ~check_against(block, chunk, &cell->writes, access, set);
-        if (unwritten && !access->discarded)
+        if (unwritten && !access->discarded && !cell->may_stay_unwritten)
             evt_sim_report_unwritten(block, chunk + __builtin_ctz(unwritten), access);
         entry = entry_for_read(&block->cluster->arena, &cell->reads, access->slot, set);
     }
     *entry = *access;
     entry->bytes = (uint16_t)set;
+}
+
+void evt_sim_excuse_chunks(const Block *block, uint32_t offset, uint32_t bytes) {
+    for (uint32_t at = offset; block->shadow && at < offset + bytes; at += CHUNK)
+        block->shadow[at / CHUNK].may_stay_unwritten = true;
 }
 
 /* Any access since the copy was issued has been reported, so its entry is still there. */

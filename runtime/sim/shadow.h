@@ -41,6 +41,9 @@ static inline bool is_write(AccessKind kind) {
 /* Checks and records an access that lies within one chunk. */
 void evt_sim_touch(Block *block, uint32_t offset, int bytes, const Access *access);
 
+/* From now on, reading these before any write is no fault. The reader gets poison. */
+void evt_sim_excuse_chunks(const Block *block, uint32_t offset, uint32_t bytes);
+
 /* The thread has awaited its cp.async to `offset`. */
 void evt_sim_note_fetched(const Thread *thread, uint32_t offset);
 

@@ -32,6 +32,11 @@ uint32_t evt_sim_shared_offset(const Thread *thread, uint32_t address, uint32_t 
     return (uint32_t)offset;
 }
 
+void evt_sim_excuse_unwritten(uint32_t address, uint32_t bytes, int line) {
+    const Thread *self = evt_sim_enter("EVT_MAY_STAY_UNWRITTEN", line);
+    evt_sim_excuse_chunks(self->block, evt_sim_shared_offset(self, address, bytes, CHUNK), bytes);
+}
+
 static void *touch(const Thread *thread, uint32_t offset, int bytes, AccessKind kind) {
     const Access access = ordinary_access(thread, kind);
     evt_sim_touch(thread->block, offset, bytes, &access);

@@ -23,6 +23,9 @@
 #define EVT_STORE_SHARED(type, address, value) \
     (*(type *)__cvta_shared_to_generic(address) = (value))
 
+/* Tells the simulator that what is read from here before it is written is never used. */
+#define EVT_MAY_STAY_UNWRITTEN(address, bytes) ((void)0)
+
 /* Reads an accumulator. */
 #define EVT_ACC(accumulator) (accumulator)
 

@@ -116,6 +116,11 @@ EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, i
 EVT_API evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *tensor,
                                        const evt_size *across, int inner, int outer, int swizzle);
 
+/* The lines of a box that reaches no further than a short dimension does. */
+static inline int evt_box_lines(const evt_size *across, int most) {
+    return across->value < 1 ? 1 : across->value < most ? (int)across->value : most;
+}
+
 /* ---- Sparse operands ---- */
 
 /* The bytes that a sparse operand keeps along `dense`. A tensor that has this as its contiguous
@@ -180,6 +185,10 @@ EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int6
 static inline int64_t evt_times(int64_t a, int64_t b) {
     const int64_t most = INT64_C(1) << 48;
     return a <= 0 || b <= 0 ? 0 : a > most / b ? most : a * b;
+}
+
+static inline int64_t evt_larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
 }
 
 static inline int64_t evt_ceil_div(int64_t total, int64_t part) {

@@ -64,6 +64,10 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
 #define EVT_STORE_SHARED(type, address, value) \
     (*(type *)evt_sim_store_shared(address, sizeof(type), __LINE__) = (value))
 
+EVT_API void evt_sim_excuse_unwritten(uint32_t address, uint32_t bytes, int line);
+
+#define EVT_MAY_STAY_UNWRITTEN(address, bytes) evt_sim_excuse_unwritten(address, bytes, __LINE__)
+
 EVT_API void evt_sim_ldmatrix(uint32_t *registers, uint32_t address, bool transposed, int line);
 EVT_API void evt_sim_stmatrix(uint32_t address, const uint32_t *registers, bool transposed,
                               int line);

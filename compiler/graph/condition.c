@@ -1,0 +1,67 @@
+/* Checks the condition of `schedule when`, which the launcher works out from the sizes. */
+#include "graph/checker.h"
+
+#include <math.h>
+
+enum { MAX_CONDITION_TERMS = 500 };
+
+static bool is_allowed(const Node *node) {
+    return node->type == NODE_CONSTANT || node->type == NODE_SIZE || node->type == NODE_WIDEN ||
+           (node->type == NODE_COMPUTE && node->op <= OP_NOT);
+}
+
+/* The first node that the launcher cannot compute, or NULL. `budget` ends below 0 if it ran out. */
+static const Node *find_misfit(const Node *node, int *budget) {
+    if (!is_allowed(node)) return node;
+    for (int i = 0; i < node->arity && --*budget >= 0; i++) {
+        const Node *misfit = find_misfit(node->args[i], budget);
+        if (misfit) return misfit;
+    }
+    return NULL;
+}
+
+/* In float64, as the launcher does it, so that a product of sizes does not wrap. */
+static bool is_settled(const Node *node, double *value) {
+    double operands[MAX_ARITY] = {0};
+    for (int i = 0; i < node->arity; i++)
+        if (!is_settled(node->args[i], &operands[i])) return false;
+    *value = node->type == NODE_CONSTANT ? node->value
+             : node->type == NODE_SIZE   ? (double)node->dim->fixed
+             : node->type == NODE_WIDEN  ? operands[0]
+                                         : op_apply(node->op, KIND_FLOAT, operands);
+    return node->type != NODE_SIZE || node->dim->fixed != SIZE_AT_RUN_TIME;
+}
+
+const Node *check_condition(Checker *c, const Term *term) {
+    const Node *condition = check_term(c, term);
+    int budget = MAX_CONDITION_TERMS;
+    double value;
+    if (!condition) return NULL;
+    if (find_misfit(condition, &budget))
+        diag_error(c->diags, term->span,
+                   "a schedule is chosen before the launch, so its condition may have only sizes, "
+                   "constants, + - * /, comparisons, 'and', 'or' and 'not'");
+    else if (budget < 0)
+        diag_error(c->diags, term->span, "a condition may have at most %d terms",
+                   MAX_CONDITION_TERMS);
+    else if (condition->kind != KIND_BOOL)
+        diag_error(c->diags, term->span, "'when' takes a condition, as in 'when M <= 64'");
+    else
+        return is_settled(condition, &value) ? make_constant(c, term->span, KIND_BOOL, value)
+                                             : condition;
+    return NULL;
+}
+
+/* Only a guide for what the schedule leaves open, so it reads just the plainest bounds. */
+void note_bounds(const Node *condition, int64_t sizes[MAX_DIMS]) {
+    if (condition->type != NODE_COMPUTE || condition->arity != 2) return;
+    const Op op = condition->op;
+    for (int i = 0; i < 2; i++) {
+        const Node *size = condition->args[i], *bound = condition->args[!i];
+        const bool strict = op == (i ? OP_GT : OP_LT);
+        if (op == OP_AND) note_bounds(size, sizes);
+        if (size->type == NODE_SIZE && bound->type == NODE_CONSTANT &&
+            (strict || op == OP_EQ || op == (i ? OP_GE : OP_LE)))
+            sizes[size->dim->index] = (int64_t)fmax(bound->value - strict, 1);
+    }
+}
