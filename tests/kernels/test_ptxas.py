@@ -1,5 +1,7 @@
 """What ptxas says of the other tests' kernels. With -k test_ptxas, this needs no GPU."""
 
+import shlex
+
 from builds import Program, ptxas_complaints
 from common import gpu_only
 
@@ -11,7 +13,9 @@ def test_no_kernel_spills_or_has_a_stack_or_serialises_wgmma(workshop, all_progr
     assert libraries, "collect the whole folder, and select this test with -k"
     assert all("bytes stack frame" in library.log for library in libraries)
     reports = [
-        library.program.source + "\n".join(complaints)
+        "\n".join(
+            [shlex.join(["evtc", *library.program.options]), library.program.source, *complaints]
+        )
         for library in libraries
         if (complaints := ptxas_complaints(library.log))
     ]
