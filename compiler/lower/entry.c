@@ -13,11 +13,10 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     return kernel;
 }
 
-/* On Hopper, a kernel is launched while the one before it still runs. */
+/* On Hopper, a kernel is launched while the one before it ends. Admitting it sooner, with
+ * launch_dependents, scatters its blocks over the SMs, which costs up to 10%. */
 void follow_earlier_kernels(const Lowering *l) {
-    if (least_sm(l->strategy) != HOPPER_SM) return;
-    DO0(l->b, "wait_for_earlier_kernels");
-    DO0(l->b, "admit_next_kernel");
+    if (least_sm(l->strategy) == HOPPER_SM) DO0(l->b, "wait_for_earlier_kernels");
 }
 
 static bool is_operand_of(const Plan *plan, const Tensor *tensor) {

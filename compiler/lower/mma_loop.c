@@ -134,8 +134,9 @@ static Function *define_fill(Lowering *l, const Phase *phase) {
     return function;
 }
 
-static void await_step(const Lowering *l) {
-    DO(l->b, "cp_async_wait", sub(l->stages, 2));
+/* Until `landed` of the ring's stages are no longer on their way. */
+static void await_step(const Lowering *l, int landed) {
+    DO(l->b, "cp_async_wait", sub(l->stages, landed));
     DO0(l->b, "sync_block");
 }
 
@@ -146,12 +147,13 @@ static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
     Builder *b = l->b;
     const Val slices = quot(step_size(l, m->phase), m->phase->slice);
     take_fragments(m);
-    IF (b, equal(slice, 0)) perform(b, refill);
+
     IF (b, equal(slice, sub(slices, 1))) {
-        await_step(l);
+        await_step(l, 2);
         note(b, "the next step has landed, and this one's stage is free");
     }
     load_next_fragments(m, add(k, quot(add(slice, 1), slices)), rem(add(slice, 1), slices));
+    IF (b, equal(slice, sub(slices, 1))) perform(b, refill);
     EACH (multiplication, m->phase->multiplications) multiply_fragments(m, multiplication);
 }
 
@@ -176,20 +178,21 @@ static void multiply_step(const Multiplier *m, Val k, Val refill) {
 static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val thread) {
     Lowering *l = c->l;
     Builder *b = l->b;
-    const Val ahead = sub(l->stages, 1);
+
     comment(b, "%s", quote_products(l, phase));
     DO0(b, "sync_block");
     note(b, "every warp has finished with the ring");
     IF (b, binary(C_GT, steps_of(l, phase), VAL(0))) {
-        FOR_STEP (b, k, 0, ahead, 1, UNROLL_NEVER) perform(b, CALL(l, fill, c->tile, k, thread));
+        FOR_STEP (b, k, 0, l->stages, 1, UNROLL_NEVER)
+            perform(b, CALL(l, fill, c->tile, k, thread));
         const Multiplier m = {c,           phase,       per_node(l),
                               per_node(l), per_node(l), start_promoting(c, phase)};
         EACH (operand, phase->operands)
             m.next[operand->load->id] = declare_fragments(l, operand, "next");
-        await_step(l);
+        await_step(l, 1);
         load_next_fragments(&m, VAL(0), VAL(0));
         FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER)
-            multiply_step(&m, k, CALL(l, fill, c->tile, add(k, ahead), thread));
+            multiply_step(&m, k, CALL(l, fill, c->tile, add(k, l->stages), thread));
         DO(b, "cp_async_wait", 0);
         note(b, "the zeros must not land on what comes next");
     }
@@ -202,9 +205,15 @@ static void multiply(const Consumer *c) {
         run_phase(c, l->plan->phases.items[i], l->fill_stage[i], thread);
 }
 
+static void finish(const Consumer *c) {
+    if (!c->l->plan->outputs.count || !c->l->plan->outputs.items[0]->pieces->overlays) return;
+    DO0(c->l->b, "sync_block");
+    note(c->l->b, "the outputs' pieces now take the ring's place");
+}
+
 MainLoop mma_loop(Lowering *l) {
     l->fill_stage = NEW(l->b->arena, Function *, (size_t)l->plan->phases.count);
     for (int i = 0; i < l->plan->phases.count; i++)
         l->fill_stage[i] = define_fill(l, l->plan->phases.items[i]);
-    return (MainLoop){.multiply = multiply};
+    return (MainLoop){multiply, finish};
 }

@@ -156,9 +156,10 @@ static void store_chunk(const Share *s, Spot further) {
     Builder *b = s->l->b;
     const char *type = chunk_elements(s) == 1 ? storage_type(s->box.access->tensor->dtype)
                                               : chunk_type(s->crew.chunk_bytes);
-    IF (b, starts_inside(s, further))
-        DO(b, "EVT_STORE", cast(b, format(b->arena, "%s *", type), global_address(s, further)),
-           load_shared(b, type, shared_address(s, further)));
+    /* Outside the branch, reads can run ahead of the stores. */
+    LET(b, chunk, load_shared(b, type, shared_address(s, further)));
+    LET(b, to, cast(b, format(b->arena, "%s *", type), global_address(s, further)));
+    IF (b, starts_inside(s, further)) DO(b, "EVT_STORE", to, chunk);
 }
 
 /* ---- All of them ---- */

@@ -1,6 +1,5 @@
 /* Hopper's main loop: wgmma on each stage, as the producer fills it. */
 #include "lower/lowering.h"
-#include <stdlib.h>
 
 typedef struct {
     const Consumer *c;
@@ -141,7 +140,7 @@ static void issue_unpromoted(const Issuer *s) {
 
 /* Where each step must finish before the next, it waits for the next one's operands meanwhile. */
 static bool looks_ahead(const Plan *plan, const Phase *phase) {
-    return plan->stages > 1 && (phase->sparse || count_promoted(phase)) && !getenv("NOAHEAD");
+    return plan->stages > 1 && (phase->sparse || count_promoted(phase));
 }
 
 static void await_step(const Issuer *s, Val k) {

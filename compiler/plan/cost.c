@@ -8,6 +8,7 @@ enum {
     CACHE_LINE_BYTES = 128,
     PRODUCTS_PER_CYCLE = 2048,  /* 16-bit multiply-adds, in one SM's tensor cores */
     FILL_BYTES_PER_CYCLE = 68,  /* into one SM's shared memory, while wgmma reads it */
+    FETCH_BYTES_PER_CYCLE = 43, /* from L2, by each SM while all do */
     READ_BYTES_PER_CYCLE = 112, /* by wgmma, meanwhile */
     STEP_CYCLES = 100,          /* the least that one trip through the ring takes */
     PIECE_CYCLES = 150,         /* waits and fences, for each piece of the epilogue */
@@ -84,7 +85,8 @@ static double step_cycles(const Plan *plan, const Phase *phase) {
     const double moving = on_hopper(plan)
                               ? fmax(filled / FILL_BYTES_PER_CYCLE, read / READ_BYTES_PER_CYCLE)
                               : filled / FILL_BYTES_PER_CYCLE + read / READ_BYTES_PER_CYCLE;
-    const double busy = fmax(fmax(multiplying_cycles(plan, phase), moving), STEP_CYCLES);
+    const double busy = fmax(fmax(multiplying_cycles(plan, phase), moving),
+                             fmax(fetched / FETCH_BYTES_PER_CYCLE, STEP_CYCLES));
     const double starved = plan->stages >= 4 ? 1 : plan->stages == 3 ? 1.03 : 1.3;
     /* The card is limited by its power, so every byte that moves slows the clock a little. */
     return busy * starved + fetched / 400 + read / 4000;

@@ -130,6 +130,20 @@ static void add_buffers(Arena *arena, Plan *plan) {
     if (on_hopper(plan)) add_mbarriers(arena, plan);
 }
 
+static const Buffer *larger_ring(const Plan *plan) {
+    return plan->rings[plan->rings[AXIS_COLS]->bytes_each > plan->rings[AXIS_ROWS]->bytes_each];
+}
+
+/* Without a producer, the ring is idle during the epilogue. */
+static void overlay_outputs(const Plan *plan) {
+    const Buffer *ring = larger_ring(plan);
+    int bytes = 0;
+    EACH (output, plan->outputs)
+        bytes += buffer_bytes(output->pieces) + max_int(output->pieces->align - ring->align, 0);
+    EACH (output, plan->outputs)
+        output->pieces->overlays = !on_hopper(plan) && bytes <= buffer_bytes(ring);
+}
+
 /* Every size is a multiple of its alignment, so the strictest first leaves no gaps. */
 static void place_buffers(Plan *plan) {
     Buffer **buffers = plan->buffers.items;
@@ -141,8 +155,16 @@ static void place_buffers(Plan *plan) {
         buffers[at] = moving;
     }
     EACH (buffer, plan->buffers) {
+        if (buffer->overlays) continue;
         buffer->offset = plan->shared_bytes;
-        plan->shared_bytes += buffer->count * buffer->bytes_each;
+        plan->shared_bytes += buffer_bytes(buffer);
+    }
+    const Buffer *ring = larger_ring(plan);
+    int next = ring->offset;
+    EACH (buffer, plan->buffers) {
+        if (!buffer->overlays) continue;
+        buffer->offset = (int)round_up(next, buffer->align);
+        next = buffer->offset + buffer_bytes(buffer);
     }
 }
 
@@ -172,6 +194,7 @@ static Plan laid_out(Arena *arena, Plan plan, Staging staging, int stages) {
     plan.staging = adapt_staging(plan, staging);
     plan.stages = stages;
     add_buffers(arena, &plan);
+    overlay_outputs(&plan);
     place_buffers(&plan);
     return plan;
 }

@@ -17,12 +17,12 @@ static bool is_promoted(const Plan *plan, const Node *product) {
 }
 
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
- * shared memory. sm_80 has too little of that for enough stages of whole lines. A sparse step must
- * finish before the next can start, so it is long. */
+ * shared memory. sm_80 has too little of that for enough whole lines of a large tile. A sparse step
+ * must finish before the next can start, so it is long. */
 static int default_slices(const Plan *plan, const Node *product) {
     const int lines =
         plan->axes[AXIS_ROWS].tile + plan->axes[AXIS_COLS].tile * plan->tiling->products.count;
-    if (!on_hopper(plan)) return 2;
+    if (!on_hopper(plan)) return lines <= 4 * SLAB_ROWS ? 4 : 2;
     return lines <= 2 * SLAB_ROWS && !is_sparse(product) ? 8 : 4;
 }
 

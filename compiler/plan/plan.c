@@ -19,8 +19,9 @@ static void check_counts(Diags *diags, const Graph *graph) {
 
 static void note_buffers(Diag *diag, const Plan *plan) {
     EACH (buffer, plan->buffers)
-        diag_note(diag, NOWHERE, "%-14s %3d x %5d = %6d bytes", buffer->name, buffer->count,
-                  buffer->bytes_each, buffer->count * buffer->bytes_each);
+        if (!buffer->overlays)
+            diag_note(diag, NOWHERE, "%-14s %3d x %5d = %6d bytes", buffer->name, buffer->count,
+                      buffer->bytes_each, buffer_bytes(buffer));
 }
 
 static void drop_blamed(Setting settings[MAX_DIMS], Span blamed) {

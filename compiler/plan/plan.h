@@ -45,7 +45,12 @@ typedef struct {
     const char *name, *purpose;
     int count, bytes_each, align;
     int offset;
+    bool overlays; /* it lies where the ring does, and is used only while that is idle */
 } Buffer;
+
+static inline int buffer_bytes(const Buffer *buffer) {
+    return buffer->count * buffer->bytes_each;
+}
 
 /* How a matrix moves between global and shared memory. */
 typedef struct {

@@ -114,7 +114,6 @@ EVT_API void evt_sim_registers_acquire(int count, int line);
 EVT_API void evt_sim_wait_for_earlier_kernels(int line);
 
 #define wait_for_earlier_kernels() evt_sim_wait_for_earlier_kernels(__LINE__)
-#define admit_next_kernel() ((void)0)
 
 /* ---- mbarriers ---- */
 
