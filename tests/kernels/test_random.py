@@ -22,7 +22,7 @@ FEATURES = [
     *["reduced output", "reduced input", "reduced operand", "matrix-sized reduced input"],
     *["picked input", "name from a side input", "stack", "short inner stack", "wide inner stack"],
     *["align", "example", "stride 0", "contiguous batch", "sm_80", "fallback from Hopper"],
-    *["tile", "box", "stages", "cluster", "teamwork", "raster", "split_k", "fence_proxy"],
+    *["tile", "box", "stages", "cluster", "teamwork", "raster", "split_k", "when", "fence_proxy"],
     *["schedule refused", "equal to NumPy"],
 ]
 

@@ -13,12 +13,17 @@ import numpy as np
 from builds import CC, CFLAGS, EVTC, NVCC, ptxas_complaints
 from common import assert_exact
 from generator import generate
+from generator.draft import Schedule
 from generator.inputs import small_integers
 from generator.oracle import exact_outputs
 from machine import ON
 
 PATIENCE = 300  # seconds for one command
-FALLBACK_NOTE = "uses the slower sm_80 main loop"
+NOTES = {
+    "fallback from Hopper": "uses the slower sm_80 main loop",
+    "not fused": "go through the workspace",
+}
+TOO_MANY_NAMES = "has more dimensions than the copy engine takes"
 
 
 @dataclass
@@ -52,19 +57,38 @@ def compile_draft(folder, draft):
     return evtc(folder, "k.evt", "-o", "k.cu", *draft.options())
 
 
-def settle_schedule(folder, draft):
-    """A schedule that is refused gives way to the one that the error suggests, or to none."""
-    result = compile_draft(folder, draft)
-    if draft.schedule and result.returncode == 1:
-        suggestion = re.search(r"this would fit: schedule \{ (.*) \}", result.stdout)
-        draft.schedule = [suggestion[1]] if suggestion else []
-        draft.features.add("schedule refused")
-        result = compile_draft(folder, draft)
-    elif draft.schedule:
-        draft.features |= {"schedule accepted", *draft.schedule_features}
-    require_success(result)
-    if FALLBACK_NOTE in result.stdout:
-        draft.features.add("fallback from Hopper")
+def take_suggestion(draft, message):
+    """The schedule that the error points at gives way to the one that it suggests, or goes."""
+    error = re.search(r"^k.evt:(\d+):\d+: error", message, re.M)
+    blamed = error and draft.source().splitlines()[int(error[1]) - 1].strip()
+    blocks = draft.schedule_blocks()
+    assert blamed in blocks, message
+    place = blocks.index(blamed)
+    schedule = draft.schedules.pop(place)
+    assert "suggested" not in schedule.features, message
+    if suggestion := re.search(r"this would fit: schedule \{ (.*) \}", message):
+        draft.schedules.insert(place, Schedule(schedule.condition, [suggestion[1]], {"suggested"}))
+
+
+def settle_schedules(folder, draft):
+    """Returns what evtc says of the program as it then is."""
+    if not draft.schedules:
+        return compile_draft(folder, draft)
+    verdict = "schedule accepted"
+    while (result := compile_draft(folder, draft)).returncode == 1 and draft.schedules:
+        if is_beyond_limits(draft, result):
+            return result
+        verdict = "schedule refused"
+        take_suggestion(draft, result.stdout)
+    draft.features.update([verdict], *(schedule.features for schedule in draft.schedules))
+    return result
+
+
+def is_beyond_limits(draft, result):
+    """Only wgmma multiplies sparse operands, and its copies have at most five coordinates."""
+    has_sparse = any(tensor.is_sparse for tensor in draft.inputs)
+    rank = max(len(tensor.dims) for tensor in draft.inputs if tensor.summed)
+    return has_sparse and rank >= 5 and result.returncode == 1 and TOO_MANY_NAMES in result.stdout
 
 
 def file_arguments(folder, draft, inputs):
@@ -100,6 +124,16 @@ def check_draft(folder, draft):
     return report
 
 
+def try_draft(folder, draft):
+    result = settle_schedules(folder, draft)
+    if is_beyond_limits(draft, result):
+        draft.features.clear()
+        return ""
+    require_success(result)
+    draft.features.update(feature for feature, note in NOTES.items() if note in result.stdout)
+    return check_draft(folder, draft)
+
+
 @dataclass(frozen=True)
 class Trial:
     """A job for the workshop, so that trials run side by side."""
@@ -111,8 +145,7 @@ class Trial:
         folder.mkdir()
         outcome = Outcome(features=draft.features)
         try:
-            settle_schedule(folder, draft)
-            outcome.complaints = ptxas_complaints(check_draft(folder, draft))
+            outcome.complaints = ptxas_complaints(try_draft(folder, draft))
         except (AssertionError, subprocess.TimeoutExpired) as error:
             outcome.failure = f"in {folder}: {error}"
         outcome.source = draft.source()

@@ -9,7 +9,7 @@ from .epilogue import write_epilogue
 from .layouts import choose_layouts
 from .names import choose_names
 from .products import Products
-from .schedules import choose_schedule
+from .schedules import choose_schedules
 
 
 def generate(seed):
@@ -22,6 +22,5 @@ def generate(seed):
     write_epilogue(draft, names, products)
     products.abbreviate()
     choose_layouts(draft, names)
-    if draft.chance(0.7):
-        choose_schedule(draft, names, products)
+    choose_schedules(draft, names, products)
     return draft

@@ -8,6 +8,7 @@ from dtypes import DTYPES, FLOATS
 
 BOOL, INT, FLOAT = range(3)
 Value = namedtuple("Value", "text kind dims")
+Schedule = namedtuple("Schedule", "condition directives features")
 Example = namedtuple("Example", "strides offset")
 
 
@@ -38,7 +39,7 @@ class Draft:
         self.sizes, self.fixed, self.defined = {}, set(), set()  # fixed in the source, or by -D
         self.pairs = []  # (inner, outer) names that appear together, and so can be merged
         self.inputs, self.outputs, self.statements = [], [], []
-        self.schedule, self.features, self.schedule_features = [], set(), set()
+        self.schedules, self.features = [], set()
 
     # ---- Choices ----
 
@@ -121,9 +122,14 @@ class Draft:
     def size_arguments(self):
         return [f"{dim}={self.sizes[dim]}" for dim in self.used_dims() if not self.is_fixed(dim)]
 
+    def schedule_blocks(self):
+        return [
+            f"schedule {f'when {condition} ' if condition else ''}{{ {'; '.join(directives)} }}"
+            for condition, directives, _ in self.schedules
+        ]
+
     def source(self):
         inputs, outputs = (", ".join(map(self.declaration, t)) for t in (self.inputs, self.outputs))
-        schedule = [f"schedule {{ {'; '.join(self.schedule)} }}"] if self.schedule else []
-        body = "".join(f"  {line}\n" for line in self.statements + schedule)
+        body = "".join(f"  {line}\n" for line in self.statements + self.schedule_blocks())
         command = " ".join(["evtc run k.evt", *self.size_arguments(), *self.options()])
         return f"# {command}\nkernel k({inputs})\n    -> ({outputs}) {{\n{body}}}\n"

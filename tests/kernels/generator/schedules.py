@@ -2,6 +2,7 @@
 
 from dtypes import element_bytes
 
+from .draft import Schedule
 from .products import FAMILIES
 
 CLUSTERS = [(1, 1), (2, 1), (2, 1), (1, 2), (1, 2), (2, 2), (4, 1), (1, 4), (2, 4), (8, 1)]
@@ -32,7 +33,6 @@ def axis_extents(draft, names, side, length, unit):
     whole = {dim: draft.sizes[dim] for dim in side if dim in names.reused}
     if inner == outer or (outer not in whole and draft.chance(0.4)):
         return {inner: round_up(whole.get(inner, length), unit)}
-    draft.schedule_features.add("box")
     run = draft.choice([16, 16, 32, 32, 48, 64, 128][: 3 if outer in whole else None])
     run = round_up(whole.get(inner, min(run, length)), 16)
     runs = whole.get(outer, max(length // run, 1))
@@ -61,12 +61,20 @@ def choose_tile(draft, names, products, rows, columns):
     return extents | step_extents(draft, products)
 
 
+def tile_features(names, rows, tile):
+    holds = {
+        "box": any(len(side) > 1 and set(side) <= set(tile) for side in names.sides),
+        "reuse along the rows": set(names.reused) & set(rows),
+    }
+    return {feature for feature in holds if holds[feature]}
+
+
 def directive(name, settings):
     listed = ", ".join(f"{dim}={value}" for dim, value in settings.items())
     return f"{name}({listed})" if settings else None
 
 
-def choose_schedule(draft, names, products):
+def choose_schedule(draft, names, products, condition=None):
     row_side = choose_row_side(draft, names, products)
     rows, columns = names.sides[row_side], names.sides[1 - row_side]
     tile = choose_tile(draft, names, products, rows, columns)
@@ -85,9 +93,21 @@ def choose_schedule(draft, names, products):
         (0.1 * hopper, "fence_proxy", draft.choice(FENCES)),
     ]
     chosen = {name: text for odds, name, text in options if text and draft.chance(odds)}
-    if names.reused and names.reused[0] in rows:
-        draft.schedule_features.add("reuse along the rows")
-    if "tile" not in chosen:
-        draft.schedule_features.clear()
-    draft.schedule = list(chosen.values())
-    draft.schedule_features |= set(chosen)
+    features = set(chosen) | (tile_features(names, rows, tile) if "tile" in chosen else set())
+    return Schedule(condition, list(chosen.values()), features | ({"when"} if condition else set()))
+
+
+def choose_condition(draft, dims):
+    """The size is at the bound, or one away."""
+    dim = draft.choice(dims)
+    bound = max(draft.sizes[dim] + draft.choice([-1, 0, 0, 1]), 0)
+    return f"{dim} {draft.choice(['<=', '<=', '<', '>', '>=', '=='])} {bound}"
+
+
+def choose_schedules(draft, names, products):
+    dims = [dim for dim in draft.used_dims() if not draft.is_fixed(dim)]
+    if dims and draft.chance(0.12):
+        condition = choose_condition(draft, dims)
+        draft.schedules.append(choose_schedule(draft, names, products, condition))
+    if draft.chance(0.85):
+        draft.schedules.append(choose_schedule(draft, names, products))
