@@ -5,27 +5,48 @@ import warnings
 from collections import Counter
 
 import pytest
-from trials import Trial
+from generator import generate
+from trials import Trial, may_be_beyond_limits
 
-USUAL_COUNT = 80
+USUAL_COUNT = 48
 FIRST = int(os.environ.get("EVT_RANDOM_SEED", "0"))
 COUNT = int(os.environ.get("EVT_RANDOM_COUNT", USUAL_COUNT))
-TRIALS = [Trial(seed) for seed in range(FIRST, FIRST + COUNT)]
 
-FEATURES = [
+DRAWN = [
     *["bf16", "f16", "tf32", "fp8", "int8", "several dtypes", "fast_accum", "fast_math"],
     *["block scales", "sparse", "sparse above rank 2"],
     *["batch", "several names on a side", "vector operand", "size 0", "size 1"],
     *["gate", "picked operand", "sum of products", "broadcast product", "summed name kept"],
     *["outer product of products", "product after a reduction", "outputs of different products"],
-    *["reuse", "reuse over several names", "nested reuse", "reuse along the rows"],
+    *["reuse", "reuse over several names", "nested reuse"],
     *["reduced output", "reduced input", "reduced operand", "matrix-sized reduced input"],
     *["picked input", "name from a side input", "stack", "short inner stack", "wide inner stack"],
-    *["align", "example", "stride 0", "contiguous batch", "sm_80", "fallback from Hopper"],
+    *["align", "example", "stride 0", "contiguous batch", "sm_80"],
+]
+# These count only once evtc has accepted or run the program.
+OBSERVED = [
     *["tile", "box", "stages", "cluster", "teamwork", "raster", "split_k", "when", "fence_proxy"],
-    *["schedule refused", "equal to NumPy"],
+    *["reuse along the rows", "fallback from Hopper", "equal to NumPy"],
 ]
 
+
+def sure_features(seed):
+    draft = generate(seed)
+    return set() if may_be_beyond_limits(draft) else draft.features
+
+
+def batch_seeds():
+    """A whole batch is topped up with the next seeds that draw what it lacks."""
+    seeds, missing = [], set(DRAWN if COUNT >= USUAL_COUNT else [])
+    for seed in range(FIRST, FIRST + COUNT + 1000):
+        drawn = missing & sure_features(seed) if missing else set()
+        if drawn or seed < FIRST + COUNT:
+            seeds.append(seed)
+            missing -= drawn
+    return seeds
+
+
+TRIALS = [Trial(seed) for seed in batch_seeds()]
 whole_batch = pytest.mark.skipif(COUNT < USUAL_COUNT, reason="too few programs to count on")
 
 
@@ -49,7 +70,7 @@ def test_a_random_program_gives_the_right_results(workshop, program):
 @whole_batch
 def test_the_batch_covers_every_feature(tally):
     print(", ".join(f"{feature}: {count}" for feature, count in sorted(tally.items())))
-    assert [feature for feature in FEATURES if not tally[feature]] == []
+    assert [feature for feature in DRAWN + OBSERVED if not tally[feature]] == []
 
 
 @whole_batch

@@ -84,11 +84,15 @@ def settle_schedules(folder, draft):
     return result
 
 
-def is_beyond_limits(draft, result):
+def may_be_beyond_limits(draft):
     """Only wgmma multiplies sparse operands, and its copies have at most five coordinates."""
     has_sparse = any(tensor.is_sparse for tensor in draft.inputs)
-    rank = max(len(tensor.dims) for tensor in draft.inputs if tensor.summed)
-    return has_sparse and rank >= 5 and result.returncode == 1 and TOO_MANY_NAMES in result.stdout
+    return has_sparse and any(len(tensor.dims) >= 5 for tensor in draft.inputs if tensor.summed)
+
+
+def is_beyond_limits(draft, result):
+    is_refused = result.returncode == 1 and TOO_MANY_NAMES in result.stdout
+    return is_refused and may_be_beyond_limits(draft)
 
 
 def file_arguments(folder, draft, inputs):
