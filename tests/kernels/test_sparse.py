@@ -74,6 +74,21 @@ CASES = {
         lambda x, w: w @ x,
         {"N": 139, "K": 420},
     ),
+    "on_both_sides": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[N, K] sparse, u: e4m3[M, R] sparse, v: e4m3[N, R])"
+        " -> (y: f32[M, N])",
+        "y = (x @ w) * (u @ v)",
+        lambda x, w, u, v: (x @ w.T) * (u @ v.T),
+        {"M": 21, "N": 37, "K": 164, "R": 36},
+    ),
+    "reduced_two_ways": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[G=4, D=32, K] sparse) -> (y: f32[M, G, D])",
+        "h = x @ w; y = h - max(h, G) - max(h, D)",
+        lambda x, w: (
+            (h := einsum("mk,gdk->mgd", x, w)) - h.max(1, keepdims=True) - h.max(2, keepdims=True)
+        ),
+        {"M": 21, "K": 164},
+    ),
     "beside_a_dense_product": on_hopper(
         "(x: e4m3[M, K], w: e4m3[N, K] sparse, d: bf16[M, R], u: bf16[N, R]) -> (y: f32[M, N])",
         "y = x @ w + d @ u",

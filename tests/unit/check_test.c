@@ -173,8 +173,9 @@ START_TEST(forty_doublings_are_forty_nodes) {
         append(&items, "const C%d = C%d + C%d\n", i, i - 1, i - 1);
     }
     append(&items, "fn f0(v) = v; const C0 = 1.0\n");
-    const char *programs[] = {TEXT(KERNEL("h0 = x @ w\n%sy = h40"), values.bytes),
-                              TEXT(KERNEL("y = f40(x @ w)") "%s", items.bytes)};
+    const char *programs[] = {
+        TEXT(KERNEL("h0 = x @ w\n%sy = h40; schedule { stages(2) }"), values.bytes),
+        TEXT(KERNEL("y = f40(x @ w); schedule { stages(2) }") "%s", items.bytes)};
     for (int i = 0; i < COUNT(programs); i++) {
         const Compilation result = expect_success(programs[i]);
         ck_assert_int_eq(result.kernels.items[0]->graph->nodes.count, 2 + 1 + 40 + 1);

@@ -92,8 +92,10 @@ START_TEST(shared_values_are_picked_and_stacked_once) {
         TEXT("y = %sx @ w%s", repeat("stack(P, ", 60), repeat(")[P=0]", 60)),
         TEXT("h0 = x @ w + s\n%sy = sum(h60, P)",
              numbered("h$ = stack(P, h<[P=0] * h<[P=0])\n", 60))};
-    for (int i = 0; i < COUNT(bodies); i++)
-        ck_assert_uint_lt(strlen(expect_success(with_layers(1, bodies[i])).cuda), 50000);
+    for (int i = 0; i < COUNT(bodies); i++) {
+        const char *with_one_tile = TEXT("%s; schedule { stages(2) }", bodies[i]);
+        ck_assert_uint_lt(strlen(expect_success(with_layers(1, with_one_tile)).cuda), 50000);
+    }
 }
 END_TEST
 

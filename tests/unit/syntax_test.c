@@ -78,20 +78,12 @@ static const char *const working[] = {
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse", "y = x @ w"),
     WITH("x: e4m3[M, K], w: e4m3[N, K] sparse_2d_data_2d_metadata", "y = x @ w"),
     KERNEL("y = x @ w; schedule { split_k(2) }"),
+    KERNEL("y = x @ w; schedule when M <= 64 and N > 8\n{ tile(M=16, N=128, K=128); split_k(2) }"),
 };
 
 START_TEST(these_compile_in_silence) {
     const Compilation result = compile_text(working[_i]);
     ck_assert_str_eq(diags_render(&result.diags, false), "");
-}
-END_TEST
-
-static const char *const planned[] = {
-    KERNEL("y = x @ w; schedule when M <= 64 and N > 8\n{ tile(M=16, N=128, K=128); split_k(2) }"),
-};
-
-START_TEST(these_parse_but_are_not_supported_yet) {
-    expect_error(planned[_i], "not supported yet");
 }
 END_TEST
 
@@ -136,7 +128,6 @@ const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, operators_bind_as_documented, 0, COUNT(trees));
     tcase_add_loop_test(tests, these_compile_in_silence, 0, COUNT(working));
-    tcase_add_loop_test(tests, these_parse_but_are_not_supported_yet, 0, COUNT(planned));
     tcase_add_test(tests, a_line_break_ends_a_statement_outside_brackets);
     tcase_add_test(tests, the_editor_makes_no_difference);
     return "syntax";
