@@ -16,7 +16,18 @@ EVT_API evt_status evt_download(void *host, const void *device, size_t bytes);
 /* A generated launcher, with its argument type erased. */
 typedef evt_status (*evt_launcher)(const void *args, evt_stream stream);
 
-/* The median time of one launch, over many. The simulator has no clock, and refuses. */
+/* The typical time of one launch, over many. The simulator has no clock, and refuses. */
 EVT_API evt_status evt_time(evt_launcher launcher, const void *args, double *seconds);
+
+typedef struct {
+    evt_launcher launcher;
+    const void *const *args; /* taken in turn: enough sets of tensors keep each out of the cache */
+    int sets;
+    double seconds; /* the result */
+} evt_contender;
+
+/* The same for several launchers. A GPU's clock swings with its load, so they take turns, in a new
+ * order in each of `rounds` rounds of a few milliseconds. */
+EVT_API evt_status evt_race(evt_contender *contenders, int count, int rounds);
 
 #endif

@@ -25,9 +25,12 @@ evt_status evt_download(void *host, const void *device, size_t bytes) {
     return EVT_OK;
 }
 
-evt_status evt_time(evt_launcher launcher, const void *args, double *seconds) {
-    (void)launcher;
-    (void)args;
-    *seconds = 0;
+evt_status evt_race(evt_contender *contenders, int count, int rounds) {
+    (void)contenders, (void)count, (void)rounds;
     return evt_fail(EVT_BAD_DEVICE, "the simulator has no clock: timing needs a GPU");
+}
+
+evt_status evt_time(evt_launcher launcher, const void *args, double *seconds) {
+    *seconds = 0;
+    return evt_race(&(evt_contender){launcher, &args, 1}, 1, 1);
 }

@@ -6,8 +6,14 @@ $(B)/tests/mock/launch: $(call objects,tests/mock/launch_test.c tests/mock/mock_
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -lpthread
 
+$(B)/tests/mock/timing: $(call objects,tests/mock/timing_test.c tests/unit/main.c \
+                          runtime/host/error.c runtime/gpu/timing.c runtime/gpu/cuda_status.c \
+                          tests/mock/mock_cuda.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -lpthread
+
 .PHONY: test-mock
 test-unit: test-mock
-test-mock: $(B)/tests/mock/launch
-	@$<
+test-mock: $(B)/tests/mock/launch $(B)/tests/mock/timing
+	@set -e; for test in $^; do $$test; done
 endif
