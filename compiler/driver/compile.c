@@ -17,15 +17,24 @@ static const char *render_dumps(Arena *arena, const Module *module, unsigned dum
     return text_string(&out);
 }
 
-Compilation compile(Arena *arena, const Source *source, const CompileOptions *options) {
-    Compilation result = {.diags = {.arena = arena, .source = source}};
+static Graphs keep_only(Arena *arena, Graphs graphs, const char *name) {
+    Graphs kept = {0};
+    EACH (graph, graphs)
+        if (!name || same(graph->name, name)) PUSH(arena, kept, graph);
+    return kept;
+}
+
+Compilation compile_program(Diags parsed, const Program *program, const CompileOptions *options) {
+    Compilation result = {.diags = parsed};
     Diags *diags = &result.diags;
-    const Program *program = parse_program(diags, source);
+    Arena *arena = diags->arena;
+    const Source *source = diags->source;
     if (diags->errors) return result;
 
-    const Graphs graphs = check_program(diags, program, options->defines);
+    Graphs graphs = check_program(diags, program, options->defines);
     if (!diags->errors) apply_examples(diags, graphs, options->examples);
     if (diags->errors) return result;
+    graphs = keep_only(arena, graphs, options->only_kernel);
     EACH (graph, graphs) remove_dead_nodes(diags, graph);
 
     Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally),
@@ -37,8 +46,15 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     if (diags->errors) return result;
 
     result.kernels = module.interfaces;
+    result.strategies = module.kernels.items;
     result.cuda = generate_cuda(arena, &module);
     result.header = generate_header(arena, &module);
     result.dump = render_dumps(arena, &module, options->dumps);
     return result;
+}
+
+Compilation compile(Arena *arena, const Source *source, const CompileOptions *options) {
+    Diags diags = {.arena = arena, .source = source};
+    const Program *program = parse_program(&diags, source);
+    return compile_program(diags, program, options);
 }

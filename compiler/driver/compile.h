@@ -6,7 +6,8 @@
 #include "graph/check.h"
 #include "graph/example.h"
 #include "graph/interface.h"
-#include "plan/target.h"
+#include "plan/plan.h"
+#include "syntax/syntax.h"
 
 typedef enum {
     DUMP_TENSORS = 1 << 0,
@@ -19,16 +20,21 @@ typedef struct {
     Defines defines;
     Examples examples;
     Target target;
-    unsigned dumps; /* a set of Dump */
+    unsigned dumps;          /* a set of Dump */
+    const char *only_kernel; /* unless NULL, the others are checked, and go no further */
 } CompileOptions;
 
 typedef struct {
     Diags diags;
     /* The rest is filled in only if there were no errors. */
     Interfaces kernels;
+    const Strategies *const *strategies; /* of each kernel */
     const char *cuda, *header, *dump;
 } Compilation;
 
 Compilation compile(Arena *arena, const Source *source, const CompileOptions *options);
+
+/* The same for a tree that has been parsed, with these diagnostics, and perhaps changed since. */
+Compilation compile_program(Diags parsed, const Program *program, const CompileOptions *options);
 
 #endif

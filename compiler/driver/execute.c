@@ -11,34 +11,41 @@ enum { GUARD_BYTES = 4096, ALLOCATION_ALIGN = 256 };
 /* Device memory that holds some bytes between two stretches of poison. */
 typedef struct {
     const char *name;
-    void *allocation;
     uint8_t *data;
     size_t bytes;
 } Guarded;
 
+/* A copy of every tensor, by Tensor.index. */
 typedef struct {
+    Guarded tensors[MAX_TENSORS], metadata[MAX_TENSORS];
+} Set;
+
+struct Execution {
     Arena *arena;
     const Module *module;
     const Interface *kernel;
     const Problem *problem;
-    Guarded tensors[MAX_TENSORS], metadata[MAX_TENSORS], workspace;
-    const Array *placed[MAX_TENSORS]; /* the problem's own, or its compressed form */
-    uint8_t *args;
-} Execution;
+    const Array *placed[MAX_TENSORS];          /* the problem's own, or its compressed form */
+    const Compressed *compressed[MAX_TENSORS]; /* of a sparse operand */
+    VEC(Set *) sets;
+    VEC(void *) allocations;
+};
 
 /* ---- Device memory ---- */
 
-static uint8_t *new_poison(Arena *arena, size_t bytes) {
-    return memset(NEW(arena, uint8_t, bytes), POISON, bytes);
+/* The address lies `skew` bytes past a multiple of `align`. */
+static Exit reserve(Execution *run, Guarded *memory, size_t align, size_t skew) {
+    void *allocation = NULL;
+    RUNTIME_TRY(alloc, &allocation, memory->bytes + 2 * GUARD_BYTES + align + skew);
+    PUSH(run->arena, run->allocations, allocation);
+    uint8_t *first = (uint8_t *)allocation + GUARD_BYTES;
+    memory->data = first + -(uintptr_t)first % align + skew;
+    return EXIT_OK;
 }
 
-/* The address lies `skew` bytes past a multiple of `align`. */
-static Exit place(Execution *run, Guarded *memory, const uint8_t *contents, size_t align,
-                  size_t skew) {
-    RUNTIME_TRY(alloc, &memory->allocation, memory->bytes + 2 * GUARD_BYTES + align + skew);
-    uint8_t *first = (uint8_t *)memory->allocation + GUARD_BYTES;
-    memory->data = first + -(uintptr_t)first % align + skew;
-    const uint8_t *guard = new_poison(run->arena, GUARD_BYTES);
+static Exit fill(const Execution *run, const Guarded *memory, const uint8_t *contents) {
+    uint8_t guard[GUARD_BYTES];
+    memset(guard, POISON, sizeof guard);
     RUNTIME_TRY(upload, memory->data - GUARD_BYTES, guard, GUARD_BYTES);
     RUNTIME_TRY(upload, memory->data, contents, memory->bytes);
     RUNTIME_TRY(upload, memory->data + memory->bytes, guard, GUARD_BYTES);
@@ -58,35 +65,42 @@ static Exit check_guards(const Execution *run, const Guarded *memory) {
 
 /* ---- The argument struct ---- */
 
-static void set_tensor_field(const Execution *run, const Field *field) {
+static void set_tensor_field(const Execution *run, const Set *set, const Field *field, void *slot) {
     const Tensor *tensor = field->tensor;
     const Array *array = run->placed[tensor->index];
-    uint8_t *slot = run->args + field->offset;
     if (field->role == FIELD_SCALAR)
         evt_dtype_encode(by_value_dtype(tensor->dtype),
                          evt_dtype_decode(tensor->dtype, array->data), slot);
     else
         *(const void **)slot = field->role == FIELD_DATA
-                                   ? (const void *)run->tensors[tensor->index].data
+                                   ? (const void *)set->tensors[tensor->index].data
                                    : array->strides;
 }
 
-static void set_fields(const Execution *run) {
+static const void *new_args(const Execution *run, const Set *set, const Guarded *workspace) {
+    uint8_t *args = NEW(run->arena, uint8_t, run->kernel->bytes);
     EACH (field, run->kernel->fields) {
-        void *slot = run->args + field->offset;
+        void *slot = args + field->offset;
         switch (field->role) {
         case FIELD_SIZE: *(int64_t *)slot = run->problem->sizes.along[field->dim->index]; break;
         case FIELD_SCALAR:
         case FIELD_DATA:
-        case FIELD_STRIDES: set_tensor_field(run, field); break;
-        case FIELD_METADATA: *(void **)slot = run->metadata[field->tensor->index].data; break;
-        case FIELD_WORKSPACE: *(void **)slot = run->workspace.data; break;
-        case FIELD_WORKSPACE_SIZE: *(size_t *)slot = run->workspace.bytes; break;
+        case FIELD_STRIDES: set_tensor_field(run, set, field, slot); break;
+        case FIELD_METADATA: *(void **)slot = set->metadata[field->tensor->index].data; break;
+        case FIELD_WORKSPACE: *(void **)slot = workspace->data; break;
+        case FIELD_WORKSPACE_SIZE: *(size_t *)slot = workspace->bytes; break;
         }
     }
+    return args;
 }
 
-/* ---- The run ---- */
+/* ---- The problem ---- */
+
+Execution *begin_execution(Arena *arena, const Module *module, const Interface *kernel,
+                           const Problem *problem) {
+    catch_crashes(module->cuda->name);
+    return MAKE(arena, Execution, arena, module, kernel, problem);
+}
 
 /* Below 16 bytes, the address gets no more alignment than the kernel was promised. */
 static size_t skew_of(const Tensor *tensor) {
@@ -95,34 +109,72 @@ static size_t skew_of(const Tensor *tensor) {
     return align < BULK_ALIGN_BYTES ? align : 0;
 }
 
-/* Also replaces the dense array by its compressed data. */
-static Exit place_metadata(Execution *run, const Tensor *tensor) {
+static Exit choose_form(Execution *run, const Tensor *tensor) {
+    const Array *array = run->placed[tensor->index] = &run->problem->arrays[tensor->index];
+    if (!tensor->sparse) return EXIT_OK;
     Compressed *compressed = NEW(run->arena, Compressed, 1);
-    TRY(compress(run->arena, run->placed[tensor->index], &run->problem->sizes, compressed));
+    run->compressed[tensor->index] = compressed;
     run->placed[tensor->index] = &compressed->data;
-    Guarded *memory = &run->metadata[tensor->index];
+    return compress(run->arena, array, &run->problem->sizes, compressed);
+}
+
+static Exit place_metadata(Execution *run, const Tensor *tensor, Guarded *memory) {
+    const Compressed *compressed = run->compressed[tensor->index];
     *memory = (Guarded){.name = tensor->name, .bytes = compressed->meta_bytes};
-    return place(run, memory, compressed->meta, BULK_ALIGN_BYTES, 0);
+    TRY(reserve(run, memory, BULK_ALIGN_BYTES, 0));
+    return fill(run, memory, compressed->meta);
 }
 
-static Exit place_tensor(Execution *run, const Tensor *tensor) {
-    run->placed[tensor->index] = &run->problem->arrays[tensor->index];
+static Exit place_tensor(Execution *run, Set *set, const Tensor *tensor) {
     if (tensor->by_value) return EXIT_OK;
-    if (tensor->sparse) TRY(place_metadata(run, tensor));
+    if (tensor->sparse) TRY(place_metadata(run, tensor, &set->metadata[tensor->index]));
     const Array *array = run->placed[tensor->index];
-    Guarded *memory = &run->tensors[tensor->index];
+    Guarded *memory = &set->tensors[tensor->index];
     *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
-    return place(run, memory, array->data, (size_t)tensor->align * dtype_bytes(tensor->dtype),
-                 skew_of(tensor));
+    TRY(reserve(run, memory, (size_t)tensor->align * dtype_bytes(tensor->dtype), skew_of(tensor)));
+    return tensor->use == EVT_OUTPUT ? EXIT_OK : fill(run, memory, array->data);
 }
 
-static Exit prepare(Execution *run) {
-    EACH (tensor, run->problem->graph->tensors) TRY(place_tensor(run, tensor));
-    set_fields(run);
-    const size_t bytes = run->module->workspace_size(run->args);
-    run->workspace = (Guarded){.name = "its workspace", .bytes = bytes};
-    TRY(place(run, &run->workspace, new_poison(run->arena, bytes), BULK_ALIGN_BYTES, 0));
-    set_fields(run);
+Exit place_problem(Execution *run, int sets) {
+    EACH (tensor, run->problem->graph->tensors) TRY(choose_form(run, tensor));
+    while (run->sets.count < sets) {
+        PUSH(run->arena, run->sets, NEW(run->arena, Set, 1));
+        EACH (tensor, run->problem->graph->tensors) TRY(place_tensor(run, LAST(run->sets), tensor));
+    }
+    return EXIT_OK;
+}
+
+bool device_works(const Execution *run) {
+    uint8_t byte;
+    return run->module->download(&byte, run->allocations.items[0], 1) == EVT_OK;
+}
+
+void end_execution(Execution *run) {
+    EACH (allocation, run->allocations) run->module->free(allocation);
+    stop_catching_crashes();
+}
+
+/* ---- A launch ---- */
+
+static Exit place_workspace(Execution *run, const Module *module, Guarded *workspace) {
+    *workspace = (Guarded){.name = "its workspace"};
+    workspace->bytes = module->workspace_size(new_args(run, run->sets.items[0], workspace));
+    TRY(reserve(run, workspace, BULK_ALIGN_BYTES, 0));
+    Arena scratch = {0};
+    uint8_t *poison = memset(NEW(&scratch, uint8_t, workspace->bytes), POISON, workspace->bytes);
+    const Exit status = fill(run, workspace, poison);
+    arena_free(&scratch);
+    return status;
+}
+
+/* An earlier kernel's results must not pass for this one's. */
+static Exit poison_outputs(const Execution *run) {
+    EACH (tensor, run->problem->graph->tensors) {
+        if (tensor->use != EVT_OUTPUT) continue;
+        const Array *array = &run->problem->arrays[tensor->index];
+        memset(array->data, POISON, array->bytes);
+        TRY(fill(run, &run->sets.items[0]->tensors[tensor->index], array->data));
+    }
     return EXIT_OK;
 }
 
@@ -130,33 +182,24 @@ static Exit collect(const Execution *run) {
     EACH (tensor, run->problem->graph->tensors) {
         if (tensor->use != EVT_OUTPUT) continue;
         const Array *array = &run->problem->arrays[tensor->index];
-        const Guarded *memory = &run->tensors[tensor->index];
+        const Guarded *memory = &run->sets.items[0]->tensors[tensor->index];
         RUNTIME_TRY(download, array->data, memory->data, array->bytes);
         TRY(check_guards(run, memory));
         if (!array_padding_is_poison(array, &run->problem->sizes))
             return FAIL("the kernel wrote to the padding between the rows of %s", tensor->name);
     }
-    return check_guards(run, &run->workspace);
-}
-
-static Exit launch(Execution *run, double *seconds) {
-    TRY(prepare(run));
-    RUNTIME_TRY(launch, run->args, NULL);
-    TRY(collect(run));
-    if (seconds) RUNTIME_TRY(time, run->module->launch, run->args, seconds);
     return EXIT_OK;
 }
 
-Exit execute(Arena *arena, const Module *module, const Interface *kernel, const Problem *problem,
-             double *seconds) {
-    Execution run = {arena, module, kernel, problem, .args = NEW(arena, uint8_t, kernel->bytes)};
-    catch_crashes(module->cuda->name);
-    const Exit status = launch(&run, seconds);
-    for (int i = 0; i < problem->graph->tensors.count; i++) {
-        module->free(run.tensors[i].allocation);
-        module->free(run.metadata[i].allocation);
-    }
-    module->free(run.workspace.allocation);
-    stop_catching_crashes();
-    return status;
+Exit execute(Execution *run, const Module *module, evt_contender *contender) {
+    Guarded workspace;
+    TRY(place_workspace(run, module, &workspace));
+    TRY(poison_outputs(run));
+    const void **args = NEW(run->arena, const void *, run->sets.count);
+    for (int i = 0; i < run->sets.count; i++)
+        args[i] = new_args(run, run->sets.items[i], &workspace);
+    *contender = (evt_contender){module->launch, args, run->sets.count};
+    TRY(module_status(module, module->launch(args[0], NULL)));
+    TRY(collect(run));
+    return check_guards(run, &workspace);
 }

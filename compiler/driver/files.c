@@ -140,10 +140,10 @@ Exit write_outputs(Arena *arena, Outputs outputs) {
         else
             return cannot_write(output);
     }
-    const sigset_t signals = hold_signals();
+    hold_signals();
     const Exit status = replace_all(arena, files);
     EACH (file, files)
         if (file->temporary) unlink(file->temporary);
-    release_signals(&signals);
+    release_signals();
     return status;
 }

@@ -2,6 +2,7 @@
 #include "driver/pack.h"
 #include "driver/run.h"
 #include "driver/translate.h"
+#include "driver/tune.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ static Exit act(Arena *arena, int argc, char **argv) {
     switch (options.action) {
     case ACTION_COMPILE: TRY(translate(arena, &options)); break;
     case ACTION_RUN: TRY(run_command(arena, &options)); break;
+    case ACTION_TUNE: TRY(tune_command(arena, &options)); break;
     case ACTION_PACK: TRY(pack_command(arena, &options)); break;
     case ACTION_UNPACK: TRY(unpack_command(arena, &options)); break;
     case ACTION_HELP: fputs(help_text(), stdout); break;

@@ -2,11 +2,11 @@
 #ifndef DRIVER_MODULE_H
 #define DRIVER_MODULE_H
 
-#include "driver/toolchain.h"
+#include "driver/build.h"
 #include "evt_device.h"
 
-/* The functions of the runtime that `evtc run` calls, less their prefix. */
-#define RUNTIME_FUNCTIONS(X) X(last_error) X(alloc) X(free) X(upload) X(download) X(time)
+/* The functions of the runtime that evtc calls, less their prefix. */
+#define RUNTIME_FUNCTIONS(X) X(last_error) X(alloc) X(free) X(upload) X(download) X(time) X(race)
 
 #define AS_MEMBER(name) __typeof__(evt_##name) *(name);
 typedef struct {
@@ -16,9 +16,7 @@ typedef struct {
     RUNTIME_FUNCTIONS(AS_MEMBER)
 } Module;
 
-/* The compiler's messages, and the simulator's, cite the source by its own name. */
-Exit load_module(Arena *arena, const Toolchain *toolchain, const Source *cuda,
-                 const Interface *kernel, Module *module);
+Exit load_module(const Build *build, const Interface *kernel, Module *module);
 
 /* Prints the runtime's message for any status but EVT_OK, with the source lines that it cites. */
 Exit module_status(const Module *module, evt_status status);

@@ -10,6 +10,7 @@
 const char *help_text(void) {
     return "usage: evtc [OPTION]... FILE.evt\n"
            "       evtc run [OPTION]... FILE.evt [NAME=VALUE]...\n"
+           "       evtc tune [OPTION]... FILE.evt [NAME=VALUE]...\n"
            "       evtc pack DENSE.npy --dtype DTYPE --data FILE --meta FILE [--prune]\n"
            "       evtc unpack DENSE.npy --dtype DTYPE --data FILE --meta FILE K=COLUMNS\n"
            "\n"
@@ -34,6 +35,10 @@ const char *help_text(void) {
            "  --on WHERE       gpu, sim or reference; by default a suitable GPU, or else sim\n"
            "  --kernel NAME    which of the file's kernels to run\n"
            "  --cu FILE        run this edited copy of the generated CUDA\n"
+           "\n"
+           "`evtc tune` times schedules on the GPU, and prints the fastest as a block to paste. "
+           "It\n"
+           "takes NAME=VALUE, --kernel, -D, --target and --example as `evtc run` does.\n"
            "\n"
            "`evtc pack` compresses 2:4 sparse weights, and `evtc unpack` writes them back:\n"
            "  --dtype DTYPE    e4m3 or e5m2, which the values are rounded to\n"
@@ -172,6 +177,7 @@ static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
 
 static Action action_named(const char *command) {
     if (same(command, "run")) return ACTION_RUN;
+    if (same(command, "tune")) return ACTION_TUNE;
     if (same(command, "pack")) return ACTION_PACK;
     return same(command, "unpack") ? ACTION_UNPACK : ACTION_COMPILE;
 }
@@ -192,7 +198,8 @@ static Exit add_operand(Arena *arena, const char *operand, Options *options) {
         options->input = operand;
         return EXIT_OK;
     }
-    if (options->action == ACTION_RUN) return add_pair(arena, operand, &options->assignments);
+    if (options->action == ACTION_RUN || options->action == ACTION_TUNE)
+        return add_pair(arena, operand, &options->assignments);
     if (action_named(options->input) != ACTION_COMPILE)
         return MISUSE("'%s' must come first, before any option", options->input);
     return MISUSE("one input file at a time, but there are '%s' and '%s'%s", options->input,
@@ -265,10 +272,19 @@ static Exit check_packing(const Options *options) {
     return EXIT_OK;
 }
 
+static Exit check_tuning(const Options *options) {
+    if (options->output || options->header || options->compile.dumps)
+        return MISUSE("`evtc tune` only prints a schedule, so it takes no -o, --header or --dump");
+    if (options->edited_cuda || (options->machine != ON_BEST && options->machine != ON_GPU))
+        return MISUSE("`evtc tune` times its own code on the GPU, so it takes no --cu or --on");
+    return EXIT_OK;
+}
+
 static Exit check_combination(const Options *options) {
     if (is_packing(options->action)) return check_packing(options);
     if (!takes_input(options->action)) return EXIT_OK;
     if (!options->input) return MISUSE("no input file; see evtc --help");
+    if (options->action == ACTION_TUNE) return check_tuning(options);
     const bool run_only = options->machine != ON_BEST || options->kernel || options->edited_cuda;
     if (run_only && options->action != ACTION_RUN)
         return MISUSE("--on, --kernel and --cu are options of `evtc run`");
@@ -280,9 +296,7 @@ static Exit check_combination(const Options *options) {
 Exit parse_options(Arena *arena, int argc, char **argv, Options *options) {
     *options = (Options){.machine = ON_BEST, .color = terminal_wants_color(), .pack.columns = -1};
     const char *command = argc > 1 ? argv[1] : "";
-    static const char *const planned[] = {"explain", "tune"};
-    for (int i = 0; i < COUNT(planned); i++)
-        if (same(command, planned[i])) return MISUSE("`evtc %s` is not supported yet", command);
+    if (same(command, "explain")) return MISUSE("`evtc explain` is not supported yet");
     options->action = action_named(command);
     const int skipped = options->action != ACTION_COMPILE;
     TRY(scan_arguments(arena, argc - skipped, argv + skipped, options));

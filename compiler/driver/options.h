@@ -8,6 +8,7 @@
 typedef enum {
     ACTION_COMPILE,
     ACTION_RUN,
+    ACTION_TUNE,
     ACTION_PACK,
     ACTION_UNPACK,
     ACTION_HELP,
@@ -32,7 +33,7 @@ typedef struct {
     bool has_target; /* otherwise `evtc run` picks it for the GPU that it finds */
     bool color;
 
-    /* For `evtc run`. */
+    /* For `evtc run` and `evtc tune`. */
     Machine machine;
     const char *kernel, *edited_cuda; /* or NULL */
     Defines assignments;              /* NAME=VALUE */

@@ -5,11 +5,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-void report_start(const Problem *problem, const char *machine) {
-    printf("%s", problem->graph->name);
+const char *problem_text(Arena *arena, const Problem *problem) {
+    Text text = {.arena = arena};
+    append(&text, "%s", problem->graph->name);
     EACH (dim, problem->graph->dims)
-        printf(" %s=%" PRId64, dim->name, problem->sizes.along[dim->index]);
-    printf(" on %s\n", machine);
+        append(&text, " %s=%" PRId64, dim->name, problem->sizes.along[dim->index]);
+    return text_string(&text);
+}
+
+void report_start(Arena *arena, const Problem *problem, const char *machine) {
+    printf("%s on %s\n", problem_text(arena, problem), machine);
     fflush(stdout);
 }
 
@@ -48,7 +53,7 @@ static const char *expected_text(Arena *arena, const Estimate *expected) {
                   expected->high);
 }
 
-static Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
+Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
     return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements checked\n"
                 "  %s is %s, and should be %s",
                 array->tensor->name, verdict->wrong, verdict->checked,

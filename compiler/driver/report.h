@@ -5,7 +5,13 @@
 #include "driver/exit.h"
 #include "eval/compare.h"
 
-void report_start(const Problem *problem, const char *machine);
+/* "linear M=512 N=512 K=64" */
+const char *problem_text(Arena *arena, const Problem *problem);
+
+void report_start(Arena *arena, const Problem *problem, const char *machine);
+
+/* Always fails. */
+Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict);
 
 /* A line for each output. Fails if any is wrong. */
 Exit report_verdicts(Arena *arena, const Problem *problem, const Verdict *verdicts);

@@ -22,17 +22,12 @@ typedef struct {
 } Run;
 
 static Exit choose_kernel(Run *run) {
-    const Interfaces kernels = run->compilation.kernels;
-    const char *wanted = run->options->kernel;
-    Text names = {.arena = run->arena};
-    for (int i = 0; i < kernels.count; i++) {
-        run->kernel = kernels.items[i];
-        const char *name = run->kernel->graph->name;
-        if (wanted ? same(name, wanted) : kernels.count == 1) return EXIT_OK;
-        append_listed(&names, name, i, kernels.count, "and");
-    }
-    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, text_string(&names));
-    return MISUSE("choose one of %s with --kernel", text_string(&names));
+    Strings names = {0};
+    int chosen = 0;
+    EACH (kernel, run->compilation.kernels) PUSH(run->arena, names, kernel->graph->name);
+    TRY(find_kernel(run->arena, names, run->options->kernel, &chosen));
+    run->kernel = run->compilation.kernels.items[chosen];
+    return EXIT_OK;
 }
 
 /* Settles every destination before any work is done. The results get their bytes later. */
@@ -84,6 +79,19 @@ static Exit check_definitions(const Run *run, const Source *cuda) {
         cuda->name);
 }
 
+static Exit check_and_time(const Run *run, const Module *module, Execution *execution,
+                           bool on_gpu) {
+    const Problem *problem = &run->bindings.problem;
+    evt_contender launch;
+    TRY(place_problem(execution, 1));
+    TRY(execute(execution, module, &launch));
+    TRY(report_verdicts(run->arena, problem, compare_outputs(run->arena, problem)));
+    if (!on_gpu || problem_multiply_adds(problem) == 0) return EXIT_OK;
+    TRY(module_status(module, module->time(launch.launcher, launch.args[0], &launch.seconds)));
+    report_time(problem, launch.seconds);
+    return EXIT_OK;
+}
+
 static Exit run_and_check(const Run *run) {
     Arena *arena = run->arena;
     const Problem *problem = &run->bindings.problem;
@@ -95,20 +103,20 @@ static Exit run_and_check(const Run *run) {
                        &toolchain));
     if (run->options->edited_cuda && toolchain.machine != ON_GPU)
         TRY(check_definitions(run, &cuda));
-    report_start(problem, toolchain.description);
-    TRY(load_module(arena, &toolchain, &cuda, run->kernel, &module));
+    report_start(arena, problem, toolchain.description);
+    Build build = {&cuda};
+    TRY(build_one(arena, &toolchain, &build));
+    TRY(load_module(&build, run->kernel, &module));
 
-    const bool timed = toolchain.machine == ON_GPU && problem_multiply_adds(problem) > 0;
-    double seconds = 0;
-    TRY(execute(arena, &module, run->kernel, problem, timed ? &seconds : NULL));
-    TRY(report_verdicts(arena, problem, compare_outputs(arena, problem)));
-    if (timed) report_time(problem, seconds);
-    return EXIT_OK;
+    Execution *execution = begin_execution(arena, &module, run->kernel, problem);
+    const Exit status = check_and_time(run, &module, execution, toolchain.machine == ON_GPU);
+    end_execution(execution);
+    return status;
 }
 
 static Exit compute(const Run *run) {
     if (run->options->machine != ON_REFERENCE) return run_and_check(run);
-    report_start(&run->bindings.problem, "the float64 reference");
+    report_start(run->arena, &run->bindings.problem, "the float64 reference");
     reference_run(run->arena, &run->bindings.problem);
     return EXIT_OK;
 }

@@ -3,23 +3,13 @@
 #ifndef DRIVER_SIGNALS_H
 #define DRIVER_SIGNALS_H
 
-#include <signal.h>
+#include <stdbool.h>
 
-/* Returns what to give to release_signals. */
-static inline sigset_t hold_signals(void) {
-    sigset_t held, before;
-    sigemptyset(&held);
-    sigaddset(&held, SIGINT);
-    sigaddset(&held, SIGTERM);
-    sigaddset(&held, SIGHUP);
-    sigaddset(&held, SIGPIPE);
-    sigaddset(&held, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &held, &before);
-    return before;
-}
+/* These pair up, and may nest. A program that is started in between gets signals as usual. */
+void hold_signals(void);
+void release_signals(void);
 
-static inline void release_signals(const sigset_t *before) {
-    sigprocmask(SIG_SETMASK, before, NULL);
-}
+/* Whether one is being held, so that no more work should be started. */
+bool is_interrupted(void);
 
 #endif

@@ -1,7 +1,5 @@
 #include "driver/toolchain.h"
 
-#include "driver/signals.h"
-
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -76,10 +74,7 @@ static Strings nvcc_command(Arena *arena, const char *options) {
 }
 
 static const char *find_obstacle(Arena *arena, Gpu *gpu) {
-    const sigset_t signals = hold_signals(); /* for the driver's threads to inherit */
-    const bool found = ask_driver(gpu);
-    release_signals(&signals);
-    if (!found) return "no GPU found";
+    if (!ask_driver(gpu)) return "no GPU found";
     if (gpu->sm < SM_AMPERE)
         return format(arena, "the %s is sm_%d, and kernels need sm_80 or newer", gpu->name,
                       gpu->sm);

@@ -25,6 +25,16 @@ Outputs requested_outputs(Arena *arena, const Options *options, const Compilatio
     return outputs;
 }
 
+Exit find_kernel(Arena *arena, Strings names, const char *wanted, int *place) {
+    Text list = {.arena = arena};
+    for (*place = 0; *place < names.count; ++*place) {
+        if (wanted ? same(names.items[*place], wanted) : names.count == 1) return EXIT_OK;
+        append_listed(&list, names.items[*place], *place, names.count, "and");
+    }
+    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, text_string(&list));
+    return MISUSE("choose one of %s with --kernel", text_string(&list));
+}
+
 Exit translate(Arena *arena, const Options *options) {
     Source source;
     Compilation compilation;

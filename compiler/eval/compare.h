@@ -17,4 +17,12 @@ typedef struct {
 /* By Tensor.index; only the outputs' are filled in. */
 const Verdict *compare_outputs(Arena *arena, const Problem *problem);
 
+/* What a smaller sample of the outputs should be: worked out once, for checking many kernels. */
+typedef struct AnswerKey AnswerKey;
+
+const AnswerKey *answer_key_new(Arena *arena, const Problem *problem);
+
+/* For whatever the problem's outputs now hold. */
+const Verdict *compare_with_key(Arena *arena, const AnswerKey *key);
+
 #endif

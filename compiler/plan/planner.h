@@ -3,6 +3,7 @@
 #define PLAN_PLANNER_H
 
 #include "plan/plan.h"
+#include "plan/shortlist.h"
 
 /* Why a candidate cannot run. Later kinds are met by candidates that came closer to working. */
 typedef enum {
@@ -44,6 +45,10 @@ void remark_on_fp8(Diags *diags, const Graph *graph);
 
 /* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted);
+
+/* The same with more tile widths, telling shortlist.c of every candidate that can run. */
+Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey);
+void note_candidate(Survey *survey, const Plan *plan, double cycles);
 
 /* axes.c: `assign_axes` says whether the plan's two names can be a tile's, and walks the rest. */
 Obstacle assign_axes(Plan *plan);

@@ -12,6 +12,7 @@ typedef struct {
     Plan best;         /* before it is worked out; if none can run, the one that came nearest */
     Obstacle obstacle; /* its message is kept only if it is the axes that cannot be */
     double score;      /* lower is better */
+    Survey *survey;    /* that hears of every candidate that can run, or NULL */
 } Search;
 
 /* ---- One candidate ---- */
@@ -57,6 +58,7 @@ static void try_candidate(Search *search, Plan candidate) {
     const ObstacleKind kind = work_out(&scratch, &plan, search->wanted).kind;
     double score = 0;
     if (kind == OBSTACLE_NONE) score = estimate_time(&plan, search->work);
+    if (kind == OBSTACLE_NONE && search->survey) note_candidate(search->survey, &plan, score);
     if (kind == OBSTACLE_BOX)
         score = -(double)run_length(&plan, AXIS_ROWS) - run_length(&plan, AXIS_COLS);
     if (kind == OBSTACLE_REGISTERS) score = accumulators_per_thread(&plan);
@@ -142,8 +144,8 @@ static void try_runs(Search *search, Plan plan, AxisId id) {
         plan.extents[outer->index] =
             written[outer->index].value ? written[outer->index].value : least;
     }
-    const Range lengths =
-        choices(written[dim->index], (Range){MAX_WGMMA_COLS, BLOCK_COLS, BLOCK_COLS});
+    const int unit = search->survey ? BLOCK_COLS / 2 : BLOCK_COLS;
+    const Range lengths = choices(written[dim->index], (Range){MAX_WGMMA_COLS, unit, unit});
     for (int run = lengths.most; run >= lengths.least; run -= lengths.step) {
         plan.extents[dim->index] = run;
         const Dim *spare = spare_dim(search, &plan, id);
@@ -184,9 +186,10 @@ static void try_axes(Search *search, Plan plan) {
 }
 
 /* Either operand may be the tile's rows, along any name that is its own. */
-Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted) {
+Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey) {
     Plan plan = *best;
-    Search search = {arena, wanted, measure_workload(arena, &plan), .score = INFINITY};
+    Search search = {arena, wanted, measure_workload(arena, &plan), .score = INFINITY,
+                     .survey = survey};
     const Node *product = plan.tiling->products.items[0];
     for (int i = 0; i < MAX_DIMS; i++) plan.extents[i] = 1;
     for (int swapped = 0; swapped <= 1; swapped++) {
@@ -206,4 +209,8 @@ Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted) {
         search.obstacle.message ? search.obstacle : work_out(arena, best, wanted);
     if (found.kind == OBSTACLE_NONE) best->tile_cycles = (int)estimate_tile_time(best, search.work);
     return found;
+}
+
+Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted) {
+    return survey_plans(arena, best, wanted, NULL);
 }

@@ -49,7 +49,6 @@ def test_a_dump_takes_the_place_of_the_code_on_standard_output(evtc):
         ("k.evt --target sm_75", "sm_90a or sm_80"),
         ("k.evt --on sim", "options of `evtc run`"),
         ("explain k.evt", "not supported yet"),
-        ("tune k.evt", "not supported yet"),
     ],
 )
 def test_bad_usage(evtc, args, words):

@@ -92,7 +92,7 @@ def test_an_edit_that_the_simulator_would_not_see_is_refused(evtc):
 
 def test_a_stage_released_before_its_wgmma_is_awaited_asks_for_the_wait(evtc):
     Path("edited.cu").write_text(evtc("k.evt").stdout.replace("wgmma_wait(1);", ""))
-    message = simulate(evtc, "M=512", "N=1024", "K=128", "--cu", "edited.cu", status=1).stderr
+    message = simulate(evtc, "M=512", "N=1024", "K=512", "--cu", "edited.cu", status=1).stderr
     assert "Missing: a wgmma_wait() that covers the read" in message
 
 

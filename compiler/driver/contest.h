@@ -1,0 +1,39 @@
+/* Builds of one kernel, checked and timed against each other on one problem. */
+#ifndef DRIVER_CONTEST_H
+#define DRIVER_CONTEST_H
+
+#include "driver/execute.h"
+#include "eval/compare.h"
+
+typedef struct {
+    const char *schedule; /* its directives, or NULL for the compiler's own choice */
+    const Strategy *strategy;
+    Build build;
+    Module module;
+    evt_contender contender;
+} Entrant;
+
+typedef VEC(Entrant *) Entrants;
+
+/* Start one with the first four fields. */
+typedef struct {
+    Arena *arena;
+    const Toolchain *toolchain;
+    const Interface *kernel;
+    const Problem *problem;
+
+    const Module *runtime; /* of the first entrant to be built */
+    Execution *execution;
+    const AnswerKey *key;
+    int wrong; /* entrants */
+} Contest;
+
+/* Builds and checks the entrants, and adds those that pass to `field`. The rest are reported. */
+Exit qualify(Contest *contest, Entrants entrants, Entrants *field);
+
+/* Times them, and puts the fastest first. */
+Exit race(const Contest *contest, Entrants field, int rounds);
+
+void end_contest(const Contest *contest);
+
+#endif

@@ -1,0 +1,38 @@
+#include "driver/signals.h"
+
+#include "base/common.h"
+
+#include <signal.h>
+
+static const int held[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
+
+static struct sigaction earlier_actions[COUNT(held)];
+static volatile sig_atomic_t waiting;
+static int depth;
+
+static void note_signal(int signal) {
+    waiting = signal;
+}
+
+/* A mask would cover only this thread, and CUDA starts others. */
+void hold_signals(void) {
+    if (depth++ > 0) return;
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigemptyset(&action.sa_mask);
+    for (int i = 0; i < COUNT(held); i++) {
+        sigaction(held[i], NULL, &earlier_actions[i]);
+        if (earlier_actions[i].sa_handler != SIG_IGN) sigaction(held[i], &action, NULL);
+    }
+}
+
+void release_signals(void) {
+    if (--depth > 0) return;
+    for (int i = 0; i < COUNT(held); i++) sigaction(held[i], &earlier_actions[i], NULL);
+    const int signal = waiting;
+    waiting = 0;
+    if (signal) raise(signal);
+}
+
+bool is_interrupted(void) {
+    return waiting != 0;
+}

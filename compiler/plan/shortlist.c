@@ -1,0 +1,220 @@
+/* A varied choice among the plans that the cost model likes. */
+#include "plan/shortlist.h"
+
+#include "base/map.h"
+#include "plan/planner.h"
+
+#include <math.h>
+
+enum {
+    LONG_STEP_SLICES = 8,
+    LEAST_STEPS_PER_PART = 4,
+    MOST_SUMS_TO_SPLIT = SM_COUNT * 128 * 256, /* more fill every SM with the largest tile */
+    SWEEP_CYCLES = 2000,
+    SWEEP_BYTES_PER_CYCLE = 2000,
+    DRAM_BYTES_PER_CYCLE = 1700,
+};
+
+/* Plans of one family differ only in the traits from TRAIT_COLS on. */
+enum {
+    TRAIT_TEAM,
+    TRAIT_ORDER,
+    TRAIT_ROWS,
+    TRAIT_CLUSTER,
+    TRAIT_PARTS,
+    TRAIT_ODD,
+    TRAIT_COLS,
+    TRAIT_STEP,
+    TRAIT_COUNT
+};
+
+/* Factors on a plan's time, as the choice sees it. The first two apply once for each plan that is
+ * already chosen. */
+static const double shared_trait[TRAIT_COUNT] = {1.01, 1.005, 1.005, 1.015,
+                                                 1.01, 1.005, 1.003, 1.002};
+static const double SAME_FAMILY = 1.06, ODD_WIDTH = 1.03, OWN_CHOICE = 0.7, HOPELESS = 3;
+
+typedef struct {
+    const char *text;
+    int traits[TRAIT_COUNT];
+    double cycles, handicap;
+    bool offered;
+} Prospect;
+
+struct Survey {
+    Arena *arena;
+    const int64_t *sizes;
+    VEC(Prospect *) prospects;
+    Map by_text;
+    const Prospect *latest;
+    double least_cycles;
+};
+
+/* ---- Sizes ---- */
+
+static double count_points(const Graph *graph, DimSet dims, const int64_t *sizes) {
+    double count = 1;
+    EACH (dim, graph->dims)
+        if ((dims & dim_bit(dim)) && !dim->implied) count *= (double)sizes[dim->index];
+    return count;
+}
+
+static double multiply_adds(const Plan *plan, const int64_t *sizes) {
+    double count = 0;
+    EACH (product, plan->tiling->products)
+        count += count_points(plan->graph, product->args[0]->dims | product->args[1]->dims, sizes);
+    return count;
+}
+
+const Plan *main_plan(const Strategy *strategy, const int64_t *sizes) {
+    const Plan *largest = strategy->plans.items[0];
+    EACH (plan, strategy->plans)
+        if (multiply_adds(plan, sizes) > multiply_adds(largest, sizes)) largest = plan;
+    return largest;
+}
+
+static double count_sums(const Plan *plan, const int64_t *sizes) {
+    return count_points(plan->graph, plan->tiling->dims, sizes) * plan->tiling->accumulators.count;
+}
+
+/* ---- One candidate ---- */
+
+/* Whether a smaller tile, or one without a partner, would hold all of an axis too. */
+static bool is_oversized(const Plan *plan, AxisId id, const int64_t *sizes) {
+    const Axis *axis = &plan->axes[id];
+    const double length = count_points(plan->graph, dim_bit(axis->dim) | axis->outer, sizes);
+    const int unit = id == AXIS_ROWS ? SLAB_ROWS : min_int(lowest_bit(axis->tile), BLOCK_COLS);
+    return axis->cluster > 1 ? axis->tile >= length : axis->tile - unit >= length;
+}
+
+/* Such a width may fill the last wave, but its pieces straddle cache lines. */
+static bool has_odd_width(const Plan *plan) {
+    const int cols = plan->axes[AXIS_COLS].tile;
+    return cols > SLAB_ROWS && cols % SLAB_ROWS;
+}
+
+static bool has_short_parts(const Plan *plan, const int64_t *sizes) {
+    const Phase *phase = plan->phases.items[0];
+    return phase->split && count_points(plan->graph, dim_bit(phase->dim) | phase->over, sizes) <
+                               (double)LEAST_STEPS_PER_PART * phase->tile * count_parts(phase);
+}
+
+/* The parts of a split sum are written, and read again by a sweep. */
+static double combining_cycles(const Plan *plan, const int64_t *sizes) {
+    const Phase *phase = plan->phases.items[0];
+    const double bytes = 2.0 * sizeof(float) * count_parts(phase) * count_sums(plan, sizes);
+    return phase->split ? SWEEP_CYCLES + bytes / SWEEP_BYTES_PER_CYCLE : 0;
+}
+
+/* No plan is faster than its operands arrive, so near that bound all deserve a try. */
+static double reading_cycles(const Plan *plan, const int64_t *sizes) {
+    double bytes = 0;
+    EACH (phase, plan->phases)
+        EACH (operand, phase->operands)
+            bytes += count_points(plan->graph, operand->load->dims, sizes) * operand->slice_bytes /
+                     phase->slice;
+    return bytes / DRAM_BYTES_PER_CYCLE;
+}
+
+void note_candidate(Survey *survey, const Plan *plan, double cycles) {
+    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
+    const Phase *phase = plan->phases.items[0];
+    const int64_t *sizes = survey->sizes;
+    if (is_oversized(plan, AXIS_ROWS, sizes) || is_oversized(plan, AXIS_COLS, sizes) ||
+        has_short_parts(plan, sizes))
+        return;
+    const char *text = schedule_text(survey->arena, plan);
+    if (map_get(&survey->by_text, text)) return;
+    Prospect *prospect =
+        MAKE(survey->arena, Prospect, text,
+             {plan->pingpong, rows->dim->index, rows->tile, rows->cluster - cols->cluster,
+              count_parts(phase), has_odd_width(plan), cols->tile, phase->tile});
+    prospect->cycles = hypot(cycles, reading_cycles(plan, sizes)) + combining_cycles(plan, sizes);
+    prospect->handicap = has_odd_width(plan) ? ODD_WIDTH : 1;
+    map_put(&survey->by_text, text, prospect);
+    PUSH(survey->arena, survey->prospects, prospect);
+    survey->least_cycles = fmin(survey->least_cycles, prospect->cycles);
+}
+
+/* ---- All of them ---- */
+
+const Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
+                             Target target) {
+    Diags unheard = {.arena = arena};
+    ObstacleKind met;
+    return make_strategy(&unheard, graph, schedule, target, &met);
+}
+
+static void survey_schedule(Survey *survey, const Plan *model, const Schedule *wanted) {
+    Plan bare = {model->graph, model->placement, model->tiling, model->target};
+    survey_plans(survey->arena, &bare, wanted, survey);
+}
+
+/* Left to itself, the search tries a cluster in only one direction, and one length of step. */
+static void survey_variants(Survey *survey, const Plan *model) {
+    const Phase *phase = model->phases.items[0];
+    for (int slices = 0; slices <= LONG_STEP_SLICES; slices += LONG_STEP_SLICES) {
+        Schedule wanted = model->graph->schedule;
+        wanted.tile[phase->dim->index].value = slices * phase->slice;
+        survey_schedule(survey, model, &wanted);
+        EACH (dim, model->graph->dims) {
+            if (!on_hopper(model) || dim->implied || !(model->tiling->dims & dim_bit(dim)))
+                continue;
+            Schedule paired = wanted;
+            paired.cluster[dim->index].value = 2;
+            survey_schedule(survey, model, &paired);
+        }
+    }
+}
+
+static void favour(const Survey *survey, const Strategy *strategy) {
+    const char *text = schedule_text(survey->arena, main_plan(strategy, survey->sizes));
+    Prospect *prospect = map_get(&survey->by_text, text);
+    if (prospect) prospect->handicap = OWN_CHOICE;
+}
+
+Survey *survey_kernel(Arena *arena, const Graph *graph, Target target, const int64_t *sizes,
+                      const Strategies *own) {
+    static const int splits[] = {0, 2, 3, 4, 6, 8, 16};
+    Survey *survey =
+        MAKE(arena, Survey, arena, sizes, .by_text = {.arena = arena}, .least_cycles = INFINITY);
+    Schedule schedule = {.written = true};
+    EACH (dim, graph->dims) schedule.sizes[dim->index] = sizes[dim->index];
+    for (int i = 0; i < COUNT(splits); i++) {
+        schedule.split.value = splits[i];
+        const Strategy *strategy = try_schedule(arena, graph, &schedule, target);
+        if (!strategy) break;
+        const Plan *model = main_plan(strategy, sizes);
+        survey_variants(survey, model);
+        if (count_sums(model, sizes) > MOST_SUMS_TO_SPLIT) break;
+    }
+    EACH (strategy, *own) favour(survey, strategy);
+    return survey;
+}
+
+/* ---- The choice ---- */
+
+const char *next_schedule(Survey *survey) {
+    Prospect *best = NULL;
+    EACH (prospect, survey->prospects) {
+        if (prospect->offered || prospect->cycles > HOPELESS * survey->least_cycles) continue;
+        if (!best || prospect->cycles * prospect->handicap < best->cycles * best->handicap)
+            best = prospect;
+    }
+    survey->latest = best;
+    if (!best) return NULL;
+    best->offered = true;
+    return best->text;
+}
+
+void accept_schedule(Survey *survey) {
+    EACH (prospect, survey->prospects) {
+        bool same_family = true;
+        for (int i = 0; i < TRAIT_COUNT; i++) {
+            const bool shared = prospect->traits[i] == survey->latest->traits[i];
+            if (shared) prospect->handicap *= shared_trait[i];
+            if (!shared && i < TRAIT_COLS) same_family = false;
+        }
+        if (same_family) prospect->handicap *= SAME_FAMILY;
+    }
+}
