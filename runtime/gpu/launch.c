@@ -91,13 +91,28 @@ static evt_status check_stream(const char *kernel, evt_stream stream, int device
                     kernel, owner, device, owner);
 }
 
+/* CUDA fixes the number when it starts. With one GPU there is no other for a thread or a stream to
+ * belong to, which saves each launch three calls. */
+static bool has_one_gpu(void) {
+    static atomic_int known;
+    int count = known;
+    if (count == 0 && cudaGetDeviceCount(&count) == cudaSuccess) known = count;
+    return known == 1;
+}
+
+static evt_status find_device(const char *kernel, evt_stream stream, int *device) {
+    *device = 0;
+    if (has_one_gpu()) return EVT_OK;
+    EVT_TRY(EVT_CUDA(kernel, cudaGetDevice, device));
+    return check_stream(kernel, stream, *device);
+}
+
 evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                       const evt_tensor *const *tensors, evt_stream stream) {
     (void)tensors; /* for the simulator's bounds checks */
     int device = 0, clusters = 0, blocks = 0;
-    EVT_TRY(EVT_CUDA(kernel->name, cudaGetDevice, &device));
+    EVT_TRY(find_device(kernel->name, stream, &device));
     EVT_TRY(resident_clusters(kernel, device, &clusters));
-    EVT_TRY(check_stream(kernel->name, stream, device));
     EVT_TRY(evt_grid_blocks(kernel, items, clusters, &blocks));
 
     cudaLaunchAttribute attributes[2];

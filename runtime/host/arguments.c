@@ -15,6 +15,16 @@
 
 #define REFUSE(format, ...) evt_fail(EVT_BAD_ARGUMENT, "%s: " format, kernel, __VA_ARGS__)
 
+/* These run on every launch, where a division is slow enough to show. Every element's size is a
+ * power of two, and so is nearly every alignment. */
+static int64_t in_elements(const evt_tensor *tensor, int64_t bytes) {
+    return bytes >> __builtin_ctz(evt_element_bytes(tensor));
+}
+
+static bool is_multiple(uint64_t value, unsigned unit) {
+    return (unit & (unit - 1) ? value % unit : value & (unit - 1)) == 0;
+}
+
 static evt_status check_size(const char *kernel, const evt_size *size) {
     if (size->given != 0 && size->given != size->value)
         return REFUSE("%s is %" PRId64 ", but the kernel was compiled for %s=%" PRId64, size->name,
@@ -34,9 +44,9 @@ static evt_status check_sparse_size(const char *kernel, const evt_tensor *tensor
                   size->name, size->value, tensor->name, EVT_SPARSE_GROUP);
 }
 
-static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int dim) {
+static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int dim,
+                               int64_t stride) {
     const char *along = tensor->dims[dim]->name;
-    const int64_t stride = evt_stride(tensor, dim);
     if (dim == evt_contiguous_dim(tensor) && stride != 1)
         return REFUSE("%s has stride %" PRId64 " along %s, which is declared contiguous and so "
                       "must have stride 1",
@@ -49,16 +59,16 @@ static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int
     if (stride < 0)
         return REFUSE("%s has stride %" PRId64 " along %s; a stride cannot be negative",
                       tensor->name, stride, along);
-    if (stride >= MAX_STRIDE_BYTES / evt_element_bytes(tensor))
+    if (stride >= in_elements(tensor, MAX_STRIDE_BYTES))
         return REFUSE("%s has a stride of 2^40 bytes or more along %s", tensor->name, along);
     return EVT_OK;
 }
 
-static evt_status check_span(const char *kernel, const evt_tensor *tensor) {
-    int64_t room = MAX_SPAN_BYTES / evt_element_bytes(tensor);
+static evt_status check_span(const char *kernel, const evt_tensor *tensor, const int64_t *strides) {
+    int64_t room = in_elements(tensor, MAX_SPAN_BYTES);
     for (int dim = 0; tensor->dims[dim]; dim++) {
         int64_t reach;
-        if (__builtin_mul_overflow(tensor->dims[dim]->value - 1, evt_stride(tensor, dim), &reach) ||
+        if (__builtin_mul_overflow(tensor->dims[dim]->value - 1, strides[dim], &reach) ||
             reach >= room)
             return REFUSE("the sizes and strides of %s reach beyond any memory", tensor->name);
         room -= reach;
@@ -91,21 +101,22 @@ static Remedy other_remedy(const evt_tensor *tensor) {
     return remedy;
 }
 
-static evt_status check_alignment(const char *kernel, const evt_tensor *tensor) {
+static evt_status check_alignment(const char *kernel, const evt_tensor *tensor,
+                                  const int64_t *strides) {
     const int bytes = evt_element_bytes(tensor), unit = tensor->align * bytes;
     const uintptr_t address = (uintptr_t)tensor->data;
-    if (address % bytes)
+    if (!is_multiple(address, bytes))
         return REFUSE("%s is at %p, which is not a multiple of its %d-byte elements", tensor->name,
                       tensor->data, bytes);
-    if (address % unit)
+    if (!is_multiple(address, unit))
         return REFUSE("%s is at %p, which is not a multiple of %d bytes; move it%s", tensor->name,
                       tensor->data, unit, other_remedy(tensor).text);
     for (int dim = 0; tensor->dims[dim]; dim++)
-        if (must_be_aligned(tensor, dim) && evt_stride(tensor, dim) % tensor->align)
+        if (!is_multiple(strides[dim], tensor->align) && must_be_aligned(tensor, dim))
             return REFUSE("%s has stride %" PRId64 " along %s, which is not a multiple of %d bytes "
                           "(%d elements); pad it%s",
-                          tensor->name, evt_stride(tensor, dim), tensor->dims[dim]->name, unit,
-                          tensor->align, other_remedy(tensor).text);
+                          tensor->name, strides[dim], tensor->dims[dim]->name, unit, tensor->align,
+                          other_remedy(tensor).text);
     return EVT_OK;
 }
 
@@ -131,9 +142,13 @@ static evt_status check_tensor(const char *kernel, const evt_tensor *tensor) {
     if (evt_row_length(tensor) > INT32_MAX)
         return REFUSE("%s has rows of %" PRId64 " elements; the most is 2^31 - 1", tensor->name,
                       evt_row_length(tensor));
-    for (int dim = 0; tensor->dims[dim]; dim++) EVT_TRY(check_stride(kernel, tensor, dim));
-    EVT_TRY(check_span(kernel, tensor));
-    return check_alignment(kernel, tensor);
+    int64_t strides[EVT_MAX_RANK] = {0};
+    for (int dim = 0; tensor->dims[dim]; dim++) {
+        strides[dim] = evt_stride(tensor, dim);
+        EVT_TRY(check_stride(kernel, tensor, dim, strides[dim]));
+    }
+    EVT_TRY(check_span(kernel, tensor, strides));
+    return check_alignment(kernel, tensor, strides);
 }
 
 static evt_status check_apart(const char *kernel, const evt_tensor *output,

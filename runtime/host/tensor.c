@@ -4,52 +4,6 @@
 
 enum { TENSOR_MAP_STRIDE_UNIT = 16 };
 
-int evt_tensor_rank(const evt_tensor *tensor) {
-    int rank = 0;
-    while (tensor->dims[rank]) rank++;
-    return rank;
-}
-
-int evt_dim_at_depth(const evt_tensor *tensor, int depth) {
-    return evt_place_at_depth(tensor->layout, evt_tensor_rank(tensor), depth);
-}
-
-int evt_contiguous_dim(const evt_tensor *tensor) {
-    return tensor->dims[0] ? evt_dim_at_depth(tensor, 0) : -1;
-}
-
-int evt_interleaved_dim(const evt_tensor *tensor) {
-    if (tensor->layout != EVT_ROW_INTERLEAVED && tensor->layout != EVT_COL_INTERLEAVED) return -1;
-    return evt_tensor_rank(tensor) < 2 ? -1 : evt_dim_at_depth(tensor, 1);
-}
-
-const evt_size *evt_sparse_size(const evt_tensor *tensor) {
-    return tensor->dims[0] ? tensor->dims[evt_contiguous_dim(tensor)]->dense : NULL;
-}
-
-bool evt_is_in_row(const evt_tensor *tensor, int dim) {
-    return dim == evt_contiguous_dim(tensor) || dim == evt_interleaved_dim(tensor);
-}
-
-int64_t evt_row_length(const evt_tensor *tensor) {
-    int64_t length = 1;
-    for (int dim = 0; tensor->dims[dim]; dim++)
-        if (evt_is_in_row(tensor, dim)) length *= tensor->dims[dim]->value;
-    return length;
-}
-
-int evt_find_dim(const evt_tensor *tensor, const evt_size *size) {
-    for (int dim = 0; tensor->dims[dim]; dim++)
-        if (tensor->dims[dim] == size) return dim;
-    return -1;
-}
-
-bool evt_tensor_is_empty(const evt_tensor *tensor) {
-    for (const evt_size *const *dim = tensor->dims; *dim; dim++)
-        if ((*dim)->value == 0) return true;
-    return false;
-}
-
 static int64_t size_before_merging(const evt_size *size) {
     return size->strides_of ? size->given : size->value;
 }
@@ -76,11 +30,15 @@ static int64_t unused_stride(const evt_tensor *tensor, int dim) {
     return evt_ceil_div(row > 0 ? row : 1, unit) * unit;
 }
 
-int64_t evt_stride(const evt_tensor *tensor, int dim) {
+static inline int64_t stride_along(const evt_tensor *tensor, int dim, bool is_empty) {
     const evt_size *size = tensor->dims[dim];
-    if (size->value == 1 || evt_tensor_is_empty(tensor)) return unused_stride(tensor, dim);
+    if (size->value == 1 || is_empty) return unused_stride(tensor, dim);
     const int source = size->strides_of ? evt_find_dim(tensor, size->strides_of) : dim;
     return tensor->strides ? tensor->strides[source] : packed_stride(tensor, source);
+}
+
+int64_t evt_stride(const evt_tensor *tensor, int dim) {
+    return stride_along(tensor, dim, evt_tensor_is_empty(tensor));
 }
 
 int64_t evt_metadata_step(const evt_tensor *operand, int dim) {
@@ -93,6 +51,6 @@ int64_t evt_tensor_span_bytes(const evt_tensor *tensor) {
     if (evt_tensor_is_empty(tensor)) return 0;
     int64_t last = 0;
     for (int dim = 0; tensor->dims[dim]; dim++)
-        last += (tensor->dims[dim]->value - 1) * evt_stride(tensor, dim);
+        last += (tensor->dims[dim]->value - 1) * stride_along(tensor, dim, false);
     return (last + 1) * evt_element_bytes(tensor);
 }

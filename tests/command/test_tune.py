@@ -142,7 +142,7 @@ def test_ctrl_c_leaves_no_files_and_no_progress_line(evtc):
         env=os.environ | machine(evtc, "spill hang"),
         stderr=terminal,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not Path("hanging").exists() and process.poll() is None:
         time.sleep(0.05)

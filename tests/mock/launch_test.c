@@ -63,6 +63,17 @@ START_TEST(a_stream_of_another_device_is_refused) {
 }
 END_TEST
 
+START_TEST(with_one_gpu_a_launch_does_not_ask_which) {
+    static MockKernel code;
+    const evt_kernel kernel = kernel_of(&code, 1, 200000);
+    struct CUstream_st stream = {.device = MOCK_H100};
+    mock_visible_gpus = 1;
+    cudaSetDevice(MOCK_H100);
+    ck_assert_int_eq(launch(&kernel, 5, &stream), EVT_OK);
+    ck_assert(mock.stream == &stream && mock.blocks == 5 && mock.device_queries == 0);
+}
+END_TEST
+
 START_TEST(another_gpu_model_is_named) {
     static MockKernel code;
     const evt_kernel kernel = kernel_of(&code, 1, 200000);
@@ -200,6 +211,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests, each_device_is_prepared_once_and_gets_its_own_grid);
     tcase_add_test(tests, a_stream_of_another_device_is_refused);
+    tcase_add_test(tests, with_one_gpu_a_launch_does_not_ask_which);
     tcase_add_test(tests, another_gpu_model_is_named);
     tcase_add_loop_test(tests, a_portable_kernel_fills_any_gpu_that_is_new_enough, 0,
                         PORTABLE_CASES);

@@ -14,7 +14,15 @@ static const struct {
 
 _Thread_local MockThread mock;
 
+int mock_visible_gpus = MOCK_GPU_COUNT;
+
+cudaError_t cudaGetDeviceCount(int *count) {
+    *count = mock_visible_gpus;
+    return cudaSuccess;
+}
+
 cudaError_t cudaGetDevice(int *device) {
+    mock.device_queries++;
     *device = mock.device;
     return cudaSuccess;
 }
@@ -53,6 +61,7 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
+    mock.device_queries++;
     *device = hStream->device;
     hStream->capture_spoiled |= hStream->capturing;
     return hStream->capturing ? cudaErrorStreamCaptureUnsupported : cudaSuccess;

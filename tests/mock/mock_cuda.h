@@ -42,11 +42,14 @@ typedef struct {
 typedef struct {
     int device;
     bool has_context;
-    int launches, occupancy_queries, set_device_calls;
+    int launches, occupancy_queries, device_queries, set_device_calls;
     int blocks, cluster_blocks; /* of the last launch; no cluster attribute gives 0 */
     cudaStream_t stream;
 } MockThread;
 
 extern _Thread_local MockThread mock;
+
+/* The first so many. The runtime asks only once, but Check gives each test a process. */
+extern int mock_visible_gpus;
 
 #endif
