@@ -38,7 +38,7 @@ Compilation compile_program(Diags parsed, const Program *program, const CompileO
     EACH (graph, graphs) remove_dead_nodes(diags, graph);
 
     Module module = {source, options->defines, interfaces_of(arena, graphs, is_reserved_globally),
-                     options->target};
+                     options->target, .examples = options->examples};
     EACH (graph, graphs) {
         const Strategies strategies = make_strategies(diags, graph, options->target);
         PUSH(arena, module.kernels, arena_copy(arena, &strategies, sizeof strategies));

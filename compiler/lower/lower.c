@@ -6,6 +6,7 @@
 #include "lower/lowering.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 static void add_launch(Lowering *l, Launch launch) {
     insert_fences(l->b->arena, launch.function, l->graph->schedule.fence);
@@ -115,6 +116,15 @@ static const char *harmless_name(Arena *arena, const char *path) {
     return name;
 }
 
+static void append_example(Text *text, const Example *example) {
+    append(text, " --example %s", example->name);
+    for (int i = 0; i < example->rank; i++)
+        append(text, "%c%" PRId64, i ? ',' : '=', example->shape[i]);
+    for (int i = 0; i < example->rank; i++)
+        append(text, "%c%" PRId64, i ? ',' : ':', example->strides[i]);
+    if (example->offset) append(text, ":%" PRId64, example->offset);
+}
+
 static void print_banner(Text *out, const Module *module) {
     Arena *arena = out->arena;
     Text text = {.arena = arena};
@@ -122,6 +132,8 @@ static void print_banner(Text *out, const Module *module) {
            module->target == TARGET_SM_80 ? "sm_80" : "sm_90a",
            harmless_name(arena, module->source->name));
     EACH (define, module->defines) append(&text, " -D%s=%s", define->name, define->value);
+    if (module->target == TARGET_SM_80) append(&text, " --target sm_80");
+    EACH (example, module->examples) append_example(&text, example);
     append(&text, ".");
     EACH (interface, module->interfaces) {
         append(&text, "\n\n%s {", source_quote(arena, module->source, interface->graph->signature));

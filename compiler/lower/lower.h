@@ -3,6 +3,7 @@
 #define LOWER_LOWER_H
 
 #include "graph/check.h"
+#include "graph/example.h"
 #include "graph/interface.h"
 #include "plan/plan.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     Interfaces interfaces;
     Target target;
     VEC(const Strategies *) kernels; /* one for each interface */
+    Examples examples;
 } Module;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */

@@ -48,3 +48,9 @@ def test_the_dump_shows_what_was_inferred(evtc, dtype, example, words):
 def test_a_bad_example_is_explained(evtc, examples, status, words):
     options = [f"--example={example}" for example in examples.split()]
     assert words in evtc("k.evt", "-DN=8", *options, status=status).stderr
+
+
+def test_the_banner_records_the_options_that_made_the_file(evtc):
+    options = "-DC=3 --target sm_80 --example x=128,60:64,1:4 --example b=8:1"
+    banner = " ".join(evtc("k.evt", *options.split()).stdout.replace("//", "").split())
+    assert f"from k.evt {options}." in banner
