@@ -16,6 +16,7 @@ static Exit import(const Module *module, void *library, const char *name, void *
 Exit load_module(const Build *build, const Interface *kernel, Module *module) {
     void *library = build->library;
     module->cuda = build->cuda;
+    *(void **)&module->kernels_run = dlsym(library, "evt_sim_kernels_run");
 #define AS_IMPORT(name) TRY(import(module, library, "evt_" #name, &module->name));
     RUNTIME_FUNCTIONS(AS_IMPORT)
     TRY(import(module, library, kernel->launcher, &module->launch));

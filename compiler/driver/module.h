@@ -13,6 +13,7 @@ typedef struct {
     const Source *cuda;
     evt_launcher launch;
     size_t (*workspace_size)(const void *args);
+    const char *const *(*kernels_run)(void); /* the simulator's; NULL on a GPU */
     RUNTIME_FUNCTIONS(AS_MEMBER)
 } Module;
 

@@ -18,6 +18,15 @@ void report_start(Arena *arena, const Problem *problem, const char *machine) {
     fflush(stdout);
 }
 
+void report_launches(Arena *arena, const char *const *names) {
+    Text list = {.arena = arena};
+    int count = 0;
+    while (names[count]) count++;
+    for (int i = 0; i < count; i++) append_listed(&list, names[i], i, count, "and");
+    printf("launched %s; other sizes launch other kernels of the file\n",
+           count ? text_string(&list) : "nothing");
+}
+
 static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {
     if (tensor->rank == 0) return tensor->name;
     Text text = {.arena = arena};

@@ -10,6 +10,10 @@ const char *problem_text(Arena *arena, const Problem *problem);
 
 void report_start(Arena *arena, const Problem *problem, const char *machine);
 
+/* Whoever edits a kernel that these sizes do not launch must not think it tested. `names` ends
+ * with a NULL. */
+void report_launches(Arena *arena, const char *const *names);
+
 /* Always fails. */
 Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict);
 

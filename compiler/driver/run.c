@@ -17,6 +17,7 @@ typedef struct {
     Gpu gpu;
     Compilation compilation;
     const Interface *kernel;
+    bool has_choice; /* its launcher picks one of several strategies */
     Bindings bindings;
     Output *results[MAX_TENSORS]; /* by Tensor.index, for those that go to a file */
 } Run;
@@ -27,6 +28,7 @@ static Exit choose_kernel(Run *run) {
     EACH (kernel, run->compilation.kernels) PUSH(run->arena, names, kernel->graph->name);
     TRY(find_kernel(run->arena, names, run->options->kernel, &chosen));
     run->kernel = run->compilation.kernels.items[chosen];
+    run->has_choice = run->compilation.strategies[chosen]->count > 1;
     return EXIT_OK;
 }
 
@@ -85,6 +87,7 @@ static Exit check_and_time(const Run *run, const Module *module, Execution *exec
     evt_contender launch;
     TRY(place_problem(execution, 1));
     TRY(execute(execution, module, &launch));
+    if (run->has_choice && module->kernels_run) report_launches(run->arena, module->kernels_run());
     TRY(report_verdicts(run->arena, problem, compare_outputs(run->arena, problem)));
     if (!on_gpu || problem_multiply_adds(problem) == 0) return EXIT_OK;
     TRY(module_status(module, module->time(launch.launcher, launch.args[0], &launch.seconds)));

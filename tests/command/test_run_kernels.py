@@ -28,6 +28,7 @@ def test_ragged_files_go_through_the_simulator(evtc):
     result = simulate(evtc, *files, "-DC=2", "-o", "k.cu", env={"TMPDIR": "tmp"})
     assert result.stdout == (
         "lin M=70 K=100 N=37 on the simulator\n"
+        "launched small_kernel; other sizes launch other kernels of the file\n"
         "y agrees with the float64 reference: all 2590 elements, largest difference 0\n"
     )
     np.testing.assert_array_equal(np.load("y.npy"), x @ w.T + b + 2)
@@ -153,3 +154,18 @@ def test_the_program_in_the_manual_runs_on_the_simulator(evtc):
         check=True,
     )
     assert subprocess.check_output(["./a.out"], text=True) == "y[0][0] = 65\n"
+
+
+@pytest.mark.parametrize(
+    ("schedules", "size", "launched"),
+    [
+        ("schedule when M < 9 { split_k(2) }; schedule { stages(2) }", "M=8", "case1_kernel and "),
+        ("schedule when M < 9 { split_k(2) }; schedule { stages(2) }", "M=9", "lin_kernel;"),
+        ("", "M=0", "nothing;"),
+        ("schedule { stages(2) }", "M=8", None),
+    ],
+)
+def test_the_report_names_the_kernels_if_there_was_a_choice(evtc, schedules, size, launched):
+    Path("k.evt").write_text(Path("k.evt").read_text().replace(" }", f"; {schedules} }}"))
+    report = simulate(evtc, size, "N=8", "K=64").stdout
+    assert f"launched {launched}" in report if launched else "launched" not in report

@@ -24,10 +24,16 @@
 #define EVT_SIM_CALL
 #endif
 
+/* The names of the kernel functions that this thread has run, in order and each once, up to a NULL.
+ * A kernel gives its own as it starts. */
+const char *const *evt_sim_kernels_run(void);
+void evt_sim_note_kernel(const char *name);
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be put in parentheses */
 #define EVT_KERNEL(name, threads, type, params)        \
     static EVT_SIM_CALL void name(type params);        \
     static void name##_entry(const void *evt_params) { \
+        evt_sim_note_kernel(#name);                    \
         name(*(const type *)evt_params);               \
     }                                                  \
     static EVT_SIM_CALL void name(const type params)
