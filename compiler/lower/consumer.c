@@ -1,5 +1,6 @@
 /* A consumer's jobs: for each tile, the target's main loop and then the epilogue. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
+#include "lower/main_loop.h"
 
 const char *quote_products(const Lowering *l, const Phase *phase) {
     Text text = {.arena = l->b->arena};

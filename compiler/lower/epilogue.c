@@ -1,24 +1,8 @@
 /* The epilogue: each warp takes its part of a tile piece by piece, so that registers and staging
  * stay small. It reads a piece's inputs, computes, stages the outputs and sends them off. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
-typedef struct {
-    Lowering *l;
-    Reducer reducer;
-    Consumer *c; /* the reducer's */
-
-    /* Of the piece in hand, and of value `i` in it. */
-    const TilePass *pass;
-    Piece piece;
-    Val fetch, input_slot, i;
-    Offset pair;
-
-    /* By the node of a load or a store. */
-    Val *buffers;   /* where a vector has its values, or a matrix its piece */
-    Val *registers; /* a scalar, an input's pairs, or an output's values */
-} Epilogue;
-
-static const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) {
+const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) {
     return format(e->l->b->arena, "%s_%s", view_name(e->l->b->arena, access), suffix);
 }
 
@@ -30,7 +14,7 @@ static bool writes_matrices(const Epilogue *e) {
     return is_last_pass(e) && e->l->plan->outputs.count;
 }
 
-static void locate_buffer(Epilogue *e, const Staged *staged, Val slot) {
+void locate_buffer(Epilogue *e, const Staged *staged, Val slot) {
     const Node *first = staged->accesses.items[0];
     const char *name = first->tensor->interleaved
                            ? format(e->l->b->arena, "%s_piece", first->tensor->name)
@@ -87,9 +71,11 @@ static Offset offset_in_tile(const Epilogue *e) {
 static Val read_accumulator(const Epilogue *e, const Accumulator *accumulator) {
     const Val before =
         add(start_of_sums(e->l, accumulator), values_per_thread(e->piece.offset.at[AXIS_COLS]));
-    return read_sum(
-        e->l, element(slab_of_sums(e->c->sums, accumulator, e->piece.slab), add(before, e->i)),
-        accumulator->node->kind);
+    return read_sum(e->l,
+                    element(slab_of_sums(e->c->sums, accumulator,
+                                         e->l->plan->rolls_slabs ? VAL(0) : e->piece.slab),
+                            add(before, e->i)),
+                    accumulator->node->kind);
 }
 
 static Val read_leaf(Element *in_hand, const Node *leaf) {
@@ -157,102 +143,17 @@ static void compute_piece(Epilogue *e) {
         compute_values(e);
 }
 
-/* ---- Writing ---- */
-
-static void pack_pairs(Epilogue *e, const Node *store) {
-    Builder *b = e->l->b;
-    const Val values = e->registers[store->id], count = quot(e->l->piece_cols, 4);
-    const bool whole_blocks = e->l->plan->axes[AXIS_COLS].tile % 16 == 0;
-    const Val pairs = ARRAY(b, T_U32, suffixed(e, store, "pairs"), count);
-    UNROLLED_FOR (b, i, whole_blocks ? quot(e->piece.width, 4) : count)
-        assign(b, element(pairs, i),
-               encode_pair(b, store->tensor->dtype, element(values, mul(2, i)),
-                           element(values, add(mul(2, i), 1))));
-    e->registers[store->id] = pairs;
-}
-
-/* A pair that lies side by side is converted and stored as one. */
-static void write_pairs(const Epilogue *e, const Staged *output) {
-    const Lowering *l = e->l;
-    Builder *b = l->b;
-    const Node *store = output->accesses.items[0];
-    const evt_dtype dtype = store->tensor->dtype;
-    const Val values = e->registers[store->id];
-    FOR_STEP (b, i, 0, values_per_thread(e->piece.width), 2, UNROLL_ALWAYS)
-        store_shared(b, pair_type(dtype),
-                     staged_value_address(l, output, store, e->buffers[store->id],
-                                          place_of_pair(l, e->c->lane, i), VAL(0)),
-                     encode_pair(b, dtype, element(values, i), element(values, add(i, 1))));
-}
-
-static void write_elements(const Epilogue *e, const Staged *output) {
-    const Lowering *l = e->l;
-    Builder *b = l->b;
-    const evt_dtype dtype = staged_tensor(output)->dtype;
-    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
-        const Offset pair = place_of_pair(l, e->c->lane, i);
-        EACH (store, output->accesses)
-            store_shared(
-                b, storage_type(dtype),
-                staged_value_address(l, output, store, e->buffers[store->id], pair, i),
-                encode(b, dtype, store->args[0]->kind, element(e->registers[store->id], i)));
-    }
-}
-
-static void write_staged(const Epilogue *e, const Staged *output) {
-    const int first = output->accesses.items[0]->id;
-    const Tensor *tensor = staged_tensor(output);
-    if (output->in_blocks)
-        move_pairs(e->l, output, e->buffers[first], e->piece.width, e->c->lane,
-                   e->registers[first]);
-    else if (pair_type(tensor->dtype) && !output->transposed && !tensor->interleaved)
-        write_pairs(e, output);
-    else
-        write_elements(e, output);
-}
-
-static void stage_outputs(Epilogue *e) {
-    const Lowering *l = e->l;
-    Builder *b = l->b;
-    const int depth = l->plan->staging.output_depth;
-    const Val number = add(mul(e->piece.slab, l->chunks), e->piece.chunk);
-    EACH (output, l->plan->outputs)
-        if (output->in_blocks) pack_pairs(e, output->accesses.items[0]);
-    comment(b, "Stage the results, once the store that last used this buffer has read it.");
-    if (any_copied(l->plan->outputs, true))
-        IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", depth - 1);
-    DO0(b, "sync_warp");
-    EACH (output, l->plan->outputs) {
-        locate_buffer(e, output, add(mul(depth, e->c->warp), rem(number, depth)));
-        write_staged(e, output);
-    }
-}
-
-static void send_outputs(const Epilogue *e) {
-    const Lowering *l = e->l;
-    Builder *b = l->b;
-    paragraph(b);
-    EACH (output, l->plan->outputs) {
-        const int id = output->accesses.items[0]->id;
-        perform(b, CALL(l, l->store_piece[id], e->buffers[id], e->c->tile,
-                        e->piece.offset.at[AXIS_ROWS], e->piece.offset.at[AXIS_COLS],
-                        e->piece.width, e->c->lane));
-    }
-    if (any_copied(l->plan->outputs, true))
-        IF (b, apply0(b, "elect_one")) DO0(b, "tma_store_commit");
-}
-
 /* ---- The whole ---- */
 
 static void finish_piece(Epilogue *e) {
     const bool reads = reads_matrices(e->l, e->pass), writes = writes_matrices(e);
     if (reads) await_inputs(e);
     compute_piece(e);
+    finish_piece_reductions(&e->reducer, e->pass, e->piece);
     if (writes) stage_outputs(e);
     if (reads || writes) DO0(e->l->b, "sync_warp");
     if (reads) refill_slot(e->c, e->fetch, e->input_slot);
     if (writes) send_outputs(e);
-    finish_piece_reductions(&e->reducer, e->pass, e->piece);
 }
 
 static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
@@ -272,13 +173,29 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     e->c->lane = given_lane;
 }
 
+static void move_slabs_up(const Epilogue *e) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    comment(b, "Registers cannot be indexed, so the next slab moves into this one's place.");
+    for (Kind kind = KIND_INT; kind <= KIND_FLOAT; kind++) {
+        const Val sums = kind == KIND_INT ? e->c->sums.ints : e->c->sums.floats;
+        UNROLLED_FOR (b, next, count_accumulators(l->plan, kind, NULL) ? sub(l->slabs, 1) : VAL(0))
+            UNROLLED_FOR (b, i, accumulators_per_slab(l, kind))
+                assign(b, element(element(sums, next), i),
+                       read_sum(l, element(element(sums, add(next, 1)), i), kind));
+    }
+}
+
 static void make_pass(Epilogue *e) {
     const Lowering *l = e->l;
     if (l->tiling->passes.count > 1)
         comment(l->b, is_last_pass(e) ? "The last pass over the tile has all that it needs."
                                       : "A pass over the tile, for what a later one will use.");
     start_pass_reductions(&e->reducer, e->pass);
-    UNROLLED_FOR (l->b, slab, l->slabs) finish_slab(e, slab, e->c->lane);
+    FOR_STEP (l->b, slab, 0, l->slabs, 1, l->plan->rolls_slabs ? UNROLL_NEVER : UNROLL_ALWAYS) {
+        finish_slab(e, slab, e->c->lane);
+        if (l->plan->rolls_slabs) move_slabs_up(e);
+    }
     exchange_states(&e->reducer, e->pass);
 }
 

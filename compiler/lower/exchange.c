@@ -1,6 +1,6 @@
 /* A reduction down the rows that its tile uses again. Each warp has only 16 of them at a time, so
  * the warps leave their states in shared memory, and then share out the columns to combine them. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 enum { VALUE_BYTES = 4 };
 

@@ -1,5 +1,5 @@
 /* Pieces of the epilogue's input matrices, on their way into a warp's slots. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 bool reads_matrices(const Lowering *l, const TilePass *pass) {
     EACH (input, l->plan->inputs)

@@ -52,19 +52,25 @@ const char *temporary_type(const Temporary *temporary) {
                               : kind_type(temporary->reduction->kind);
 }
 
-/* Packed, with the reduced dimensions outermost, so that neighbouring results lie side by side. */
-Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point) {
-    const DimSet groups[] = {temporary->partial ? temporary->reduction->over : 0,
-                             temporary->reduction->dims};
-    const int *lengths = part_lengths(l->strategy, temporary);
-    Val index = VAL(0);
-    for (int group = 0; group < COUNT(groups); group++) {
-        EACH (dim, l->graph->dims) {
-            if (!(groups[group] & dim_bit(dim))) continue;
-            if (!is_known(index, 0))
-                index = mul(cast(l->b, T_U64, index), parts_along(l, dim, lengths));
-            index = add(index, point->at[dim->index]);
-        }
+static Val count_on(Lowering *l, Val index, DimSet dims, const int *lengths, const Point *point) {
+    EACH (dim, l->graph->dims) {
+        if (!(dims & dim_bit(dim))) continue;
+        if (!is_known(index, 0))
+            index = mul(cast(l->b, T_U64, index), parts_along(l, dim, lengths));
+        index = add(index, point->at[dim->index]);
     }
+    return index;
+}
+
+/* Packed, with the parts outermost, so that neighbouring results lie side by side. */
+Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point) {
+    const Val index = count_on(l, part, temporary->reduction->dims, NULL, point);
     return add(param(l, (KernelParam){PARAM_TEMPORARY, .temporary = temporary}), index);
+}
+
+Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point) {
+    const DimSet over = temporary->partial ? temporary->reduction->over : 0;
+    return part_address(l, temporary,
+                        count_on(l, VAL(0), over, part_lengths(l->strategy, temporary), point),
+                        point);
 }

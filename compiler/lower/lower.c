@@ -3,7 +3,8 @@
 
 #include "base/c_names.h"
 #include "kernel/layout.h"
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
+#include "lower/main_loop.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -76,7 +77,8 @@ static void lower_kernel(Lowering kernel, const Strategies *strategies) {
         Lowering *l = lower_strategy(kernel, strategy);
         PUSH(kernel.b->arena, lowerings, l);
     }
-    add_heading(&kernel, "The launcher");
+    if (strategies->count > 1 || LAST(*strategies)->plans.count > 1)
+        add_heading(&kernel, "The launcher");
     declare_args(kernel.b, kernel.interface);
     define_launcher(lowerings);
 }

@@ -5,7 +5,7 @@
 #include "graph/check.h"
 #include "graph/example.h"
 #include "graph/interface.h"
-#include "plan/plan.h"
+#include "plan/facts.h"
 
 typedef struct {
     const Source *source;

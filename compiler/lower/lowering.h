@@ -10,6 +10,7 @@
 
 #include "graph/interface.h"
 #include "kernel/builder.h"
+#include "plan/facts.h"
 
 typedef struct Lowering Lowering;
 
@@ -122,6 +123,8 @@ evt_dtype held_as(const Node *access);
 Val read_at(Lowering *l, const Node *access, const Point *point);
 void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
+/* An element of an array in the workspace. `part` counts through all the reduced names. */
+Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point);
 const char *temporary_type(const Temporary *temporary);
 
@@ -216,24 +219,7 @@ Val parts_along(Lowering *l, const Dim *dim, const int *lengths);
 Val count_along(Lowering *l, DimSet dims, const int *lengths, const char *type);
 void split_index(Lowering *l, Val index, DimSet dims, const int *lengths, Point *point);
 
-/* ---- operands.c: a step's tiles, on their way into a stage ---- */
-
-/* The steps of the whole sum, those of one tile, and which of the former a tile's step `k` is. */
-Val all_steps_of(Lowering *l, const Phase *phase);
-Val steps_of(Lowering *l, const Phase *phase);
-Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k);
-
-/* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
-void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
-
-/* The copy engine needs `rank` and the barrier `full`; threads need `thread`. */
-typedef struct {
-    Val tile, k, stage, rank, full, thread;
-} Filling;
-
-void fill_operands(Lowering *l, const Phase *phase, Filling filling);
-
-/* ---- The main loops ---- */
+/* ---- What a main loop hands to the epilogue ---- */
 
 /* The accumulators: an array for floats and one for integers, each by slab. */
 typedef struct {
@@ -247,50 +233,8 @@ typedef struct {
     Sums sums;
 } Consumer;
 
-/* `multiply` may leave its last step running, and `finish` then waits for it. */
-typedef struct {
-    void (*multiply)(const Consumer *c);
-    void (*finish)(const Consumer *c);
-} MainLoop;
-
-MainLoop wgmma_loop(void);
-MainLoop mma_loop(Lowering *l);
-
-/* consumer.c */
-const char *quote_products(const Lowering *l, const Phase *phase);
-
-/* Holds in place the arrays that wgmma itself adds to. */
-void pin_sums(const Consumer *c);
-
-/* promotion.c: partial sums leave the tensor cores, to be scaled and added to the accumulators. */
-typedef struct {
-    const Consumer *c;
-    const Phase *phase;
-    Nodes loads;     /* from memory, for the scales */
-    Val *now, *next; /* by Node.id: their values for this step and the one after */
-} Promoter;
-
-Promoter start_promoting(const Consumer *c, const Phase *phase);
-
-/* Takes the scales for step `k`, and asks for the next. Call it while the tensor cores are busy. */
-void advance_scales(const Promoter *p, Val k);
-
-void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k, Val slab);
-
-static inline Kind partial_kind(const Multiplication *multiplication) {
-    return multiplication->operands[AXIS_ROWS]->load->kind;
-}
-
-/* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
-static inline int slices_per_promotion(const Phase *phase) {
-    return min_int(phase->tile / phase->slice, 4);
-}
-
 /* ---- The kernels ---- */
 
-Function *define_producer(Lowering *l);
-Function *define_consumer(Lowering *l, MainLoop loop, Function *epilogue);
-Function *define_epilogue(Lowering *l);
 /* Starts a kernel, and sets `p` and `smem` for it. */
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
 void follow_earlier_kernels(const Lowering *l);
@@ -329,40 +273,6 @@ Offset place_of_pair(const Lowering *l, Val lane, Val i);
 
 /* The first element of the line that a lane gives ldmatrix or stmatrix, for 16 columns. */
 Offset place_of_line(const Lowering *l, Val lane, Val block, bool transposed);
-
-/* ---- staging.c, fetches.c and stores.c: matrices on their way through shared memory ---- */
-
-void define_piece_fetches(Lowering *l);
-void define_piece_stores(Lowering *l);
-Box piece_box(const Lowering *l, const Staged *staged, int cols);
-
-/* Every pass that reads a matrix fetches its pieces anew. A warp's fetches are numbered by pass,
- * slab and chunk. */
-bool reads_matrices(const Lowering *l, const TilePass *pass);
-Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece);
-
-/* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
-void request_inputs(const Consumer *c);
-
-/* Waits for fetch `number` and returns its slot; later, gives that slot to a further piece. */
-Val await_fetch(const Consumer *c, Val number);
-void refill_slot(const Consumer *c, Val number, Val slot);
-
-/* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
-Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
-                         Offset pair, Val i);
-
-void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, Val lane, Val pairs);
-
-/* ---- vectors.c ---- */
-
-/* Loads before the main loop, and shares after it, so that nothing waits for memory. */
-Val *load_vectors(Lowering *l, Val tile, Val thread);
-void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread);
-
-/* The address of a warpgroup's copy, and the value there for a place in the tile. */
-Val locate_vector(const Lowering *l, const Vector *vector, Val group);
-Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offset);
 
 /* ---- dtypes.c ---- */
 
@@ -407,37 +317,6 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
 Val combine_states(Builder *b, const Node *reduction, Val first, Val second);
 Val result_of_state(Builder *b, const Node *reduction, Val state);
 const char *state_name(Arena *arena, const Node *reduction);
-
-/* ---- tile_reduce.c: reductions in the epilogue ---- */
-
-/* A warp in a slab of its tile. */
-typedef struct {
-    Consumer c;
-    Val slab, first_row;
-    Val *states;  /* by Node.id: of a reduction under way */
-    Val *results; /* likewise, of a local one: a thread's own, or an address in shared memory */
-} Reducer;
-
-/* A reduction down the rows alone lasts for one piece, and any other for a slab. */
-void start_pass_reductions(Reducer *r, const TilePass *pass);
-void start_reductions(Reducer *r, const TilePass *pass, bool for_piece);
-void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
-                  Val value);
-void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece);
-void finish_slab_reductions(const Reducer *r, const TilePass *pass);
-Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile);
-
-/* Among the runs along an axis that a reduction keeps apart: how many, and which `offset` is in. */
-int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id);
-Val kept_run(const Lowering *l, const Node *reduction, AxisId id, Val offset);
-
-/* ---- exchange.c: local reductions down the rows, which all of a tile's warps take part in ---- */
-
-/* NULL if the reduction has none. */
-const Exchange *exchange_for(const Lowering *l, const Node *reduction);
-void offer_state(const Reducer *r, const Exchange *exchange, Val column, Val state);
-void exchange_states(Reducer *r, const TilePass *pass);
-Val read_exchanged(const Reducer *r, const Node *reduction, Val column);
 
 /* ---- api.c and launcher.c ---- */
 

@@ -1,7 +1,7 @@
 /* sm_80's main loop. Every thread copies operands into a stage some steps ahead, and every warp
  * multiplies its own rows with mma. Its sums lie in the registers just as wgmma would leave them.
  */
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 enum { FRAGMENT_REGISTERS = 4, MMA_COLS = 8 };
 
@@ -17,23 +17,50 @@ typedef struct {
 
 /* ldmatrix reads four quarters of 16 rows by one slice. mma wants the rows' operand down and then
  * along the sum, and the columns' the other way round. */
-static Val line_for_lane(const Multiplier *m, const Operand *operand, Val tiles, Val first_row,
-                         Val slice) {
+typedef struct {
+    Val lower, later, line;
+} Quarter;
+
+static Quarter quarter_of(Val lane, const Operand *operand) {
+    const Val odd = rem(quot(lane, 8), 2), high = quot(lane, 16);
+    return operand->side == AXIS_ROWS ? (Quarter){odd, high, rem(lane, 8)}
+                                      : (Quarter){high, odd, rem(lane, 8)};
+}
+
+/* Where a warp's first fragment starts, and the rows from each to the next. */
+static Val first_row(const Consumer *c, const Operand *operand) {
+    return operand->side == AXIS_ROWS ? first_row_of_piece(c->l, c->warp, VAL(0)) : VAL(0);
+}
+
+static int fragment_pitch(const Operand *operand) {
+    return operand->side == AXIS_ROWS ? SLAB_ROWS : BLOCK_COLS;
+}
+
+/* The swizzle is an exclusive or, so one more takes an address from slice to slice. All else is
+ * then a constant, which ldmatrix adds for nothing. */
+static Val line_along_sum(const Consumer *c, const Operand *operand, Val tile, Val slice) {
+    Builder *b = c->l->b;
+    const Quarter q = quarter_of(c->lane, operand);
+    const int slices = operand->line_bytes / SLICE_BYTES;
+    const Val row = add(first_row(c, operand), add(mul(8, q.lower), q.line));
+    LET(b, own, add(tile, apply(b, "swizzled", row, mul(16, q.later), operand->line_bytes)));
+    const Val in_panel =
+        within(binary(C_XOR, own, mul(SLICE_BYTES, rem(slice, slices))), own.expr->buffer);
+    const int panel_bytes = operand->lines * operand->line_bytes;
+    return let(b, "line",
+               add(in_panel, operand->panels > 1 ? mul(panel_bytes, quot(slice, slices)) : VAL(0)));
+}
+
+static Val transposed_line(const Multiplier *m, const Operand *operand, Val tile, Val row,
+                           Val slice) {
     Builder *b = m->c->l->b;
-    const Val lane = m->c->lane, quarter = quot(lane, 8), line = rem(lane, 8);
-    const Val lower = operand->side == AXIS_ROWS ? rem(quarter, 2) : quot(quarter, 2);
-    const Val later = operand->side == AXIS_ROWS ? quot(quarter, 2) : rem(quarter, 2);
-    const Val first_line = operand->transposed ? mul(m->phase->slice, slice) : first_row;
-    const Val along = operand->transposed ? mul(2, first_row) : mul(SLICE_BYTES, slice);
-    const bool one_panel = operand->panels == 1 && !operand->transposed;
-    const Val panel = one_panel ? VAL(0) : quot(along, operand->line_bytes);
-    const Val byte = add(one_panel ? along : rem(along, operand->line_bytes),
-                         mul(16, operand->transposed ? lower : later));
-    LET(b, start,
-        add(add(tiles, operand->offset),
-            mul(operand->line_bytes, add(mul(operand->lines, panel), first_line))));
-    return add(start, apply(b, "swizzled", add(mul(8, operand->transposed ? later : lower), line),
-                            byte, operand->line_bytes));
+    const Quarter q = quarter_of(m->c->lane, operand);
+    LET(b, byte, mul(2, add(row, mul(8, q.lower))));
+    const Val lines =
+        add(mul(operand->lines, quot(byte, operand->line_bytes)), mul(m->phase->slice, slice));
+    return add(add(tile, mul(operand->line_bytes, lines)),
+               apply(b, "swizzled", add(mul(8, q.later), q.line), rem(byte, operand->line_bytes),
+                     operand->line_bytes));
 }
 
 /* A fragment is 16 rows: one for each of the warp's slabs, or all across the tile. */
@@ -47,20 +74,28 @@ static Val declare_fragments(const Lowering *l, const Operand *operand, const ch
     return ARRAY(l->b, T_U32, name, count_fragments(l, operand), FRAGMENT_REGISTERS);
 }
 
-static void load_next_fragments(const Multiplier *m, Val k, Val slice) {
+static void load_fragments(const Multiplier *m, const Operand *operand, Val k, Val slice) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    EACH (operand, m->phase->operands) {
-        const Val tiles = let(b, format(b->arena, "%s_tile", operand->load->tensor->name),
-                              part_of(l, l->plan->rings[operand->side], rem(k, l->stages)));
-        UNROLLED_FOR (b, i, count_fragments(l, operand)) {
-            const Val first_row = operand->side == AXIS_ROWS ? first_row_of_piece(l, m->c->warp, i)
-                                                             : mul(BLOCK_COLS, i);
-            DO(b, operand->transposed ? "ldmatrix_x4_trans" : "ldmatrix_x4",
-               element(m->next[operand->load->id], i),
-               line_for_lane(m, operand, tiles, first_row, slice));
-        }
+    const Val stage = part_of(l, l->plan->rings[operand->side], rem(k, l->stages));
+    const Val tile = let(b, format(b->arena, "%s_tile", operand->load->tensor->name),
+                         add(stage, operand->offset));
+    const Val start =
+        operand->transposed ? first_row(m->c, operand) : line_along_sum(m->c, operand, tile, slice);
+    UNROLLED_FOR (b, i, count_fragments(l, operand)) {
+        const Val fragment = element(m->next[operand->load->id], i);
+        if (operand->transposed)
+            DO(b, "ldmatrix_x4_trans", fragment,
+               transposed_line(m, operand, tile, add(start, mul(fragment_pitch(operand), i)),
+                               slice));
+        else
+            DO(b, "ldmatrix_x4", fragment,
+               add(start, mul(fragment_pitch(operand) * operand->line_bytes, i)));
     }
+}
+
+static void load_next_fragments(const Multiplier *m, Val k, Val slice) {
+    EACH (operand, m->phase->operands) load_fragments(m, operand, k, slice);
 }
 
 static void take_fragments(const Multiplier *m) {
@@ -121,10 +156,10 @@ static void declare_partial_sums(const Multiplier *m) {
 
 static Function *define_fill(Lowering *l, const Phase *phase) {
     Builder *b = l->b;
-    Function *function = begin_device_function(
-        l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
-        "Starts this thread's share of the copies for step k. Past the last step they bring zeros, "
-        "which costs less than a branch in the main loop.");
+    Function *function =
+        begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
+                              "Starts this thread's share of the copies for step k. Past the last "
+                              "step, they bring zeros.");
     Filling filling = {parameter(b, l->tile_type->name, "tile")};
     filling.k = parameter(b, T_U32, "k");
     filling.thread = parameter(b, T_U32, "thread");
@@ -153,8 +188,8 @@ static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
         note(b, "the next step has landed, and this one's stage is free");
     }
     load_next_fragments(m, add(k, quot(add(slice, 1), slices)), rem(add(slice, 1), slices));
-    IF (b, equal(slice, sub(slices, 1))) perform(b, refill);
     EACH (multiplication, m->phase->multiplications) multiply_fragments(m, multiplication);
+    IF (b, equal(slice, sub(slices, 1))) perform(b, refill);
 }
 
 static void multiply_step(const Multiplier *m, Val k, Val refill) {

@@ -1,5 +1,5 @@
 /* A step's tiles of the operands, on their way into a stage. */
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 enum { METADATA_BOX_ROWS = 128 };
 

@@ -1,5 +1,5 @@
 /* The producer: one thread that keeps the ring full. */
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 typedef struct {
     Lowering *l;

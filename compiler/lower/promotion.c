@@ -1,6 +1,6 @@
 /* Promotion: a short partial sum leaves the tensor cores, is multiplied by its scale if it has one,
  * and is added to the accumulator by ordinary arithmetic. */
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 static Nodes loads_of(const Lowering *l, const Multiplication *multiplication) {
     return l->placement->nodes[multiplication->products.items[0]->id].scale_loads;

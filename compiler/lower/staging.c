@@ -1,6 +1,6 @@
 /* The epilogue's matrices, on their way between global and shared memory. Each warp moves its own
  * pieces, so no barrier wider than a warp is needed. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 static AxisId inner_axis(const Staged *staged) {
     return staged->transposed ? AXIS_ROWS : AXIS_COLS;

@@ -1,5 +1,5 @@
 /* Pieces of the epilogue's output matrices, on their way from shared to global memory. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 /* The parameters of a function that stores a piece. */
 typedef struct {

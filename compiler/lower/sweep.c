@@ -110,13 +110,13 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
         LET(b, terms, count_along(l, reduction->over, lengths, T_U64));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
             Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
-            split_index(l, term, reduction->over, lengths, &in_hand.point);
             if (partials) {
-                LET(b, part, temporary_address(l, partials, &in_hand.point));
+                LET(b, part, part_address(l, partials, term, &s->point));
                 assign(b, state,
                        combine_states(b, reduction, state,
                                       load_global(b, state_type(reduction), part)));
             } else {
+                split_index(l, term, reduction->over, NULL, &in_hand.point);
                 compute_element(&in_hand, just_node(b->arena, reduction));
             }
         }

@@ -29,7 +29,8 @@ typedef struct {
     Val buffer;
     Spot first;
     Val global;
-    Spot left; /* in the tensor, from the first chunk on; negative beyond its end */
+    bool is_inside; /* all of the box is known to be */
+    Spot left;      /* in the tensor, from the first chunk on; negative beyond its end */
 } Share;
 
 /* Neighbouring threads take what lies side by side in global memory. */
@@ -73,8 +74,10 @@ static Val address_of_element(Lowering *l, Box box, Point point, Val element) {
 static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Crew crew) {
     Builder *b = l->b;
     Share s = {l, box, crew, buffer};
-    const Spot first =
-        dealt_spot(&s, rem(crew.thread, dealt_width(&s)), quot(crew.thread, dealt_width(&s)));
+    const int width = dealt_width(&s);
+    const Spot first = width == crew.threads
+                           ? dealt_spot(&s, crew.thread, VAL(0))
+                           : dealt_spot(&s, rem(crew.thread, width), quot(crew.thread, width));
     s.first.line = let(b, "line", first.line);
     s.first.element = let(b, "element", first.element);
     Point point = *corner;
@@ -109,6 +112,7 @@ static Val shared_address(const Share *s, Spot further) {
 }
 
 static Val starts_inside(const Share *s, Spot further) {
+    if (s->is_inside) return VAL(1);
     return both(less(further.line, s->left.line), less(further.element, s->left.element));
 }
 
@@ -144,7 +148,7 @@ static void load_chunk(const Share *s, Spot further) {
         return;
     }
     const Val present =
-        chunk_elements(s) == 1
+        chunk_elements(s) == 1 || s->is_inside
             ? VAL(bytes)
             : mul(element_bytes(s->box),
                   apply(b, "min_i32", sub(s->left.element, further.element), chunk_elements(s)));
@@ -157,8 +161,9 @@ static void store_chunk(const Share *s, Spot further) {
     const char *type = chunk_elements(s) == 1 ? storage_type(s->box.access->tensor->dtype)
                                               : chunk_type(s->crew.chunk_bytes);
     /* Outside the branch, reads can run ahead of the stores. */
-    LET(b, chunk, load_shared(b, type, shared_address(s, further)));
-    LET(b, to, cast(b, format(b->arena, "%s *", type), global_address(s, further)));
+    LET(b, from, shared_address(s, further));
+    LET(b, chunk, load_shared(b, type, from));
+    const Val to = cast(b, format(b->arena, "%s *", type), global_address(s, further));
     IF (b, starts_inside(s, further)) DO(b, "EVT_STORE", to, chunk);
 }
 
@@ -182,9 +187,28 @@ static void copy_chunks(const Share *s, Spot extent, bool is_rare,
             IF (b, is_in_box(s, (Spot){lower, later}, extent)) copy(s, (Spot){lower, later});
 }
 
+static Val lies_inside(const Share *s, const Point *corner) {
+    const Box box = s->box;
+    const DimSet boxed = box.access->dims & tile_dims(s->l->plan) & ~run_dims(s->l->plan);
+    const Val down =
+        binary(C_LE, add(corner->at[box.across->index], box.outer), extent_of(s->l, box.across));
+    const Val along =
+        binary(C_LE, add(corner->at[box.along->index], box.inner), extent_of(s->l, box.along));
+    return both(both(s->crew.wanted, is_inside(s->l, corner, boxed)), both(down, along));
+}
+
+/* A cp.async of a size that is not known costs several instructions more, and most boxes of an
+ * operand have no need of that. The rest take a loop, or ptxas would run both ways under
+ * predicates. */
 void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew) {
-    const Share s = share_out(l, box, corner, to, crew);
-    copy_chunks(&s, (Spot){VAL(box.outer), VAL(box.inner * box.interleaving)}, false, load_chunk);
+    const Spot extent = {VAL(box.outer), VAL(box.inner * box.interleaving)};
+    Share s = share_out(l, box, corner, to, crew);
+    const bool is_hot = crew.threads > WARP_THREADS && crew.chunk_bytes == BULK_ALIGN_BYTES;
+    s.is_inside = is_hot;
+    IF (l->b, is_hot ? lies_inside(&s, corner) : VAL(1)) copy_chunks(&s, extent, false, load_chunk);
+    s.is_inside = false;
+    if (is_hot)
+        ELSE (l->b) copy_chunks(&s, extent, true, load_chunk);
 }
 
 void store_by_threads(Lowering *l, Box box, Val width, const Point *corner, Val from, Crew crew,

@@ -1,7 +1,7 @@
 /* Reductions in the epilogue. A thread combines its own values, then a warp combines its lanes'
  * states by shuffles, and the result goes to the workspace for a sweep to finish. Nothing outside
  * the product takes part, and there are no atomics. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 /* The bits of a lane's number, and the low ones, which tell apart the lanes of one row. */
 enum { LANE_BITS = 5, ROW_LANE_BITS = 2 };
@@ -115,9 +115,20 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     }
 }
 
+/* Written so that all of a piece's columns are compared with one number. */
+static Val column_is_inside(const Reducer *r, Piece piece, Val i) {
+    Lowering *l = r->c.l;
+    const Dim *dim = l->plan->axes[AXIS_COLS].dim;
+    const Val first = add(point_in_tile(l, r->c.tile, piece.offset).at[dim->index],
+                          mul(2, rem(r->c.lane, LANES_PER_ROW)));
+    LET(l->b, columns_left, cast(l->b, T_INT, sub(extent_of(l, dim), first)));
+    return less(add(mul(8, quot(i, 4)), rem(i, 2)), columns_left);
+}
+
 /* What lies outside along a kept name is never written, so it may be anything. A value that the
  * tile repeats along a name counts only at the first place. */
-static Val takes_part(const Reducer *r, const Node *reduction, const Point *point) {
+static Val takes_part(const Reducer *r, const Node *reduction, Piece piece, Val i,
+                      const Point *point) {
     Lowering *l = r->c.l;
     const Point corner = point_in_tile(l, r->c.tile, (Offset){0});
     Val counts = VAL(1);
@@ -126,7 +137,9 @@ static Val takes_part(const Reducer *r, const Node *reduction, const Point *poin
         if (!(reduction->over & dim_bit(dim)))
             counts = both(counts, equal(point->at[dim->index], corner.at[dim->index]));
         else if (dim->fixed <= 0 || dim->fixed % l->plan->extents[dim->index])
-            counts = both(counts, is_inside(l, point, dim_bit(dim)));
+            counts = both(counts, dim == l->plan->axes[AXIS_COLS].dim
+                                      ? column_is_inside(r, piece, i)
+                                      : is_inside(l, point, dim_bit(dim)));
     }
     return counts;
 }
@@ -140,8 +153,9 @@ void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, c
         if (!is_local(l, reduction)) return;
     }
     const Val state = element(r->states[reduction->id], state_number(l, reduction, piece, i));
-    assign(b, state,
-           extend_state(b, reduction, state, value, point, takes_part(r, reduction, point)));
+    assign(
+        b, state,
+        extend_state(b, reduction, state, value, point, takes_part(r, reduction, piece, i, point)));
 }
 
 Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile) {

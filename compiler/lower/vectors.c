@@ -1,6 +1,6 @@
 /* Inputs along one axis. Every thread needs a quarter of a tile's columns, which is too many
  * registers, so the warpgroup loads the vector once and keeps it in shared memory. */
-#include "lower/lowering.h"
+#include "lower/epilogue.h"
 
 enum { VALUE_BYTES = 4 };
 

@@ -1,5 +1,5 @@
 /* Hopper's main loop: wgmma on each stage, as the producer fills it. */
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 typedef struct {
     const Consumer *c;

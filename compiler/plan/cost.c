@@ -12,8 +12,9 @@ enum {
     READ_BYTES_PER_CYCLE = 112, /* by wgmma, meanwhile */
     STEP_CYCLES = 100,          /* the least that one trip through the ring takes */
     PIECE_CYCLES = 150,         /* waits and fences, for each piece of the epilogue */
-    ASSUMED_SUM = 2048,         /* when the summed size is not known */
-    ASSUMED_WALK = 64,          /* when a walked size is not */
+    CACHED_INSTRUCTIONS = 4096,
+    ASSUMED_SUM = 2048,     /* when the summed size is not known */
+    ASSUMED_WALK = 64,      /* when a walked size is not */
     ASSUMED_SIDE = 1 << 20, /* when an axis's is not: so large that rounding to tiles is nothing */
     ASSUMED_LAYER = 4096,   /* when it is not, but another is known to be small */
     PROMOTION_CYCLES = 60,  /* from the end of a partial sum to the start of the next */
@@ -87,7 +88,10 @@ static double step_cycles(const Plan *plan, const Phase *phase) {
                               : filled / FILL_BYTES_PER_CYCLE + read / READ_BYTES_PER_CYCLE;
     const double busy = fmax(fmax(multiplying_cycles(plan, phase), moving),
                              fmax(fetched / FETCH_BYTES_PER_CYCLE, STEP_CYCLES));
-    const double starved = plan->stages >= 4 ? 1 : plan->stages == 3 ? 1.03 : 1.3;
+    /* Under mma.sync, a stage is free as soon as it is in registers. */
+    const double starved = plan->stages >= 4 || !on_hopper(plan) ? 1
+                           : plan->stages == 3                   ? 1.03
+                                                                 : 1.3;
     /* The card is limited by its power, so every byte that moves slows the clock a little. */
     return busy * starved + fetched / 400 + read / 4000;
 }
@@ -187,6 +191,14 @@ static double main_loop_cycles(const Plan *plan) {
 double estimate_tile_time(const Plan *plan, Workload work) {
     const double main_loop = main_loop_cycles(plan), epilogue = epilogue_cycles(plan, work);
     return plan->pingpong ? fmax(main_loop, (main_loop + epilogue) / 2) : main_loop + epilogue;
+}
+
+/* Rolling costs a move for each sum, and some registers. It pays where the epilogue sets the pace
+ * and, written out, would not fit the instruction cache. */
+bool gains_from_rolling(const Plan *plan, Workload work) {
+    return slabs_per_group(plan) > 1 && plan->tiling->passes.count == 1 &&
+           accumulators_per_thread(plan) * work.instructions > CACHED_INSTRUCTIONS &&
+           3 * epilogue_cycles(plan, work) > main_loop_cycles(plan);
 }
 
 /* A block with no tile of its own still fetches zeros for one, which is slow. */

@@ -1,5 +1,5 @@
 /* A plan in words. */
-#include "plan/plan.h"
+#include "plan/facts.h"
 
 const char *view_name(Arena *arena, const Node *node) {
     if (!node->tensor)
@@ -43,6 +43,28 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
     const Dim *banded = plan->axes[plan->band_axis].dim;
     if (!banded->implied) append(&text, "; raster(%s=%d)", banded->name, plan->band);
     return text_string(&text);
+}
+
+static void append_wish(Text *text, const Graph *graph, const char *name,
+                        const Setting settings[MAX_DIMS]) {
+    Text list = {.arena = text->arena};
+    EACH (dim, graph->dims)
+        if (settings[dim->index].value)
+            append(&list, "%s%s=%d", list.length ? ", " : "", dim->name,
+                   settings[dim->index].value);
+    if (list.length) append(text, "; %s(%s)", name, text_string(&list));
+}
+
+const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedule) {
+    Text text = {.arena = arena};
+    append_wish(&text, graph, "tile", schedule->tile);
+    if (schedule->stages.value) append(&text, "; stages(%d)", schedule->stages.value);
+    append_wish(&text, graph, "cluster", schedule->cluster);
+    if (schedule->teamwork != TEAMWORK_OPEN)
+        append(&text, schedule->teamwork == TEAMWORK_PINGPONG ? "; pingpong" : "; cooperative");
+    if (graph->schedule.split.value) append(&text, "; split_k(%d)", graph->schedule.split.value);
+    append_wish(&text, graph, "raster", schedule->raster);
+    return text.length ? text.bytes + strlen("; ") : "";
 }
 
 /* ---- Tensors ---- */

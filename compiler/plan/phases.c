@@ -11,19 +11,21 @@ static bool is_sparse(const Node *product) {
 
 /* Tensor cores add up FP8 products with only about 14 bits. */
 static bool is_promoted(const Plan *plan, const Node *product) {
-    const bool is_fp8 = product_dtype(product) == EVT_E4M3 || product_dtype(product) == EVT_E5M2;
+
     return product->arity == 3 || product->kind != product->args[0]->kind ||
-           (is_fp8 && !plan->graph->fast_accum);
+           (dtype_is_fp8(product_dtype(product)) && !plan->graph->fast_accum);
 }
 
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
- * shared memory. sm_80 has too little of that for enough whole lines of a large tile. A sparse step
+ * shared memory.  A sparse step
  * must finish before the next can start, so it is long. */
 static int default_slices(const Plan *plan, const Node *product) {
     const int lines =
         plan->axes[AXIS_ROWS].tile + plan->axes[AXIS_COLS].tile * plan->tiling->products.count;
-    if (!on_hopper(plan)) return lines <= 4 * SLAB_ROWS ? 4 : 2;
-    return lines <= 2 * SLAB_ROWS && !is_sparse(product) ? 8 : 4;
+
+    return on_hopper(plan) && lines <= 2 * SLAB_ROWS && !is_sparse(product) && product->arity == 2
+               ? 8
+               : 4;
 }
 
 static int default_step(const Plan *plan, const Node *product, int slice) {

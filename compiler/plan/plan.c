@@ -29,6 +29,20 @@ static void drop_blamed(Setting settings[MAX_DIMS], Span blamed) {
         if (settings[i].span.begin == blamed.begin) settings[i].value = 0;
 }
 
+/* NULL unless every tile kernel can meet the schedule. Where there are several, no one's plan would
+ * suit the others, so only the wishes are spelled out. */
+static const char *fitting_text(Arena *arena, Plan bare, const Schedule *wanted) {
+    Plan plan = bare;
+    EACH (tiling, bare.placement->tilings) {
+        plan = bare;
+        plan.tiling = tiling;
+        const ObstacleKind met = search_plans(arena, &plan, wanted).kind;
+        if (met != OBSTACLE_NONE && (met != OBSTACLE_OPERAND || tiling == bare.tiling)) return NULL;
+    }
+    return bare.placement->tilings.count > 1 ? wishes_text(arena, bare.graph, wanted)
+                                             : schedule_text(arena, &plan);
+}
+
 /* Gives up the schedule's wishes one after another, until what is left can be met. */
 static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
     Schedule relaxed = bare.graph->schedule;
@@ -40,15 +54,9 @@ static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
         if (step == 2) relaxed.teamwork = TEAMWORK_OPEN;
         if (step == 3) memset(relaxed.tile, 0, sizeof relaxed.tile);
         if (step == 4) relaxed = (Schedule){0};
-        Plan plan = bare;
-        if (search_plans(arena, &plan, &relaxed).kind != OBSTACLE_NONE) continue;
-        if (bare.placement->tilings.count > 1)
-            diag_note(diag, NOWHERE,
-                      "this kernel's products have several shapes, and one schedule serves them "
-                      "all: leave out what they cannot share");
-        else
-            diag_note(diag, NOWHERE, "this would fit: schedule { %s }",
-                      schedule_text(arena, &plan));
+        const char *fitting = fitting_text(arena, bare, &relaxed);
+        if (!fitting) continue;
+        diag_note(diag, NOWHERE, "this would fit: schedule { %s }", fitting);
         return;
     }
 }

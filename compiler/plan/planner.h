@@ -2,7 +2,7 @@
 #ifndef PLAN_PLANNER_H
 #define PLAN_PLANNER_H
 
-#include "plan/plan.h"
+#include "plan/facts.h"
 #include "plan/shortlist.h"
 
 /* Why a candidate cannot run. Later kinds are met by candidates that came closer to working. */
@@ -109,5 +109,6 @@ int estimate_registers(const Plan *plan, Workload work);
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
 double estimate_time(const Plan *plan, Workload work);
 double estimate_tile_time(const Plan *plan, Workload work);
+bool gains_from_rolling(const Plan *plan, Workload work);
 
 #endif

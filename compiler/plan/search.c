@@ -181,7 +181,6 @@ static void try_axes(Search *search, Plan plan) {
                            tile[plan.axes[AXIS_COLS].dim->index].value);
         return;
     }
-
     try_teams(search, plan);
 }
 
@@ -193,7 +192,6 @@ Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *
     const Node *product = plan.tiling->products.items[0];
     for (int i = 0; i < MAX_DIMS; i++) plan.extents[i] = 1;
     for (int swapped = 0; swapped <= 1; swapped++) {
-
         EACH (rows, plan.graph->dims) {
             EACH (cols, plan.graph->dims) {
                 plan.axes[AXIS_ROWS].dim = rows;
@@ -207,7 +205,9 @@ Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *
     *best = search.best;
     const Obstacle found =
         search.obstacle.message ? search.obstacle : work_out(arena, best, wanted);
-    if (found.kind == OBSTACLE_NONE) best->tile_cycles = (int)estimate_tile_time(best, search.work);
+    if (found.kind != OBSTACLE_NONE) return found;
+    best->tile_cycles = (int)estimate_tile_time(best, search.work);
+    best->rolls_slabs = gains_from_rolling(best, search.work);
     return found;
 }
 

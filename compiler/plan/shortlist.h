@@ -3,7 +3,7 @@
 #ifndef PLAN_SHORTLIST_H
 #define PLAN_SHORTLIST_H
 
-#include "plan/plan.h"
+#include "plan/facts.h"
 
 typedef struct Survey Survey;
 typedef VEC(const char *) ScheduleTexts;

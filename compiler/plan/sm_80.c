@@ -61,15 +61,10 @@ Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met) {
 
 /* ---- FP8 ---- */
 
-static bool is_fp8(const Node *node) {
-    const evt_dtype dtype = node->tensor ? node->tensor->dtype : node->dtype;
-    return dtype == EVT_E4M3 || dtype == EVT_E5M2;
-}
-
 /* The first node that multiplies or converts FP8, or NULL. */
 static const Node *first_fp8(const Graph *graph) {
     EACH (node, graph->nodes)
-        if (is_fp8(node)) return node;
+        if (dtype_is_fp8(node->tensor ? node->tensor->dtype : node->dtype)) return node;
     return NULL;
 }
 

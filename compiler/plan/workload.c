@@ -2,8 +2,8 @@
 #include "plan/planner.h"
 
 enum {
-    BASE_REGISTERS = 28,     /* besides the accumulators, with no epilogue to speak of */
-    MMA_LOOP_REGISTERS = 16, /* the addresses of its copies */
+    BASE_REGISTERS = 28, /* besides the accumulators, with no epilogue to speak of */
+
 };
 
 /* Instructions for one element. Only large differences matter. */
@@ -63,12 +63,21 @@ static int count_states(const Plan *plan, const Node *reduction) {
                : 2;
 }
 
+/* A piece's accumulators make room for one 16-bit output and one word for each of its columns. */
 static int reduction_registers(const Plan *plan) {
-    int registers = 0;
-    EACH (pass, plan->tiling->passes)
-        EACH (root, pass->roots)
-            if (root->type == NODE_REDUCE)
-                registers += state_bytes(root) / 4 * (4 + count_states(plan, root));
+    const DimSet rows = dim_bit(plan->axes[AXIS_ROWS].dim);
+    const bool has_room = plan->tiling->passes.count == 1 && plan->outputs.count == 1 &&
+                          plan->outputs.items[0]->in_blocks;
+    int registers = 0, spare = has_room ? plan->staging.piece_cols / 4 : 0;
+    EACH (pass, plan->tiling->passes) {
+        EACH (root, pass->roots) {
+            if (root->type != NODE_REDUCE) continue;
+            registers += state_bytes(root) / 4 * (4 + count_states(plan, root));
+            if ((root->over & run_dims(plan)) != rows) continue;
+            registers -= spare;
+            spare = 0;
+        }
+    }
     /* No accumulator is free until the last pass. */
     return registers + (plan->tiling->passes.count > 1 ? 16 : 0);
 }
@@ -86,11 +95,29 @@ static int staging_registers(const Plan *plan) {
     return registers;
 }
 
+/* Threads that copy operands keep addresses, and more of them the smaller the chunks. GPUs since
+ * Hopper widen FP8 for mma, in further registers. */
+static int copying_registers(const Plan *plan) {
+    int most = 0;
+    EACH (phase, plan->phases) {
+        int registers = 0;
+        EACH (operand, phase->operands)
+            if (!operand->copy.bulk)
+                registers += (operand->copy.chunk_bytes == BULK_ALIGN_BYTES &&
+                                      !plan->axes[operand->side].boxed
+                                  ? 8
+                                  : 32) +
+                             (dtype_is_fp8(operand_dtype(operand)) ? 20 : 0);
+        most = max_int(most, registers);
+    }
+    return most;
+}
+
 /* Fitted to what ptxas needs for a range of epilogues, and on the safe side. */
 int estimate_registers(const Plan *plan, Workload work) {
     int direct = 0;
     EACH (access, plan->tiling->accesses) direct += route_of(plan, access) == ROUTE_DIRECT;
-    const int main_loop = main_loop_registers(plan) + (on_hopper(plan) ? 0 : MMA_LOOP_REGISTERS);
+    const int main_loop = main_loop_registers(plan) + copying_registers(plan);
     const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
                          min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
                          work.longest_operation / 4 + (work.calls ? 12 : 0);

@@ -6,6 +6,7 @@ An example's `# run:` comments give the arguments of `evtc run`. Without any, it
 import os
 import re
 from itertools import chain, filterfalse, repeat
+from pathlib import Path
 
 import pytest
 from tools import EVTC, EXAMPLES, LINEAR_GELU, ROOT, attempt, is_sparse, relative, run
@@ -65,8 +66,24 @@ def test_a_sparse_example_is_refused_on_sm_80(example):
     assert re.search(r"error: .*sparse.*\bsm_90a\b", result.stdout)
 
 
-def test_linear_gelu_is_short_enough_to_read():
-    assert len(run(EVTC, LINEAR_GELU).splitlines()) < 600
+def with_one_schedule(example):
+    """An empty schedule leaves just the large tile, which small sizes would not launch."""
+    copy = Path(example.name)
+    copy.write_text(re.sub(r"^}", "  schedule {}\n}", example.read_text(), flags=re.MULTILINE))
+    return copy
+
+
+def has_no_schedule(example):
+    return not re.search(r"^ *schedule", example.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("example", list(filter(has_no_schedule, EXAMPLES)), ids=relative)
+def test_the_large_tile_of_an_example_agrees_with_the_reference(example):
+    assert_agrees(with_one_schedule(example), "sm_90a")
+
+
+def test_linear_gelu_with_one_schedule_is_short_enough_to_read():
+    assert len(run(EVTC, with_one_schedule(LINEAR_GELU)).splitlines()) < 600
 
 
 def test_the_readme_shows_linear_gelu_as_it_is():

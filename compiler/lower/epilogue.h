@@ -1,0 +1,101 @@
+/* What the parts of the epilogue share. */
+#ifndef LOWER_EPILOGUE_H
+#define LOWER_EPILOGUE_H
+
+#include "lower/lowering.h"
+
+/* ---- staging.c, fetches.c and stores.c: matrices on their way through shared memory ---- */
+
+void define_piece_fetches(Lowering *l);
+void define_piece_stores(Lowering *l);
+Box piece_box(const Lowering *l, const Staged *staged, int cols);
+
+/* Every pass that reads a matrix fetches its pieces anew. A warp's fetches are numbered by pass,
+ * slab and chunk. */
+bool reads_matrices(const Lowering *l, const TilePass *pass);
+Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece);
+
+/* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
+void request_inputs(const Consumer *c);
+
+/* Waits for fetch `number` and returns its slot; later, gives that slot to a further piece. */
+Val await_fetch(const Consumer *c, Val number);
+void refill_slot(const Consumer *c, Val number, Val slot);
+
+/* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
+Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
+                         Offset pair, Val i);
+
+void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, Val lane, Val pairs);
+
+/* ---- vectors.c ---- */
+
+/* Loads before the main loop, and shares after it, so that nothing waits for memory. */
+Val *load_vectors(Lowering *l, Val tile, Val thread);
+void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread);
+
+/* The address of a warpgroup's copy, and the value there for a place in the tile. */
+Val locate_vector(const Lowering *l, const Vector *vector, Val group);
+Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offset);
+
+/* ---- tile_reduce.c: reductions in the epilogue ---- */
+
+/* A warp in a slab of its tile. */
+typedef struct {
+    Consumer c;
+    Val slab, first_row;
+    Val *states;  /* by Node.id: of a reduction under way */
+    Val *results; /* likewise, of a local one: a thread's own, or an address in shared memory */
+} Reducer;
+
+/* A reduction down the rows alone lasts for one piece, and any other for a slab. */
+void start_pass_reductions(Reducer *r, const TilePass *pass);
+void start_reductions(Reducer *r, const TilePass *pass, bool for_piece);
+void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
+                  Val value);
+void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece);
+void finish_slab_reductions(const Reducer *r, const TilePass *pass);
+Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile);
+
+/* Among the runs along an axis that a reduction keeps apart: how many, and which `offset` is in. */
+int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id);
+Val kept_run(const Lowering *l, const Node *reduction, AxisId id, Val offset);
+
+/* ---- exchange.c: local reductions down the rows, which all of a tile's warps take part in ---- */
+
+/* NULL if the reduction has none. */
+const Exchange *exchange_for(const Lowering *l, const Node *reduction);
+void offer_state(const Reducer *r, const Exchange *exchange, Val column, Val state);
+void exchange_states(Reducer *r, const TilePass *pass);
+Val read_exchanged(const Reducer *r, const Node *reduction, Val column);
+
+/* ---- epilogue.c and outputs.c ---- */
+
+typedef struct {
+    Lowering *l;
+    Reducer reducer;
+    Consumer *c; /* the reducer's */
+
+    /* Of the piece in hand, and of value `i` in it. */
+    const TilePass *pass;
+    Piece piece;
+    Val fetch, input_slot, i;
+    Offset pair;
+
+    /* By the node of a load or a store. */
+    Val *buffers;   /* where a vector has its values, or a matrix its piece */
+    Val *registers; /* a scalar, an input's pairs, or an output's values */
+} Epilogue;
+
+Function *define_epilogue(Lowering *l);
+
+/* A name such as "y_pairs". */
+const char *suffixed(const Epilogue *e, const Node *access, const char *suffix);
+
+/* Notes where the piece in hand lies, for each of the matrix's accesses. */
+void locate_buffer(Epilogue *e, const Staged *staged, Val slot);
+
+void stage_outputs(Epilogue *e);
+void send_outputs(const Epilogue *e);
+
+#endif

@@ -1,0 +1,85 @@
+/* A piece's results, from the epilogue's registers into shared memory and on their way out. */
+#include "lower/epilogue.h"
+
+static void pack_pairs(Epilogue *e, const Node *store) {
+    Builder *b = e->l->b;
+    const Val values = e->registers[store->id], count = quot(e->l->piece_cols, 4);
+    const bool whole_blocks = e->l->plan->axes[AXIS_COLS].tile % 16 == 0;
+    const Val pairs = ARRAY(b, T_U32, suffixed(e, store, "pairs"), count);
+    UNROLLED_FOR (b, i, whole_blocks ? quot(e->piece.width, 4) : count)
+        assign(b, element(pairs, i),
+               encode_pair(b, store->tensor->dtype, element(values, mul(2, i)),
+                           element(values, add(mul(2, i), 1))));
+    e->registers[store->id] = pairs;
+}
+
+/* A pair that lies side by side is converted and stored as one. */
+static void write_pairs(const Epilogue *e, const Staged *output) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    const Node *store = output->accesses.items[0];
+    const evt_dtype dtype = store->tensor->dtype;
+    const Val values = e->registers[store->id];
+    FOR_STEP (b, i, 0, values_per_thread(e->piece.width), 2, UNROLL_ALWAYS)
+        store_shared(b, pair_type(dtype),
+                     staged_value_address(l, output, store, e->buffers[store->id],
+                                          place_of_pair(l, e->c->lane, i), VAL(0)),
+                     encode_pair(b, dtype, element(values, i), element(values, add(i, 1))));
+}
+
+static void write_elements(const Epilogue *e, const Staged *output) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    const evt_dtype dtype = staged_tensor(output)->dtype;
+    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
+        const Offset pair = place_of_pair(l, e->c->lane, i);
+        EACH (store, output->accesses)
+            store_shared(
+                b, storage_type(dtype),
+                staged_value_address(l, output, store, e->buffers[store->id], pair, i),
+                encode(b, dtype, store->args[0]->kind, element(e->registers[store->id], i)));
+    }
+}
+
+static void write_staged(const Epilogue *e, const Staged *output) {
+    const int first = output->accesses.items[0]->id;
+    const Tensor *tensor = staged_tensor(output);
+    if (output->in_blocks)
+        move_pairs(e->l, output, e->buffers[first], e->piece.width, e->c->lane,
+                   e->registers[first]);
+    else if (pair_type(tensor->dtype) && !output->transposed && !tensor->interleaved)
+        write_pairs(e, output);
+    else
+        write_elements(e, output);
+}
+
+void stage_outputs(Epilogue *e) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    const int depth = l->plan->staging.output_depth;
+    const Val number = add(mul(e->piece.slab, l->chunks), e->piece.chunk);
+    EACH (output, l->plan->outputs)
+        if (output->in_blocks) pack_pairs(e, output->accesses.items[0]);
+    comment(b, "Stage the results, once the store that last used this buffer has read it.");
+    if (any_copied(l->plan->outputs, true))
+        IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", depth - 1);
+    DO0(b, "sync_warp");
+    EACH (output, l->plan->outputs) {
+        locate_buffer(e, output, add(mul(depth, e->c->warp), rem(number, depth)));
+        write_staged(e, output);
+    }
+}
+
+void send_outputs(const Epilogue *e) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    paragraph(b);
+    EACH (output, l->plan->outputs) {
+        const int id = output->accesses.items[0]->id;
+        perform(b, CALL(l, l->store_piece[id], e->buffers[id], e->c->tile,
+                        e->piece.offset.at[AXIS_ROWS], e->piece.offset.at[AXIS_COLS],
+                        e->piece.width, e->c->lane));
+    }
+    if (any_copied(l->plan->outputs, true))
+        IF (b, apply0(b, "elect_one")) DO0(b, "tma_store_commit");
+}
