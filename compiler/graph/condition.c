@@ -32,8 +32,19 @@ static bool is_settled(const Node *node, double *value) {
     return node->type != NODE_SIZE || node->dim->fixed != SIZE_AT_RUN_TIME;
 }
 
+/* Constants are expanded afresh, so that nothing else meets the unfolded ones. */
+static const Node *check_unfolded(Checker *c, const Term *term) {
+    Map *expansions = c->expansions;
+    c->expansions = &(Map){.arena = c->arena};
+    c->graph->leaves_unfolded = true;
+    const Node *node = check_term(c, term);
+    c->graph->leaves_unfolded = false;
+    c->expansions = expansions;
+    return node;
+}
+
 const Node *check_condition(Checker *c, const Term *term) {
-    const Node *condition = check_term(c, term);
+    const Node *condition = check_unfolded(c, term);
     int budget = MAX_CONDITION_TERMS;
     double value;
     if (!condition) return NULL;
@@ -58,10 +69,11 @@ void note_bounds(const Node *condition, int64_t sizes[MAX_DIMS]) {
     const Op op = condition->op;
     for (int i = 0; i < 2; i++) {
         const Node *size = condition->args[i], *bound = condition->args[!i];
+        double limit;
         const bool strict = op == (i ? OP_GT : OP_LT);
         if (op == OP_AND) note_bounds(size, sizes);
-        if (size->type == NODE_SIZE && bound->type == NODE_CONSTANT &&
+        if (size->type == NODE_SIZE && is_settled(bound, &limit) &&
             (strict || op == OP_EQ || op == (i ? OP_GE : OP_LE)))
-            sizes[size->dim->index] = (int64_t)fmax(bound->value - strict, 1);
+            sizes[size->dim->index] = (int64_t)fmin(fmax(limit - strict, 1), INT32_MAX);
     }
 }

@@ -91,7 +91,7 @@ const Node *graph_node(Graph *graph, Node pattern) {
     const Node *chosen = known_choice(&pattern);
     if (chosen) return chosen;
     double value;
-    if (!folds(&pattern, &value)) return intern(graph, pattern);
+    if (graph->leaves_unfolded || !folds(&pattern, &value)) return intern(graph, pattern);
     return intern(graph, (Node){.type = NODE_CONSTANT,
                                 .value = value,
                                 .kind = pattern.kind,

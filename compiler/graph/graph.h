@@ -89,6 +89,7 @@ typedef struct {
     VEC(Tensor *) tensors;
     VEC(Node *) nodes; /* with one NODE_STORE for each output */
     Map interned;
+    bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
     bool fast_math, fast_accum;
     Schedule schedule;           /* for whatever no other matches */
     VEC(Schedule *) conditional; /* those with a `when`, in order */

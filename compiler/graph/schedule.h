@@ -28,6 +28,7 @@ typedef struct {
 
     /* The compiler's own schedules set these. */
     int most_sums; /* that a tile should have, so that a small product still fills the GPU */
+    bool unfolded; /* no sum over a batch moves into the main loop */
     bool unfused;  /* the products go to the workspace, and sweeps do the rest */
 } Schedule;
 

@@ -159,8 +159,7 @@ static void finish_piece(Epilogue *e) {
 static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     const Lowering *l = e->l;
     Builder *b = l->b;
-    comment(b, "A shuffle hides where the lane's number comes from. Otherwise ptxas would keep "
-               "all that follows from it for the next slab, and run out of registers.");
+    comment(b, "Without this shuffle, ptxas would keep each address for the next slab, and spill.");
     e->c->lane = let(b, "lane", rem(apply(b, "shuffle", given_lane, given_lane), WARP_THREADS));
     e->reducer.slab = slab;
     e->reducer.first_row = first_row_of_piece(l, e->c->warp, slab);

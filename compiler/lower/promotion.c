@@ -49,12 +49,13 @@ static void add_step(const Promoter *p, Point *point, const Point *step) {
         if (p->phase->over & dim_bit(dim)) point->at[dim->index] = step->at[dim->index];
 }
 
-/* A step that only brings zeros takes the last real one's scales. */
-static void locate_scales(const Promoter *p, Val k, Point *point) {
+/* Whether a tile's step `k` lies within the sum, and if so where. The last part of a split sum may
+ * reach beyond it. */
+static Val locate_scales(const Promoter *p, Val k, Point *point) {
     Lowering *l = p->c->l;
-    Val step = step_in_sum(l, p->phase, p->c->tile, k);
-    if (p->phase->split) step = apply(l->b, "evt_min", step, sub(all_steps_of(l, p->phase), 1));
+    const Val step = step_in_sum(l, p->phase, p->c->tile, k);
     locate_step(l, p->phase, step, point);
+    return p->phase->split ? less(step, all_steps_of(l, p->phase)) : VAL(1);
 }
 
 /* The values stay as they are stored: converting one would wait for its load. */
@@ -63,13 +64,13 @@ static void load_scales(const Promoter *p, Val k) {
     Builder *b = l->b;
     IF (b, less(k, steps_of(l, p->phase))) {
         Point step = {0};
-        locate_scales(p, k, &step);
+        const Val exists = locate_scales(p, k, &step);
         EACH (load, p->loads) {
             UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
                 UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
                     Point point = place_of_value(p->c, load, r, c);
                     add_step(p, &point, &step);
-                    IF (b, is_inside(l, &point, load->dims))
+                    IF (b, both(exists, is_inside(l, &point, load->dims)))
                         assign(b, element(element(p->next[load->id], r), c),
                                load_global(b, storage_type(load->tensor->dtype),
                                            address_at(l, load, &point)));
@@ -150,14 +151,15 @@ void promote(const Promoter *p, const Multiplication *multiplication, Val partia
     const Accumulator *accumulator = multiplication->accumulator;
     const bool wraps = product->kind == KIND_INT;
     Point step = {0};
-    if (product->arity == 3) locate_scales(p, k, &step);
+    const Val exists = product->arity == 3 ? locate_scales(p, k, &step) : VAL(1);
     UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
         const Val total = element(slab_of_sums(p->c->sums, accumulator, slab),
                                   add(start_of_sums(l, accumulator), i));
         Val term = cast(b, kind_type(product->kind),
                         read_sum(l, element(partial, i), partial_kind(multiplication)));
         if (product->arity == 3) {
-            const Val scale = scale_of_value(p, product, &step, slab, i);
+            /* Zeros times an infinite scale would be NaN. */
+            const Val scale = choose(b, exists, scale_of_value(p, product, &step, slab, i), 0);
             term = wraps ? apply(b, "wrapping_mul", term, scale) : mul(term, scale);
         }
         assign(b, total, wraps ? apply(b, "wrapping_add", total, term) : add(total, term));

@@ -14,7 +14,8 @@ static const char *why_not_bulk(Arena *arena, const Node *load, const Dim *summe
     const Dim *contiguous = contiguous_dim(tensor);
     const bool unaligned = aligned_bytes(tensor) < BULK_ALIGN_BYTES;
     /* Metadata takes a further coordinate unless its rows follow each other along the tile. */
-    const bool further = load->dim || (tensor->sparse && dim_at_depth(tensor, 1) != own);
+    const int further =
+        (load->dim != NULL) + (tensor->sparse && (load->dim || dim_at_depth(tensor, 1) != own));
     if (tensor->interleaved || (unaligned && has_short_rows(tensor)))
         return format(arena, "has fewer than 16 bytes along %s", contiguous->name);
     if (unaligned) return "is aligned to less than 16 bytes";

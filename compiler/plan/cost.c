@@ -207,7 +207,7 @@ static double size_penalty(const Plan *plan) {
     double penalty = most_sums ? pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2) : 1;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (tiles_along(plan, id) < plan->axes[id].cluster) penalty *= 2;
-    return penalty;
+    return plan->short_steps ? 1.15 * penalty : penalty;
 }
 
 double estimate_time(const Plan *plan, Workload work) {

@@ -31,7 +31,7 @@ static int default_slices(const Plan *plan, const Node *product) {
 static int default_step(const Plan *plan, const Node *product, int slice) {
     const int64_t length = product->dim->fixed;
     const int least = is_sparse(product) ? METADATA_SUM : slice;
-    int step = slice * default_slices(plan, product);
+    int step = max_int(slice * default_slices(plan, product) / (plan->short_steps ? 2 : 1), least);
     while (step > least && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
     return step;
 }

@@ -146,6 +146,7 @@ typedef struct {
     bool pingpong; /* the consumers take whole tiles in turn, rather than split each one's rows */
     int consumers; /* warpgroups, besides any producer's */
     int stages;
+    bool short_steps; /* half the usual length, to make room for the stages that were asked for */
     AxisId band_axis; /* tiles are visited in bands, `band` tiles long on this axis */
     int band;
     Staging staging;

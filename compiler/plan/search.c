@@ -65,6 +65,10 @@ static void try_candidate(Search *search, Plan candidate) {
     if (kind == OBSTACLE_SHARED_MEMORY) score = plan.shared_bytes;
     keep_if_better(search, candidate, (Obstacle){.kind = kind}, score);
     arena_free(&scratch);
+    if (kind != OBSTACLE_SHARED_MEMORY || !search->wanted->stages.value || candidate.short_steps)
+        return;
+    candidate.short_steps = true;
+    try_candidate(search, candidate);
 }
 
 /* ---- All of them ---- */

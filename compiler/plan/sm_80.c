@@ -36,9 +36,12 @@ static const Graph *without_hopper(Diags *diags, Plan bare) {
 Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met) {
     const Tensor *sparse = sparse_operand(bare.tiling);
     if (sparse && why.message)
-        diag_error(diags, why.span,
-                   "%s, so wgmma cannot be used, which the sparse operand '%s' needs", why.message,
-                   sparse->name);
+        diag_note(diag_error(diags, why.span,
+                             "%s, so wgmma cannot be used, which the sparse operand '%s' needs",
+                             why.message, sparse->name),
+                  NOWHERE,
+                  "store both operands with the summed dimension contiguous, in rows that are "
+                  "padded to a multiple of 16 bytes");
     else if (sparse)
         diag_error(diags, sparse->span,
                    "the sparse operand '%s' needs Hopper's wgmma, which only the sm_90a target has",

@@ -12,23 +12,47 @@ static Diags unheard(const Diags *diags) {
     return (Diags){.arena = diags->arena, .source = diags->source};
 }
 
-/* What the language promises but no tile can hold is computed from the workspace instead. */
-static Strategy *main_strategy(Diags *diags, const Graph *graph, Target target) {
-    Schedule schedule = graph->schedule;
+static bool can_run(const Diags *diags, const Graph *graph, Schedule schedule, Target target) {
+    Diags trial = unheard(diags);
+    ObstacleKind met;
+    return make_strategy(&trial, graph, &schedule, target, &met);
+}
+
+/* Whether the obstacle is the kernel's own, and not of the schedule's making. */
+static bool fits_no_tile(const Diags *diags, const Graph *graph, Target target) {
+    return !can_run(diags, graph, (Schedule){0}, target);
+}
+
+static bool has_only_16_bit_operands(const Graph *graph) {
+    EACH (tensor, graph->tensors)
+        if (tensor->use == EVT_OPERAND && dtype_bytes(tensor->dtype) != 2) return false;
+    return true;
+}
+
+/* A tile that has no room for partial sums can leave a batch of 16-bit products to the workspace;
+ * block scales are never meant that way. And what the language promises, but no tile can hold, is
+ * computed from there. */
+static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedule, Target target) {
     const Diags before = *diags;
     ObstacleKind met;
-    schedule.when = NULL;
     Strategy *fused = make_strategy(diags, graph, &schedule, target, &met);
-    if (fused || schedule.written || met <= OBSTACLE_UNSEEN) return fused;
-    Diags trial = unheard(diags);
-    schedule.unfused = true;
-    if (!make_strategy(&trial, graph, &schedule, target, &met)) return NULL;
+    if (fused || met <= OBSTACLE_UNSEEN) return fused;
+    Schedule unfolded = schedule, unfused = schedule;
+    unfolded.unfolded = unfused.unfused = true;
+    if (can_run(diags, graph, unfolded, target) && has_only_16_bit_operands(graph)) {
+        *diags = before;
+        diag_remark(diags, schedule.written ? schedule.span : graph->span,
+                    "this tile cannot sum over the batch in its main loop, so each product goes "
+                    "through the workspace");
+        return make_strategy(diags, graph, &unfolded, target, &met);
+    }
+    if (!fits_no_tile(diags, graph, target) || !can_run(diags, graph, unfused, target)) return NULL;
     *diags = before;
     diag_remark(diags, graph->span,
                 "no tile can hold all that '%s' needs at once, so its products go through the "
                 "workspace, and what follows them is not fused",
                 graph->name);
-    return make_strategy(diags, graph, &schedule, target, &met);
+    return make_strategy(diags, graph, &unfused, target, &met);
 }
 
 static bool has_open_size(const Strategy *strategy) {
@@ -67,13 +91,14 @@ static void add_smaller(Diags *diags, const Graph *graph, const Strategy *larges
 Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     Strategies strategies = {0};
     EACH (schedule, graph->conditional) {
-        ObstacleKind met;
-        Strategy *strategy = make_strategy(diags, graph, schedule, target, &met);
+        Strategy *strategy = fit_strategy(diags, graph, *schedule, target);
         if (!strategy) return (Strategies){0};
         strategy->name = format(diags->arena, "case%d", strategies.count + 1);
         PUSH(diags->arena, strategies, strategy);
     }
-    const Strategy *last = main_strategy(diags, graph, target);
+    Schedule otherwise = graph->schedule;
+    otherwise.when = NULL;
+    const Strategy *last = fit_strategy(diags, graph, otherwise, target);
     if (!last) return (Strategies){0};
     if (!graph->schedule.written && has_open_size(last))
         add_smaller(diags, graph, last, &strategies);

@@ -53,10 +53,10 @@ evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metada
                                  const evt_size *along, int rows) {
     const evt_tensor *operand = metadata->operand;
     const int boxed = evt_find_dim(operand, along);
-    if (boxed < 0 || evt_is_in_row(operand, boxed))
+    if (boxed < 0 ? along->value != 1 : evt_is_in_row(operand, boxed))
         return refuse(metadata, "a box must reach along a dimension that counts rows");
-    const bool adjacent = boxed == evt_dim_at_depth(operand, 1);
-    if (evt_tensor_rank(operand) + !adjacent > MAX_MAP_RANK)
+    const bool adjacent = boxed >= 0 && boxed == evt_dim_at_depth(operand, 1);
+    if (evt_tensor_rank(operand) + !adjacent + (boxed < 0) > MAX_MAP_RANK)
         return refuse(metadata, "it needs more than 5 coordinates");
     evt_map_shape shape = {.name = metadata->array.name, .data = metadata->array.data};
     if (evt_tensor_is_empty(operand)) return evt_encode_map(map, &shape);
@@ -65,7 +65,10 @@ evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metada
 
     add_coordinate(&shape, WORDS_PER_ROW * (adjacent ? along->value : 1), WORD_BYTES,
                    WORDS_PER_ROW * (adjacent ? rows : 1));
-    if (!adjacent) add_dim(&shape, operand, boxed, rows);
+    if (boxed < 0)
+        add_coordinate(&shape, 1, EVT_SPARSE_SLAB_BYTES, rows);
+    else if (!adjacent)
+        add_dim(&shape, operand, boxed, rows);
     add_coordinate(&shape, metadata->columns.value / EVT_SPARSE_SLAB_BYTES,
                    metadata->rows.value * EVT_SPARSE_SLAB_BYTES, 1);
     for (int dim = 0; operand->dims[dim]; dim++)

@@ -140,7 +140,7 @@ EVT_API void evt_describe_metadata(evt_metadata *metadata, const char *name,
 /* A map of 8-byte elements, whose boxes are `rows` rows of one slab, taken along `along`. If that
  * is next to the operand's contiguous dimension in memory, the coordinates start with (2 * row,
  * slab) and `rows` is at most 128. Otherwise they start with (0, row, slab). The operand's other
- * dimensions follow in declared order. */
+ * dimensions follow in declared order. It may lack `along` if that is 1. */
 EVT_API evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metadata,
                                          const evt_size *along, int rows);
 
