@@ -119,12 +119,12 @@ static evt_status hold_race(Race race) {
 }
 
 evt_status evt_race(evt_contender *contenders, int count, int rounds) {
-    bool is_empty = count < 1 || rounds < 1;
+    bool is_empty = rounds < 1;
     for (int i = 0; i < count; i++) is_empty |= contenders[i].sets < 1;
-    if (is_empty)
+    if (count < 1 || is_empty)
         return evt_fail(EVT_BAD_ARGUMENT, "evt_race: count, rounds and sets must be at least 1");
     Lane *lanes = calloc(count, sizeof *lanes);
-    double *samples = calloc((size_t)count * rounds, sizeof *samples);
+    double *samples = calloc(count, (unsigned)rounds * sizeof *samples);
     for (int i = 0; lanes && samples && i < count; i++)
         lanes[i] = (Lane){&contenders[i], .sample = samples + (size_t)i * rounds};
     const evt_status status =
