@@ -116,6 +116,22 @@ static Exit read_packed(Arena *arena, const PackOptions *pack, Npy *data, Npy *m
                        byte_matrix(sizes.meta_rows, sizes.meta_columns, NULL), matrix);
 }
 
+static int64_t count_non_zeros(const uint8_t *fp8, int64_t count) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++) found += (fp8[i] & 0x7f) != 0;
+    return found;
+}
+
+/* The files hold K only as padded, so a K that is too small shows by what it leaves out. */
+static Exit check_nothing_lost(const PackOptions *pack, const Npy *data, const uint8_t *dense) {
+    const int64_t lost = count_non_zeros(data->elements, data->shape[0] * data->shape[1]) -
+                         count_non_zeros(dense, data->shape[0] * pack->columns);
+    if (!lost) return EXIT_OK;
+    return FAIL("%" PRId64 " non-zeros of '%s' have no place in a matrix with K=%" PRId64
+                "; either K is larger, or '%s' is not its metadata",
+                lost, pack->data, pack->columns, pack->meta);
+}
+
 Exit unpack_command(Arena *arena, const Options *options) {
     const PackOptions *pack = &options->pack;
     Npy data, meta;
@@ -125,6 +141,7 @@ Exit unpack_command(Arena *arena, const Options *options) {
     if (evt_sparse_unpack(dense, bytes_in_c_order(arena, &data), bytes_in_c_order(arena, &meta),
                           rows, pack->columns, 0) != EVT_OK)
         return FAIL("%s", evt_last_error());
+    TRY(check_nothing_lost(pack, &data, dense));
     float *values = NEW(arena, float, count);
     for (int64_t i = 0; i < count; i++) values[i] = (float)evt_dtype_decode(pack->dtype, &dense[i]);
 

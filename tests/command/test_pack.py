@@ -111,3 +111,9 @@ def test_mistakes_are_explained(evtc, args, status, words):
         np.save(name, np.zeros(shape))
     evtc("pack", "w.npy", *E4M3)
     assert words in evtc(*args.replace("...", " ".join(E4M3)).split(), status=status).stderr
+
+
+def test_unpacking_refuses_a_width_that_would_drop_values(evtc):
+    np.save("w.npy", np.tile([0.0, 1, 0, 2], (2, 8)))
+    evtc("pack", "w.npy", *E4M3)
+    assert "24 non-zeros" in evtc("unpack", "back.npy", *E4M3, "K=8", status=1).stderr
