@@ -3,7 +3,6 @@
 
 enum {
     BASE_REGISTERS = 28, /* besides the accumulators, with no epilogue to speak of */
-
 };
 
 /* Instructions for one element. Only large differences matter. */
@@ -98,16 +97,17 @@ static int staging_registers(const Plan *plan) {
 /* Threads that copy operands keep addresses, and more of them the smaller the chunks. GPUs since
  * Hopper widen FP8 for mma, in further registers. */
 static int copying_registers(const Plan *plan) {
+    enum { WHOLE_CHUNKS = 8, SMALL_CHUNKS = 64, WIDENING = 40, FURTHER_NAMES = 8 };
     int most = 0;
     EACH (phase, plan->phases) {
         int registers = 0;
-        EACH (operand, phase->operands)
-            if (!operand->copy.bulk)
-                registers += (operand->copy.chunk_bytes == BULK_ALIGN_BYTES &&
-                                      !plan->axes[operand->side].boxed
-                                  ? 8
-                                  : 32) +
-                             (dtype_is_fp8(operand_dtype(operand)) ? 20 : 0);
+        EACH (operand, phase->operands) {
+            if (operand->copy.bulk) continue;
+            const bool whole =
+                operand->copy.chunk_bytes == BULK_ALIGN_BYTES && !plan->axes[operand->side].boxed;
+            registers += (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (phase->over ? FURTHER_NAMES : 0) +
+                         (dtype_is_fp8(operand_dtype(operand)) ? WIDENING : 0);
+        }
         most = max_int(most, registers);
     }
     return most;
