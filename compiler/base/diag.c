@@ -51,10 +51,6 @@ Diag *diag_remark(Diags *diags, Span span, const char *format, ...) {
     return report(diags, DIAG_NOTE, span, message);
 }
 
-Diag *diag_unsupported(Diags *diags, Span span, const char *feature) {
-    return diag_error(diags, span, "not supported yet: %s", feature);
-}
-
 bool diags_lists(const Diags *diags, const Diag *diag) {
     return diags->list.count && LAST(diags->list) == diag;
 }

@@ -34,9 +34,6 @@ Diag *diag_error(Diags *diags, Span span, const char *format, ...) PRINTF(3);
 Diag *diag_warning(Diags *diags, Span span, const char *format, ...) PRINTF(3);
 Diag *diag_remark(Diags *diags, Span span, const char *format, ...) PRINTF(3);
 
-/* The error for what the language has and this version of the compiler lacks. */
-Diag *diag_unsupported(Diags *diags, Span span, const char *feature);
-
 /* Whether the message was added, and so is worth any more work. */
 bool diags_lists(const Diags *diags, const Diag *diag);
 

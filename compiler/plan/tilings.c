@@ -44,13 +44,26 @@ void find_rounds(Placer *p) {
 
 /* ---- What each tiling needs ---- */
 
+/* Products that are not fused share a launch only as far as a tile has room for them. */
+static bool has_room(const Graph *graph, const Tiling *tiling) {
+    enum { MAX_UNFUSED_PRODUCTS = 8 };
+    return !graph->schedule.unfused || tiling->results.count < MAX_UNFUSED_PRODUCTS;
+}
+
+static int find_tiling(const Placement *placement, const Tiling *wanted) {
+    for (int at = 0; at < placement->tilings.count; at++) {
+        const Tiling *tiling = placement->tilings.items[at];
+        if (tiling->dims == wanted->dims && tiling->order == wanted->order &&
+            has_room(placement->graph, tiling))
+            return at;
+    }
+    return placement->tilings.count;
+}
+
 void place_in_tiling(Placer *p, const Node *root) {
     Placement *placement = p->placement;
     const Tiling wanted = {root->args[0]->dims, max_int(p->rounds[root->id], 0) * ROUND_LENGTH};
-    int at = 0;
-    while (at < placement->tilings.count && (placement->tilings.items[at]->dims != wanted.dims ||
-                                             placement->tilings.items[at]->order != wanted.order))
-        at++;
+    const int at = find_tiling(placement, &wanted);
     if (at == MAX_TILINGS) {
         diag_error(
             p->diags, placement->graph->span,

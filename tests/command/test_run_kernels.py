@@ -161,6 +161,7 @@ def test_the_program_in_the_manual_runs_on_the_simulator(evtc):
     [
         ("schedule when M < 9 { split_k(2) }; schedule { stages(2) }", "M=8", "case1_kernel and "),
         ("schedule when M < 9 { split_k(2) }; schedule { stages(2) }", "M=9", "lin_kernel;"),
+        ("schedule when M > 65536 * 65536 { split_k(2) }; schedule {}", "M=9", "lin_kernel;"),
         ("", "M=0", "nothing;"),
         ("schedule { stages(2) }", "M=8", None),
     ],

@@ -1,5 +1,7 @@
 """2:4 sparse operands in torchao's format, packed by NumPy and sharing no code with evtc."""
 
+import math
+
 import dtypes
 import numpy as np
 from strided import Strided
@@ -41,7 +43,7 @@ class Sparse(Strided):
 
     def __init__(self, dtype, values, row_gap=0):
         *outer, columns = values.shape
-        data, meta = pack(dtypes.encode(dtype, values).reshape(np.prod(outer), columns))
+        data, meta = pack(dtypes.encode(dtype, values).reshape(math.prod(outer), columns))
         pitch = data.shape[1] + row_gap
         strides = (*(pitch * int(np.prod(outer[i + 1 :])) for i in range(len(outer))), 1)
         shape = (*outer, data.shape[1])

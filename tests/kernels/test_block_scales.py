@@ -84,11 +84,47 @@ def test_groups_may_be_none_empty_or_many(kernel, case):
         case.check(kernel, {"M": 9, "N": 11} | sizes, a=2)
 
 
-@each_case({"elements": SCALED["a_scale_for_each_element"]})
+ELEMENTS = SCALED["a_scale_for_each_element"]
+
+
+@each_case({"whole": ELEMENTS, "split": replace(ELEMENTS, schedule="split_k(2)")})
 def test_an_infinite_scale_spoils_only_its_own_element(kernel, case):
     s = np.ones((3, 70, 45))
     s[2, 69, 44] = np.inf
     case.check(kernel, x=np.ones((70, 3, 40)), w=np.ones((45, 3, 40)), s=s)
+
+
+LONG_INTEGERS = Case(
+    "(x: i8[M, G, C], w: i8[N, G, C], s: f32[G]) -> (y: f32[M, N])",
+    "y = sum(dot(x, w, C) * s, G)",
+    lambda x, w, s: einsum("gmn,g->mn", terms(x, w), s),
+    {"M": 3, "N": 5, "G": 1, "C": 8192},
+)
+
+
+@each_case({"long": LONG_INTEGERS})
+def test_an_integer_product_is_whole_before_it_meets_its_scale(kernel, case):
+    random = np.random.default_rng(7)
+    x, w = (random.integers(100, 128, (rows, 1, 8192)).astype(float) for rows in (3, 5))
+    w[..., 4096:] *= -1
+    case.check(kernel, x=x, w=w, s=np.ones(1))
+
+
+NO_ROOM = Case(
+    "(x: bf16[G, M, C], w: bf16[G, N, C], s: f32[G, N]) -> (y: f32[M, N])",
+    "y = sum(dot(x, w, C) * s, G)",
+    lambda x, w, s: einsum("gmc,gnc,gn->mn", x, w, s),
+    SIZES,
+    "tile(N=208)",
+    (HOPPER,),
+)
+
+
+@each_case({"wide": NO_ROOM})
+def test_a_tile_with_no_room_for_partial_sums_uses_the_workspace(kernel, case):
+    call, values = case.bind(kernel)
+    assert kernel.workspace_size(ctypes.byref(call.args)) > 0
+    case.verify(call, values)
 
 
 @each_case({"any": SCALED["any_expression"]})
@@ -119,8 +155,8 @@ def test_outputs_may_overwrite_a_residual_and_scales_that_are_done_with(kernel, 
     case.verify(call, values)
 
 
-@each_case({"residual": replace(RESIDUAL, targets=(HOPPER,))})
-def test_a_scale_that_the_main_loop_reads_is_not_overwritten(kernel, case):
-    call, _ = case.bind(kernel)
+@each_case({"residual": RESIDUAL})
+def test_an_output_may_overwrite_a_scale_that_is_the_same_for_all_groups(kernel, case):
+    call, values = case.bind(kernel)
     place_on(call, y="s")
-    assert "the output y overlaps s" in call.refusal()
+    case.verify(call, values)

@@ -12,6 +12,7 @@ from sparse import Sparse, pack
 from strided import holding
 
 SIZES = {"M": 50, "N": 139, "K": 420}
+VECTOR = {"M": 50, "K": 420}
 
 
 def on_hopper(signature, body, oracle, sizes, schedule=""):
@@ -44,6 +45,15 @@ CASES = {
     "shared_metadata": linear(schedule="tile(N=192, M=16, K=256); cluster(M=2)"),
     "two_slabs_each": linear(schedule="tile(N=256, M=24, K=128); cooperative"),
     "split": linear(schedule=f"{RING}; split_k(3)"),
+    "vector": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[K] sparse) -> (y: f32[M])", "y = x @ w", lambda x, w: x @ w, VECTOR
+    ),
+    "picked_vector": on_hopper(
+        "(x: e4m3[M, K], w: e4m3[P=2, K] sparse) -> (y: f32[M])",
+        "y = x @ w[P=1]",
+        lambda x, w: x @ w[1],
+        VECTOR,
+    ),
     "column_major": on_hopper(
         "(x: e4m3[M, K], w: e5m2[N, K] sparse, r: bf16[M, N]) -> (y: bf16[M, N] col_major)",
         "y = x @ w + r",
