@@ -4,7 +4,6 @@
 #include <math.h>
 
 enum {
-
     CACHE_LINE_BYTES = 128,
     PRODUCTS_PER_CYCLE = 2048,  /* 16-bit multiply-adds, in one SM's tensor cores */
     FILL_BYTES_PER_CYCLE = 68,  /* into one SM's shared memory, while wgmma reads it */
@@ -201,10 +200,19 @@ bool gains_from_rolling(const Plan *plan, Workload work) {
            3 * epilogue_cycles(plan, work) > main_loop_cycles(plan);
 }
 
+/* A smaller tile serves products of a wave or two, whose sizes are mostly powers of two. Any other
+ * side would leave a last tile that is nearly empty. */
+static double smaller_tile_penalty(const Plan *plan, int most_sums) {
+    double penalty = pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (lowest_bit(plan->axes[id].tile) != plan->axes[id].tile) penalty *= 1.1;
+    return penalty;
+}
+
 /* A block with no tile of its own still fetches zeros for one, which is slow. */
 static double size_penalty(const Plan *plan) {
     const int most_sums = plan->graph->schedule.most_sums;
-    double penalty = most_sums ? pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2) : 1;
+    double penalty = most_sums ? smaller_tile_penalty(plan, most_sums) : 1;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (tiles_along(plan, id) < plan->axes[id].cluster) penalty *= 2;
     return plan->short_steps ? 1.15 * penalty : penalty;
