@@ -74,7 +74,7 @@ static Val describe_roles(Builder *b, const Launch *launch) {
 
 static Val count_items(const Launcher *h, const Launch *launch) {
     Builder *b = h->l->b;
-    if (launch->sweep)
+    if (!launch->tiles)
         return launch->sweep->dims ? parts_of(b, count_of(h, launch->sweep->dims, NULL),
                                               VAL(launch->results_per_block))
                                    : VAL(1);

@@ -1,7 +1,7 @@
 /* Threads move a box of a tensor between global and shared memory, in chunks. */
 #include "lower/lowering.h"
 
-enum { MOST_UNROLLED = 32 };
+enum { MOST_UNROLLED = 32, MOST_UNROLLED_IN_MAIN_LOOP = 8 };
 
 static const char *chunk_type(int bytes) {
     return bytes == 16  ? "evt_bytes16"
@@ -178,9 +178,12 @@ static void copy_chunks(const Share *s, Spot extent, bool is_rare,
     const int64_t trips =
         ceil_div(s->box.outer, whole.line.immediate) *
         ceil_div((int64_t)s->box.inner * s->box.interleaving, whole.element.immediate);
-    const Unroll unroll = is_rare                  ? UNROLL_NEVER
-                          : trips <= MOST_UNROLLED ? UNROLL_ALWAYS
-                                                   : UNROLL_SOME;
+    /* ptxas lifts the address of every small chunk out of the main loop, and runs out of registers.
+     */
+    const bool is_hoisted =
+        s->crew.threads > WARP_THREADS && s->crew.chunk_bytes < BULK_ALIGN_BYTES;
+    const int most = is_hoisted ? MOST_UNROLLED_IN_MAIN_LOOP : MOST_UNROLLED;
+    const Unroll unroll = is_rare ? UNROLL_NEVER : trips <= most ? UNROLL_ALWAYS : UNROLL_SOME;
     FOR_STEP (b, lower, 0, s->box.outer, whole.line, unroll)
         FOR_STEP (b, later, 0, s->box.inner * s->box.interleaving, whole.element,
                   is_rare ? UNROLL_NEVER : UNROLL_ALWAYS)

@@ -104,12 +104,13 @@ static inline int accumulators_per_thread(const Plan *plan) {
 
 /* The 65536 registers of an SM are dealt out unevenly: the producer needs almost none. */
 static inline int producer_registers(const Plan *plan) {
-    return plan->consumers == 3 ? 32 : 24;
+    return plan->consumers == 3 ? 32 : plan->roomy_producer ? 40 : 24;
 }
 
 static inline int consumer_registers(const Plan *plan) {
     if (!on_hopper(plan)) return plan->consumers == 3 ? 168 : 255;
-    return plan->consumers == 1 ? 255 : plan->consumers == 2 ? 240 : 160;
+    if (plan->consumers == 2) return plan->roomy_producer ? 232 : 240;
+    return plan->consumers == 1 ? 255 : 160;
 }
 
 /* The oldest GPU that has every instruction which the kernels need, as in 89. */

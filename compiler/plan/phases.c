@@ -162,7 +162,15 @@ int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
     return along_run ? plan->axes[id].tile / 4 : count_runs(plan, id);
 }
 
-/* The next scales, and mma's next fragments, are on their way while the last are in use. */
+/* The next scales are on their way while the last are in use. A matrix of them needs addresses too.
+ */
+static int scale_registers(const Plan *plan, const Node *load) {
+    const int values =
+        scale_values_along(plan, load, AXIS_ROWS) * scale_values_along(plan, load, AXIS_COLS);
+    return (run_dims(plan) & ~load->dims ? 2 : 5) * values;
+}
+
+/* mma's next fragments are on their way while the last are in use. */
 static int phase_registers(const Plan *plan, const Phase *phase) {
     const int cols = plan->axes[AXIS_COLS].tile;
     int partial_sums = 0, others = 0;
@@ -177,8 +185,7 @@ static int phase_registers(const Plan *plan, const Phase *phase) {
                 on_hopper(plan) ? cols / 2 : partial_sums + slabs_per_group(plan) * cols / 2;
         if (phase->sparse) others += slabs_per_group(plan) * phase->tile / phase->slice;
         EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
-            others += 2 * scale_values_along(plan, load, AXIS_ROWS) *
-                      scale_values_along(plan, load, AXIS_COLS);
+            others += scale_registers(plan, load);
     }
     return partial_sums + others;
 }

@@ -150,7 +150,8 @@ typedef struct {
     AxisId band_axis; /* tiles are visited in bands, `band` tiles long on this axis */
     int band;
     Staging staging;
-    bool rolls_slabs; /* the epilogue is a loop over slabs, not written out for each */
+    bool roomy_producer; /* it keeps some registers that the consumers would otherwise take */
+    bool rolls_slabs;    /* the epilogue is a loop over slabs, not written out for each */
 
     VEC(Phase *) phases;
     StagedList inputs, outputs;

@@ -105,6 +105,7 @@ typedef struct {
 /* workload.c */
 Workload measure_workload(Arena *arena, const Plan *plan);
 int estimate_registers(const Plan *plan, Workload work);
+bool needs_roomy_producer(const Plan *plan, Workload work);
 
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
 double estimate_time(const Plan *plan, Workload work);

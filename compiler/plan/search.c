@@ -211,6 +211,7 @@ Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *
         search.obstacle.message ? search.obstacle : work_out(arena, best, wanted);
     if (found.kind != OBSTACLE_NONE) return found;
     best->tile_cycles = (int)estimate_tile_time(best, search.work);
+    best->roomy_producer = needs_roomy_producer(best, search.work);
     best->rolls_slabs = gains_from_rolling(best, search.work);
     return found;
 }

@@ -94,10 +94,14 @@ static int staging_registers(const Plan *plan) {
     return registers;
 }
 
-/* Threads that copy operands keep addresses, and more of them the smaller the chunks. GPUs since
- * Hopper widen FP8 for mma, in further registers. */
+/* Hopper widens each FP8 operand for mma, and then adds up partial sums even if we do not. */
+static int widening_registers(const Plan *plan, const Phase *phase) {
+    return 40 + (phase->multiplications.items[0]->promoted ? 0 : accumulators_per_thread(plan) / 2);
+}
+
+/* Threads that copy operands keep addresses, and more of them the smaller the chunks. */
 static int copying_registers(const Plan *plan) {
-    enum { WHOLE_CHUNKS = 8, SMALL_CHUNKS = 64, WIDENING = 40, FURTHER_NAMES = 8 };
+    enum { WHOLE_CHUNKS = 8, SMALL_CHUNKS = 64, FURTHER_NAMES = 8 };
     int most = 0;
     EACH (phase, plan->phases) {
         int registers = 0;
@@ -105,8 +109,9 @@ static int copying_registers(const Plan *plan) {
             if (operand->copy.bulk) continue;
             const bool whole =
                 operand->copy.chunk_bytes == BULK_ALIGN_BYTES && !plan->axes[operand->side].boxed;
-            registers += (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (phase->over ? FURTHER_NAMES : 0) +
-                         (dtype_is_fp8(operand_dtype(operand)) ? WIDENING : 0);
+            registers +=
+                (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (phase->over ? FURTHER_NAMES : 0) +
+                (dtype_is_fp8(operand_dtype(operand)) ? widening_registers(plan, phase) : 0);
         }
         most = max_int(most, registers);
     }
@@ -124,4 +129,14 @@ int estimate_registers(const Plan *plan, Workload work) {
     return accumulators_per_thread(plan) + BASE_REGISTERS + max_int(main_loop, epilogue) +
            2 * dim_count(plan->tiling->dims & ~run_dims(plan)) +
            4 * max_int(plan->vectors.count - 1, 0);
+}
+
+/* A producer that counts through further names, or copies a box run by run, outgrows its few
+ * registers. It gets more if the consumers can spare them. */
+bool needs_roomy_producer(const Plan *plan, Workload work) {
+    Plan roomy = *plan;
+    roomy.roomy_producer = true;
+    bool is_busy = plan->axes[AXIS_ROWS].boxed || plan->axes[AXIS_COLS].boxed;
+    EACH (phase, plan->phases) is_busy |= phase->over != 0;
+    return is_busy && estimate_registers(plan, work) <= consumer_registers(&roomy);
 }
