@@ -12,7 +12,8 @@ static Dim *find_or_declare_dim(Checker *c, Word name) {
         diag_error(c->diags, c->graph->span, "a kernel may have at most %d dimensions", MAX_DIMS);
         return NULL;
     }
-    Dim *dim = MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, SIZE_AT_RUN_TIME);
+    Dim *dim =
+        MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, .fixed = SIZE_AT_RUN_TIME);
     PUSH(c->arena, c->graph->dims, dim);
     Binding *binding = declare(c, c->kernel, name, MEANS_VALUE);
     binding->value = make_node(c, name.span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});

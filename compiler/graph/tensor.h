@@ -15,8 +15,8 @@ typedef struct {
     const char *name;
     Span span;     /* of its first mention */
     int index;     /* in order of first mention */
-    int64_t fixed; /* the size, or SIZE_AT_RUN_TIME */
     bool implied;  /* a pass added it, so no tensor has it and no caller gives it */
+    int64_t fixed; /* the size, or SIZE_AT_RUN_TIME */
 } Dim;
 
 /* Bit i stands for the dimension with index i. */
