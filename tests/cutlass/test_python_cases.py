@@ -216,8 +216,8 @@ def dag_oracle(acc, c, aux, per_row, per_column, alpha, beta):
     return {"d": e + f, "f": f, "f_max": f_max, "e_max": e_max}
 
 
-# The cases after the first three repeat the maths under Ampere's options. Here `float` keeps f16
-# operands, and the others take only the tile, stages and K: nothing splits K among warps or blocks.
+# The cases after the first three repeat the maths under Ampere's options. Where those split K,
+# among warps or by stream-K, these split it among blocks.
 @pytest.mark.parametrize(
     "dtype, sizes, schedule",
     [
@@ -226,11 +226,11 @@ def dag_oracle(acc, c, aux, per_row, per_column, alpha, beta):
         pytest.param("f16", {"M": 136, "N": 264, "K": 72}, "", id="no_batch"),
         pytest.param("f32", RAGGED | {"M": 135, "N": 141}, "", id="float"),
         pytest.param("f16", RAGGED, "stages(2)", id="stage2"),
-        pytest.param("f16", RAGGED, "tile(M=128, N=128, K=64)", id="partition_k"),
+        pytest.param("f16", RAGGED, "tile(M=128, N=128); split_k(2)", id="partition_k"),
         pytest.param(
             "f16",
             RAGGED | {"N": 136, "K": 960},
-            "tile(M=128, N=128, K=32); stages(3)",
+            "tile(M=128, N=128, K=32); stages(3); split_k(3)",
             id="stream_k",
         ),
     ],
@@ -238,6 +238,7 @@ def dag_oracle(acc, c, aux, per_row, per_column, alpha, beta):
 def test_mixed_dag(check, dtype, sizes, schedule):
     batch = "L, " if "L" in sizes else ""
     matrix = f"{dtype}[{batch}M, N]"
+    operand = "tf32" if dtype == "f32" else dtype
     body = f"""f = alpha * acc + beta * c + aux
   e = relu(f + 1) + per_row + per_column
   d = e + f
@@ -249,5 +250,6 @@ def test_mixed_dag(check, dtype, sizes, schedule):
         body + (f"\n  schedule {{ {schedule} }}" if schedule else ""),
         dag_oracle,
         sizes,
-        f"a: f16[{batch}M, K], b: f16[{batch}K, N]",
+        f"a: {operand}[{batch}M, K], b: {operand}[{batch}K, N]",
+        "wgmma" if operand == "tf32" else "",
     )
