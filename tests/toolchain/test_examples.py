@@ -6,10 +6,19 @@ An example's `# run:` comments give the arguments of `evtc run`. Without any, it
 import os
 import re
 from itertools import chain, filterfalse, repeat
-from pathlib import Path
 
 import pytest
-from tools import EVTC, EXAMPLES, LINEAR_GELU, ROOT, attempt, is_sparse, relative, run
+from tools import (
+    EVTC,
+    EXAMPLES,
+    LINEAR_GELU,
+    ROOT,
+    attempt,
+    is_sparse,
+    relative,
+    run,
+    with_one_schedule,
+)
 
 ON = os.environ.get("EVT_ON", "sim")
 
@@ -64,13 +73,6 @@ def test_a_sparse_example_is_refused_on_sm_80(example):
     result = attempt(EVTC, example, "--target", "sm_80", "-o", "k.cu")
     assert result.returncode == 1 and not os.path.exists("k.cu")
     assert re.search(r"error: .*sparse.*\bsm_90a\b", result.stdout)
-
-
-def with_one_schedule(example):
-    """An empty schedule leaves just the large tile, which small sizes would not launch."""
-    copy = Path(example.name)
-    copy.write_text(re.sub(r"^}", "  schedule {}\n}", example.read_text(), flags=re.MULTILINE))
-    return copy
 
 
 def has_no_schedule(example):
