@@ -9,21 +9,15 @@ static int coordinate_count(const evt_tensor *tensor) {
     return evt_tensor_rank(tensor) - (evt_interleaved_dim(tensor) >= 0);
 }
 
-static void add_coordinate(evt_map_shape *shape, int64_t size, int64_t stride_bytes, int box) {
-    shape->sizes[shape->rank] = size;
-    shape->strides[shape->rank] = stride_bytes;
-    shape->box[shape->rank++] = box;
-}
-
 static void add_dim(evt_map_shape *shape, const evt_tensor *tensor, int dim, int box) {
-    add_coordinate(shape, tensor->dims[dim]->value,
-                   evt_stride(tensor, dim) * evt_element_bytes(tensor), box);
+    evt_add_coordinate(shape, tensor->dims[dim]->value,
+                       evt_stride(tensor, dim) * evt_element_bytes(tensor), box);
 }
 
 /* For a dimension that the tensor lacks. Its step is never taken, but must still hold a row. */
 static void add_unit_dim(evt_map_shape *shape, int box) {
     const int64_t row_bytes = shape->sizes[0] * shape->strides[0];
-    add_coordinate(shape, 1, evt_ceil_div(row_bytes, STRIDE_UNIT) * STRIDE_UNIT, box);
+    evt_add_coordinate(shape, 1, evt_ceil_div(row_bytes, STRIDE_UNIT) * STRIDE_UNIT, box);
 }
 
 static evt_status refuse(const evt_tensor *tensor, const char *reason) {
@@ -41,7 +35,7 @@ static evt_status describe(evt_map_shape *shape, const evt_tensor *tensor, const
         return refuse(tensor, "it needs more than 5 coordinates");
     if (evt_tensor_is_empty(tensor)) return EVT_OK;
 
-    add_coordinate(shape, evt_row_length(tensor), evt_element_bytes(tensor), inner);
+    evt_add_coordinate(shape, evt_row_length(tensor), evt_element_bytes(tensor), inner);
     if (second < 0)
         add_unit_dim(shape, outer);
     else

@@ -18,6 +18,13 @@ typedef struct {
     bool rounds_to_tf32;
 } evt_map_shape;
 
+static inline void evt_add_coordinate(evt_map_shape *shape, int64_t size, int64_t stride_bytes,
+                                      int box) {
+    shape->sizes[shape->rank] = size;
+    shape->strides[shape->rank] = stride_bytes;
+    shape->box[shape->rank++] = box;
+}
+
 /* Each runtime has its own. */
 evt_status evt_encode_map(evt_tensor_map *map, const evt_map_shape *shape);
 

@@ -34,15 +34,9 @@ void evt_describe_metadata(evt_metadata *metadata, const char *name, const evt_t
          NULL}};
 }
 
-static void add_coordinate(evt_map_shape *shape, int64_t size, int64_t stride_bytes, int box) {
-    shape->sizes[shape->rank] = size;
-    shape->strides[shape->rank] = stride_bytes;
-    shape->box[shape->rank++] = box;
-}
-
 static void add_dim(evt_map_shape *shape, const evt_tensor *operand, int dim, int box) {
-    add_coordinate(shape, operand->dims[dim]->value,
-                   evt_metadata_step(operand, dim) * EVT_SPARSE_SLAB_BYTES, box);
+    evt_add_coordinate(shape, operand->dims[dim]->value,
+                       evt_metadata_step(operand, dim) * EVT_SPARSE_SLAB_BYTES, box);
 }
 
 static evt_status refuse(const evt_metadata *metadata, const char *reason) {
@@ -63,14 +57,14 @@ evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metada
     if (adjacent && along->value > INT32_MAX / WORDS_PER_ROW)
         return refuse(metadata, "it has 2^30 rows or more");
 
-    add_coordinate(&shape, WORDS_PER_ROW * (adjacent ? along->value : 1), WORD_BYTES,
-                   WORDS_PER_ROW * (adjacent ? rows : 1));
+    evt_add_coordinate(&shape, WORDS_PER_ROW * (adjacent ? along->value : 1), WORD_BYTES,
+                       WORDS_PER_ROW * (adjacent ? rows : 1));
     if (boxed < 0)
-        add_coordinate(&shape, 1, EVT_SPARSE_SLAB_BYTES, rows);
+        evt_add_coordinate(&shape, 1, EVT_SPARSE_SLAB_BYTES, rows);
     else if (!adjacent)
         add_dim(&shape, operand, boxed, rows);
-    add_coordinate(&shape, metadata->columns.value / EVT_SPARSE_SLAB_BYTES,
-                   metadata->rows.value * EVT_SPARSE_SLAB_BYTES, 1);
+    evt_add_coordinate(&shape, metadata->columns.value / EVT_SPARSE_SLAB_BYTES,
+                       metadata->rows.value * EVT_SPARSE_SLAB_BYTES, 1);
     for (int dim = 0; operand->dims[dim]; dim++)
         if (dim != boxed && !evt_is_in_row(operand, dim)) add_dim(&shape, operand, dim, 1);
     return evt_encode_map(map, &shape);
