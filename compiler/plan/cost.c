@@ -205,7 +205,7 @@ bool gains_from_rolling(const Plan *plan, Workload work) {
 static double smaller_tile_penalty(const Plan *plan, int most_sums) {
     double penalty = pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        if (lowest_bit(plan->axes[id].tile) != plan->axes[id].tile) penalty *= 1.1;
+        if (!is_power_of_two(plan->axes[id].tile)) penalty *= 1.1;
     return penalty;
 }
 

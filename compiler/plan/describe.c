@@ -92,8 +92,10 @@ static const char *matrix_copy(Arena *arena, const Plan *plan, const Tensor *ten
 }
 
 static const char *copy_instruction(Arena *arena, const Strategy *strategy, const Tensor *tensor) {
-    EACH (plan, strategy->plans)
-        if (matrix_copy(arena, plan, tensor)) return matrix_copy(arena, plan, tensor);
+    EACH (plan, strategy->plans) {
+        const char *copy = matrix_copy(arena, plan, tensor);
+        if (copy) return copy;
+    }
     EACH (node, strategy->graph->nodes)
         if (node->tensor == tensor)
             return tensor->by_value          ? "by value"

@@ -111,3 +111,9 @@ Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *sche
     if (target == TARGET_SM_80) remark_on_fp8(diags, graph);
     return strategy;
 }
+
+Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule, Target target) {
+    Diags unheard = {.arena = arena};
+    ObstacleKind met;
+    return make_strategy(&unheard, graph, schedule, target, &met);
+}

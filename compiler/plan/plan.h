@@ -180,4 +180,7 @@ typedef VEC(const Strategy *) Strategies;
 /* None, after an error, if the graph cannot be fused or a schedule is impossible. */
 Strategies make_strategies(Diags *diags, const Graph *graph, Target target);
 
+/* Reports nothing. NULL if the schedule is impossible. */
+Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule, Target target);
+
 #endif

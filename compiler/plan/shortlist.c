@@ -138,13 +138,6 @@ void note_candidate(Survey *survey, const Plan *plan, double cycles) {
 
 /* ---- All of them ---- */
 
-const Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
-                             Target target) {
-    Diags unheard = {.arena = arena};
-    ObstacleKind met;
-    return make_strategy(&unheard, graph, schedule, target, &met);
-}
-
 static void survey_schedule(Survey *survey, const Plan *model, const Schedule *wanted) {
     Plan bare = {model->graph, model->placement, model->tiling, model->target};
     survey_plans(survey->arena, &bare, wanted, survey);

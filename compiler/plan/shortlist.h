@@ -25,8 +25,4 @@ ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, Target target,
 
 const Plan *main_plan(const Strategy *strategy, const int64_t *sizes);
 
-/* NULL if the schedule is impossible. */
-const Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
-                             Target target);
-
 #endif

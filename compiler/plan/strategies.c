@@ -8,19 +8,9 @@ static const struct {
     int most_sums;
 } smaller_tiles[] = {{"small", 64 * 64}, {"medium", 128 * 128}};
 
-static Diags unheard(const Diags *diags) {
-    return (Diags){.arena = diags->arena, .source = diags->source};
-}
-
-static bool can_run(const Diags *diags, const Graph *graph, Schedule schedule, Target target) {
-    Diags trial = unheard(diags);
-    ObstacleKind met;
-    return make_strategy(&trial, graph, &schedule, target, &met);
-}
-
 /* Whether the obstacle is the kernel's own, and not of the schedule's making. */
-static bool fits_no_tile(const Diags *diags, const Graph *graph, Target target) {
-    return !can_run(diags, graph, (Schedule){0}, target);
+static bool fits_no_tile(Arena *arena, const Graph *graph, Target target) {
+    return !try_schedule(arena, graph, &(Schedule){0}, target);
 }
 
 static bool has_only_16_bit_operands(const Graph *graph) {
@@ -33,20 +23,22 @@ static bool has_only_16_bit_operands(const Graph *graph) {
  * block scales are never meant that way. And what the language promises, but no tile can hold, is
  * computed from there. */
 static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedule, Target target) {
+    Arena *arena = diags->arena;
     const Diags before = *diags;
     ObstacleKind met;
     Strategy *fused = make_strategy(diags, graph, &schedule, target, &met);
     if (fused || met <= OBSTACLE_UNSEEN) return fused;
     Schedule unfolded = schedule, unfused = schedule;
     unfolded.unfolded = unfused.unfused = true;
-    if (can_run(diags, graph, unfolded, target) && has_only_16_bit_operands(graph)) {
+    if (has_only_16_bit_operands(graph) && try_schedule(arena, graph, &unfolded, target)) {
         *diags = before;
         diag_remark(diags, schedule.written ? schedule.span : graph->span,
                     "this tile cannot sum over the batch in its main loop, so each product goes "
                     "through the workspace");
         return make_strategy(diags, graph, &unfolded, target, &met);
     }
-    if (!fits_no_tile(diags, graph, target) || !can_run(diags, graph, unfused, target)) return NULL;
+    if (!fits_no_tile(arena, graph, target) || !try_schedule(arena, graph, &unfused, target))
+        return NULL;
     *diags = before;
     diag_remark(diags, graph->span,
                 "no tile can hold all that '%s' needs at once, so its products go through the "
@@ -71,21 +63,19 @@ static int largest_tile(const Strategy *strategy) {
 }
 
 /* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
-static void add_smaller(Diags *diags, const Graph *graph, const Strategy *largest,
+static void add_smaller(Arena *arena, const Graph *graph, const Strategy *largest,
                         Strategies *strategies) {
     const Strategy *found[COUNT(smaller_tiles)] = {0}, *next = largest;
     for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
-        Diags trial = unheard(diags);
-        ObstacleKind met;
         Schedule schedule = largest->graph->schedule;
         schedule.most_sums = smaller_tiles[i].most_sums;
-        Strategy *smaller = make_strategy(&trial, graph, &schedule, TARGET_SM_90A, &met);
+        Strategy *smaller = try_schedule(arena, graph, &schedule, TARGET_SM_90A);
         if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next)) continue;
         smaller->name = smaller_tiles[i].name;
         next = found[i] = smaller;
     }
     for (int i = 0; i < COUNT(smaller_tiles); i++)
-        if (found[i]) PUSH(diags->arena, *strategies, found[i]);
+        if (found[i]) PUSH(arena, *strategies, found[i]);
 }
 
 Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
@@ -101,7 +91,7 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     const Strategy *last = fit_strategy(diags, graph, otherwise, target);
     if (!last) return (Strategies){0};
     if (!graph->schedule.written && has_open_size(last))
-        add_smaller(diags, graph, last, &strategies);
+        add_smaller(diags->arena, graph, last, &strategies);
     PUSH(diags->arena, strategies, last);
     return strategies;
 }
