@@ -27,6 +27,7 @@ typedef struct {
     VEC(Diag *) list;
     int errors;
     bool overflowed; /* there were too many to list */
+    Span focus;      /* unless it is empty, only errors are listed outside it */
 } Diags;
 
 /* A message that is already in the list is not added again, nor is any beyond the first twenty. */

@@ -17,23 +17,32 @@ typedef enum {
     DUMP_INTERFACE = 1 << 4,
 } Dump;
 
+enum { MAX_CUDA_BYTES = 128 << 20 };
+
+/* How far a file's other kernels get, when the options name one. Their warnings are left out. */
+typedef enum { OTHERS_COMPILED, OTHERS_CHECKED, OTHERS_IGNORED } Others;
+
 typedef struct {
     Defines defines;
     Examples examples;
     Target target;
-    unsigned dumps;          /* a set of Dump */
-    const char *only_kernel; /* unless NULL, the others are checked, and go no further */
-    const char *isolated;    /* unless NULL, the other kernels are only parsed */
+    unsigned dumps;     /* a set of Dump */
+    const char *kernel; /* or NULL */
+    Others others;
 } CompileOptions;
 
 typedef struct {
     Diags diags;
-    /* The rest is filled in only if there were no errors. */
+    /* The rest holds only if there were no errors. */
     Interfaces kernels;
-    const Strategies *const *strategies; /* of each kernel */
-    struct Unit *unit;
     const char *cuda, *header, *dump;
+    const Interface *chosen; /* the kernel that the options name, or else the only one, or NULL */
+    Strategies strategies;   /* of that */
+    struct Unit *unit;       /* NULL if there are several kernels */
 } Compilation;
+
+/* Whether the options leave the kernel out of the generated code. */
+bool is_left_out(const CompileOptions *options, const Graph *graph);
 
 Compilation compile(Arena *arena, const Source *source, const CompileOptions *options);
 

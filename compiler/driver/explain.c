@@ -18,12 +18,11 @@ Exit explain_command(Arena *arena, const Options *options) {
     Source source;
     Compilation compilation;
     Bindings bindings = {0};
-    int chosen = 0;
     TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, &source));
     TRY(compile_and_report(arena, &source, options, &compilation));
-    TRY(find_compiled_kernel(arena, &compilation, options->kernel, &chosen));
-    Subject subject = {&compilation.diags, compilation.kernels.items[chosen],
-                       *compilation.strategies[chosen], compilation.unit, compilation.cuda};
+    TRY(require_chosen(arena, &compilation, options));
+    Subject subject = {&compilation.diags, compilation.chosen, compilation.strategies,
+                       compilation.unit, compilation.cuda};
     if (options->assignments.count || has_all_sizes(subject.interface->graph)) {
         TRY(bind_sizes(arena, subject.interface->graph, options->assignments, &bindings));
         subject.sizes = &bindings.problem.sizes;
@@ -33,6 +32,5 @@ Exit explain_command(Arena *arena, const Options *options) {
     add_output(arena, &outputs, options->output ? options->output : "-",
                (options->html ? explain_as_html : explain_as_text)(arena, &subject));
     PUSH(arena, bindings.files_read, options->input);
-    TRY(check_destinations(arena, bindings.files_read, outputs));
-    return write_outputs(arena, outputs);
+    return check_and_write(arena, bindings.files_read, outputs);
 }

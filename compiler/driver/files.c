@@ -86,6 +86,10 @@ Exit check_destinations(Arena *arena, Strings inputs, Outputs outputs) {
 
 /* ---- Writing ---- */
 
+void add_output(Arena *arena, Outputs *outputs, const char *path, const char *text) {
+    PUSH(arena, *outputs, MAKE(arena, Output, path, text, strlen(text)));
+}
+
 /* Closes `file`, which is NULL if it failed to open. */
 static Exit write_to(FILE *file, const Output *output) {
     if (!file) return cannot_write(output);
@@ -152,4 +156,9 @@ Exit write_outputs(Arena *arena, Outputs outputs) {
         if (file->temporary) unlink(file->temporary);
     release_signals();
     return status;
+}
+
+Exit check_and_write(Arena *arena, Strings inputs, Outputs outputs) {
+    TRY(check_destinations(arena, inputs, outputs));
+    return write_outputs(arena, outputs);
 }

@@ -3,9 +3,8 @@
 #define DRIVER_FILES_H
 
 #include "base/source.h"
-#include "base/text.h"
-#include "base/vec.h"
 #include "driver/exit.h"
+#include "driver/strings.h"
 
 /* Appends the file to `contents`, but stops soon after `limit` bytes, or as soon as it is clear
  * that the file does not begin with `magic`. */
@@ -21,13 +20,17 @@ typedef struct {
 } Output;
 
 typedef VEC(Output *) Outputs;
-typedef VEC(const char *) Strings;
+
+void add_output(Arena *arena, Outputs *outputs, const char *path, const char *text);
 
 /* Refuses to write one of `inputs`, to write one file twice, or where no file can be made. */
 Exit check_destinations(Arena *arena, Strings inputs, Outputs outputs);
 
 /* No file is replaced until all of them have been written in full. */
 Exit write_outputs(Arena *arena, Outputs outputs);
+
+/* The two together, for a command that has nothing to do in between. */
+Exit check_and_write(Arena *arena, Strings inputs, Outputs outputs);
 
 /* The path without its last component. */
 const char *folder_of(Arena *arena, const char *path);

@@ -6,13 +6,15 @@ typedef struct {
     bool sparse, fp8;
 } Features;
 
-/* Of every kernel in the file, since they are built together. */
-static Features features_of(Arena *arena, const Source *source, Defines defines) {
+/* Of all the kernels that are built together. */
+static Features features_of(Arena *arena, const Source *source, const CompileOptions *options) {
     Features features = {0};
     Diags diags = {.arena = arena, .source = source};
     const Program *program = parse_program(&diags, source);
-    const Graphs graphs = diags.errors ? (Graphs){0} : check_program(&diags, program, defines);
+    const Graphs graphs =
+        diags.errors ? (Graphs){0} : check_program(&diags, program, options->defines);
     EACH (graph, graphs) {
+        if (is_left_out(options, graph)) continue;
         const bool *live = find_live_nodes(graph);
         EACH (node, graph->nodes) {
             if (!live[node->id]) continue;
@@ -28,7 +30,7 @@ Target fit_to_gpu(Arena *arena, const Source *source, const Options *options, Gp
     const Target asked = options->compile.target;
     if (gpu->obstacle || gpu->sm == SM_HOPPER) return asked;
     const bool fixed = options->has_target || options->edited_cuda;
-    const Features features = features_of(arena, source, options->compile.defines);
+    const Features features = features_of(arena, source, &options->compile);
     const char *need = features.sparse                    ? "sparse operands need a Hopper GPU"
                        : fixed && asked == TARGET_SM_90A  ? "the target sm_90a needs a Hopper GPU"
                        : features.fp8 && gpu->sm < SM_ADA ? "FP8 needs sm_89 or newer"

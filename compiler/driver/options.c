@@ -187,7 +187,7 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
         options->output = value;
         break;
     case OPTION_HEADER: options->header = value; break;
-    case OPTION_KERNEL: options->kernel = value; break;
+    case OPTION_KERNEL: options->compile.kernel = value; break;
     case OPTION_TRACE: options->trace = value; break;
     case OPTION_HTML: options->html = true; break;
     case OPTION_CU: options->edited_cuda = value; break;
@@ -281,13 +281,18 @@ static Exit check_combination(Options *options) {
     return EXIT_OK;
 }
 
+/* A run may be given the edited CUDA of a whole file, with the options that made it. */
+static Others others_for(Action action) {
+    if (action == ACTION_RUN) return OTHERS_COMPILED;
+    return action == ACTION_TUNE ? OTHERS_CHECKED : OTHERS_IGNORED;
+}
+
 Exit parse_options(Arena *arena, int argc, char **argv, Options *options) {
     *options = (Options){.machine = ON_BEST, .color = terminal_wants_color(), .pack.columns = -1};
     const char *command = argc > 1 ? argv[1] : "";
     options->action = action_named(command);
     const int skipped = options->action != ACTION_COMPILE;
     TRY(scan_arguments(arena, argc - skipped, argv + skipped, options));
-    if (options->action == ACTION_COMPILE || options->action == ACTION_EXPLAIN)
-        options->compile.isolated = options->kernel;
+    options->compile.others = others_for(options->action);
     return check_combination(options);
 }

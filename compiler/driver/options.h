@@ -36,8 +36,8 @@ typedef struct {
 
     /* For `evtc run`, `evtc explain` and `evtc tune`. */
     Machine machine;
-    const char *kernel, *edited_cuda, *trace; /* or NULL */
-    Defines assignments;                      /* NAME=VALUE */
+    const char *edited_cuda, *trace; /* or NULL */
+    Defines assignments;             /* NAME=VALUE */
 
     bool html; /* for `evtc explain` */
     PackOptions pack;

@@ -75,8 +75,7 @@ Exit pack_command(Arena *arena, const Options *options) {
               meta = byte_matrix(p.sizes.meta_rows, p.sizes.meta_columns, p.meta);
     Output *outputs[] = {npy_output(arena, pack->data, data), npy_output(arena, pack->meta, meta)};
     const char *input = options->input;
-    TRY(check_destinations(arena, (Strings){&input, 1}, (Outputs){outputs, COUNT(outputs)}));
-    return write_outputs(arena, (Outputs){outputs, COUNT(outputs)});
+    return check_and_write(arena, (Strings){&input, 1}, (Outputs){outputs, COUNT(outputs)});
 }
 
 /* ---- Unpacking ---- */
@@ -171,6 +170,5 @@ Exit unpack_command(Arena *arena, const Options *options) {
                      .elements = (const uint8_t *)values};
     Output *output = npy_output(arena, options->output, npy);
     const char *inputs[] = {pack->data, pack->meta};
-    TRY(check_destinations(arena, (Strings){inputs, COUNT(inputs)}, (Outputs){&output, 1}));
-    return write_outputs(arena, (Outputs){&output, 1});
+    return check_and_write(arena, (Strings){inputs, COUNT(inputs)}, (Outputs){&output, 1});
 }

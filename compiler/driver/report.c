@@ -1,6 +1,6 @@
 #include "driver/report.h"
 
-#include "base/text.h"
+#include "driver/strings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,12 +19,10 @@ void report_start(Arena *arena, const Problem *problem, const char *machine) {
 }
 
 void report_launches(Arena *arena, const char *const *names) {
-    Text list = {.arena = arena};
-    int count = 0;
-    while (names[count]) count++;
-    for (int i = 0; i < count; i++) append_listed(&list, names[i], i, count, "and");
+    Strings launched = {0};
+    while (*names) PUSH(arena, launched, *names++);
     printf("launched %s; other sizes launch other kernels of the file\n",
-           count ? text_string(&list) : "nothing");
+           launched.count ? listed(arena, launched) : "nothing");
 }
 
 static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {

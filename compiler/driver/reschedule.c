@@ -1,10 +1,6 @@
 #include "driver/reschedule.h"
 
-static Item *kernel_named(const Program *program, const char *name) {
-    EACH (item, program->items)
-        if (item->type == ITEM_KERNEL && same(item->name.text, name)) return item;
-    BUG("there is no kernel '%s'", name);
-}
+#include "driver/kernels.h"
 
 /* The block goes in front of the kernel's first statement, which is an easy place to find. */
 static const Source *with_block(Arena *arena, const Source *source, const char *kernel,
@@ -20,10 +16,10 @@ static const Source *with_block(Arena *arena, const Source *source, const char *
 
 Compilation compile_with_schedule(Arena *arena, const Source *source, const CompileOptions *options,
                                   const char *directives) {
-    if (directives) source = with_block(arena, source, options->only_kernel, directives);
+    if (directives) source = with_block(arena, source, options->kernel, directives);
     Diags diags = {.arena = arena, .source = source};
     const Program *program = parse_program(&diags, source);
-    Item *kernel = kernel_named(program, options->only_kernel);
+    Item *kernel = kernel_named(program, options->kernel);
     Statements body = {0};
     EACH (statement, kernel->body)
         if (statement->type != STATEMENT_SCHEDULE) PUSH(arena, body, statement);

@@ -4,7 +4,7 @@
 
 #include "driver/compile.h"
 
-/* The kernel is `options->only_kernel`, and the source must parse. `directives` are the inside of
+/* The kernel is `options->kernel`, and the source must parse. `directives` are the inside of
  * a `schedule` block, or NULL for no schedule. They take the same way through the compiler as they
  * would if they were pasted into the file. */
 Compilation compile_with_schedule(Arena *arena, const Source *source, const CompileOptions *options,

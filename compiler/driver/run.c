@@ -10,33 +10,21 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { MAX_CUDA_BYTES = 64 << 20 };
-
 typedef struct {
     Arena *arena;
     const Options *options;
     Gpu gpu;
     Compilation compilation;
-    const Interface *kernel;
-    bool has_choice; /* its launcher picks one of several strategies */
     Bindings bindings;
     Output *results[MAX_TENSORS]; /* by Tensor.index, for those that go to a file */
     Output *trace;                /* or NULL */
 } Run;
 
-static Exit choose_kernel(Run *run) {
-    int chosen = 0;
-    TRY(find_compiled_kernel(run->arena, &run->compilation, run->options->kernel, &chosen));
-    run->kernel = run->compilation.kernels.items[chosen];
-    run->has_choice = run->compilation.strategies[chosen]->count > 1;
-    return EXIT_OK;
-}
-
 /* Settles every destination before any work is done. The results get their bytes later. */
 static Exit plan_outputs(Run *run, Outputs *results) {
     Arena *arena = run->arena;
     Outputs all = requested_outputs(arena, run->options, &run->compilation);
-    EACH (tensor, run->kernel->graph->tensors) {
+    EACH (tensor, run->compilation.chosen->graph->tensors) {
         const char *path = run->bindings.destinations[tensor->index];
         if (!path) continue;
         run->results[tensor->index] = MAKE(arena, Output, .path = path);
@@ -58,7 +46,7 @@ static Exit find_cuda(const Run *run, Source *cuda) {
     const Options *options = run->options;
     if (options->edited_cuda)
         return read_source(run->arena, options->edited_cuda, MAX_CUDA_BYTES, cuda);
-    const char *name = format(run->arena, "%s.cu", run->kernel->graph->name);
+    const char *name = format(run->arena, "%s.cu", run->compilation.chosen->graph->name);
     *cuda = (Source){name, run->compilation.cuda, (int)strlen(run->compilation.cuda)};
     return EXIT_OK;
 }
@@ -76,7 +64,7 @@ static const char *ptx_definitions(Arena *arena, const char *cuda) {
 /* With --kernel, evtc writes a file that has only that kernel's. */
 static const char *definitions_when_alone(const Run *run) {
     CompileOptions alone = run->options->compile;
-    alone.isolated = run->options->kernel;
+    alone.others = OTHERS_IGNORED;
     const char *cuda = compile(run->arena, run->compilation.diags.source, &alone).cuda;
     return ptx_definitions(run->arena, cuda ? cuda : "");
 }
@@ -114,7 +102,8 @@ static Exit check_and_time(const Run *run, const Module *module, Execution *exec
     TRY(place_problem(execution, 1));
     TRY(run->trace ? execute_traced(run, module, execution, &launch)
                    : execute(execution, module, &launch));
-    if (run->has_choice && module->kernels_run) report_launches(run->arena, module->kernels_run());
+    if (run->compilation.strategies.count > 1 && module->kernels_run)
+        report_launches(run->arena, module->kernels_run());
     TRY(report_verdicts(run->arena, problem, compare_outputs(run->arena, problem)));
     if (!on_gpu || problem_multiply_adds(problem) == 0) return EXIT_OK;
     TRY(module_status(module, module->time(launch.launcher, launch.args[0], &launch.seconds)));
@@ -136,9 +125,9 @@ static Exit run_and_check(const Run *run) {
     report_start(arena, problem, toolchain.description);
     Build build = {&cuda};
     TRY(build_one(arena, &toolchain, &build));
-    TRY(load_module(&build, run->kernel, &module));
+    TRY(load_module(&build, run->compilation.chosen, &module));
 
-    Execution *execution = begin_execution(arena, &module, run->kernel, problem);
+    Execution *execution = begin_execution(arena, &module, run->compilation.chosen, problem);
     const Exit status = check_and_time(run, &module, execution, toolchain.machine == ON_GPU);
     end_execution(execution);
     return status;
@@ -176,9 +165,9 @@ Exit run_command(Arena *arena, const Options *options) {
     Run run = {.arena = arena, .options = options};
     Outputs results = {0};
     TRY(compile_for_this_machine(&run));
-    TRY(choose_kernel(&run));
-    TRY(bind_arguments(arena, run.kernel->graph, options->assignments, !run.gpu.obstacle,
-                       &run.bindings));
+    TRY(require_chosen(arena, &run.compilation, options));
+    TRY(bind_arguments(arena, run.compilation.chosen->graph, options->assignments,
+                       !run.gpu.obstacle, &run.bindings));
     TRY(plan_outputs(&run, &results));
     /* The CUDA is written first: it is most wanted when the run fails. */
     TRY(write_outputs(arena, requested_outputs(arena, options, &run.compilation)));

@@ -2,15 +2,15 @@
 
 #include <stdio.h>
 
+Exit report_diags(const Diags *diags, const Options *options) {
+    fputs(diags_render(diags, options->color), stderr);
+    return diags->errors ? EXIT_FAILED : EXIT_OK;
+}
+
 Exit compile_and_report(Arena *arena, const Source *source, const Options *options,
                         Compilation *compilation) {
     *compilation = compile(arena, source, &options->compile);
-    fputs(diags_render(&compilation->diags, options->color), stderr);
-    return compilation->diags.errors ? EXIT_FAILED : EXIT_OK;
-}
-
-void add_output(Arena *arena, Outputs *outputs, const char *path, const char *text) {
-    PUSH(arena, *outputs, MAKE(arena, Output, path, text, strlen(text)));
+    return report_diags(&compilation->diags, options);
 }
 
 Outputs requested_outputs(Arena *arena, const Options *options, const Compilation *compilation) {
@@ -25,21 +25,17 @@ Outputs requested_outputs(Arena *arena, const Options *options, const Compilatio
     return outputs;
 }
 
-Exit find_kernel(Arena *arena, Strings names, const char *wanted, int *place) {
-    Text list = {.arena = arena};
-    for (*place = 0; *place < names.count; ++*place) {
-        if (wanted ? same(names.items[*place], wanted) : names.count == 1) return EXIT_OK;
-        append_listed(&list, names.items[*place], *place, names.count, "and");
-    }
-    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, text_string(&list));
-    return MISUSE("choose one of %s with --kernel", text_string(&list));
+Exit ask_for_kernel(Arena *arena, Strings names, const Options *options) {
+    const char *wanted = options->compile.kernel;
+    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, listed(arena, names));
+    return MISUSE("choose one of %s with --kernel", listed(arena, names));
 }
 
-Exit find_compiled_kernel(Arena *arena, const Compilation *compilation, const char *wanted,
-                          int *place) {
+Exit require_chosen(Arena *arena, const Compilation *compilation, const Options *options) {
+    if (compilation->chosen) return EXIT_OK;
     Strings names = {0};
     EACH (kernel, compilation->kernels) PUSH(arena, names, kernel->graph->name);
-    return find_kernel(arena, names, wanted, place);
+    return ask_for_kernel(arena, names, options);
 }
 
 Exit translate(Arena *arena, const Options *options) {
@@ -47,9 +43,7 @@ Exit translate(Arena *arena, const Options *options) {
     Compilation compilation;
     TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, &source));
     TRY(compile_and_report(arena, &source, options, &compilation));
-    const Outputs outputs = requested_outputs(arena, options, &compilation);
-    Strings inputs = {0};
-    PUSH(arena, inputs, options->input);
-    TRY(check_destinations(arena, inputs, outputs));
-    return write_outputs(arena, outputs);
+    const char *input = options->input;
+    return check_and_write(arena, (Strings){&input, 1},
+                           requested_outputs(arena, options, &compilation));
 }

@@ -5,6 +5,7 @@
 #include "driver/bindings.h"
 #include "driver/contest.h"
 #include "driver/fit.h"
+#include "driver/kernels.h"
 #include "driver/report.h"
 #include "driver/reschedule.h"
 #include "driver/translate.h"
@@ -30,27 +31,18 @@ typedef struct {
 
 /* ---- Setting up ---- */
 
-static Exit report_diags(const Diags *diags, const Options *options) {
-    fputs(diags_render(diags, options->color), stderr);
-    return diags->errors ? EXIT_FAILED : EXIT_OK;
-}
-
 static Exit choose_kernel(Tuning *t, const Options *options) {
     Diags diags = {.arena = t->arena, .source = t->source};
     const Program *program = parse_program(&diags, t->source);
-    Strings names = {0};
-    int chosen = 0;
-    if (!diags.errors)
-        EACH (item, program->items)
-            if (item->type == ITEM_KERNEL) PUSH(t->arena, names, item->name.text);
+    const Strings names = diags.errors ? (Strings){0} : kernel_names(t->arena, program);
     if (names.count == 0) {
         const Compilation refused = compile_program(diags, program, &t->options);
         report_diags(&refused.diags, options);
         return EXIT_FAILED;
     }
-    TRY(find_kernel(t->arena, names, options->kernel, &chosen));
-    t->options.only_kernel = names.items[chosen];
-    return EXIT_OK;
+    if (!t->options.kernel && names.count == 1) t->options.kernel = names.items[0];
+    if (t->options.kernel && kernel_named(program, t->options.kernel)) return EXIT_OK;
+    return ask_for_kernel(t->arena, names, options);
 }
 
 static Exit compile_for_the_gpu(Tuning *t, const Options *options) {
@@ -67,7 +59,7 @@ static Exit compile_for_the_gpu(Tuning *t, const Options *options) {
 static Exit set_up(Tuning *t, const Options *options) {
     TRY(choose_kernel(t, options));
     TRY(compile_for_the_gpu(t, options));
-    const Interface *kernel = t->unscheduled.kernels.items[0];
+    const Interface *kernel = t->unscheduled.chosen;
     TRY(bind_arguments(t->arena, kernel->graph, options->assignments, true, &t->bindings));
     EACH (tensor, kernel->graph->tensors)
         if (t->bindings.destinations[tensor->index])
@@ -81,10 +73,10 @@ static Exit set_up(Tuning *t, const Options *options) {
 /* ---- Entrants ---- */
 
 static Entrant *new_entrant(Arena *arena, const Compilation *compilation, const char *schedule) {
-    const char *name = format(arena, "%s.cu", compilation->kernels.items[0]->graph->name);
+    const char *name = format(arena, "%s.cu", compilation->chosen->graph->name);
     const Source *cuda =
         MAKE(arena, Source, name, compilation->cuda, (int)strlen(compilation->cuda));
-    return MAKE(arena, Entrant, schedule, LAST(*compilation->strategies[0]), {cuda});
+    return MAKE(arena, Entrant, schedule, LAST(compilation->strategies), {cuda});
 }
 
 /* A block leaves some things open, such as which operand is the tile's rows, and must serve all the
@@ -104,7 +96,7 @@ static bool enter(Tuning *t, Entrants *entrants, const char *schedule) {
 static Entrants shortlisted(Tuning *t) {
     const Problem *problem = &t->bindings.problem;
     Survey *survey = survey_kernel(t->arena, problem->graph, t->options.target,
-                                   problem->sizes.along, t->unscheduled.strategies[0]);
+                                   problem->sizes.along, &t->unscheduled.strategies);
     Entrants entrants = {0};
     PUSH(t->arena, entrants, new_entrant(t->arena, &t->unscheduled, NULL));
     for (int i = 0; i < MOST_ATTEMPTS && entrants.count < FIRST_ENTRANTS; i++) {
@@ -178,7 +170,7 @@ static Exit find_winner(Tuning *t) {
     if (first.count == 1)
         return FAIL(
             "no one schedule suits all of '%s'; leave the choice to evtc, or split the kernel",
-            t->options.only_kernel);
+            t->options.kernel);
     TRY(hold_round(t, first, HEAT_ROUNDS));
     TRY(hold_round(t, near_the_leaders(t), HEAT_ROUNDS));
     TRY(hold_round(t, (Entrants){0}, FINAL_ROUNDS));

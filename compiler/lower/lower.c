@@ -91,7 +91,7 @@ bool is_reserved_globally(const char *name) {
 }
 
 static Unit *new_unit(Arena *arena, const Module *module) {
-    Unit *unit = MAKE(arena, Unit, .arena = arena, .taken = {.arena = arena});
+    Unit *unit = MAKE(arena, Unit, arena, module->file ? module->file->taken : (Map){arena});
     EACH (interface, module->interfaces) {
         map_put(&unit->taken, interface->launcher, unit);
         map_put(&unit->taken, interface->args_type, unit);
@@ -104,8 +104,7 @@ Unit *lower_module(Arena *arena, const Module *module) {
     Unit *unit = new_unit(arena, module);
     for (int i = 0; i < module->kernels.count; i++) {
         const Interface *interface = module->interfaces.items[i];
-        const char *prefix =
-            module->kernels.count > 1 ? format(arena, "%s_", interface->graph->name) : "";
+        const char *prefix = module->file ? format(arena, "%s_", interface->graph->name) : "";
         Builder builder = {.arena = arena, .unit = unit, .prefix = prefix};
         lower_kernel(module->diags, (Lowering){&builder, module->source, interface},
                      module->kernels.items[i]);

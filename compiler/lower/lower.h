@@ -12,9 +12,10 @@ typedef struct {
     Defines defines;
     Interfaces interfaces;
     Target target;
-    VEC(const Strategies *) kernels; /* one for each interface */
+    VEC(const Strategies *) kernels; /* one for each interface, or none */
     Examples examples;
-    Diags *diags; /* for the one limit that shows only once a kernel is lowered */
+    Diags *diags;            /* for the one limit that shows only once a kernel is lowered */
+    const struct Unit *file; /* the names taken so far, if the file has other kernels */
 } Module;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */

@@ -115,6 +115,23 @@ def test_one_of_several_kernels_must_be_chosen(evtc):
     assert on_reference(evtc, "M=1 N=1 K=1 --kernel other").stdout.startswith("other ")
 
 
+def test_only_the_chosen_kernel_is_warned_of(evtc):
+    """Both the checker and the planner warn here, and `other` more often than a list holds."""
+    kernel = "kernel {}(x: bf16[M, K], w: bf16[N, K] align(1), {}) -> (y: f32[M, N]) {{ {} }}\n"
+    unused = ", ".join(f"u{i}: f32" for i in range(30))
+    lin = kernel.format("lin", "own: f32", "y = x @ w")
+
+    def messages(*kernels, status=0):
+        Path("k.evt").write_text("".join(kernels))
+        stderr = on_reference(evtc, "M=1 N=1 K=1 --kernel lin", status=status).stderr
+        return [line.split(":")[1:4:2] for line in stderr.splitlines() if line.startswith("k.evt")]
+
+    others = [kernel.format(name, unused, "y = x @ w") for name in ["first", "last"]]
+    assert messages(others[0], lin, others[1]) == [["2", " warning"], ["2", " note"]]
+    for body in ["y = q", "y = x @ w; schedule { stages(65) }"]:
+        assert ["2", " error"] in messages(lin, kernel.format("bad", "", body), status=1)
+
+
 def saved(array):
     file = io.BytesIO()
     np.save(file, array)

@@ -98,6 +98,20 @@ def test_bad_candidates_are_dropped_and_a_wrong_one_fails_the_command(evtc):
     assert len(tried(result.stderr)) <= 48 and not os.listdir("tmp")
 
 
+def test_other_kernels_are_not_warned_of(evtc):
+    unused = (PLAIN % "").replace("(x:", "(spare: f32, x:")
+    Path("k.evt").write_text(unused.replace(" k(", " other(") + unused)
+    stderr = evtc("tune", "k.evt", "--kernel", "k", env={"NVCC": "none"}, status=1).stderr
+    assert stderr.count("'spare' is never used") == 1
+
+
+def test_other_kernels_need_not_suit_the_card(evtc):
+    Path("k.evt").write_text(PLAIN % "")
+    env = machine(evtc, sm=80)
+    Path("k.evt").write_text(SPARSE.replace(" k(", " other(") % "" + PLAIN % "")
+    assert "needs sizes" in evtc("tune", "k.evt", "--kernel", "k", env=env, status=2).stderr
+
+
 def test_other_kernels_and_written_schedules_are_ignored(evtc):
     Path("k.evt").write_text(PLAIN % "")
     env = machine(evtc, "ok")

@@ -22,17 +22,17 @@ static Exit read_options(Arena *arena, const Source *source, Options *options) {
 }
 
 /* The file's length chooses the form, and the sizes or that there are none. */
-static void explain_first_kernel(Arena *arena, const Compilation *result, int choice) {
+static void explain_kernel(Arena *arena, const Compilation *result, int choice) {
     static const int64_t sizes[] = {0, 4, 200, 4096, INT32_MAX - 3};
-    const Interface *kernel = result->kernels.items[0];
+    const Interface *kernel = result->chosen;
     Point point = {0};
     EACH (dim, kernel->graph->dims) {
         const int64_t open = sizes[(choice + dim->index * (choice / 8)) % COUNT(sizes)];
         point.along[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? open : dim->fixed;
     }
     (choice % 3 ? explain_as_text : explain_as_html)(
-        arena, &(Subject){&result->diags, kernel, *result->strategies[0], result->unit,
-                          result->cuda, choice % 4 ? &point : NULL});
+        arena, &(Subject){&result->diags, kernel, result->strategies, result->unit, result->cuda,
+                          choice % 4 ? &point : NULL});
 }
 
 static void check_compilation(Arena *arena, const Source *source, const Options *options) {
@@ -40,7 +40,14 @@ static void check_compilation(Arena *arena, const Source *source, const Options 
     const char *messages = diags_render(&result.diags, options->color);
     if (!result.cuda && !strstr(messages, "error: ")) BUG("neither compiled nor refused");
     if (result.cuda && result.diags.errors) BUG("both compiled and refused:\n%s", messages);
-    if (result.cuda) explain_first_kernel(arena, &result, source->length);
+    if (!result.cuda) return;
+    if (result.unit) {
+        explain_kernel(arena, &result, source->length);
+        return;
+    }
+    Options first = *options;
+    first.compile.kernel = result.kernels.items[0]->graph->name;
+    check_compilation(arena, source, &first);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {

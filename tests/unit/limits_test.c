@@ -207,6 +207,46 @@ START_TEST(a_schedule_may_ask_for_the_largest_numbers) {
 }
 END_TEST
 
+/* ---- Many kernels ---- */
+
+static long peak_megabytes(void) {
+    struct rusage usage;
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_maxrss / 1024;
+}
+
+static const char *many_kernels(const char *name, const char *body, int count) {
+    return numbered(TEXT("kernel %s$" SIGNATURE " { %s }\n", name, body), count);
+}
+
+/* Each of these takes over a megabyte to plan, lower and print. */
+START_TEST(a_finished_kernel_leaves_little_but_its_text) {
+    const long before = peak_megabytes();
+    expect_success(many_kernels("k", "y = x @ w", SANITIZED ? 5 : 100));
+    ck_assert_msg(SANITIZED || peak_megabytes() - before < 30, "%ld MB", peak_megabytes() - before);
+}
+END_TEST
+
+/* With one chosen and the others only checked, the largest file is quick. */
+START_TEST(a_file_has_4096_kernels) {
+    const CompileOptions one = {.kernel = "k4096", .others = OTHERS_CHECKED};
+    ck_assert(compile(&arena, source_of(many_kernels("k", "y = x @ w", 4096)), &one).chosen);
+    const Diags diags = compile_text(many_kernels("k", "y = x @ w", 12000)).diags;
+    ck_assert_int_eq(diags.errors, 1);
+    ck_assert(strstr(diags_render(&diags, false), "k.evt:4097:8: error: a file may have at most "
+                                                  "4096 kernels"));
+}
+END_TEST
+
+/* A kernel's name starts each of its constants' names, so a long one makes much text quickly. */
+START_TEST(a_file_has_128_megabytes_of_cuda) {
+    const char *name = repeat("k", 10000);
+    ck_assert_uint_gt(strlen(expect_success(many_kernels(name, "y = x @ w", 2)).cuda), 4 << 20);
+    expect_error(many_kernels(name, "y = x @ w", 100), "at most 128 MB of CUDA");
+    ck_assert_int_lt(peak_megabytes(), 400);
+}
+END_TEST
+
 /* Programs with one part repeated. `most` times is about as much as the limits allow. */
 static const struct {
     const char *before, *repeated, *after;
@@ -244,9 +284,7 @@ static double seconds_for(int row, int count) {
 START_TEST(time_and_memory_grow_in_line_with_the_program) {
     const int most = bulky[_i].most / (SANITIZED ? 20 : 1);
     const double quarter = seconds_for(_i, most / 4), whole = seconds_for(_i, most);
-    struct rusage usage;
-    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
-    ck_assert_msg(SANITIZED || usage.ru_maxrss < 400L * 1024, "%ld kB", usage.ru_maxrss);
+    ck_assert_msg(SANITIZED || peak_megabytes() < 400, "%ld MB", peak_megabytes());
     ck_assert_msg(whole < 10 * quarter + 0.2, "%g s for a quarter, but %g s", quarter, whole);
 }
 END_TEST
@@ -269,5 +307,8 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_launch_holds_32_kilobytes_of_parameters);
     tcase_add_loop_test(tests, a_schedule_may_ask_for_the_largest_numbers, 0, COUNT(directives));
     tcase_add_test(tests, a_signature_has_limits);
+    tcase_add_test(tests, a_finished_kernel_leaves_little_but_its_text);
+    tcase_add_test(tests, a_file_has_4096_kernels);
+    if (!SANITIZED) tcase_add_test(tests, a_file_has_128_megabytes_of_cuda);
     return "limits";
 }
