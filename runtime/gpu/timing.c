@@ -91,8 +91,11 @@ static double middle_of(double *sample, int count) {
     return sum / (count - 2 * dropped);
 }
 
+/* While a blocking stream is captured, no thread may use the NULL stream. So this one does not
+ * block, and earlier work on the NULL stream is waited for here. */
 static evt_status run_race(Race *race) {
-    CUDA_TRY(cudaStreamCreate, &race->stream);
+    CUDA_TRY(cudaStreamSynchronize, NULL);
+    CUDA_TRY(cudaStreamCreateWithFlags, &race->stream, cudaStreamNonBlocking);
     CUDA_TRY(cudaEventCreate, &race->start);
     CUDA_TRY(cudaEventCreate, &race->stop);
     const Lane *end = race->lanes + race->count;

@@ -16,7 +16,8 @@ EVT_API evt_status evt_download(void *host, const void *device, size_t bytes);
 /* A generated launcher, with its argument type erased. */
 typedef evt_status (*evt_launcher)(const void *args, evt_stream stream);
 
-/* The typical time of one launch, over many. The simulator has no clock, and refuses. */
+/* The typical time of one launch, over many, after earlier work on the NULL stream. The simulator
+ * has no clock, and refuses. */
 EVT_API evt_status evt_time(evt_launcher launcher, const void *args, double *seconds);
 
 typedef struct {

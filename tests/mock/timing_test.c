@@ -19,6 +19,7 @@ struct CUevent_st {
 
 static double now, captured;
 static int replays, live_objects;
+static bool stream_blocks, null_stream_is_busy, null_stream_was_barred;
 
 static void *create(size_t bytes) {
     live_objects++;
@@ -31,8 +32,14 @@ static cudaError_t destroy(void *object) {
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t *pStream) {
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
     *pStream = create(sizeof **pStream);
+    stream_blocks = !(flags & cudaStreamNonBlocking);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    if (!stream) null_stream_is_busy = false;
     return cudaSuccess;
 }
 
@@ -45,6 +52,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
     (void)mode;
     ck_assert(!stream->capturing);
     stream->capturing = true;
+    null_stream_was_barred |= stream_blocks;
     captured = 0;
     return cudaSuccess;
 }
@@ -67,6 +75,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
 /* Now and then, something else has the GPU for a while. */
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     ck_assert(!stream->capturing);
+    ck_assert(stream_blocks || !null_stream_is_busy);
     now += graphExec->seconds * (++replays % 41 ? 1 : 10);
     return cudaSuccess;
 }
@@ -130,6 +139,14 @@ START_TEST(one_launcher_is_timed_alone) {
 }
 END_TEST
 
+START_TEST(timing_follows_the_null_stream_and_leaves_it_to_other_threads) {
+    double seconds = 0;
+    null_stream_is_busy = true;
+    ck_assert_int_eq(evt_time(take_time, &(double){2e-5}, &seconds), EVT_OK);
+    ck_assert(!null_stream_was_barred);
+}
+END_TEST
+
 START_TEST(a_refusal_ends_the_race_and_leaks_nothing) {
     const void *const args[] = {&(double){1e-5}, NULL};
     evt_contender contenders[] = {{take_time, args, 1}, {take_time, args, 2}, {take_time, args, 0}};
@@ -143,6 +160,7 @@ END_TEST
 const char *add_tests(TCase *tests) {
     tcase_add_test(tests, each_contender_gets_its_own_time_over_whole_laps_of_its_sets);
     tcase_add_test(tests, one_launcher_is_timed_alone);
+    tcase_add_test(tests, timing_follows_the_null_stream_and_leaves_it_to_other_threads);
     tcase_add_test(tests, a_refusal_ends_the_race_and_leaks_nothing);
     return "mock timing";
 }
