@@ -118,7 +118,8 @@ EVT_API void evt_merge_dims(const evt_tensor *const *tensors, evt_size *outer, e
 
 /* ---- Tensor maps ---- */
 
-/* A CUtensorMap, or the simulator's equivalent. */
+/* A CUtensorMap, or the simulator's equivalent. CUDA asks for 64-byte alignment, though from 13.0
+ * on its own type has 128. */
 typedef struct {
     alignas(64) uint64_t opaque[16];
 } evt_tensor_map;
