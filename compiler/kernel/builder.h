@@ -55,6 +55,9 @@ static inline Val val_immediate(int64_t value) {
 const Expr *expr_of(Arena *arena, Val value);
 bool is_known(Val value, int64_t as);
 
+/* Whether two values are written alike, in the same symbols. */
+bool same_val(Val first, Val second);
+
 Val unary(Operator op, Val operand);
 Val binary(Operator op, Val left, Val right);
 #define add(x, y) binary(C_ADD, VAL(x), VAL(y))

@@ -99,6 +99,11 @@ typedef struct Stmt {
     Span printed;
 } Stmt;
 
+/* NULL if the block has none, or several. */
+static inline Stmt *only_statement(Block block) {
+    return block.count == 1 ? block.items[0] : NULL;
+}
+
 typedef enum { FUNCTION_DEVICE, FUNCTION_KERNEL, FUNCTION_EXPORTED } FunctionKind;
 
 struct Function {

@@ -1,48 +1,20 @@
-/* Prints declarations and statements. It decides only how they look, and what locals are called. */
+/* Prints declarations and statements. It decides only how they look. */
 #include "kernel/print.h"
 
-#include "base/c_names.h"
 #include "kernel/effects.h"
 #include "kernel/layout.h"
+#include "kernel/locals.h"
 
 typedef struct {
     Arena *arena;
     Text *out;
-    const Unit *unit;
     bool show_effects;
     int indent;
-    Map visible;             /* the names of the locals in scope */
-    VEC(const char *) names; /* the same, innermost last */
-    Map last_suffix;         /* by wished-for name, so that the thousandth clash is quick too */
+    Locals locals;
 } Printer;
 
 static int position(const Printer *p) {
     return (int)p->out->length;
-}
-
-/* ---- Names ---- */
-
-static bool is_free(const Printer *p, const char *name) {
-    return !map_get(&p->visible, name) && !map_get(&p->unit->taken, name) && !find_primitive(name);
-}
-
-static void name_local(Printer *p, Symbol *symbol) {
-    const char *stem =
-        c_owns_name(symbol->name) ? format(p->arena, "the_%s", symbol->name) : symbol->name;
-    const char *name = stem;
-    while (!is_free(p, name)) {
-        if (!map_get(&p->last_suffix, stem)) map_put(&p->last_suffix, stem, MAKE(p->arena, int, 1));
-        name = format(p->arena, "%s_%d", stem, ++*(int *)map_get(&p->last_suffix, stem));
-        if (is_free(p, name) && c_owns_name(name)) name = format(p->arena, "%s_", name);
-    }
-    symbol->name = name;
-    map_put(&p->visible, name, symbol);
-    PUSH(p->arena, p->names, name);
-}
-
-static void forget_locals(Printer *p, int keep) {
-    while (p->names.count > keep) map_put(&p->visible, p->names.items[--p->names.count], NULL);
-    p->last_suffix = (Map){.arena = p->arena};
 }
 
 static const char *declaration(const Printer *p, const Symbol *symbol) {
@@ -67,7 +39,7 @@ static const char *note_of(const Printer *p, const Stmt *stmt) {
 
 static const char *declaration_head(Printer *p, const Stmt *stmt) {
     const bool is_constant = stmt->kind == STMT_LET && !strchr(stmt->symbol->type, '*');
-    name_local(p, stmt->symbol);
+    name_local(&p->locals, stmt->symbol);
     return format(p->arena, "%s%s%s", stmt->is_static ? "static " : "", is_constant ? "const " : "",
                   declaration(p, stmt->symbol));
 }
@@ -114,37 +86,36 @@ static const char *simple_text(Printer *p, const Stmt *stmt) {
 static void print_block(Printer *p, Block block);
 
 static bool is_one_liner(Block body) {
-    const Stmt *only = body.count == 1 ? body.items[0] : NULL;
+    const Stmt *only = only_statement(body);
     return only &&
            (only->kind == STMT_CALL || only->kind == STMT_ASSIGN || only->kind == STMT_RETURN);
 }
 
 /* A body of one plain statement needs no braces, and follows its head if it fits there. */
-static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
-    if (is_one_liner(stmt->body) && !stmt->otherwise.count) {
-        Stmt *only = stmt->body.items[0];
-        const char *line = format(p->arena, "%s %s", head, simple_text(p, only));
-        const char *note = stmt->text ? stmt->text : note_of(p, only);
-        if (p->indent + strlen(line) <= PAGE_WIDTH) {
-            only->printed.begin = position(p);
-            put_code(p->out, p->indent, line, note);
-            only->printed.end = position(p);
-            return;
-        }
+static void print_one_liner(Printer *p, const char *head, const Stmt *stmt) {
+    Stmt *only = stmt->body.items[0];
+    const char *line = format(p->arena, "%s %s", head, simple_text(p, only));
+    if (p->indent + strlen(line) > PAGE_WIDTH) {
         put_code(p->out, p->indent, head, stmt->text);
         print_block(p, stmt->body);
         return;
     }
+    only->printed.begin = position(p);
+    put_code(p->out, p->indent, line, stmt->text ? stmt->text : note_of(p, only));
+    only->printed.end = position(p);
+}
+
+static const char *if_head(const Printer *p, const Stmt *stmt) {
+    return format(p->arena, "if (%s)", expr_text(p->arena, stmt->value));
+}
+
+static void print_braced(Printer *p, const char *head, const Stmt *stmt) {
     put_code(p->out, p->indent, format(p->arena, "%s {", head), stmt->text);
     print_block(p, stmt->body);
-    const Stmt *next = stmt->otherwise.count == 1 ? stmt->otherwise.items[0] : NULL;
-    for (; next && next->kind == STMT_IF;
-         next = stmt->otherwise.count == 1 ? stmt->otherwise.items[0] : NULL) {
-        stmt = next;
-        put_code(p->out, p->indent,
-                 format(p->arena, "} else if (%s) {", expr_text(p->arena, stmt->value)),
-                 stmt->text);
-        print_block(p, stmt->body);
+    const Stmt *next = only_statement(stmt->otherwise);
+    if (next && next->kind == STMT_IF) {
+        print_braced(p, format(p->arena, "} else %s", if_head(p, next)), next);
+        return;
     }
     if (stmt->otherwise.count) {
         put_code(p->out, p->indent, "} else {", NULL);
@@ -153,10 +124,17 @@ static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
     put_code(p->out, p->indent, "}", NULL);
 }
 
+static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
+    if (is_one_liner(stmt->body) && !stmt->otherwise.count)
+        print_one_liner(p, head, stmt);
+    else
+        print_braced(p, head, stmt);
+}
+
 static void print_for(Printer *p, const Stmt *stmt) {
     static const char *const pragmas[] = {"", "EVT_UNROLL ", "EVT_NO_UNROLL ", "EVT_UNROLL_8 "};
-    const int outer_names = p->names.count;
-    name_local(p, stmt->symbol);
+    const int outer_names = p->locals.names.count;
+    name_local(&p->locals, stmt->symbol);
     const char *name = stmt->symbol->name, *step = expr_text(p->arena, stmt->step);
     print_compound(p,
                    format(p->arena, "%sfor (%s = %s; %s < %s; %s%s%s)", pragmas[stmt->unroll],
@@ -164,11 +142,11 @@ static void print_for(Printer *p, const Stmt *stmt) {
                           expr_text(p->arena, stmt->limit), name,
                           same(step, "1") ? "++" : " += ", same(step, "1") ? "" : step),
                    stmt);
-    forget_locals(p, outer_names);
+    forget_locals(&p->locals, outer_names);
 }
 
 static void print_block(Printer *p, Block block) {
-    const int outer_names = p->names.count;
+    const int outer_names = p->locals.names.count;
     p->indent += INDENT_WIDTH;
     for (int i = 0; i < block.count; i++) {
         Stmt *stmt = block.items[i];
@@ -178,7 +156,7 @@ static void print_block(Printer *p, Block block) {
         if (stmt->kind == STMT_COMMENT) {
             if (stmt->text) put_comment(p->out, p->indent, stmt->text);
         } else if (stmt->kind == STMT_IF) {
-            print_compound(p, format(p->arena, "if (%s)", expr_text(p->arena, stmt->value)), stmt);
+            print_compound(p, if_head(p, stmt), stmt);
         } else if (stmt->kind == STMT_FOR) {
             print_for(p, stmt);
         } else if (is_table(stmt)) {
@@ -189,7 +167,7 @@ static void print_block(Printer *p, Block block) {
         stmt->printed.end = position(p);
     }
     p->indent -= INDENT_WIDTH;
-    forget_locals(p, outer_names);
+    forget_locals(&p->locals, outer_names);
 }
 
 /* ---- Declarations ---- */
@@ -198,7 +176,7 @@ static const char *function_head(Printer *p, const Function *function) {
     Text list = {.arena = p->arena};
     EACH (parameter, function->parameters) {
         if (function->kind == FUNCTION_DEVICE && !parameter->used) continue;
-        name_local(p, parameter);
+        name_local(&p->locals, parameter);
         append(&list, "%s%s", list.length ? ", " : "", declaration(p, parameter));
     }
     const Symbol *symbol = function->symbol, *first = function->parameters.items[0];
@@ -217,7 +195,7 @@ static void print_function(Printer *p, const Function *function, bool with_body)
         print_block(p, function->body);
         append(p->out, "}\n");
     }
-    forget_locals(p, 0);
+    forget_locals(&p->locals, 0);
 }
 
 static const char *member_text(const Printer *p, const Symbol *member) {
@@ -262,12 +240,6 @@ static void print_decl(Printer *p, Decl *decl) {
 }
 
 void print_unit(Text *out, const Unit *unit, bool show_effects) {
-    Arena *arena = out->arena;
-    Printer printer = {arena,
-                       out,
-                       unit,
-                       show_effects,
-                       .visible = {.arena = arena},
-                       .last_suffix = {.arena = arena}};
+    Printer printer = {out->arena, out, show_effects, .locals = no_locals(unit)};
     EACH (decl, unit->decls) print_decl(&printer, decl);
 }

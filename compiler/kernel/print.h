@@ -1,4 +1,4 @@
-/* What the printer's two halves share. Private to this folder. */
+/* What the printer's parts share. Private to this folder. */
 #ifndef KERNEL_PRINT_H
 #define KERNEL_PRINT_H
 

@@ -3,15 +3,14 @@
 
 typedef struct {
     Unit *unit;
-    Map primitives; /* those in use, by name */
+    Map primitives;                  /* those in use, by name */
+    VEC(const Primitive *) unlisted; /* those of them that were made on demand */
 } Pruner;
 
 static void use_primitive(Pruner *pruner, const Primitive *primitive) {
     if (map_get(&pruner->primitives, primitive->name)) return;
     map_put(&pruner->primitives, primitive->name, pruner);
-    /* Rows that were made on demand are not in the table. */
-    if (!find_primitive(primitive->name))
-        PUSH(pruner->unit->arena, pruner->unit->primitives, primitive);
+    if (!find_primitive(primitive->name)) PUSH(pruner->unit->arena, pruner->unlisted, primitive);
     for (int i = 0; i < primitive_count(); i++)
         if (primitive_calls(primitive, primitive_at(i))) use_primitive(pruner, primitive_at(i));
 }
@@ -35,12 +34,14 @@ static void use(Pruner *pruner, const Expr *expr) {
             use(pruner, expr->args.items[i]);
 }
 
+static bool is_plain_if(const Stmt *stmt) {
+    return stmt->kind == STMT_IF && !stmt->otherwise.count;
+}
+
 /* `if (a) if (b)` becomes `if (a && b)`. */
 static void merge_conditions(Stmt *outer) {
-    const Stmt *inner = outer->body.count == 1 ? outer->body.items[0] : outer;
-    if (inner == outer || outer->kind != STMT_IF || inner->kind != STMT_IF ||
-        outer->otherwise.count || inner->otherwise.count)
-        return;
+    const Stmt *inner = only_statement(outer->body);
+    if (!inner || !is_plain_if(outer) || !is_plain_if(inner)) return;
     outer->value = both(((Val){outer->value, 0}), ((Val){inner->value, 0})).expr;
     outer->body = inner->body;
 }
@@ -74,12 +75,10 @@ static void drop_unused_constants(Symbols *constants) {
 
 static void list_primitives(const Pruner *pruner) {
     Unit *unit = pruner->unit;
-    const Unit made_on_demand = *unit;
-    memset(&unit->primitives, 0, sizeof unit->primitives);
     for (int i = 0; i < primitive_count(); i++)
         if (map_get(&pruner->primitives, primitive_at(i)->name))
             PUSH(unit->arena, unit->primitives, primitive_at(i));
-    EACH (primitive, made_on_demand.primitives) PUSH(unit->arena, unit->primitives, primitive);
+    EACH (primitive, pruner->unlisted) PUSH(unit->arena, unit->primitives, primitive);
 }
 
 void prune_unit(Unit *unit) {

@@ -1,6 +1,8 @@
 /* Builds expressions, folding what is known. */
 #include "kernel/builder.h"
 
+#include <math.h>
+
 static Val new_val(Arena *arena, Expr expr, const Val *args, int count) {
     expr.arena = arena;
     for (int i = 0; i < count; i++) {
@@ -25,6 +27,23 @@ static int64_t known_value(Val value) {
 
 bool is_known(Val value, int64_t as) {
     return known(value) && known_value(value) == as;
+}
+
+static bool same_expr(const Expr *a, const Expr *b) {
+    if (a->kind != b->kind || !same(a->type, b->type) || a->value != b->value || a->op != b->op ||
+        a->symbol != b->symbol || a->primitive != b->primitive || a->function != b->function ||
+        a->buffer != b->buffer || a->args.count != b->args.count)
+        return false;
+    if (a->real != b->real || signbit(a->real) != signbit(b->real)) return false;
+    if (a->text && !same(a->text, b->text)) return false;
+    for (int i = 0; i < a->args.count; i++)
+        if (!same_expr(a->args.items[i], b->args.items[i])) return false;
+    return true;
+}
+
+bool same_val(Val first, Val second) {
+    if (first.expr && second.expr) return same_expr(first.expr, second.expr);
+    return !first.expr && !second.expr && first.immediate == second.immediate;
 }
 
 static const char *type_of(Val value) {

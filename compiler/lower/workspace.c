@@ -1,5 +1,4 @@
 /* The host code that lays out the workspace. */
-#include "kernel/print.h"
 #include "lower/launcher.h"
 #include "lower/points.h"
 
@@ -56,23 +55,24 @@ bool needs_workspace(Lowerings all) {
     return false;
 }
 
-static bool is_new(Map *seen, Val value) {
-    const char *text = expr_text(seen->arena, expr_of(seen->arena, value));
-    const bool known = map_get(seen, text);
-    map_put(seen, text, seen);
-    return !known;
+static bool is_among(Val value, const Val *others, int count) {
+    for (int i = 0; i < count; i++)
+        if (same_val(others[i], value)) return true;
+    return false;
 }
 
 /* The compiler's own strategies ask for the most that any of them needs. Then a workspace that was
  * sized for a large problem serves a smaller one, whichever of them that takes. */
 static Val most_bytes(Launcher h) {
     Builder *b = LAST(h.all)->b;
-    Map seen = {.arena = b->arena};
+    Val *seen = NEW(b->arena, Val, (size_t)h.all.count);
+    int count = 0;
     Val most = VAL(0);
     EACH (l, h.all) {
         h.l = l;
         Val bytes = total_bytes(&h);
-        if (l->graph->schedule.when || is_known(bytes, 0) || !is_new(&seen, bytes)) continue;
+        if (l->graph->schedule.when || is_known(bytes, 0) || is_among(bytes, seen, count)) continue;
+        seen[count++] = bytes;
         if (l->strategy->name || !is_known(most, 0))
             bytes = let(b, format(b->arena, "%s_bytes", strategy_name(l)), bytes);
         most = is_known(most, 0) ? bytes : apply(b, "evt_larger", most, bytes);
