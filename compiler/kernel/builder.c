@@ -48,6 +48,27 @@ Val let(Builder *b, const char *name, Val value) {
     return let_typed(b, value.expr->type, name, value);
 }
 
+static const Stmt *find_let(Block block, const char *name, Val value) {
+    EACH (stmt, block)
+        if (stmt->kind == STMT_LET && same(stmt->symbol->name, name) &&
+            same_val((Val){stmt->value, 0}, value))
+            return stmt;
+    return NULL;
+}
+
+Val let_once(Builder *b, const char *name, Val value) {
+    const Stmt *earlier = find_let(b->function->body, name, value);
+    EACH (open, b->open)
+        if (!earlier) earlier = find_let(*open->block, name, value);
+    return earlier ? symbol_val(b->arena, earlier->symbol) : let(b, name, value);
+}
+
+Val let_source(Builder *b, const char *type, const char *name, const char *role, Val value) {
+    const Val named = let_typed(b, type, name, value);
+    named.expr->symbol->role = role;
+    return named;
+}
+
 static Symbol *new_array(Builder *b, const char *type, const char *name, const Val *extents,
                          int rank) {
     Symbol *symbol = MAKE(b->arena, Symbol, .name = name, .type = type);

@@ -114,6 +114,13 @@ Val let(Builder *b, const char *name, Val value);
 Val let_typed(Builder *b, const char *type, const char *name, Val value);
 #define LET(b, name, x) const Val name = let(b, #name, VAL(x))
 
+/* `let`, unless that name is in scope for that value already. So the value must read nothing that
+ * changes. */
+Val let_once(Builder *b, const char *name, Val value);
+
+/* For a name from the source. It becomes NAME_ROLE if one of lowering's own is in its way. */
+Val let_source(Builder *b, const char *type, const char *name, const char *role, Val value);
+
 /* A variable, or an array if it has extents. */
 Val variable(Builder *b, const char *type, const char *name, const Val *extents, int rank);
 #define ARRAY(b, type, name, ...) variable(b, type, name, VALS(__VA_ARGS__))

@@ -17,6 +17,7 @@ typedef VEC(const Expr *) Exprs;
 typedef struct {
     const char *name; /* of a local, only a wish: the printer settles clashes */
     const char *type;
+    const char *role;     /* what to add to a name from the source, if something else has it */
     Exprs extents;        /* of an array */
     const Expr *value;    /* of a named constant */
     const char *note;     /* a comment for the end of its line */

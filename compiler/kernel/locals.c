@@ -27,7 +27,11 @@ static const char *numbered(Locals *locals, const char *stem) {
 void name_local(Locals *locals, Symbol *symbol) {
     Arena *arena = locals->unit->arena;
     const char *name = symbol->name;
-    if (c_owns_name(name)) name = format(arena, "the_%s", name);
+    const Symbol *holder = map_get(&locals->visible, name);
+    if (c_owns_name(name))
+        name = format(arena, "the_%s", name);
+    else if (symbol->role && holder && !holder->role)
+        name = format(arena, "%s_%s", name, symbol->role);
     symbol->name = numbered(locals, name);
     map_put(&locals->visible, symbol->name, symbol);
     PUSH(arena, locals->names, symbol->name);

@@ -48,13 +48,13 @@ static Val describe_tensor(const Launcher *h, const Tensor *tensor) {
     const char *dtype = upper_case(b->arena, format(b->arena, "evt_%s", dtype_name(tensor->dtype)));
     Val dims[EVT_MAX_RANK] = {null};
     for (int i = 0; i < tensor->rank; i++) dims[i] = size_along(h, tensor, tensor->dims[i]);
-    return let_typed(b, "evt_tensor", tensor->name,
-                     list(b, cited(string(b, tensor->name), tensor->span),
-                          constant(b, use_name(h, tensor)), constant(b, dtype),
-                          list_of(b, dims, max_int(tensor->rank, 1)),
-                          constant(b, layout_name(b->arena, tensor)), tensor->align,
-                          argument(h, FIELD_DATA, tensor),
-                          tensor->rank ? argument(h, FIELD_STRIDES, tensor) : null));
+    return let_source(b, "evt_tensor", tensor->name, "tensor",
+                      list(b, cited(string(b, tensor->name), tensor->span),
+                           constant(b, use_name(h, tensor)), constant(b, dtype),
+                           list_of(b, dims, max_int(tensor->rank, 1)),
+                           constant(b, layout_name(b->arena, tensor)), tensor->align,
+                           argument(h, FIELD_DATA, tensor),
+                           tensor->rank ? argument(h, FIELD_STRIDES, tensor) : null));
 }
 
 static Val describe_metadata(const Launcher *h, const Tensor *tensor) {

@@ -53,12 +53,38 @@ static Val node_value(const Lowering *l, const Node *node, const Val *args) {
     return decode(b, node->dtype, encode(b, node->dtype, node->args[0]->kind, args[0]));
 }
 
+/* Where there are several, each is called after the operands of its first term. */
+static const char *accumulator_name(const Lowering *l, const Accumulator *accumulator) {
+    Arena *arena = l->b->arena;
+    const Node *product = accumulator->terms.items[0];
+    if (l->tiling->accumulators.count == 1) return "product";
+    return format(arena, "%s_times_%s", view_name(arena, product->args[0]),
+                  view_name(arena, product->args[1]));
+}
+
 static const char *name_for(const Lowering *l, const Node *node) {
+    const Accumulator *accumulator = l->placement->nodes[node->id].accumulator;
     if (node->tensor || node->type == NODE_REDUCE) return view_name(l->b->arena, node);
     if (node->name || node->call) return node->name ? node->name : node->call;
     if (node->type == NODE_INDEX) return format(l->b->arena, "index_%s", node->dim->name);
-    if (l->placement->nodes[node->id].accumulator) return "product";
-    return node->type == NODE_COMPUTE ? spellings[node->op].noun : "converted";
+    if (accumulator) return accumulator_name(l, accumulator);
+    if (node->type != NODE_COMPUTE) return "converted";
+    return node->op == OP_MUL && node->args[0] == node->args[1] ? "squared"
+                                                                : spellings[node->op].noun;
+}
+
+static Val name_value(const Lowering *l, const Node *node, Val value) {
+    const char *type = kind_type(node->kind), *name = name_for(l, node);
+    return node->name || node->tensor ? let_source(l->b, type, name, "value", value)
+                                      : let_typed(l->b, type, name, value);
+}
+
+/* A pick copies earlier statements' nodes, and those are not quoted again. */
+static void quote_statement(Evaluation *e, const Node *node) {
+    const Lowering *l = e->element->l;
+    if (node->statement.begin <= e->quoted) return;
+    comment(l->b, "%s", source_quote(l->b->arena, l->source, node->statement));
+    e->quoted = node->statement.begin;
 }
 
 static bool is_only_stored(const Evaluation *e, const Node *node) {
@@ -69,7 +95,7 @@ static bool is_only_stored(const Evaluation *e, const Node *node) {
 
 /* A value gets a line of its own if the source named it, if it is used again, or if it has grown
  * too deep to read. */
-static Val place_value(const Evaluation *e, const Node *node, Val value) {
+static Val place_value(Evaluation *e, const Node *node, Val value) {
     int *depth = &e->depths[node->id];
     for (int i = 0; i < node->arity; i++)
         *depth = max_int(*depth, e->depths[node->args[i]->id] + 1);
@@ -79,7 +105,8 @@ static Val place_value(const Evaluation *e, const Node *node, Val value) {
         (e->uses[node->id] == 1 && !node->name && !hides_range && *depth < MAX_INLINE_DEPTH))
         return value;
     *depth = 0;
-    return let_typed(e->element->l->b, kind_type(node->kind), name_for(e->element->l, node), value);
+    quote_statement(e, node);
+    return name_value(e->element->l, node, value);
 }
 
 /* Equal constants are one node, whose place says something only if it is in a `const` or `fn`. */
@@ -97,26 +124,19 @@ static Val leaf_value(Element *element, const Node *node) {
                           ? cast(l->b, T_INT, element->point.at[node->dim->index])
                           : element->leaf(element, node);
     if (value.expr && value.expr->kind == EXPR_SYMBOL) return value;
-    return let_typed(l->b, kind_type(node->kind), name_for(l, node), value);
-}
-
-/* A pick copies earlier statements' nodes, and those are not quoted again. */
-static void quote_statement(Evaluation *e, const Node *node) {
-    const Lowering *l = e->element->l;
-    if (node->statement.begin <= e->quoted) return;
-    comment(l->b, "%s", source_quote(l->b->arena, l->source, node->statement));
-    e->quoted = node->statement.begin;
+    return name_value(l, node, value);
 }
 
 static void evaluate_node(Evaluation *e, const Node *node, bool is_root) {
     Val args[MAX_ARITY] = {0};
-    quote_statement(e, node);
     for (int i = 0; i < node->arity; i++) args[i] = e->values[node->args[i]->id];
-    if (is_root)
+    if (is_root) {
+        quote_statement(e, node);
         e->element->root(e->element, node, args[0]);
-    else
+    } else {
         e->values[node->id] =
             place_value(e, node, cited(node_value(e->element->l, node, args), node->span));
+    }
 }
 
 /* Returns the values, by Node.id. Without a way to take roots, it only computes their operands. */

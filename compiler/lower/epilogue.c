@@ -130,7 +130,7 @@ static void compute_values(Epilogue *e) {
 static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
-    comment(b, "This thread's values, in pairs that start at row r and column c.");
+    comment(b, "This thread's values, which lie side by side in pairs.");
     start_reductions(&e->reducer, e->pass, true);
     EACH (root, e->pass->roots) {
         if (root->type != NODE_STORE || route_of(l->plan, root) != ROUTE_STAGED) continue;

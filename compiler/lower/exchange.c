@@ -40,7 +40,7 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
     Builder *b = l->b;
     const Node *root = exchange->reduction;
     const int runs = count_kept_runs(l, root, AXIS_ROWS);
-    const Val states = ARRAY(b, state_type(root), state_name(root), runs);
+    const Val states = ARRAY(b, state_type(root), state_name(l, root), runs);
     UNROLLED_FOR (b, run, runs) assign(b, element(states, run), empty_state(b, root));
     FOR_STEP (b, row, 0, l->tile[AXIS_ROWS], PIECE_ROWS, UNROLL_ALWAYS) {
         const Val state = element(states, kept_run(l, root, AXIS_ROWS, row));

@@ -8,8 +8,9 @@
 Val first_row_of_piece(const Lowering *l, Val warp, Val slab) {
     const Val earlier =
         groups_per_tile(l->plan) > 1 ? mul(l->slabs, quot(warp, GROUP_WARPS)) : VAL(0);
-    return let(l->b, "down",
-               add(mul(SLAB_ROWS, add(earlier, slab)), mul(PIECE_ROWS, rem(warp, GROUP_WARPS))));
+    return let_once(
+        l->b, "down",
+        add(mul(SLAB_ROWS, add(earlier, slab)), mul(PIECE_ROWS, rem(warp, GROUP_WARPS))));
 }
 
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk) {
@@ -77,7 +78,9 @@ Val columns_to_pair(Val i) {
 
 Offset place_of_pair(const Lowering *l, Val lane, Val i) {
     LET(l->b, r, row_of(lane, row_number(i)));
+    note(l->b, "the pair's row");
     LET(l->b, c, add(columns_to_pair(i), first_column(lane)));
+    note(l->b, "the pair's first column");
     return (Offset){{r, c}};
 }
 

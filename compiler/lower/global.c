@@ -48,8 +48,8 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value) {
 
 /* ---- The workspace ---- */
 
-const char *temporary_name(Arena *arena, const Temporary *temporary) {
-    return format(arena, "%s_%s", state_name(temporary->reduction),
+const char *temporary_name(const Lowering *l, const Temporary *temporary) {
+    return format(l->b->arena, "%s_%s", state_name(l, temporary->reduction),
                   temporary->partial ? "parts" : "results");
 }
 

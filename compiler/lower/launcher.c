@@ -81,7 +81,7 @@ static void start_strategy(Launcher h) {
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
     count_items_of_tiles(&h);
     lay_out_workspace(&h);
-    h.params = variable(b, l->family->params->name, "p", NULL, 0);
+    h.params = variable(b, l->family->params->name, "params", NULL, 0);
     EACH (param, l->family->parameters) fill_param(&h, param);
     EACH (launch, l->family->launches) start_kernel(&h, launch);
     give_back(b, constant(b, "EVT_OK"));

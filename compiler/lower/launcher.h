@@ -49,6 +49,7 @@ static inline Val times(Builder *b, Val left, Val right) {
 }
 
 static inline Val parts_of(Builder *b, Val total, Val part) {
+    if (!total.expr && !part.expr) return VAL(ceil_div(total.immediate, part.immediate));
     return is_known(part, 1) ? total : apply(b, "evt_ceil_div", total, part);
 }
 

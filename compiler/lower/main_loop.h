@@ -11,11 +11,11 @@ Val all_steps_of(Lowering *l, const Phase *phase);
 Val steps_of(Lowering *l, const Phase *phase);
 Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k);
 
+/* A name for something of which each phase has its own. */
+const char *phase_name(const Lowering *l, const Phase *phase, const char *what);
+
 /* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
 void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
-
-/* How many of a trimmed operand's lines a tile has. */
-Val lines_in_tile(Lowering *l, const Operand *operand, Val tile);
 
 /* The lines that a block fetches of a trimmed operand, and the map whose boxes have that many. */
 typedef struct {
@@ -25,6 +25,9 @@ typedef struct {
 /* By the Node.id of an operand. Chosen once for a tile, or ptxas would choose again at each step.
  */
 const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank);
+
+/* How many of a trimmed operand's lines a tile has, whichever block fetches them. */
+Val lines_in_tile(Lowering *l, const Operand *operand, Val tile, const Trim *trims);
 
 /* The copy engine needs `rank`, the barrier `full` and `trims`; threads need `thread`. */
 typedef struct {

@@ -28,6 +28,10 @@ Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k) {
     return let(l->b, "step", add(mul(part, steps_of(l, phase)), k));
 }
 
+const char *phase_name(const Lowering *l, const Phase *phase, const char *what) {
+    return l->plan->phases.count > 1 ? format(l->b->arena, "%s_%s", what, phase->dim->name) : what;
+}
+
 void locate_step(Lowering *l, const Phase *phase, Val k, Point *point) {
     if (phase->over) {
         const Val steps = steps_along_dim(l, phase);
@@ -72,7 +76,8 @@ static Val lines_from(Lowering *l, const Operand *operand, const Point *corner, 
     return apply(l->b, "evt_inside", extent_of(l, own), corner->at[own->index], most);
 }
 
-Val lines_in_tile(Lowering *l, const Operand *operand, Val tile) {
+Val lines_in_tile(Lowering *l, const Operand *operand, Val tile, const Trim *trims) {
+    if (operand->sharers == 1) return trims[operand->load->id].lines;
     const Point corner = point_in_tile(l, tile, (Offset){0});
     return lines_from(l, operand, &corner, l->tile[operand->side]);
 }
@@ -104,11 +109,11 @@ static Trim choose_trim(Lowering *l, const Phase *phase, const Operand *operand,
     move_corner(&corner, box.across, mul(box.outer, rank_along(l, rank, !operand->side)));
     const Val most = operand->sharers > 1 ? VAL(box.outer) : l->tile[operand->side];
     const Val lines =
-        let(b, format(b->arena, "%s_lines", name), lines_from(l, operand, &corner, most));
+        let_once(b, format(b->arena, "%s_lines", name), lines_from(l, operand, &corner, most));
     const Val whole = map_for(l, box);
     box.at_edge = true;
-    return (Trim){lines, let_typed(b, "const evt_tensor_map *", format(b->arena, "%s_map", name),
-                                   choose(b, less(lines, most), map_for(l, box), whole))};
+    return (Trim){lines, let_once(b, format(b->arena, "%s_map", name),
+                                  choose(b, less(lines, most), map_for(l, box), whole))};
 }
 
 const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank) {

@@ -58,7 +58,7 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
     case PARAM_DATA: return (Symbol){tensor, data_type(arena, param->tensor)};
     case PARAM_STRIDE: return (Symbol){format(arena, "%s_stride_%s", tensor, dim), T_I64};
     case PARAM_TEMPORARY:
-        return (Symbol){temporary_name(arena, param->temporary),
+        return (Symbol){temporary_name(l, param->temporary),
                         format(arena, "%s *", temporary_type(param->temporary)),
                         .note = "in the workspace"};
     case PARAM_EXTENT: return (Symbol){dim, T_U32};

@@ -44,7 +44,7 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 /* An element of an array in the workspace. `part` counts through all the reduced names. */
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point);
-const char *temporary_name(Arena *arena, const Temporary *temporary);
+const char *temporary_name(const Lowering *l, const Temporary *temporary);
 const char *temporary_type(const Temporary *temporary);
 
 #endif

@@ -11,13 +11,14 @@ typedef struct {
 } Producer;
 
 /* By name where the tiles fill a stage, as they usually do. */
-static Val stage_bytes(Lowering *l, const Phase *phase, Val tile) {
+static Val stage_bytes(const Producer *p, const Phase *phase) {
+    Lowering *l = p->l;
     int bytes = 0;
     Val trimmed = VAL(0);
     EACH (operand, phase->operands) {
         if (operand->trimmed)
             trimmed = add(trimmed, mul(operand->panels * operand->line_bytes,
-                                       lines_in_tile(l, operand, tile)));
+                                       lines_in_tile(l, operand, p->tile, p->trims)));
         else
             bytes += operand_bytes(operand) + metadata_bytes(phase, operand);
     }
@@ -63,7 +64,7 @@ Function *define_producer(Lowering *l) {
         p.tile = let(b, "tile", CALL(l, l->locate_tile, job));
         EACH (phase, l->plan->phases) {
             p.trims = choose_trims(l, phase, p.tile, p.rank);
-            LET(b, bytes, stage_bytes(l, phase, p.tile));
+            const Val bytes = let(b, phase_name(l, phase, "bytes"), stage_bytes(&p, phase));
             FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) fill_stage(&p, phase, k, bytes);
         }
     }

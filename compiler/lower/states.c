@@ -18,8 +18,21 @@ const char *state_type(const Node *reduction) {
     return state_bytes(reduction) > VALUE_BYTES ? T_U64 : kind_type(reduction->kind);
 }
 
-const char *state_name(const Node *reduction) {
-    return reduction->name ? reduction->name : reduction_name(reduction->reduction);
+static bool has_namesake(const Graph *graph, const Node *reduction) {
+    EACH (other, graph->nodes)
+        if (other != reduction && other->type == NODE_REDUCE && !other->name &&
+            other->reduction == reduction->reduction)
+            return true;
+    return false;
+}
+
+/* Of two sums that the source leaves unnamed, that of `loss` is "loss_sum". */
+const char *state_name(const Lowering *l, const Node *reduction) {
+    if (reduction->name) return reduction->name;
+    const Node *operand = reduction->args[0];
+    const char *verb = reduction_name(reduction->reduction);
+    if ((!operand->name && !operand->tensor) || !has_namesake(l->graph, reduction)) return verb;
+    return format(l->b->arena, "%s_%s", view_name(l->b->arena, operand), verb);
 }
 
 /* The value that changes nothing. It can tie for an index, but then loses to a lower one. */

@@ -13,7 +13,7 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
                  Val inside);
 Val combine_states(Builder *b, const Node *reduction, Val first, Val second);
 Val result_of_state(Builder *b, const Node *reduction, Val state);
-const char *state_name(const Node *reduction);
+const char *state_name(const Lowering *l, const Node *reduction);
 
 /* A leader is a cheaper stand-in for an index's state, while places count up from 0. */
 bool can_have_leader(const Node *reduction);

@@ -106,12 +106,12 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
     comment(b, "%s%s", source_quote(b->arena, l->source, reduction->span),
             partials ? ", from the tiles' parts" : "");
     const Val state = variable(b, state_type(reduction),
-                               format(b->arena, "%s_state", state_name(reduction)), NULL, 0);
+                               format(b->arena, "%s_state", state_name(l, reduction)), NULL, 0);
     initialise(b, empty_state(b, reduction));
     s->results[reduction->id] = state;
     const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
     IF (b, s->inside) {
-        LET(b, terms, count_along(l, reduction->over, lengths, T_U64));
+        const Val terms = let_once(b, "terms", count_along(l, reduction->over, lengths, T_U64));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
             Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
             if (partials) {
@@ -185,7 +185,11 @@ static void take_turn(Sweeper *s, int first) {
                          s->results[reductions.items[i]->id]);
     }
     meet_helpers(s, "the first thread of each result reads the states of the others");
-    paragraph(b);
+    if (shares(s))
+        comment(b,
+                "A result's first thread takes in the others' states, always in the same order.");
+    else
+        paragraph(b);
     IF (b, both(s->inside, equal(s->helper, 0))) {
         for (int i = first; i < end; i++)
             FOR_NODE (b, reductions.items[i]) combine_helpers(s, i);

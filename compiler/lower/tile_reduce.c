@@ -89,7 +89,7 @@ void start_pass_reductions(Reducer *r, const TilePass *pass) {
     EACH (root, pass->roots)
         if (is_local(l, root) && lasts_for_slab(l, root))
             r->results[root->id] =
-                ARRAY(b, kind_type(root->kind), format(b->arena, "%s_of_row", state_name(root)),
+                ARRAY(b, kind_type(root->kind), format(b->arena, "%s_of_row", state_name(l, root)),
                       l->slabs, states_per_slab(l, root));
 }
 
@@ -101,7 +101,7 @@ void start_reductions(Reducer *r, const TilePass *pass, bool for_piece) {
         const Val count =
             for_piece ? quot(l->piece_cols, LANES_PER_ROW) : VAL(states_per_slab(l, root));
         const char *name =
-            format(b->arena, "%s_by_%s", state_name(root), for_piece ? "column" : "row");
+            format(b->arena, "%s_by_%s", state_name(l, root), for_piece ? "column" : "row");
         r->states[root->id] = ARRAY(b, state_type(root), name, count);
         UNROLLED_FOR (b, i, count)
             assign(b, element(r->states[root->id], i),
@@ -190,29 +190,33 @@ Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offs
 static Val swap_state(Builder *b, const Node *root, Val state, Val bit) {
     const char *type = state_type(root);
     const char *suffix = same(type, T_U64) ? "u64" : same(type, T_FLOAT) ? "f32" : "i32";
-    return let(b, "other", apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit));
+    return apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit);
 }
 
 /* Afterwards, all the lanes that differ only in their low bits hold the same state. */
 static void combine_lanes(const Lowering *l, const Node *root, Val state, int bits) {
     Builder *b = l->b;
-    UNROLLED_FOR (b, bit, bits)
-        assign(
-            b, state,
-            combine_states(b, root, state, swap_state(b, root, state, binary(C_SHL, VAL(1), bit))));
+    UNROLLED_FOR (b, bit, bits) {
+        LET(b, other, swap_state(b, root, state, binary(C_SHL, VAL(1), bit)));
+        assign(b, state, combine_states(b, root, state, other));
+    }
 }
 
-/* Two lanes hold the same columns. Each keeps half of them, and takes in the other's states. */
+/* Two lanes hold the same columns. Each keeps half of them, and takes in the other's states. Of a
+ * single column, both keep the whole. */
 static void fold_columns(const Reducer *r, const Node *root, int half, int bit) {
     Builder *b = r->c.l->b;
     const Val states = r->states[root->id], upper = rem(quot(r->c.lane, bit), 2);
-    UNROLLED_FOR (b, i, max_int(half, 1)) {
+    if (!half) {
+        LET(b, twin, swap_state(b, root, element(states, 0), VAL(bit)));
+        assign(b, element(states, 0), combine_states(b, root, element(states, 0), twin));
+    }
+    UNROLLED_FOR (b, i, half) {
         /* Choosing between two elements would index the array, and put it on the stack. */
         LET(b, low, element(states, i));
-        LET(b, high, half ? element(states, add(i, half)) : low);
-        const Val other = swap_state(b, root, half ? choose(b, upper, low, high) : low, VAL(bit));
-        assign(b, element(states, i),
-               combine_states(b, root, half ? choose(b, upper, high, low) : low, other));
+        LET(b, high, element(states, add(i, half)));
+        LET(b, other, swap_state(b, root, choose(b, upper, low, high), VAL(bit)));
+        assign(b, element(states, i), combine_states(b, root, choose(b, upper, high, low), other));
     }
 }
 
@@ -230,18 +234,20 @@ static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
         kept = max_int(kept / 2, 1);
     }
     UNROLLED_FOR (b, i, kept) {
-        LET(b, own, add(first, i));
-        LET(b, c, column_of(r->c.lane, own));
+        const Val own = let_once(b, "own", add(first, i));
+        const Val column = let_once(b, "column", column_of(r->c.lane, own));
         const Val state = element(r->states[root->id], i);
         const Val has_column = both(writes, piece.width.expr == l->piece_cols.expr
                                                 ? VAL(1)
-                                                : less(c, cast(b, T_U32, piece.width)));
-        write_partial(r, root,
-                      moved(l, point_in_tile(l, r->c.tile, piece.offset), (Offset){{VAL(0), c}}),
-                      has_column, state);
+                                                : less(column, cast(b, T_U32, piece.width)));
+        write_partial(
+            r, root,
+            moved(l, point_in_tile(l, r->c.tile, piece.offset), (Offset){{VAL(0), column}}),
+            has_column, state);
         if (exchange_for(l, root))
             IF (b, has_column)
-                offer_state(r, exchange_for(l, root), add(piece.offset.at[AXIS_COLS], c), state);
+                offer_state(r, exchange_for(l, root), add(piece.offset.at[AXIS_COLS], column),
+                            state);
     }
 }
 

@@ -37,8 +37,10 @@ static Val describe_operand(const Issuer *s, const Operand *operand, Val slab, V
     const Val descriptor =
         apply(l->b, "descriptor", s->tiles[operand->side], add(operand->offset, offset),
               operand->line_bytes, operand->transposed ? panel_bytes : 0);
-    return let(l->b, format(l->b->arena, "%s_desc", operand->load->tensor->name),
-               within(descriptor, l->plan->rings[operand->side]));
+    const char *name = s->phase->multiplications.count > 1 ? view_name(l->b->arena, operand->load)
+                                                           : operand->load->tensor->name;
+    return let_once(l->b, format(l->b->arena, "%s_desc", name),
+                    within(descriptor, l->plan->rings[operand->side]));
 }
 
 static Val partial_sums(const Issuer *s, const Multiplication *multiplication) {
@@ -95,12 +97,13 @@ static void read_metadata(Issuer *s, const Operand *operand) {
     Builder *b = l->b;
     comment(b, "Of each four lanes, the odd ones speak for the row 8 below, and the last two for a "
                "slice's second half.");
-    const Val words =
-        ARRAY(b, T_U32, format(b->arena, "%s_meta", view_name(b->arena, operand->load)), l->slabs,
-              count_slices(s));
+    const char *name = format(b->arena, "%s_meta", view_name(b->arena, operand->load));
+    const Val words = ARRAY(b, T_U32, name, l->slabs, count_slices(s));
     UNROLLED_FOR (b, slab, l->slabs) {
-        LET(b, row, add(first_row_of_piece(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
-        LET(b, start,
+        const Val row = let_once(
+            b, "row", add(first_row_of_piece(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
+        const Val start = let(
+            b, format(b->arena, "%s_at", name),
             add(add(add(s->tiles[AXIS_ROWS], operand->metadata_offset), mul(METADATA_BYTES, row)),
                 mul(4, rem(quot(c->lane, 2), 2))));
         UNROLLED_FOR (b, slice, count_slices(s)) {
@@ -237,11 +240,10 @@ static void run_phase(const Consumer *c, const Phase *phase) {
     comment(b, "%s", quote_products(l, phase));
     Issuer s = {c, phase, .metadata = per_node(l), .promoter = start_promoting(c, phase)};
     declare_partial_sums(&s);
-    LET(b, first_step, steps_before(c, phase));
-    s.first_step = first_step;
+    s.first_step = let(b, phase_name(l, phase, "first_step"), steps_before(c, phase));
     if (looks_ahead(l->plan, phase)) await_step(&s, VAL(0));
     FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
-        LET(b, step, add(first_step, k));
+        LET(b, step, add(s.first_step, k));
         s.stage = let(b, "stage", ring_slot(ring, step));
         if (!looks_ahead(l->plan, phase)) ring_wait(l, ring, s.stage, step);
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)

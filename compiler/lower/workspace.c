@@ -42,8 +42,7 @@ void lay_out_workspace(Launcher *h) {
     h->offsets = NEW(b->arena, Val, (size_t)temporaries.count);
     Val end = VAL(0);
     EACH (temporary, temporaries) {
-        const Val start =
-            let(b, format(b->arena, "%s_at", temporary_name(b->arena, temporary)), end);
+        const Val start = let(b, format(b->arena, "%s_at", temporary_name(h->l, temporary)), end);
         h->offsets[temporary->index] = start;
         end = add(start, temporary_bytes(h, temporary));
     }

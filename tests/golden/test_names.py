@@ -325,3 +325,11 @@ def test_awkward_names_keep_their_meaning(awkward, tmp_path):
     for program in as_inputs(names[:100]), as_inputs(names[20:]):
         path = write(tmp_path / "k.evt", program)
         run(BUILD / "evtc", "run", "--on=sim", path, "QM=70", "QN=24", "QK=32")
+
+
+@pytest.mark.parametrize(
+    "example", ["cross_entropy", "lora", "residual", "router", "sparse_swiglu", "swiglu_packed"]
+)
+def test_things_of_one_kind_are_told_apart_by_name_and_not_by_number(example):
+    code = run(BUILD / "evtc", ROOT / "examples" / f"{example}.evt").stdout
+    assert re.findall(r"\b[a-z]\w*_2\b", code) == []
