@@ -100,9 +100,9 @@ typedef struct Stmt {
     Span printed;
 } Stmt;
 
-/* NULL if the block has none, or several. */
-static inline Stmt *only_statement(Block block) {
-    return block.count == 1 ? block.items[0] : NULL;
+/* Whether the block is one statement of this kind. */
+static inline bool is_just(Block block, StmtKind kind) {
+    return block.count == 1 && block.items[0]->kind == kind;
 }
 
 typedef enum { FUNCTION_DEVICE, FUNCTION_KERNEL, FUNCTION_EXPORTED } FunctionKind;

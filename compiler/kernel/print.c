@@ -86,9 +86,7 @@ static const char *simple_text(Printer *p, const Stmt *stmt) {
 static void print_block(Printer *p, Block block);
 
 static bool is_one_liner(Block body) {
-    const Stmt *only = only_statement(body);
-    return only &&
-           (only->kind == STMT_CALL || only->kind == STMT_ASSIGN || only->kind == STMT_RETURN);
+    return is_just(body, STMT_CALL) || is_just(body, STMT_ASSIGN) || is_just(body, STMT_RETURN);
 }
 
 /* A body of one plain statement needs no braces, and follows its head if it fits there. */
@@ -112,8 +110,8 @@ static const char *if_head(const Printer *p, const Stmt *stmt) {
 static void print_braced(Printer *p, const char *head, const Stmt *stmt) {
     put_code(p->out, p->indent, format(p->arena, "%s {", head), stmt->text);
     print_block(p, stmt->body);
-    const Stmt *next = only_statement(stmt->otherwise);
-    if (next && next->kind == STMT_IF) {
+    if (is_just(stmt->otherwise, STMT_IF)) {
+        const Stmt *next = stmt->otherwise.items[0];
         print_braced(p, format(p->arena, "} else %s", if_head(p, next)), next);
         return;
     }

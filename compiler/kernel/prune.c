@@ -34,14 +34,11 @@ static void use(Pruner *pruner, const Expr *expr) {
             use(pruner, expr->args.items[i]);
 }
 
-static bool is_plain_if(const Stmt *stmt) {
-    return stmt->kind == STMT_IF && !stmt->otherwise.count;
-}
-
 /* `if (a) if (b)` becomes `if (a && b)`. */
 static void merge_conditions(Stmt *outer) {
-    const Stmt *inner = only_statement(outer->body);
-    if (!inner || !is_plain_if(outer) || !is_plain_if(inner)) return;
+    if (outer->kind != STMT_IF || !is_just(outer->body, STMT_IF)) return;
+    const Stmt *inner = outer->body.items[0];
+    if (outer->otherwise.count || inner->otherwise.count) return;
     outer->value = both(((Val){outer->value, 0}), ((Val){inner->value, 0})).expr;
     outer->body = inner->body;
 }
