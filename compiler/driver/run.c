@@ -155,7 +155,7 @@ static Exit compile_for_this_machine(Run *run) {
     Source *source = NEW(arena, Source, 1);
     TRY(read_source(arena, run->options->input, MAX_SOURCE_BYTES, source));
     Options *fitted = arena_copy(arena, run->options, sizeof *fitted);
-    run->gpu = find_gpu(arena, fitted->machine);
+    TRY(find_gpu(arena, fitted->machine, &run->gpu));
     fitted->compile.target = fit_to_gpu(arena, source, fitted, &run->gpu);
     run->options = fitted;
     return compile_and_report(arena, source, fitted, &run->compilation);

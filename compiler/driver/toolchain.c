@@ -115,15 +115,25 @@ static const char *find_obstacle(Arena *arena, Gpu *gpu) {
     return is_installed(arena, nvcc) ? NULL : format(arena, "%s is not on the PATH", nvcc);
 }
 
-Gpu find_gpu(Arena *arena, Machine wanted) {
-    Gpu gpu = {.obstacle = "it was not asked for"};
-    if (wanted == ON_GPU || wanted == ON_BEST) gpu.obstacle = find_obstacle(arena, &gpu);
-    return gpu;
+static const char *gpu_library(Arena *arena, const char *root) {
+    return format(arena, "%s/lib/libevt.a", root);
 }
 
-/* Returns NULL, or else why the GPU cannot be used. */
-static const char *use_gpu(Arena *arena, const char *root, const Gpu *gpu, Target target,
-                           Toolchain *toolchain) {
+Exit find_gpu(Arena *arena, Machine wanted, Gpu *gpu) {
+    *gpu = (Gpu){.obstacle = "it was not asked for"};
+    if (wanted == ON_GPU || wanted == ON_BEST) gpu->obstacle = find_obstacle(arena, gpu);
+    if (gpu->obstacle) return EXIT_OK;
+    const char *root = NULL;
+    TRY(find_runtime(arena, &root));
+    if (!exists(gpu_library(arena, root)))
+        gpu->obstacle = "evtc was built without the CUDA Toolkit";
+    return EXIT_OK;
+}
+
+/* ---- The toolchain ---- */
+
+static void use_gpu(Arena *arena, const char *root, const Gpu *gpu, Target target,
+                    Toolchain *toolchain) {
     const char *arch = target == TARGET_SM_90A ? "90a" : format(arena, "%d", gpu->sm);
     toolchain->machine = ON_GPU;
     toolchain->description = format(arena, "the GPU (%s)%s", gpu->name,
@@ -131,8 +141,16 @@ static const char *use_gpu(Arena *arena, const char *root, const Gpu *gpu, Targe
     toolchain->variable = "NVCC";
     toolchain->command = nvcc_command(
         arena, format(arena, "-gencode=arch=compute_%s,code=sm_%s -Xcompiler -fPIC", arch, arch));
-    toolchain->library = format(arena, "%s/lib/libevt.a", root);
-    return exists(toolchain->library) ? NULL : "evtc was built without the CUDA Toolkit";
+    toolchain->library = gpu_library(arena, root);
+}
+
+/* `why` is NULL if the simulator was asked for. */
+static void use_simulator(Arena *arena, const char *root, const char *why, Toolchain *toolchain) {
+    toolchain->machine = ON_SIMULATOR;
+    toolchain->description = why ? format(arena, "the simulator (%s)", why) : "the simulator";
+    toolchain->variable = "CC";
+    toolchain->command = command_from(arena, "CC", "cc", "-O1 -fPIC");
+    toolchain->library = format(arena, "%s/lib/libevt-sim.a", root);
 }
 
 Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
@@ -142,18 +160,11 @@ Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
     TRY(find_temporary_folder(arena, &toolchain->temporary_folder));
     root = plain_name(arena, root);
     toolchain->include = format(arena, "%s/include", root);
-    const char *why = "";
-    if (wanted != ON_SIMULATOR) {
-        const char *obstacle =
-            gpu->obstacle ? gpu->obstacle : use_gpu(arena, root, gpu, target, toolchain);
-        if (!obstacle) return EXIT_OK;
-        if (wanted == ON_GPU) return FAIL("cannot run on a GPU: %s; --on sim needs none", obstacle);
-        why = format(arena, " (%s)", obstacle);
-    }
-    toolchain->machine = ON_SIMULATOR;
-    toolchain->description = format(arena, "the simulator%s", why);
-    toolchain->variable = "CC";
-    toolchain->command = command_from(arena, "CC", "cc", "-O1 -fPIC");
-    toolchain->library = format(arena, "%s/lib/libevt-sim.a", root);
+    if (!gpu->obstacle)
+        use_gpu(arena, root, gpu, target, toolchain);
+    else if (wanted == ON_GPU)
+        return FAIL("cannot run on a GPU: %s; --on sim needs none", gpu->obstacle);
+    else
+        use_simulator(arena, root, wanted == ON_SIMULATOR ? NULL : gpu->obstacle, toolchain);
     return EXIT_OK;
 }

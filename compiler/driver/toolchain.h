@@ -13,7 +13,8 @@ typedef struct {
     const char *obstacle; /* why it cannot be used, or NULL */
 } Gpu;
 
-Gpu find_gpu(Arena *arena, Machine wanted);
+/* A missing or unusable GPU is no failure, but an obstacle. */
+Exit find_gpu(Arena *arena, Machine wanted, Gpu *gpu);
 
 typedef struct {
     Machine machine;         /* the GPU or the simulator */

@@ -46,7 +46,8 @@ static Exit choose_kernel(Tuning *t, const Options *options) {
 }
 
 static Exit compile_for_the_gpu(Tuning *t, const Options *options) {
-    Gpu gpu = find_gpu(t->arena, ON_GPU);
+    Gpu gpu;
+    TRY(find_gpu(t->arena, ON_GPU, &gpu));
     t->options.target = fit_to_gpu(t->arena, t->source, options, &gpu);
     t->unscheduled = compile_with_schedule(t->arena, t->source, &t->options, NULL);
     TRY(report_diags(&t->unscheduled.diags, options));

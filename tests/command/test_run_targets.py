@@ -13,6 +13,16 @@ BF16, FP8 = PRODUCT.format("bf16", "", "f32"), PRODUCT.format("e4m3", "", "f32")
 TO_FP8, SPARSE = PRODUCT.format("bf16", "", "e5m2"), PRODUCT.format("e4m3", "sparse", "f32")
 
 
+def install_here(evtc, gpu_runtime):
+    """As if evtc had been built with or without the Toolkit, whichever it was."""
+    Path("lib").mkdir()
+    Path("lib/libevt-sim.a").symlink_to(evtc.build / "lib/libevt-sim.a")
+    if gpu_runtime:
+        Path("lib/libevt.a").touch()
+    Path("include").symlink_to(evtc.build / "include")
+    evtc.program = shutil.copy(evtc.program, Path.cwd())
+
+
 def machine_with(evtc, sm, nvcc="./nvcc", error=0):
     """Its nvcc notes its arguments, and fails."""
     source = evtc.root / "tests/mock/mock_driver.c"
@@ -36,8 +46,7 @@ def machine_with(evtc, sm, nvcc="./nvcc", error=0):
     ],
 )
 def test_the_target_suits_the_card(evtc, sm, program, options, target, arch):
-    if not (evtc.build / "lib/libevt.a").exists():
-        pytest.skip("evtc was built without the CUDA Toolkit")
+    install_here(evtc, gpu_runtime=True)
     Path("k.evt").write_text(program)
     env = machine_with(evtc, sm)
     report = evtc("run", "k.evt", *SIZES, *options.split(), "-o", "k.cu", env=env, status=1).stdout
@@ -57,6 +66,7 @@ def test_the_target_suits_the_card(evtc, sm, program, options, target, arch):
     ],
 )
 def test_an_unsuitable_card_gives_way_to_the_simulator(evtc, sm, program, options, reason):
+    install_here(evtc, gpu_runtime=True)
     Path("k.evt").write_text(program)
     env, args = machine_with(evtc, sm), ["run", "k.evt", *SIZES, *options.split()]
     reason = f"the Mock GPU is sm_{sm}, and {reason}"
@@ -67,6 +77,18 @@ def test_an_unsuitable_card_gives_way_to_the_simulator(evtc, sm, program, option
 def test_a_card_is_no_use_without_nvcc(evtc):
     report = evtc("run", "k.evt", *SIZES, env=machine_with(evtc, 90, "no-such-nvcc")).stdout
     assert "on the simulator (no-such-nvcc is not on the PATH)" in report
+
+
+def test_a_card_is_no_use_without_the_gpus_runtime(evtc):
+    """The run is then one with no GPU in every way: in its target, and in its limit on sizes."""
+    install_here(evtc, gpu_runtime=False)
+    Path("k.evt").write_text(BF16.replace("}", "; schedule { tile(M=64, N=8) } }"))
+    env = machine_with(evtc, 86)
+    report = evtc("run", "k.evt", *SIZES, "-o", "k.cu", env=env).stdout
+    assert "on the simulator (evtc was built without the CUDA Toolkit)" in report
+    assert Path("k.cu").read_text() == evtc("k.evt").stdout
+    vast = evtc("run", "k.evt", "M=8192", "N=8192", "K=16400", env=env, status=1).stderr
+    assert "without a GPU the limit is 2^40" in vast
 
 
 @pytest.mark.parametrize(
