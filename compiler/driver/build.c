@@ -1,6 +1,6 @@
 #include "driver/build.h"
 
-#include "driver/module.h"
+#include "driver/binary.h"
 #include "driver/progress.h"
 #include "driver/signals.h"
 

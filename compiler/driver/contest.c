@@ -35,7 +35,7 @@ static int count_sets(const Problem *problem) {
     return (int)fmin(wanted, ceil(HUGE_BYTES / all));
 }
 
-static Exit prepare(Contest *contest, const Module *runtime) {
+static Exit prepare(Contest *contest, const Binary *runtime) {
     const Problem *problem = contest->problem;
     contest->key = answer_key_new(contest->arena, problem);
     const Verdict *verdicts = compare_with_key(contest->arena, contest->key);
@@ -66,7 +66,7 @@ static bool is_well_built(Arena *arena, const Entrant *entrant) {
 
 static Exit check(const Contest *contest, Entrant *entrant) {
     const Problem *problem = contest->problem;
-    TRY(execute(contest->execution, &entrant->module, &entrant->contender));
+    TRY(execute(contest->execution, &entrant->binary, &entrant->contender));
     const Verdict *verdicts = compare_with_key(contest->arena, contest->key);
     for (int i = 0; i < problem->graph->tensors.count; i++)
         if (verdicts[i].wrong)
@@ -77,8 +77,8 @@ static Exit check(const Contest *contest, Entrant *entrant) {
 static Exit admit(Contest *contest, Entrant *entrant, Entrants *field) {
     Arena *arena = contest->arena;
     if (!is_well_built(arena, entrant)) return EXIT_OK;
-    TRY(load_module(&entrant->build, contest->kernel, &entrant->module));
-    if (!contest->execution) TRY(prepare(contest, &entrant->module));
+    TRY(load_binary(&entrant->build, contest->kernel, &entrant->binary));
+    if (!contest->execution) TRY(prepare(contest, &entrant->binary));
     if (check(contest, entrant) == EXIT_OK) {
         PUSH(arena, *field, entrant);
         return EXIT_OK;
@@ -115,7 +115,7 @@ Exit race(const Contest *contest, Entrants field, int rounds) {
     evt_contender *contenders = NEW(contest->arena, evt_contender, field.count);
     for (int i = 0; i < field.count; i++) contenders[i] = field.items[i]->contender;
     show_progress("timing", 0, field.count);
-    TRY(module_status(contest->runtime, contest->runtime->race(contenders, field.count, rounds)));
+    TRY(binary_status(contest->runtime, contest->runtime->race(contenders, field.count, rounds)));
     erase_progress();
     for (int i = 0; i < field.count; i++) field.items[i]->contender = contenders[i];
     qsort(field.items, field.count, sizeof *field.items, by_time);

@@ -9,7 +9,7 @@ typedef struct {
     const char *schedule; /* its directives, or NULL for the compiler's own choice */
     const Strategy *strategy;
     Build build;
-    Module module;
+    Binary binary;
     evt_contender contender;
 } Entrant;
 
@@ -22,7 +22,7 @@ typedef struct {
     const Interface *kernel;
     const Problem *problem;
 
-    const Module *runtime; /* of the first entrant to be built */
+    const Binary *runtime; /* of the first entrant to be built */
     Execution *execution;
     const AnswerKey *key;
     int wrong; /* entrants */

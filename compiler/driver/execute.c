@@ -4,7 +4,7 @@
 #include "driver/crash.h"
 
 #define RUNTIME_TRY(function, ...) \
-    TRY(module_status(run->module, run->module->function(__VA_ARGS__)))
+    TRY(binary_status(execution->binary, execution->binary->function(__VA_ARGS__)))
 
 enum { GUARD_BYTES = 4096, ALLOCATION_ALIGN = 256 };
 
@@ -22,7 +22,7 @@ typedef struct {
 
 struct Execution {
     Arena *arena;
-    const Module *module;
+    const Binary *binary;
     const Interface *kernel;
     const Problem *problem;
     const Array *placed[MAX_TENSORS];          /* the problem's own, or its compressed form */
@@ -34,16 +34,16 @@ struct Execution {
 /* ---- Device memory ---- */
 
 /* The address lies `skew` bytes past a multiple of `align`. */
-static Exit reserve(Execution *run, Guarded *memory, size_t align, size_t skew) {
+static Exit reserve(Execution *execution, Guarded *memory, size_t align, size_t skew) {
     void *allocation = NULL;
     RUNTIME_TRY(alloc, &allocation, memory->bytes + 2 * GUARD_BYTES + align + skew);
-    PUSH(run->arena, run->allocations, allocation);
+    PUSH(execution->arena, execution->allocations, allocation);
     uint8_t *first = (uint8_t *)allocation + GUARD_BYTES;
     memory->data = first + -(uintptr_t)first % align + skew;
     return EXIT_OK;
 }
 
-static Exit fill(const Execution *run, const Guarded *memory, const uint8_t *contents) {
+static Exit fill(const Execution *execution, const Guarded *memory, const uint8_t *contents) {
     uint8_t guard[GUARD_BYTES];
     memset(guard, POISON, sizeof guard);
     RUNTIME_TRY(upload, memory->data - GUARD_BYTES, guard, GUARD_BYTES);
@@ -52,7 +52,7 @@ static Exit fill(const Execution *run, const Guarded *memory, const uint8_t *con
     return EXIT_OK;
 }
 
-static Exit check_guards(const Execution *run, const Guarded *memory) {
+static Exit check_guards(const Execution *execution, const Guarded *memory) {
     uint8_t guard[GUARD_BYTES];
     RUNTIME_TRY(download, guard, memory->data - GUARD_BYTES, GUARD_BYTES);
     if (!is_poison(guard, GUARD_BYTES))
@@ -65,9 +65,10 @@ static Exit check_guards(const Execution *run, const Guarded *memory) {
 
 /* ---- The argument struct ---- */
 
-static void set_tensor_field(const Execution *run, const Set *set, const Field *field, void *slot) {
+static void set_tensor_field(const Execution *execution, const Set *set, const Field *field,
+                             void *slot) {
     const Tensor *tensor = field->tensor;
-    const Array *array = run->placed[tensor->index];
+    const Array *array = execution->placed[tensor->index];
     if (field->role == FIELD_SCALAR)
         evt_dtype_encode(by_value_dtype(tensor->dtype),
                          evt_dtype_decode(tensor->dtype, array->data), slot);
@@ -77,15 +78,17 @@ static void set_tensor_field(const Execution *run, const Set *set, const Field *
                                    : array->strides;
 }
 
-static const void *new_args(const Execution *run, const Set *set, const Guarded *workspace) {
-    uint8_t *args = NEW(run->arena, uint8_t, run->kernel->bytes);
-    EACH (field, run->kernel->fields) {
+static const void *new_args(const Execution *execution, const Set *set, const Guarded *workspace) {
+    uint8_t *args = NEW(execution->arena, uint8_t, execution->kernel->bytes);
+    EACH (field, execution->kernel->fields) {
         void *slot = args + field->offset;
         switch (field->role) {
-        case FIELD_SIZE: *(int64_t *)slot = run->problem->sizes.along[field->dim->index]; break;
+        case FIELD_SIZE:
+            *(int64_t *)slot = execution->problem->sizes.along[field->dim->index];
+            break;
         case FIELD_SCALAR:
         case FIELD_DATA:
-        case FIELD_STRIDES: set_tensor_field(run, set, field, slot); break;
+        case FIELD_STRIDES: set_tensor_field(execution, set, field, slot); break;
         case FIELD_METADATA: *(void **)slot = set->metadata[field->tensor->index].data; break;
         case FIELD_WORKSPACE: *(void **)slot = workspace->data; break;
         case FIELD_WORKSPACE_SIZE: *(size_t *)slot = workspace->bytes; break;
@@ -96,10 +99,10 @@ static const void *new_args(const Execution *run, const Set *set, const Guarded 
 
 /* ---- The problem ---- */
 
-Execution *begin_execution(Arena *arena, const Module *module, const Interface *kernel,
+Execution *begin_execution(Arena *arena, const Binary *binary, const Interface *kernel,
                            const Problem *problem) {
-    catch_crashes(module->cuda->name);
-    return MAKE(arena, Execution, arena, module, kernel, problem);
+    catch_crashes(binary->cuda->name);
+    return MAKE(arena, Execution, arena, binary, kernel, problem);
 }
 
 /* Below 16 bytes, the address gets no more alignment than the kernel was promised. */
@@ -109,97 +112,101 @@ static size_t skew_of(const Tensor *tensor) {
     return align < BULK_ALIGN_BYTES ? align : 0;
 }
 
-static Exit choose_form(Execution *run, const Tensor *tensor) {
-    const Array *array = run->placed[tensor->index] = &run->problem->arrays[tensor->index];
+static Exit choose_form(Execution *execution, const Tensor *tensor) {
+    const Array *array = execution->placed[tensor->index] =
+        &execution->problem->arrays[tensor->index];
     if (!tensor->sparse) return EXIT_OK;
-    Compressed *compressed = NEW(run->arena, Compressed, 1);
-    run->compressed[tensor->index] = compressed;
-    run->placed[tensor->index] = &compressed->data;
-    return compress(run->arena, array, &run->problem->sizes, compressed);
+    Compressed *compressed = NEW(execution->arena, Compressed, 1);
+    execution->compressed[tensor->index] = compressed;
+    execution->placed[tensor->index] = &compressed->data;
+    return compress(execution->arena, array, &execution->problem->sizes, compressed);
 }
 
-static Exit place_metadata(Execution *run, const Tensor *tensor, Guarded *memory) {
-    const Compressed *compressed = run->compressed[tensor->index];
+static Exit place_metadata(Execution *execution, const Tensor *tensor, Guarded *memory) {
+    const Compressed *compressed = execution->compressed[tensor->index];
     *memory = (Guarded){.name = tensor->name, .bytes = compressed->meta_bytes};
-    TRY(reserve(run, memory, BULK_ALIGN_BYTES, 0));
-    return fill(run, memory, compressed->meta);
+    TRY(reserve(execution, memory, BULK_ALIGN_BYTES, 0));
+    return fill(execution, memory, compressed->meta);
 }
 
-static Exit place_tensor(Execution *run, Set *set, const Tensor *tensor) {
+static Exit place_tensor(Execution *execution, Set *set, const Tensor *tensor) {
     if (tensor->by_value) return EXIT_OK;
-    if (tensor->sparse) TRY(place_metadata(run, tensor, &set->metadata[tensor->index]));
-    const Array *array = run->placed[tensor->index];
+    if (tensor->sparse) TRY(place_metadata(execution, tensor, &set->metadata[tensor->index]));
+    const Array *array = execution->placed[tensor->index];
     Guarded *memory = &set->tensors[tensor->index];
     *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
-    TRY(reserve(run, memory, (size_t)tensor->align * dtype_bytes(tensor->dtype), skew_of(tensor)));
-    return tensor->use == EVT_OUTPUT ? EXIT_OK : fill(run, memory, array->data);
+    TRY(reserve(execution, memory, (size_t)tensor->align * dtype_bytes(tensor->dtype),
+                skew_of(tensor)));
+    return tensor->use == EVT_OUTPUT ? EXIT_OK : fill(execution, memory, array->data);
 }
 
-Exit place_problem(Execution *run, int sets) {
-    EACH (tensor, run->problem->graph->tensors) TRY(choose_form(run, tensor));
-    while (run->sets.count < sets) {
-        PUSH(run->arena, run->sets, NEW(run->arena, Set, 1));
-        EACH (tensor, run->problem->graph->tensors) TRY(place_tensor(run, LAST(run->sets), tensor));
+Exit place_problem(Execution *execution, int sets) {
+    EACH (tensor, execution->problem->graph->tensors) TRY(choose_form(execution, tensor));
+    while (execution->sets.count < sets) {
+        PUSH(execution->arena, execution->sets, NEW(execution->arena, Set, 1));
+        EACH (tensor, execution->problem->graph->tensors)
+            TRY(place_tensor(execution, LAST(execution->sets), tensor));
     }
     return EXIT_OK;
 }
 
-bool device_works(const Execution *run) {
+bool device_works(const Execution *execution) {
     uint8_t byte;
-    return run->module->download(&byte, run->allocations.items[0], 1) == EVT_OK;
+    return execution->binary->download(&byte, execution->allocations.items[0], 1) == EVT_OK;
 }
 
-void end_execution(Execution *run) {
-    EACH (allocation, run->allocations) run->module->free(allocation);
+void end_execution(Execution *execution) {
+    EACH (allocation, execution->allocations) execution->binary->free(allocation);
     stop_catching_crashes();
 }
 
 /* ---- A launch ---- */
 
-static Exit place_workspace(Execution *run, const Module *module, Guarded *workspace) {
+static Exit place_workspace(Execution *execution, const Binary *binary, Guarded *workspace) {
     *workspace = (Guarded){.name = "its workspace"};
-    workspace->bytes = module->workspace_size(new_args(run, run->sets.items[0], workspace));
-    TRY(reserve(run, workspace, BULK_ALIGN_BYTES, 0));
+    workspace->bytes =
+        binary->workspace_size(new_args(execution, execution->sets.items[0], workspace));
+    TRY(reserve(execution, workspace, BULK_ALIGN_BYTES, 0));
     Arena scratch = {0};
     uint8_t *poison = memset(NEW(&scratch, uint8_t, workspace->bytes), POISON, workspace->bytes);
-    const Exit status = fill(run, workspace, poison);
+    const Exit status = fill(execution, workspace, poison);
     arena_free(&scratch);
     return status;
 }
 
 /* An earlier kernel's results must not pass for this one's. */
-static Exit poison_outputs(const Execution *run) {
-    EACH (tensor, run->problem->graph->tensors) {
+static Exit poison_outputs(const Execution *execution) {
+    EACH (tensor, execution->problem->graph->tensors) {
         if (tensor->use != EVT_OUTPUT) continue;
-        const Array *array = &run->problem->arrays[tensor->index];
+        const Array *array = &execution->problem->arrays[tensor->index];
         memset(array->data, POISON, array->bytes);
-        TRY(fill(run, &run->sets.items[0]->tensors[tensor->index], array->data));
+        TRY(fill(execution, &execution->sets.items[0]->tensors[tensor->index], array->data));
     }
     return EXIT_OK;
 }
 
-static Exit collect(const Execution *run) {
-    EACH (tensor, run->problem->graph->tensors) {
+static Exit collect(const Execution *execution) {
+    EACH (tensor, execution->problem->graph->tensors) {
         if (tensor->use != EVT_OUTPUT) continue;
-        const Array *array = &run->problem->arrays[tensor->index];
-        const Guarded *memory = &run->sets.items[0]->tensors[tensor->index];
+        const Array *array = &execution->problem->arrays[tensor->index];
+        const Guarded *memory = &execution->sets.items[0]->tensors[tensor->index];
         RUNTIME_TRY(download, array->data, memory->data, array->bytes);
-        TRY(check_guards(run, memory));
-        if (!array_padding_is_poison(array, &run->problem->sizes))
+        TRY(check_guards(execution, memory));
+        if (!array_padding_is_poison(array, &execution->problem->sizes))
             return FAIL("the kernel wrote to the padding between the rows of %s", tensor->name);
     }
     return EXIT_OK;
 }
 
-Exit execute(Execution *run, const Module *module, evt_contender *contender) {
+Exit execute(Execution *execution, const Binary *binary, evt_contender *contender) {
     Guarded workspace;
-    TRY(place_workspace(run, module, &workspace));
-    TRY(poison_outputs(run));
-    const void **args = NEW(run->arena, const void *, run->sets.count);
-    for (int i = 0; i < run->sets.count; i++)
-        args[i] = new_args(run, run->sets.items[i], &workspace);
-    *contender = (evt_contender){module->launch, args, run->sets.count};
-    TRY(module_status(module, module->launch(args[0], NULL)));
-    TRY(collect(run));
-    return check_guards(run, &workspace);
+    TRY(place_workspace(execution, binary, &workspace));
+    TRY(poison_outputs(execution));
+    const void **args = NEW(execution->arena, const void *, execution->sets.count);
+    for (int i = 0; i < execution->sets.count; i++)
+        args[i] = new_args(execution, execution->sets.items[i], &workspace);
+    *contender = (evt_contender){binary->launch, args, execution->sets.count};
+    TRY(binary_status(binary, binary->launch(args[0], NULL)));
+    TRY(collect(execution));
+    return check_guards(execution, &workspace);
 }

@@ -2,26 +2,26 @@
 #ifndef DRIVER_EXECUTE_H
 #define DRIVER_EXECUTE_H
 
-#include "driver/module.h"
+#include "driver/binary.h"
 #include "eval/problem.h"
 
 /* A problem in device memory. */
 typedef struct Execution Execution;
 
-/* `module` lends its runtime. Until the execution ends, a crash is blamed on its source. */
-Execution *begin_execution(Arena *arena, const Module *module, const Interface *kernel,
+/* `binary` lends its runtime. Until the execution ends, a crash is blamed on its source. */
+Execution *begin_execution(Arena *arena, const Binary *binary, const Interface *kernel,
                            const Problem *problem);
 
 /* Copies every tensor to the device, `sets` times over, so that timing can rotate them. */
-Exit place_problem(Execution *run, int sets);
+Exit place_problem(Execution *execution, int sets);
 
 /* Launches a build of the kernel on the first set, and fills the problem's outputs. Fails if it
  * wrote anywhere else nearby. `contender` is then ready to be timed on all sets. */
-Exit execute(Execution *run, const Module *module, evt_contender *contender);
+Exit execute(Execution *execution, const Binary *binary, evt_contender *contender);
 
 /* Whether the device still answers: after a kernel has faulted, it does not. */
-bool device_works(const Execution *run);
+bool device_works(const Execution *execution);
 
-void end_execution(Execution *run);
+void end_execution(Execution *execution);
 
 #endif

@@ -16,6 +16,14 @@ typedef enum {
     ACTION_VERSION
 } Action;
 
+static inline bool takes_input(Action action) {
+    return action != ACTION_HELP && action != ACTION_VERSION;
+}
+
+static inline bool is_packing(Action action) {
+    return action == ACTION_PACK || action == ACTION_UNPACK;
+}
+
 typedef enum { ON_GPU, ON_SIMULATOR, ON_REFERENCE, ON_BEST } Machine;
 
 /* For `evtc pack` and `evtc unpack`. */

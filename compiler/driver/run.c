@@ -1,13 +1,13 @@
 #include "driver/run.h"
 
 #include "driver/bindings.h"
+#include "driver/edits.h"
 #include "driver/execute.h"
 #include "driver/fit.h"
 #include "driver/npy.h"
 #include "driver/report.h"
 #include "driver/translate.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -51,43 +51,11 @@ static Exit find_cuda(const Run *run, Source *cuda) {
     return EXIT_OK;
 }
 
-/* The definitions of the PTX instructions, without white space, or "" if they are not there. */
-static const char *ptx_definitions(Arena *arena, const char *cuda) {
-    const char *start = strstr(cuda, "#ifndef EVT_SIMULATOR"),
-               *end = start ? strstr(start, "#else") : NULL;
-    Text text = {.arena = arena};
-    for (const char *at = start; end && at < end; at++)
-        if (!isspace((unsigned char)*at)) append_bytes(&text, at, 1);
-    return text_string(&text);
-}
-
-/* With --kernel, evtc writes a file that has only that kernel's. */
-static const char *definitions_when_alone(const Run *run) {
-    CompileOptions alone = run->options->compile;
-    alone.others = OTHERS_IGNORED;
-    const char *cuda = compile(run->arena, run->compilation.diags.source, &alone).cuda;
-    return ptx_definitions(run->arena, cuda ? cuda : "");
-}
-
-/* Whoever deletes the instruction inside a fence's definition must not be told that all is well. */
-static Exit check_definitions(const Run *run, const Source *cuda) {
-    const char *edited =
-        ptx_definitions(run->arena, format(run->arena, "%.*s", cuda->length, cuda->text));
-    if (!*edited || same(edited, ptx_definitions(run->arena, run->compilation.cuda)) ||
-        same(edited, definitions_when_alone(run)))
-        return EXIT_OK;
-    return FAIL(
-        "%s changes the PTX definitions under '#ifndef EVT_SIMULATOR'. The simulator has its own, "
-        "and would not see that: edit the calls instead, and run the file with the options that "
-        "made it",
-        cuda->name);
-}
-
-static Exit execute_traced(const Run *run, const Module *module, Execution *execution,
+static Exit execute_traced(const Run *run, const Binary *binary, Execution *execution,
                            evt_contender *launch) {
-    if (!module->start_trace || !module->start_trace()) return FAIL("cannot start a trace");
-    const Exit status = execute(execution, module, launch);
-    char *json = module->take_trace();
+    if (!binary->start_trace || !binary->start_trace()) return FAIL("cannot start a trace");
+    const Exit status = execute(execution, binary, launch);
+    char *json = binary->take_trace();
     if (!json) return FAIL("there is no memory for the trace");
     run->trace->length = strlen(json);
     run->trace->bytes = arena_copy(run->arena, json, run->trace->length);
@@ -95,18 +63,18 @@ static Exit execute_traced(const Run *run, const Module *module, Execution *exec
     return status;
 }
 
-static Exit check_and_time(const Run *run, const Module *module, Execution *execution,
+static Exit check_and_time(const Run *run, const Binary *binary, Execution *execution,
                            bool on_gpu) {
     const Problem *problem = &run->bindings.problem;
     evt_contender launch;
     TRY(place_problem(execution, 1));
-    TRY(run->trace ? execute_traced(run, module, execution, &launch)
-                   : execute(execution, module, &launch));
-    if (run->compilation.strategies.count > 1 && module->kernels_run)
-        report_launches(run->arena, module->kernels_run());
+    TRY(run->trace ? execute_traced(run, binary, execution, &launch)
+                   : execute(execution, binary, &launch));
+    if (run->compilation.strategies.count > 1 && binary->kernels_run)
+        report_launches(run->arena, binary->kernels_run());
     TRY(report_verdicts(run->arena, problem, compare_outputs(run->arena, problem)));
     if (!on_gpu || problem_multiply_adds(problem) == 0) return EXIT_OK;
-    TRY(module_status(module, module->time(launch.launcher, launch.args[0], &launch.seconds)));
+    TRY(binary_status(binary, binary->time(launch.launcher, launch.args[0], &launch.seconds)));
     report_time(problem, launch.seconds);
     return EXIT_OK;
 }
@@ -116,19 +84,19 @@ static Exit run_and_check(const Run *run) {
     const Problem *problem = &run->bindings.problem;
     Source cuda;
     Toolchain toolchain;
-    Module module;
+    Binary binary;
     TRY(find_cuda(run, &cuda));
     TRY(find_toolchain(arena, run->options->machine, &run->gpu, run->options->compile.target,
                        &toolchain));
     if (run->options->edited_cuda && toolchain.machine != ON_GPU)
-        TRY(check_definitions(run, &cuda));
+        TRY(check_ptx_definitions(&cuda, &run->compilation, &run->options->compile));
     report_start(arena, problem, toolchain.description);
     Build build = {&cuda};
     TRY(build_one(arena, &toolchain, &build));
-    TRY(load_module(&build, run->compilation.chosen, &module));
+    TRY(load_binary(&build, run->compilation.chosen, &binary));
 
-    Execution *execution = begin_execution(arena, &module, run->compilation.chosen, problem);
-    const Exit status = check_and_time(run, &module, execution, toolchain.machine == ON_GPU);
+    Execution *execution = begin_execution(arena, &binary, run->compilation.chosen, problem);
+    const Exit status = check_and_time(run, &binary, execution, toolchain.machine == ON_GPU);
     end_execution(execution);
     return status;
 }

@@ -11,9 +11,8 @@ enum { LANES = 4 };
 
 typedef struct {
     double total;
-    double magnitude; /* the sum of the terms' absolute values */
-    double lowest,
-        highest; /* of the running total: no stretch of terms sums to more than the gap */
+    double magnitude;       /* the sum of the terms' absolute values */
+    double lowest, highest; /* of the running total: no stretch sums to more than their gap */
 } Sum;
 
 /* Separate lanes let the compiler use vector instructions. */

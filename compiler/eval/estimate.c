@@ -1,6 +1,5 @@
 /* An operation's range over an interval is found by trying it at the interval's ends, and at the
- * few places inside where some operation turns or jumps. So no operation needs a rule of its own.
- */
+ * few places inside where some operation turns or jumps. So none needs a rule of its own. */
 #include "eval/estimate.h"
 
 #include <math.h>

@@ -9,8 +9,8 @@ struct OperandRows {
     const Node *load;
     const Dim *summed;
     DimSet others;
-    const float **rows;
-    float *values; /* of short patterns: a row is read whole, and decoding each is slow */
+    const float **rows; /* by their number along `others` */
+    float *decoded;     /* by an element's bits, if it has at most 16: decoding is slow */
 };
 
 static float decode(evt_dtype dtype, const void *element) {
@@ -29,10 +29,10 @@ OperandRows *operand_rows_new(Arena *arena, const Problem *problem, const Node *
 
 static float element_value(const OperandRows *rows, const uint8_t *element) {
     const evt_dtype dtype = rows->load->tensor->dtype;
-    if (!rows->values) return decode(dtype, element);
+    if (!rows->decoded) return decode(dtype, element);
     const int bits = element[0] | (dtype_bytes(dtype) > 1 ? element[1] << 8 : 0);
-    if (rows->values[bits] == 0) rows->values[bits] = decode(dtype, element);
-    return rows->values[bits];
+    if (rows->decoded[bits] == 0) rows->decoded[bits] = decode(dtype, element);
+    return rows->decoded[bits];
 }
 
 static const float *decode_row(const OperandRows *rows, const Point *at) {

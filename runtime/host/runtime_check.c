@@ -1,3 +1,4 @@
+/* Refuses a kernel that was compiled against another runtime's headers. */
 #include "evt/launch.h"
 #include "host/error.h"
 

@@ -1,4 +1,4 @@
-#include "driver/module.h"
+#include "driver/binary.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
@@ -7,22 +7,22 @@
 
 /* ---- Loading ---- */
 
-static Exit import(const Module *module, void *library, const char *name, void *function) {
+static Exit import(const Binary *binary, void *library, const char *name, void *function) {
     void *address = dlsym(library, name);
     memcpy(function, &address, sizeof address);
-    return address ? EXIT_OK : FAIL("'%s' does not define %s", module->cuda->name, name);
+    return address ? EXIT_OK : FAIL("'%s' does not define %s", binary->cuda->name, name);
 }
 
-Exit load_module(const Build *build, const Interface *kernel, Module *module) {
+Exit load_binary(const Build *build, const Interface *kernel, Binary *binary) {
     void *library = build->library;
-    module->cuda = build->cuda;
-    *(void **)&module->kernels_run = dlsym(library, "evt_sim_kernels_run");
-    *(void **)&module->start_trace = dlsym(library, "evt_sim_start_trace");
-    *(void **)&module->take_trace = dlsym(library, "evt_sim_take_trace");
-#define AS_IMPORT(name) TRY(import(module, library, "evt_" #name, &module->name));
+    binary->cuda = build->cuda;
+    *(void **)&binary->kernels_run = dlsym(library, "evt_sim_kernels_run");
+    *(void **)&binary->start_trace = dlsym(library, "evt_sim_start_trace");
+    *(void **)&binary->take_trace = dlsym(library, "evt_sim_take_trace");
+#define AS_IMPORT(name) TRY(import(binary, library, "evt_" #name, &binary->name));
     RUNTIME_FUNCTIONS(AS_IMPORT)
-    TRY(import(module, library, kernel->launcher, &module->launch));
-    return import(module, library, kernel->workspace_size, &module->workspace_size);
+    TRY(import(binary, library, kernel->launcher, &binary->launch));
+    return import(binary, library, kernel->workspace_size, &binary->workspace_size);
 }
 
 /* ---- Reports ---- */
@@ -50,9 +50,9 @@ static void quote_citations(const Source *source, const char *text) {
     }
 }
 
-Exit module_status(const Module *module, evt_status status) {
+Exit binary_status(const Binary *binary, evt_status status) {
     if (status == EVT_OK) return EXIT_OK;
-    print_error("%s", module->last_error());
-    quote_citations(module->cuda, module->last_error());
+    print_error("%s", binary->last_error());
+    quote_citations(binary->cuda, binary->last_error());
     return EXIT_FAILED;
 }

@@ -1,6 +1,6 @@
 /* Generated CUDA, built together with its runtime and loaded into this process. */
-#ifndef DRIVER_MODULE_H
-#define DRIVER_MODULE_H
+#ifndef DRIVER_BINARY_H
+#define DRIVER_BINARY_H
 
 #include "driver/build.h"
 #include "evt_device.h"
@@ -19,11 +19,11 @@ typedef struct {
     const char *const *(*kernels_run)(void);
     bool (*start_trace)(void);
     char *(*take_trace)(void);
-} Module;
+} Binary;
 
-Exit load_module(const Build *build, const Interface *kernel, Module *module);
+Exit load_binary(const Build *build, const Interface *kernel, Binary *binary);
 
 /* Prints the runtime's message for any status but EVT_OK, with the source lines that it cites. */
-Exit module_status(const Module *module, evt_status status);
+Exit binary_status(const Binary *binary, evt_status status);
 
 #endif
