@@ -28,10 +28,8 @@ void name_local(Locals *locals, Symbol *symbol) {
     Arena *arena = locals->unit->arena;
     const char *name = symbol->name;
     const Symbol *holder = map_get(&locals->visible, name);
-    if (c_owns_name(name))
-        name = format(arena, "the_%s", name);
-    else if (symbol->role && holder && !holder->role)
-        name = format(arena, "%s_%s", name, symbol->role);
+    if (symbol->role && holder && !holder->role) name = format(arena, "%s_%s", name, symbol->role);
+    if (c_owns_name(name)) name = format(arena, "the_%s", name);
     symbol->name = numbered(locals, name);
     map_put(&locals->visible, symbol->name, symbol);
     PUSH(arena, locals->names, symbol->name);
