@@ -22,8 +22,7 @@ typedef struct {
     Val lines, map;
 } Trim;
 
-/* By the Node.id of an operand. Chosen once for a tile, or ptxas would choose again at each step.
- */
+/* By an operand's Node.id. Chosen once for a tile, or ptxas would choose again at each step. */
 const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank);
 
 /* How many of a trimmed operand's lines a tile has, whichever block fetches them. */

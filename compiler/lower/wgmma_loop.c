@@ -112,8 +112,8 @@ static void read_metadata(Issuer *s, const Operand *operand) {
                     ? mul(SLICE_METADATA_BYTES, slice)
                     : add(mul(operand->lines * METADATA_BYTES, quot(slice, SLICES_PER_SLAB)),
                           mul(SLICE_METADATA_BYTES, rem(slice, SLICES_PER_SLAB)));
-            assign(b, element(element(words, slab), slice),
-                   load_shared(b, T_U32, add(start, within_step)));
+            LET(b, stored, load_shared(b, T_U32, add(start, within_step)));
+            assign(b, element(element(words, slab), slice), apply(b, "distinct_places", stored));
         }
     }
     DO(b, "EVT_PIN", words);

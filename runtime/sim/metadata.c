@@ -5,6 +5,17 @@
 /* A register has two bits for each of 16 stored elements: its place in its group of four. */
 enum { PER_REGISTER = 16 };
 
+void evt_sim_check_places(Site site, uint32_t nibbles) {
+    for (int bit = 0; bit < 32; bit += 4) {
+        const unsigned first = nibbles >> bit & 3, second = nibbles >> (bit + 2) & 3;
+        if (first == second)
+            evt_sim_refuse(site, "sparse metadata is undefined",
+                           "is given 0x%08x, whose bits %d to %d put both of a group's elements in "
+                           "place %u",
+                           (unsigned)nibbles, bit, bit + 3, first);
+    }
+}
+
 /* The four lanes that hold the sums of rows r and r + 8 describe those rows, half a row each. */
 void evt_sim_decode_metadata(const Metadata *metadata, uint8_t *picks) {
     for (int lane = 0; lane < LANES; lane++) {

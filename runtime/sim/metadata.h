@@ -11,6 +11,9 @@ typedef struct {
     Site site;
 } Metadata;
 
+/* The manual leaves a group undefined if it names one place twice. */
+void evt_sim_check_places(Site site, uint32_t nibbles);
+
 /* Fills in a Factors' `picks`. */
 void evt_sim_decode_metadata(const Metadata *metadata, uint8_t *picks);
 

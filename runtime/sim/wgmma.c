@@ -102,8 +102,9 @@ static void take_metadata(const Warp *warp, Metadata *metadata) {
     for (int lane = 0; lane < LANES; lane++) {
         metadata->registers[lane] = ((const WgmmaOperands *)warp->lanes[lane].operands)->metadata;
         metadata->values[lane] = *metadata->registers[lane];
-        if (warp->lanes[lane].launch->checking)
-            evt_sim_check_pinned_metadata(&warp->lanes[lane], metadata->registers[lane]);
+        if (!warp->lanes[lane].launch->checking) continue;
+        evt_sim_check_pinned_metadata(&warp->lanes[lane], metadata->registers[lane]);
+        evt_sim_check_places(warp->lanes[lane].site, metadata->values[lane]);
     }
 }
 

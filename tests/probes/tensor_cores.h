@@ -25,9 +25,9 @@ static void fill_operand(void *operand, int bytes, evt_dtype dtype, Data data) {
     }
 }
 
-/* The nibbles that torchao's format uses. */
+/* The nibbles that evtc's kernels give to wgmma. */
 static uint32_t random_metadata(void) {
-    static const uint32_t nibbles[] = {0x0, 0x4, 0x8, 0x9, 0xc, 0xd, 0xe};
+    static const uint32_t nibbles[] = {0x4, 0x8, 0x9, 0xc, 0xd, 0xe};
     uint32_t word = 0;
     for (int i = 0; i < 8; i++) word = word << 4 | nibbles[next_random() % COUNT(nibbles)];
     return word;

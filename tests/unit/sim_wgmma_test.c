@@ -101,12 +101,13 @@ static void promote(const Scene *s) {
 
 static void reload_metadata(const Scene *s) {
     float acc[4];
+    static const uint32_t odd_ones[] = {0xeeeeeeee, 0xeeeeeeee, 0xeeeeeeee, 0x44440444, 0xa4444444};
     uint32_t metadata[2];
     const uint64_t tile = describe(s->tile);
     await_tile(s);
     for (int step = 0; step < 3; step++) {
         const int slot = s->mistake == 1 ? 0 : step % 2;
-        metadata[slot] = step == 1 && s->lane == 9 ? 0xeeeeeeee : 0x44444444;
+        metadata[slot] = step == 1 && s->lane == 9 ? odd_ones[s->mistake] : 0x44444444;
         if (s->mistake != 2 || step != 1) EVT_PIN(metadata);
         wgmma_fence();
         EVT_SIM_WGMMA_SPARSE(8, EVT_E4M3, EVT_E4M3, acc, tile, tile, metadata[slot], step);
@@ -157,6 +158,8 @@ static const Hazard hazards[] = {
     {promote, 4, 1, 2, {"above its wait", "Missing: an EVT_PIN()"}},
     {reload_metadata, 4, 1, 1, {"metadata is changed", "lane 9", "Missing: a wgmma_wait()"}},
     {reload_metadata, 4, 1, 2, {"metadata may be set after", "Missing: an EVT_PIN()"}},
+    {reload_metadata, 4, 1, 3, {"metadata is undefined", "lane 9", "bits 12 to 15", "place 0"}},
+    {reload_metadata, 4, 1, 4, {"metadata is undefined", "bits 28 to 31", "place 2"}},
     {forms, 4, 1, 1, {"N = 40", "a multiple of 16"}},
     {forms, 4, 1, 2, {"can only transpose 16-bit operands"}},
     {forms, 4, 1, 3, {"cannot multiply e4m3 by i8"}},
