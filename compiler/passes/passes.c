@@ -35,9 +35,14 @@ Graph *run_passes(Diags *diags, const Graph *graph, const Schedule *schedule) {
     const int earlier_errors = diags->errors;
     Graph *result = arena_copy(graph->arena, graph, sizeof *graph);
     result->schedule = *schedule;
+    Arena scratch = {0}; /* each pass rebuilds the graph, and only the last one is kept */
+    result->arena = &scratch;
     for (int i = 0; i < COUNT(passes) && diags->errors == earlier_errors; i++) {
         passes[i].run(diags, result);
         verify(result, passes[i].name);
     }
+    result->arena = graph->arena;
+    rebuild_graph(result, NULL, NULL);
+    arena_free(&scratch);
     return result;
 }

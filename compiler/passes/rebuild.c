@@ -30,8 +30,8 @@ const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int siz
     }
     /* The graph that was checked shares the list, and must not see the addition. */
     graph->dims.capacity = graph->dims.count;
-    PUSH(graph->arena, graph->dims,
-         MAKE(graph->arena, Dim, name, graph->span, graph->dims.count, .implied = true,
+    PUSH(diags->arena, graph->dims,
+         MAKE(diags->arena, Dim, name, graph->span, graph->dims.count, .implied = true,
               .fixed = size));
     return LAST(graph->dims);
 }
