@@ -101,6 +101,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
         pass_on_needs(&p, node);
     }
     complete_tilings(&p);
+    finish_reductions_once(&p);
     list_steps(p.placement);
     return p.placement;
 }

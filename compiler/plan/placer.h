@@ -19,6 +19,7 @@ typedef struct {
 /* sweeps.c */
 void keep_results(Placer *p, const Node *reduction);
 void place_in_sweep(Placer *p, const Node *root);
+void finish_reductions_once(Placer *p);
 
 /* tilings.c */
 void find_rounds(Placer *p);

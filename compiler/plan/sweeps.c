@@ -61,3 +61,15 @@ void place_in_sweep(Placer *p, const Node *root) {
             keep_results(p, leaf);
     }
 }
+
+/* Outputs are placed before it is known which results are kept. Those need only be read. */
+void finish_reductions_once(Placer *p) {
+    EACH (sweep, p->placement->sweeps) {
+        Nodes needed = {0};
+        EACH (reduction, sweep->reductions)
+            if (!p->placement->nodes[reduction->id].results ||
+                contains_node(sweep->roots, reduction))
+                PUSH(p->arena, needed, reduction);
+        sweep->reductions = needed;
+    }
+}
