@@ -1,12 +1,18 @@
 /* Which strategies a kernel has: one for each schedule, or else the compiler's own. */
 #include "plan/planner.h"
 
+#include <limits.h>
+
 /* A large tile leaves most SMs idle on a small product. So with no schedule, and sizes that are not
- * known, smaller tiles are compiled too. */
+ * known, smaller tiles are compiled too. One between two powers of two gains a fifth on about one
+ * shape in twelve. That is worth its build time only if the epilogue is short. */
 static const struct {
     const char *name;
-    int most_sums;
-} smaller_tiles[] = {{"tiny", 64 * 64}, {"small", 64 * 128}, {"medium", 128 * 128}};
+    int most_sums, most_instructions;
+} smaller_tiles[] = {{"tiny", 64 * 64, INT_MAX},
+                     {"small", 64 * 128, INT_MAX},
+                     {"modest", 96 * 128, 12},
+                     {"medium", 128 * 128, INT_MAX}};
 
 /* Whether the obstacle is the kernel's own, and not of the schedule's making. */
 static bool fits_no_tile(Arena *arena, const Graph *graph, Target target) {
@@ -84,11 +90,19 @@ static int largest_tile(const Strategy *strategy) {
     return sums;
 }
 
+static int epilogue_instructions(Arena *arena, const Strategy *strategy) {
+    int instructions = 0;
+    EACH (plan, strategy->plans) instructions += measure_workload(arena, plan).instructions;
+    return instructions;
+}
+
 /* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
 static void add_smaller(Arena *arena, const Graph *graph, const Strategy *largest,
                         Strategies *strategies) {
     const Strategy *found[COUNT(smaller_tiles)] = {0}, *next = largest;
+    const int instructions = epilogue_instructions(arena, largest);
     for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
+        if (instructions > smaller_tiles[i].most_instructions) continue;
         Schedule schedule = largest->graph->schedule;
         schedule.most_sums = smaller_tiles[i].most_sums;
         Strategy *smaller = try_schedule(arena, graph, &schedule, TARGET_SM_90A);
