@@ -59,6 +59,8 @@ APPROXIMATE = {
     "tanh(v)": np.tanh,
     "erf(v)": erf,
     "sigmoid(v)": sigmoid,
+    "normal_cdf(v)": normal_cdf,
+    "normal_cdf_tanh(v)": lambda v: (1 + np.tanh(tanh_argument(v))) / 2,
     "elu(v)": lambda v: np.where(v > 0, v, np.expm1(v)),
     "softplus(v)": lambda v: np.logaddexp(v, 0),
     "hardswish(v)": by_limit(lambda v: v * np.clip(v + 3, 0, 6) / 6),
