@@ -27,7 +27,7 @@ static Traffic tensor_traffic(const Explainer *e, const Tensor *tensor) {
 static Traffic temporary_traffic(const Explainer *e, const Temporary *temporary) {
     const Node *reduction = temporary->reduction;
     const int *lengths = part_lengths(e->strategy, temporary);
-    double bytes = point_count(reduction->dims, e->sizes) *
+    double bytes = point_count(reduction->dims, e->sizes) * parts_per_cell(e->strategy, temporary) *
                    (temporary->partial ? state_bytes(reduction) : WORD_BYTES);
     EACH (dim, e->strategy->graph->dims)
         if (temporary->partial && (reduction->over & dim_bit(dim)))

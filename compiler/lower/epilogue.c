@@ -131,7 +131,7 @@ static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
     comment(b, "This thread's values, which lie side by side in pairs.");
-    start_reductions(&e->reducer, e->pass, true);
+    if (!l->plan->stacks_slabs) start_reductions(&e->reducer, e->pass, true);
     EACH (root, e->pass->roots) {
         if (root->type != NODE_STORE || route_of(l->plan, root) != ROUTE_STAGED) continue;
         e->registers[root->id] =
@@ -153,7 +153,7 @@ static void finish_piece(Epilogue *e) {
     const bool reads = reads_matrices(e->l, e->pass), writes = writes_matrices(e);
     if (reads) await_inputs(e);
     compute_piece(e);
-    finish_piece_reductions(&e->reducer, e->pass, e->piece);
+    if (!e->l->plan->stacks_slabs) finish_piece_reductions(&e->reducer, e->pass, e->piece);
     if (writes) stage_outputs(e);
     if (reads || writes) {
         DO0(e->l->b, "sync_warp");
@@ -165,11 +165,16 @@ static void finish_piece(Epilogue *e) {
     if (writes) send_outputs(e);
 }
 
+static Val fresh_lane(Builder *b, Val lane, const char *turn) {
+    comment(b, "Without this shuffle, ptxas would keep each address for the next %s, and spill.",
+            turn);
+    return let(b, "lane", rem(apply(b, "shuffle", lane, lane), WARP_THREADS));
+}
+
 static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     const Lowering *l = e->l;
     Builder *b = l->b;
-    comment(b, "Without this shuffle, ptxas would keep each address for the next slab, and spill.");
-    e->c->lane = let(b, "lane", rem(apply(b, "shuffle", given_lane, given_lane), WARP_THREADS));
+    e->c->lane = fresh_lane(b, given_lane, "slab");
     e->reducer.slab = slab;
     e->reducer.first_row = first_row_of_piece(l, e->c->warp, slab);
     start_reductions(&e->reducer, e->pass, false);
@@ -178,6 +183,23 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
         finish_piece(e);
     }
     finish_slab_reductions(&e->reducer, e->pass);
+    e->c->lane = given_lane;
+}
+
+/* The pieces that lie one below another add to the same columns' states. */
+static void finish_stack(Epilogue *e, Val chunk, Val given_lane) {
+    const Lowering *l = e->l;
+    Builder *b = l->b;
+    e->c->lane = fresh_lane(b, given_lane, "chunk");
+    const Piece stack = locate_piece(l, VAL(0), first_row_of_group(l, e->c->warp), chunk);
+    start_reductions(&e->reducer, e->pass, true);
+    UNROLLED_FOR (b, slab, l->slabs) {
+        e->piece = stack;
+        e->piece.slab = slab;
+        e->piece.offset.at[AXIS_ROWS] = first_row_of_piece(l, e->c->warp, slab);
+        finish_piece(e);
+    }
+    finish_piece_reductions(&e->reducer, e->pass, stack);
     e->c->lane = given_lane;
 }
 
@@ -244,7 +266,10 @@ Function *define_epilogue(Lowering *l) {
         e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
     EACH (pass, l->tiling->passes) {
         e.pass = pass;
-        make_pass(&e);
+        if (l->plan->stacks_slabs)
+            UNROLLED_FOR (b, chunk, l->chunks) finish_stack(&e, chunk, e.c->lane);
+        else
+            make_pass(&e);
     }
     return function;
 }

@@ -11,8 +11,7 @@ void define_piece_fetches(Lowering *l);
 void define_piece_stores(Lowering *l);
 Box piece_box(const Lowering *l, const Staged *staged, int cols);
 
-/* Every pass that reads a matrix fetches its pieces anew. A warp's fetches are numbered by pass,
- * slab and chunk. */
+/* Every pass that reads a matrix fetches its pieces anew. */
 bool reads_matrices(const Lowering *l, const TilePass *pass);
 Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece);
 
@@ -50,7 +49,8 @@ typedef struct {
     Val *results;     /* likewise, of a local one: a thread's own, or an address in shared memory */
 } Reducer;
 
-/* A reduction down the rows alone lasts for one piece, and any other for a slab. */
+/* A reduction down the rows alone lasts for one piece, or one stack of them; any other for a slab.
+ */
 void start_pass_reductions(Reducer *r, const TilePass *pass);
 void start_reductions(Reducer *r, const TilePass *pass, bool for_piece);
 Val count_columns_left(const Reducer *r, Piece piece);

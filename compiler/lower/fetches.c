@@ -22,8 +22,17 @@ static int fetches_per_tile(const Lowering *l) {
 }
 
 Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece) {
-    return add(mul(add(mul(count_reading_passes(l, pass), l->slabs), piece.slab), l->chunks),
-               piece.chunk);
+    return piece_number(l, VAL(count_reading_passes(l, pass)), piece);
+}
+
+static Piece fetched_piece(const Lowering *l, Val warp, Val number) {
+    Val slab = quot(number, l->chunks), chunk = rem(number, l->chunks);
+    if (count_reading_passes(l, NULL) > 1) slab = rem(slab, l->slabs);
+    if (l->plan->stacks_slabs) {
+        slab = rem(number, l->slabs);
+        chunk = quot(number, l->slabs);
+    }
+    return locate_piece(l, slab, first_row_of_piece(l, warp, slab), chunk);
 }
 
 /* Counts the fetches of the warp's earlier jobs too. */
@@ -74,11 +83,7 @@ static Function *define_fetch(Lowering *l, bool bulk) {
     const Val tile = parameter(b, l->tile_type->name, "tile"), warp = parameter(b, T_U32, "warp");
     const Val lane = parameter(b, T_U32, "lane");
     const Val number = parameter(b, T_INT, "fetch"), slot = parameter(b, T_U32, "slot");
-    const Val slabs_before = quot(number, l->chunks);
-    const Val slab = count_reading_passes(l, NULL) > 1 ? rem(slabs_before, l->slabs) : slabs_before;
-    const Piece piece =
-        locate_piece(l, slab, first_row_of_piece(l, warp, slab), rem(number, l->chunks));
-    const Point corner = point_in_tile(l, tile, piece.offset);
+    const Point corner = point_in_tile(l, tile, fetched_piece(l, warp, number).offset);
     if (bulk)
         fetch_in_bulk(l, &corner, warp, slot);
     else

@@ -13,6 +13,17 @@ Val first_row_of_piece(const Lowering *l, Val warp, Val slab) {
         add(mul(SLAB_ROWS, add(earlier, slab)), mul(PIECE_ROWS, rem(warp, GROUP_WARPS))));
 }
 
+Val first_row_of_group(const Lowering *l, Val warp) {
+    return groups_per_tile(l->plan) > 1 ? mul(SLAB_ROWS, mul(l->slabs, quot(warp, GROUP_WARPS)))
+                                        : VAL(0);
+}
+
+Val piece_number(const Lowering *l, Val pass, Piece piece) {
+    return l->plan->stacks_slabs
+               ? add(mul(piece.chunk, l->slabs), piece.slab)
+               : add(mul(add(mul(pass, l->slabs), piece.slab), l->chunks), piece.chunk);
+}
+
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk) {
     Builder *b = l->b;
     Piece piece = {

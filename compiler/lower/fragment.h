@@ -26,7 +26,12 @@ typedef struct {
 enum { ROWS_PER_THREAD = 2, LANES_PER_ROW = 4 };
 
 Val first_row_of_piece(const Lowering *l, Val warp, Val slab);
+Val first_row_of_group(const Lowering *l, Val warp);
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk);
+
+/* Counts a warp's pieces in the order that the epilogue takes them, through all passes. */
+Val piece_number(const Lowering *l, Val pass, Piece piece);
+
 Val values_per_thread(Val width);
 Val accumulators_per_slab(const Lowering *l, Kind kind);
 

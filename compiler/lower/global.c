@@ -17,7 +17,8 @@ Val step_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count) {
 
 Val address_at(Lowering *l, const Node *access, const Point *point) {
     const Tensor *tensor = access->tensor;
-    if (!tensor) return temporary_address(l, l->placement->nodes[access->id].results, point);
+    if (!tensor)
+        return temporary_address(l, l->placement->nodes[access->id].results, point, VAL(0));
     Val address = param(l, (KernelParam){PARAM_DATA, .tensor = tensor});
     for (int i = 0; i < tensor->rank; i++)
         address =
@@ -74,9 +75,9 @@ Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point 
     return add(param(l, (KernelParam){PARAM_TEMPORARY, .temporary = temporary}), index);
 }
 
-Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point) {
+Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp) {
     const DimSet over = temporary->partial ? temporary->reduction->over : 0;
-    return part_address(l, temporary,
-                        count_on(l, VAL(0), over, part_lengths(l->strategy, temporary), point),
-                        point);
+    const Val cell = count_on(l, VAL(0), over, part_lengths(l->strategy, temporary), point);
+    const int parts = parts_per_cell(l->strategy, temporary);
+    return part_address(l, temporary, add(mul(parts, cell), rem(warp, parts)), point);
 }

@@ -58,7 +58,7 @@ void stage_outputs(Epilogue *e) {
     const Lowering *l = e->l;
     Builder *b = l->b;
     const int depth = l->plan->staging.output_depth;
-    const Val number = add(mul(e->piece.slab, l->chunks), e->piece.chunk);
+    const Val number = piece_number(l, VAL(0), e->piece);
     EACH (output, l->plan->outputs)
         if (output->in_blocks)
             FOR_NODES (b, output->accesses) pack_pairs(e, output->accesses.items[0]);

@@ -41,9 +41,10 @@ evt_dtype held_as(const Node *access);
 Val read_at(Lowering *l, const Node *access, const Point *point);
 void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
-/* An element of an array in the workspace. `part` counts through all the reduced names. */
+/* An element of an array in the workspace. `part` counts through all the reduced names, and `warp`
+ * tells apart the parts of one cell. */
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
-Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point);
+Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp);
 const char *temporary_name(const Lowering *l, const Temporary *temporary);
 const char *temporary_type(const Temporary *temporary);
 

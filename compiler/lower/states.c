@@ -100,6 +100,21 @@ Val result_of_state(Builder *b, const Node *reduction, Val state) {
     return finds_index(reduction) ? apply(b, "index_of_candidate", state) : state;
 }
 
+/* ---- Between lanes ---- */
+
+Val swap_state(Builder *b, const Node *reduction, Val state, Val bit) {
+    const char *type = state_type(reduction);
+    const char *suffix = same(type, T_U64) ? "u64" : same(type, T_FLOAT) ? "f32" : "i32";
+    return apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit);
+}
+
+void combine_lanes(Builder *b, const Node *reduction, Val state, int bits) {
+    UNROLLED_FOR (b, bit, bits) {
+        LET(b, other, swap_state(b, reduction, state, binary(C_SHL, VAL(1), bit)));
+        assign(b, state, combine_states(b, reduction, state, other));
+    }
+}
+
 /* ---- Leaders: ranking every float would take twice the instructions ---- */
 
 bool can_have_leader(const Node *reduction) {

@@ -15,6 +15,14 @@ Val combine_states(Builder *b, const Node *reduction, Val first, Val second);
 Val result_of_state(Builder *b, const Node *reduction, Val state);
 const char *state_name(const Lowering *l, const Node *reduction);
 
+enum { LANE_BITS = 5 };
+
+/* The state of the lane whose number differs in `bit`. */
+Val swap_state(Builder *b, const Node *reduction, Val state, Val bit);
+
+/* Afterwards, all the lanes that differ only in their low bits hold the same state. */
+void combine_lanes(Builder *b, const Node *reduction, Val state, int bits);
+
 /* A leader is a cheaper stand-in for an index's state, while places count up from 0. */
 bool can_have_leader(const Node *reduction);
 Val first_leader(Builder *b);

@@ -48,7 +48,7 @@ static bool runs_down_tiles(const Lowering *l, const Node *reduction) {
 static bool is_solo_loop(const Lowering *l, const Node *reduction) {
     const Temporary *partials = l->placement->nodes[reduction->id].partials;
     const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
-    int64_t terms = 1;
+    int64_t terms = partials ? parts_per_cell(l->strategy, partials) : 1;
     EACH (dim, l->graph->dims) {
         if (!(reduction->over & dim_bit(dim))) continue;
         if (dim->fixed == SIZE_AT_RUN_TIME) return false;
@@ -110,8 +110,10 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
     initialise(b, empty_state(b, reduction));
     s->results[reduction->id] = state;
     const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
+    const int parts = partials ? parts_per_cell(l->strategy, partials) : 1;
     IF (b, s->inside) {
-        const Val terms = let_once(b, "terms", count_along(l, reduction->over, lengths, T_U64));
+        const Val terms =
+            let_once(b, "terms", mul(parts, count_along(l, reduction->over, lengths, T_U64)));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
             Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
             if (partials) {
@@ -127,11 +129,26 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
     }
 }
 
+/* Where a whole block shares one result, each warp combines its own states first. */
+static bool combines_by_warp(const Sweeper *s) {
+    return s->helpers == SWEEP_THREADS;
+}
+
+static void offer_own_state(const Sweeper *s, int number) {
+    Builder *b = s->l->b;
+    const Node *reduction = s->sweep->reductions.items[number];
+    const Val state = s->results[reduction->id];
+    if (combines_by_warp(s))
+        FOR_NODE (b, reduction) combine_lanes(b, reduction, state, LANE_BITS);
+    store_shared(b, state_type(reduction), state_address(s, number, s->thread), state);
+}
+
 static void combine_helpers(const Sweeper *s, int number) {
     Builder *b = s->l->b;
     const Node *reduction = s->sweep->reductions.items[number];
     const Val state = s->results[reduction->id];
-    FOR_STEP (b, other, 1, s->helpers, 1, UNROLL_OPEN) {
+    const int step = combines_by_warp(s) ? WARP_THREADS : 1;
+    FOR_STEP (b, other, step, s->helpers, step, UNROLL_OPEN) {
         LET(b, theirs,
             state_address(
                 s, number,
@@ -180,9 +197,7 @@ static void take_turn(Sweeper *s, int first) {
         shares(s) ? min_int(first + STATES_AT_ONCE, reductions.count) : reductions.count;
     for (int i = first; i < end; i++) {
         FOR_NODE (b, reductions.items[i]) reduce_own_share(s, reductions.items[i]);
-        if (shares(s))
-            store_shared(b, state_type(reductions.items[i]), state_address(s, i, s->thread),
-                         s->results[reductions.items[i]->id]);
+        if (shares(s)) offer_own_state(s, i);
     }
     meet_helpers(s, "the first thread of each result reads the states of the others");
     if (shares(s))

@@ -5,8 +5,7 @@
 #include "lower/epilogue.h"
 #include "lower/states.h"
 
-/* The bits of a lane's number, and the low ones, which tell apart the lanes of one row. */
-enum { LANE_BITS = 5, ROW_LANE_BITS = 2 };
+enum { ROW_LANE_BITS = 2 }; /* the low ones, which tell apart the lanes of one row */
 
 static bool spans(const Lowering *l, const Node *root, AxisId axis) {
     return root->type == NODE_REDUCE &&
@@ -119,7 +118,7 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->plan)))) {
         EACH (dim, l->graph->dims)
             point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
-        LET(l->b, part, temporary_address(l, partials, &point));
+        LET(l->b, part, temporary_address(l, partials, &point, r->c.warp));
         DO(l->b, "EVT_STORE", part, state);
     }
 }
@@ -186,21 +185,6 @@ Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offs
 }
 
 /* ---- Combining lanes ---- */
-
-static Val swap_state(Builder *b, const Node *root, Val state, Val bit) {
-    const char *type = state_type(root);
-    const char *suffix = same(type, T_U64) ? "u64" : same(type, T_FLOAT) ? "f32" : "i32";
-    return apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit);
-}
-
-/* Afterwards, all the lanes that differ only in their low bits hold the same state. */
-static void combine_lanes(const Lowering *l, const Node *root, Val state, int bits) {
-    Builder *b = l->b;
-    UNROLLED_FOR (b, bit, bits) {
-        LET(b, other, swap_state(b, root, state, binary(C_SHL, VAL(1), bit)));
-        assign(b, state, combine_states(b, root, state, other));
-    }
-}
 
 /* Two lanes hold the same columns. Each keeps half of them, and takes in the other's states. Of a
  * single column, both keep the whole. */
@@ -273,7 +257,7 @@ static void finish_whole_runs(const Reducer *r, const Node *root) {
         const Val first = mul(ROWS_PER_THREAD, run), state = element(r->states[root->id], first);
         assign(l->b, state,
                combine_states(l->b, root, state, element(r->states[root->id], add(first, 1))));
-        combine_lanes(l, root, state, LANE_BITS);
+        combine_lanes(l->b, root, state, LANE_BITS);
         write_partial(r, root, start_of_run(r, root, run), equal(r->c.lane, 0), state);
     }
 }
@@ -288,7 +272,7 @@ static void finish_rows(const Reducer *r, const Node *root) {
         const Point start = start_of_run(r, root, quot(i, ROWS_PER_THREAD));
         if (has_leader(l, root))
             assign(b, state, apply(b, "leader_as_candidate", state, own_column(r, &start)));
-        combine_lanes(l, root, state, ROW_LANE_BITS);
+        combine_lanes(b, root, state, ROW_LANE_BITS);
         LET(b, row, row_of(r->c.lane, one_run ? i : rem(i, ROWS_PER_THREAD)));
         write_partial(r, root, moved(l, start, (Offset){{row}}),
                       equal(rem(r->c.lane, LANES_PER_ROW), 0), state);

@@ -16,7 +16,8 @@ static Val temporary_bytes(const Launcher *h, const Temporary *temporary) {
     EACH (dim, h->l->graph->dims)
         if (dims_of(temporary) & dim_bit(dim))
             count = times(b, count, parts_of(b, given_size(h, dim), VAL(lengths[dim->index])));
-    return mul(same(temporary_type(temporary), T_U64) ? 8 : 4, count);
+    const int part_bytes = same(temporary_type(temporary), T_U64) ? 8 : 4;
+    return mul(part_bytes * parts_per_cell(h->l->strategy, temporary), count);
 }
 
 /* Wide states come first, for alignment. */

@@ -30,21 +30,34 @@ DimSet swept_dims(const Plan *plan, const Node *reduction) {
            (axis_dims(plan, reduced_side(plan, reduction)) & ~reduction->args[0]->dims);
 }
 
+/* NULL unless tiles leave their parts in it. */
+static const Plan *writer_of(const Strategy *strategy, const Temporary *temporary) {
+    EACH (plan, strategy->plans)
+        if (temporary->partial && contains_node(plan->tiling->results, temporary->reduction))
+            return plan;
+    return NULL;
+}
+
 /* A warp combines its own rows, and all the runs that a reduction across the columns reaches. */
 const int *part_lengths(const Strategy *strategy, const Temporary *temporary) {
     const Node *reduction = temporary->reduction;
+    const Plan *plan = writer_of(strategy, temporary);
     int *lengths = NEW(strategy->graph->arena, int, MAX_DIMS);
     for (int i = 0; i < MAX_DIMS; i++) lengths[i] = 1;
-    EACH (plan, strategy->plans) {
-        if (!temporary->partial || !contains_node(plan->tiling->results, reduction)) continue;
-        const Dim *rows = plan->axes[AXIS_ROWS].dim, *cols = plan->axes[AXIS_COLS].dim;
-        if (reduction->over & dim_bit(rows)) lengths[rows->index] = PIECE_ROWS;
-        EACH (dim, strategy->graph->dims)
-            if ((reduction->over & dim_bit(cols)) &&
-                (reduction->over & axis_dims(plan, AXIS_COLS) & dim_bit(dim)))
-                lengths[dim->index] = plan->extents[dim->index];
-    }
+    if (!plan) return lengths;
+    const Dim *rows = plan->axes[AXIS_ROWS].dim, *cols = plan->axes[AXIS_COLS].dim;
+    if (reduction->over & dim_bit(rows))
+        lengths[rows->index] = plan->stacks_slabs ? SLAB_ROWS * slabs_per_group(plan) : PIECE_ROWS;
+    EACH (dim, strategy->graph->dims)
+        if ((reduction->over & dim_bit(cols)) &&
+            (reduction->over & axis_dims(plan, AXIS_COLS) & dim_bit(dim)))
+            lengths[dim->index] = plan->extents[dim->index];
     return lengths;
+}
+
+int parts_per_cell(const Strategy *strategy, const Temporary *temporary) {
+    const Plan *plan = writer_of(strategy, temporary);
+    return plan && plan->stacks_slabs ? GROUP_WARPS : 1;
 }
 
 Setting setting_along(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id) {

@@ -18,12 +18,33 @@ enum {
 
 /* ---- The epilogue ---- */
 
-static double epilogue_cycles(const Plan *plan, Workload work) {
+/* An input that lacks a name is read by many tiles, and mostly from L2. */
+static bool is_read_once(const Plan *plan, const Staged *input) {
+    return input->accesses.items[0]->dims == plan->tiling->dims;
+}
+
+/* Input pieces that find no slot before the main loop are waited for, behind the tile's stores. */
+static double waiting_cycles(const Plan *plan) {
+    double read = 0, written = 0;
+    EACH (input, plan->inputs)
+        read += is_read_once(plan, input) ? element_pitch(staged_tensor(input)) : 0;
+    EACH (output, plan->outputs) written += element_pitch(staged_tensor(output));
+    if (read == 0 || !on_hopper(plan)) return 0;
+    const double late = 1 - (double)plan->staging.input_depth / pieces_per_warp(plan);
+    return late * plan->axes[AXIS_ROWS].tile * plan->axes[AXIS_COLS].tile * (read + written) *
+           SM_COUNT / DRAM_BYTES_PER_CYCLE;
+}
+
+static double issuing_cycles(const Plan *plan, Workload work) {
     /* A scheduler has one warp of each warpgroup, and issues an instruction a cycle. */
     const double elements =
         (double)accumulators_per_thread(plan) / plan->tiling->accumulators.count;
     return elements * work.instructions * groups_per_tile(plan) +
            pieces_per_warp(plan) * PIECE_CYCLES;
+}
+
+static double epilogue_cycles(const Plan *plan, Workload work) {
+    return issuing_cycles(plan, work) + waiting_cycles(plan);
 }
 
 /* ---- The main loop ---- */
@@ -66,7 +87,7 @@ static double count_sharers(const Plan *plan, const Phase *phase, const Operand 
 static double crowding(const Plan *plan, const Phase *phase) {
     const bool is_crowded = on_hopper(plan) && groups_per_tile(plan) > 1 &&
                             slabs_per_group(plan) == 1 && !phase->sparse &&
-                            !count_promoted(phase) && sums_per_tile(plan) <= 128 * 208;
+                            !count_promoted(phase) && sums_per_tile(plan) <= MOST_PINGPONG_SUMS;
     return is_crowded ? 1.05 : 1;
 }
 
@@ -125,10 +146,8 @@ static double order_penalty(const Plan *plan) {
 /* A piece whose lines are not whole cache lines moves slowly, and more so if it must be fetched. */
 static double piece_penalty(const Plan *plan, const Staged *staged) {
     const int tile_bytes = plan->axes[AXIS_COLS].tile * element_pitch(staged_tensor(staged));
-    const Node *access = staged->accesses.items[0];
-    const bool is_input = access->type == NODE_LOAD;
-    /* An input that lacks a name is read by many tiles, and mostly from L2. */
-    if (is_input && access->dims != plan->tiling->dims) return 0;
+    const bool is_input = staged->accesses.items[0]->type == NODE_LOAD;
+    if (is_input && !is_read_once(plan, staged)) return 0;
     if (staged->line_bytes < CACHE_LINE_BYTES)
         return (is_input ? 0.1 : 0.01) + (staged->transposed ? 0.04 : 0);
     return is_input && tile_bytes % CACHE_LINE_BYTES ? 0.05 : 0;
@@ -160,7 +179,21 @@ double estimate_tile_time(const Plan *plan, Workload work) {
 bool gains_from_rolling(const Plan *plan, Workload work) {
     return slabs_per_group(plan) > 1 && plan->tiling->passes.count == 1 &&
            accumulators_per_thread(plan) * work.instructions > CACHED_INSTRUCTIONS &&
-           3 * epilogue_cycles(plan, work) > main_loop_cycles(plan);
+           3 * issuing_cycles(plan, work) > main_loop_cycles(plan);
+}
+
+/* A column's states then cross the lanes, and go to the workspace, once for all of a warp's slabs.
+ * Any other reduction would need states for every slab at once. */
+bool gains_from_stacking(const Plan *plan) {
+    int reductions = 0, down_columns = 0;
+    EACH (result, plan->tiling->results) {
+        if (result->type != NODE_REDUCE) continue;
+        reductions++;
+        down_columns += (result->over & dim_bit(plan->axes[AXIS_ROWS].dim)) &&
+                        !(swept_dims(plan, result) & axis_dims(plan, AXIS_COLS));
+    }
+    return reductions && down_columns == reductions && !plan->tiling->locals.count &&
+           slabs_per_group(plan) > 1 && !plan->axes[AXIS_ROWS].boxed;
 }
 
 /* A smaller tile serves products of a wave or two, whose sizes are mostly powers of two. Any other

@@ -108,6 +108,12 @@ static inline int accumulators_per_thread(const Plan *plan) {
     return sums_per_tile(plan) / (groups_per_tile(plan) * GROUP_THREADS);
 }
 
+enum {
+    PAIRED_REGISTERS = 240,     /* a thread's, in each of two consumers */
+    LEAST_SPARE_REGISTERS = 32, /* for addresses, counters and the epilogue's arithmetic */
+    MOST_PINGPONG_SUMS = GROUP_THREADS * (PAIRED_REGISTERS - LEAST_SPARE_REGISTERS),
+};
+
 /* The 65536 registers of an SM are dealt out unevenly: the producer needs almost none. */
 static inline int producer_registers(const Plan *plan) {
     return plan->consumers == 3 ? 32 : plan->roomy_producer ? 40 : 24;
@@ -115,7 +121,7 @@ static inline int producer_registers(const Plan *plan) {
 
 static inline int consumer_registers(const Plan *plan) {
     if (!on_hopper(plan)) return plan->consumers == 3 ? 168 : 255;
-    if (plan->consumers == 2) return plan->roomy_producer ? 232 : 240;
+    if (plan->consumers == 2) return PAIRED_REGISTERS - (plan->roomy_producer ? 8 : 0);
     return plan->consumers == 1 ? 255 : 160;
 }
 
@@ -154,8 +160,10 @@ static inline int pieces_per_warp(const Plan *plan) {
     return slabs_per_group(plan) * pieces_per_slab(plan);
 }
 
-/* By Dim.index: how many elements one of an array's partial results stands for. */
+/* What a reduction spans is cut into cells, with these lengths by Dim.index. Each leaves one part,
+ * or one for each warp where the warps' rows interleave in it. */
 const int *part_lengths(const Strategy *strategy, const Temporary *temporary);
+int parts_per_cell(const Strategy *strategy, const Temporary *temporary);
 
 /* logsumexp and the searches for an index carry two words. */
 static inline int state_bytes(const Node *reduction) {

@@ -6,8 +6,7 @@ enum {
     MAX_TILE_SUM = 256,
     MAX_CLUSTER_BLOCKS = 8,
     SHARED_COPY_ALIGN = 128,
-    LOOP_REGISTERS = 20,        /* for addresses and counters */
-    LEAST_SPARE_REGISTERS = 32, /* for those, and the epilogue's arithmetic */
+    LOOP_REGISTERS = 20, /* for addresses and counters */
     /* ptxas holds each single instruction to the registers that a thread starts with, which beside
      * three consumers and the producer is 128. */
     WIDEST_OF_THREE_CONSUMERS = 200,

@@ -7,7 +7,8 @@
 
 /* Facts of the hardware. */
 enum {
-    SM_COUNT = 132, /* of an H100 */
+    SM_COUNT = 132,              /* of an H100 */
+    DRAM_BYTES_PER_CYCLE = 1700, /* for all of them */
     WARP_THREADS = 32,
     GROUP_WARPS = 4, /* a warpgroup issues each wgmma together */
     GROUP_THREADS = GROUP_WARPS * WARP_THREADS,
@@ -154,6 +155,7 @@ typedef struct {
     Staging staging;
     bool roomy_producer; /* it keeps some registers that the consumers would otherwise take */
     bool rolls_slabs;    /* the epilogue is a loop over slabs, not written out for each */
+    bool stacks_slabs;   /* it goes down the slabs first, and reduces all of a column at once */
 
     VEC(Phase *) phases;
     StagedList inputs, outputs;

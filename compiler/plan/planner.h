@@ -128,5 +128,6 @@ double guess_steps(const Plan *plan, const Phase *phase);
 double estimate_time(const Plan *plan, Workload work);
 double estimate_tile_time(const Plan *plan, Workload work);
 bool gains_from_rolling(const Plan *plan, Workload work);
+bool gains_from_stacking(const Plan *plan);
 
 #endif

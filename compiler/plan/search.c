@@ -217,6 +217,7 @@ Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *
     best->tile_cycles = (int64_t)fmin(estimate_tile_time(best, search.work), 0x1p48);
     best->roomy_producer = needs_roomy_producer(best, search.work);
     best->rolls_slabs = gains_from_rolling(best, search.work);
+    best->stacks_slabs = !best->rolls_slabs && gains_from_stacking(best);
     return found;
 }
 

@@ -12,7 +12,6 @@ enum {
     MOST_SUMS_TO_SPLIT = SM_COUNT * 128 * 256, /* more fill every SM with the largest tile */
     SWEEP_CYCLES = 2000,
     SWEEP_BYTES_PER_CYCLE = 2000,
-    DRAM_BYTES_PER_CYCLE = 1700,
 };
 
 /* Plans of one family differ only in the traits from TRAIT_COLS on. */

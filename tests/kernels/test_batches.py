@@ -54,6 +54,24 @@ def test_a_cluster_never_spans_two_batches(kernel, m, n, dim, size):
     assert_exact(multiply(kernel, x, w), x @ w.transpose(0, 2, 1))
 
 
+@compiled(
+    source(
+        "y = x @ w; each = sum(y, M); whole = sum(y, B, M)",
+        "",
+        "each: f32[B, N], whole: f32[N]",
+        "tile(M=128, N=40); pingpong",
+        operands=BATCHED,
+    )
+)
+@pytest.mark.parametrize("m", [20, 150])
+def test_a_tall_tile_sums_columns_within_batches_and_through_them(kernel, m):
+    x, w = ints(3, m, 24, seed=1), ints(3, 56, 24, seed=2)
+    found = kernel(B=3, M=m, N=56, K=24, x=holding("bf16", x), w=holding("bf16", w))
+    y = x @ w.transpose(0, 2, 1)
+    assert_exact(found["each"], y.sum(1))
+    assert_exact(found["whole"], y.sum((0, 1)))
+
+
 def far_apart(name, dtype, values=None):
     """Batches of 64 elements, 2^31 elements apart."""
     return Tensor(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from common import assert_exact, compiled, ints, problem, source
+from common import assert_exact, compiled, compiled_for, ints, problem, source
 from placement import Placed
 from sides import both_ways
 
@@ -186,6 +186,35 @@ def test_integers_are_reduced_as_integers(kernel, way):
     assert_exact(found["s"], 0)
     assert_exact(found["high"], -(2**31))
     assert_exact(found["n"], 0)
+
+
+TALL_TILES = [
+    "tile(M=128, N=136); pingpong",
+    "tile(M=192, N=24); pingpong; cluster(M=2)",
+    "tile(M=256, N=72); cooperative",
+]
+
+
+def down_columns(schedule):
+    return source(
+        "y = x @ w + r; s = sum(y, M); low = min(y, M); at = argmax(y, M); l = logsumexp(y, M)",
+        "r: bf16[M, N]",
+        "y: bf16[M, N], s: f32[N], low: f32[N], at: i32[N], l: f32[N]",
+        schedule,
+    )
+
+
+@compiled_for("schedule", TALL_TILES, down_columns)
+@pytest.mark.parametrize("rows", [1, 17, 65, 128, 129, 403])
+def test_a_warp_reduces_a_column_through_all_its_slabs(kernel, schedule, rows):
+    """Some warps have no rows in the last tile, and some have them only in its first slab."""
+    (args, product), r = problem(rows, 152, 24), ints(rows, 152) + 90
+    found, y = kernel(r=r, **args), product + r
+    assert_exact(found["y"], y)
+    assert_exact(found["s"], y.sum(0))
+    assert_exact(found["low"], y.min(0))
+    assert_exact(found["at"], y.argmax(0))
+    np.testing.assert_allclose(found["l"], np.logaddexp.reduce(np.float64(y), 0), 1e-5)
 
 
 MANY = range(120)
