@@ -202,7 +202,13 @@ def test_the_report_names_the_kernels_if_there_was_a_choice(evtc, schedules, siz
 
 @pytest.mark.parametrize(
     ("m", "n", "launched"),
-    [(70, 37, "tiny"), (203, 2309, "small"), (395, 3011, "modest"), (395, 3403, "medium"), (517, 4391, "lin")],
+    [
+        (70, 37, "tiny"),
+        (203, 2309, "small"),
+        (395, 3011, "modest"),
+        (395, 3403, "medium"),
+        (517, 4391, "lin"),
+    ],
 )
 def test_each_tile_serves_some_ragged_size(evtc, m, n, launched):
     report = simulate(evtc, f"M={m}", f"N={n}", "K=24").stdout

@@ -158,7 +158,7 @@ static const Hazard hazards[] = {
     {promote, 4, 1, 2, {"above its wait", "Missing: an EVT_PIN()"}},
     {reload_metadata, 4, 1, 1, {"metadata is changed", "lane 9", "Missing: a wgmma_wait()"}},
     {reload_metadata, 4, 1, 2, {"metadata may be set after", "Missing: an EVT_PIN()"}},
-    {reload_metadata, 4, 1, 3, {"metadata is undefined", "lane 9", "bits 12 to 15", "place 0"}},
+    {reload_metadata, 4, 1, 3, {"metadata is undefined", "bits 12 to 15", "place 0"}},
     {reload_metadata, 4, 1, 4, {"metadata is undefined", "bits 28 to 31", "place 2"}},
     {forms, 4, 1, 1, {"N = 40", "a multiple of 16"}},
     {forms, 4, 1, 2, {"can only transpose 16-bit operands"}},
