@@ -59,6 +59,18 @@ void *arena_copy(Arena *arena, const void *object, size_t size) {
     return memcpy(arena_alloc(arena, 1, size), object, size);
 }
 
+/* The block has a chunk to itself. */
+void *arena_resize(Arena *arena, void *block, size_t bytes) {
+    if (!block) block = add_chunk(arena, 0)->bytes;
+    Chunk **link = &arena->newest;
+    while ((*link)->bytes != block) link = &(*link)->older;
+    Chunk *chunk = realloc(*link, sizeof(Chunk) + bytes);
+    if (!chunk) out_of_memory();
+    chunk->used = chunk->capacity = bytes;
+    *link = chunk;
+    return chunk->bytes;
+}
+
 void arena_free(Arena *arena) {
     while (arena->newest) {
         Chunk *chunk = arena->newest;

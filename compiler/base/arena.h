@@ -1,4 +1,4 @@
-/* One arena holds everything that a compilation allocates, and is freed at once. */
+/* An arena holds many objects, and frees them all at once. */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 
@@ -12,6 +12,9 @@ typedef struct {
 void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
 void *arena_copy(Arena *arena, const void *object, size_t size) __attribute__((returns_nonnull));
 void arena_free(Arena *arena);
+
+/* As realloc, for a large block that keeps growing. `block` is NULL, or the last such result. */
+void *arena_resize(Arena *arena, void *block, size_t bytes) __attribute__((returns_nonnull));
 
 #define NEW(arena, T, count) ((T *)arena_alloc(arena, count, sizeof(T)))
 

@@ -26,7 +26,7 @@ static Entry *probe(const Map *map, const void *key, size_t length) {
 
 static void grow(Map *map) {
     const Map old = *map;
-    map->capacity = old.capacity ? 2 * old.capacity : 16;
+    map->capacity = old.capacity ? 2 * old.capacity : 4;
     map->entries = NEW(map->arena, Entry, map->capacity);
     for (size_t i = 0; i < old.capacity; i++) {
         const Entry *entry = &old.entries[i];

@@ -1,7 +1,9 @@
 #include "driver/anthology.h"
 
 Anthology anthology_new(Arena *arena, const Module *whole) {
-    return (Anthology){lower_module(arena, whole), {.arena = arena}};
+    return (Anthology){lower_module(arena, whole),
+                       {.arena = arena},
+                       .text = memset(arena_resize(arena, NULL, 1), 0, 1)};
 }
 
 static const char *copy_string(Arena *arena, const char *string) {
@@ -26,8 +28,16 @@ static void keep_primitives(Anthology *anthology, const Unit *unit) {
     }
 }
 
+/* In place: a Text would leave each of its smaller selves in the arena. */
+static void insert(Anthology *anthology, size_t at, const char *addition) {
+    const size_t added = strlen(addition), moved = anthology->length - at + 1;
+    anthology->length += added;
+    anthology->text = arena_resize(anthology->file->arena, anthology->text, anthology->length + 1);
+    memmove(anthology->text + at + added, anthology->text + at, moved);
+    memcpy(anthology->text + at, addition, added);
+}
+
 void anthology_add(Anthology *anthology, Arena *scratch, Module part, bool show_effects) {
-    Arena *arena = anthology->file->arena;
     part.file = anthology->file;
     const Unit *unit = lower_module(scratch, &part);
     anthology->file->taken = unit->taken;
@@ -35,27 +45,15 @@ void anthology_add(Anthology *anthology, Arena *scratch, Module part, bool show_
 
     Text text = {.arena = scratch};
     print_unit(&text, unit, show_effects);
-    PUSH(arena, anthology->kernels, copy_string(arena, text_string(&text)));
-    anthology->length += text.length;
+    insert(anthology, anthology->length, text_string(&text));
 }
 
-/* A Text would leave each of its smaller selves in the arena. */
-static const char *join(const Anthology *anthology, const char *opening) {
-    char *joined = NEW(anthology->file->arena, char, strlen(opening) + anthology->length + 1);
-    char *end = stpcpy(joined, opening);
-    EACH (kernel, anthology->kernels) end = stpcpy(end, kernel);
-    return joined;
-}
-
-const char *anthology_kernels(const Anthology *anthology) {
-    return join(anthology, "");
-}
-
-const char *anthology_cuda(const Anthology *anthology, const Module *whole) {
+const char *anthology_finish(Anthology *anthology, const Module *whole) {
     Unit opening = {anthology->file->arena};
     for (int i = 0; i < primitive_count(); i++)
         if (map_get(&anthology->primitives, primitive_at(i)->name))
             PUSH(opening.arena, opening.primitives, primitive_at(i));
     EACH (primitive, anthology->made_on_demand) PUSH(opening.arena, opening.primitives, primitive);
-    return join(anthology, generate_cuda(opening.arena, whole, &opening));
+    insert(anthology, 0, generate_cuda(opening.arena, whole, &opening));
+    return anthology->text;
 }

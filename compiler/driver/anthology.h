@@ -3,7 +3,6 @@
 #ifndef DRIVER_ANTHOLOGY_H
 #define DRIVER_ANTHOLOGY_H
 
-#include "driver/strings.h"
 #include "kernel/ir.h"
 #include "lower/lower.h"
 
@@ -11,8 +10,8 @@ typedef struct {
     Unit *file;     /* has no code, but holds the names that are taken */
     Map primitives; /* those in use, by name */
     VEC(const Primitive *) made_on_demand;
-    Strings kernels;
-    size_t length; /* of those together */
+    char *text; /* of the kernels so far */
+    size_t length;
 } Anthology;
 
 /* `whole` has every kernel's interface, and no strategies. */
@@ -21,8 +20,7 @@ Anthology anthology_new(Arena *arena, const Module *whole);
 /* Lowers and prints the one kernel of `part`, and keeps nothing that is in `scratch`. */
 void anthology_add(Anthology *anthology, Arena *scratch, Module part, bool show_effects);
 
-/* The kernels alone, and the whole file. */
-const char *anthology_kernels(const Anthology *anthology);
-const char *anthology_cuda(const Anthology *anthology, const Module *whole);
+/* Puts the file's opening before the kernels, and returns the whole. */
+const char *anthology_finish(Anthology *anthology, const Module *whole);
 
 #endif

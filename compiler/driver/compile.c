@@ -114,8 +114,8 @@ static void compile_several_kernels(Compiler *c, Graphs graphs) {
                        MAX_CUDA_BYTES >> 20);
     }
     if (diags->errors) return;
-    c->result.cuda = anthology_cuda(&cuda, &c->whole);
-    append(&c->dump, "%s", anthology_kernels(&dump));
+    c->result.cuda = anthology_finish(&cuda, &c->whole);
+    append(&c->dump, "%s", dump.text);
 }
 
 /* ---- The whole ---- */

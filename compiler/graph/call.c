@@ -12,7 +12,7 @@ static const Node *override_constant(Checker *c, const Binding *binding, const N
 
 static Scope *bind_parameters(Checker *c, const Binding *function, const Node *const *args) {
     const Binders parameters = function->item->parameters;
-    Scope *scope = new_scope(c, function->scope);
+    Scope *scope = new_scope(c->scratch, function->scope);
     for (int i = 0; i < parameters.count; i++)
         declare(c, scope, parameters.items[i]->name, MEANS_VALUE)->value = args ? args[i] : NULL;
     return scope;
@@ -40,11 +40,11 @@ typedef struct {
 
 static Expansion *find_expansion(Checker *c, const Binding *binding, const Node *const *args) {
     const size_t count = (size_t)binding->item->parameters.count;
-    const void **key = NEW(c->arena, const void *, count + 1);
+    const void **key = NEW(c->scratch, const void *, count + 1);
     key[count] = binding;
     for (size_t i = 0; args && i < count; i++) key[i] = args[i];
     void **slot = map_slot(c->expansions, key, (count + 1) * sizeof *key);
-    if (!*slot) *slot = NEW(c->arena, Expansion, 1);
+    if (!*slot) *slot = NEW(c->scratch, Expansion, 1);
     return *slot;
 }
 
@@ -70,7 +70,7 @@ static void note_call(Checker *c, const Term *call, int first_diag) {
 }
 
 static const Node *const *check_arguments(Checker *c, const Term *call) {
-    const Node **args = NEW(c->arena, const Node *, (size_t)call->args.count);
+    const Node **args = NEW(c->scratch, const Node *, (size_t)call->args.count);
     for (int i = 0; i < call->args.count; i++) args[i] = check_term(c, call->args.items[i]);
     return args;
 }

@@ -93,19 +93,20 @@ static void warn_of_unused_names(Checker *c) {
                          binding->tensor ? "input" : "value", binding->name.text);
 }
 
-static void start_graph(Checker *c, const Item *item) {
-    c->graph = MAKE(c->arena, Graph, c->arena, item->name.text, item->name.span, item->signature,
-                    .interned = {.arena = c->arena});
-    c->expansions = MAKE(c->arena, Map, .arena = c->arena);
-    c->asked = (Map){.arena = c->arena};
+static void start_graph(Checker *c, Arena *home, const Item *item) {
+    arena_free(c->scratch);
+    c->graph = MAKE(home, Graph, home, item->name.text, item->name.span, item->signature,
+                    .interned = {.arena = c->scratch});
+    c->expansions = MAKE(c->scratch, Map, .arena = c->scratch);
+    c->asked = (Map){.arena = c->scratch};
     c->item = item;
     c->statement = item->name.span;
 }
 
 static Graph *check_kernel(Checker *c, const Item *kernel) {
     const int earlier_errors = c->diags->errors;
-    start_graph(c, kernel);
-    c->scope = c->kernel = new_scope(c, c->file);
+    start_graph(c, c->arena, kernel);
+    c->scope = c->kernel = new_scope(c->scratch, c->file);
     check_signature(c, kernel);
     if (c->diags->errors > earlier_errors) return c->graph;
     EACH (statement, kernel->body) check_statement(c, statement);
@@ -120,7 +121,7 @@ static Graph *check_kernel(Checker *c, const Item *kernel) {
 
 /* Constants and functions may stand anywhere in a file, so all are declared first. */
 static Scope *declare_items(Checker *c, const Program *program, Scope *outer) {
-    Scope *scope = new_scope(c, outer);
+    Scope *scope = new_scope(c->arena, outer);
     EACH (item, program->items)
         if (item->type != ITEM_KERNEL) declare(c, scope, item->name, MEANS_ITEM)->item = item;
     return scope;
@@ -128,33 +129,51 @@ static Scope *declare_items(Checker *c, const Program *program, Scope *outer) {
 
 /* A const or fn is checked where it is used. This finds the mistakes in those that are not. */
 static void check_unused_items(Checker *c) {
+    c->scope = c->file;
     c->kernel = NULL;
     c->graph = NULL;
     EACH (binding, c->file->bindings) {
         if (binding->used) continue;
         /* A graph is large beside a const, so they share one until it starts to fill. */
-        if (!c->graph || c->graph->nodes.count > MAX_NODES / 100) start_graph(c, binding->item);
+        if (!c->graph || c->graph->nodes.count > MAX_NODES / 100)
+            start_graph(c, c->scratch, binding->item);
         c->statement = binding->name.span;
         expand_item(c, binding, binding->name.span, NULL);
     }
 }
 
+/* False if it stopped short, at the limit. */
+static bool check_kernels(Checker *c, const Program *program, Graphs *graphs) {
+    Scope *names = new_scope(c->arena, NULL);
+    int nodes = 0;
+    EACH (item, program->items) {
+        if (item->type != ITEM_KERNEL) continue;
+        declare(c, names, item->name, MEANS_ITEM);
+        Graph *graph = check_kernel(c, item);
+        graph->interned = (Map){0};
+        PUSH(c->arena, *graphs, graph);
+        nodes += graph->nodes.count;
+        if (nodes <= MAX_FILE_NODES) continue;
+        diag_error(c->diags, item->name.span,
+                   "a file's kernels may come to at most %d nodes; split it here", MAX_FILE_NODES);
+        return false;
+    }
+    return true;
+}
+
 Graphs check_program(Diags *diags, const Program *program, Defines defines) {
     const Source prelude = {"prelude", (const char *)prelude_text, sizeof prelude_text};
-    Checker checker = {.arena = diags->arena, .diags = diags, .defines = defines}, *c = &checker;
+    Arena scratch = {0};
+    Checker checker = {diags->arena, &scratch, diags, defines}, *c = &checker;
     c->prelude = declare_items(c, parse_program(diags, &prelude), NULL);
     c->file = declare_items(c, program, c->prelude);
 
     Graphs graphs = {0};
-    Scope *kernel_names = new_scope(c, NULL);
-    EACH (item, program->items) {
-        if (item->type != ITEM_KERNEL) continue;
-        declare(c, kernel_names, item->name, MEANS_ITEM);
-        Graph *graph = check_kernel(c, item);
-        PUSH(c->arena, graphs, graph);
+    if (check_kernels(c, program, &graphs)) {
+        check_unused_items(c);
+        check_defines_are_known(c, graphs);
     }
-    check_unused_items(c);
-    check_defines_are_known(c, graphs);
+    arena_free(&scratch);
     if (graphs.count == 0) diag_error(diags, (Span){0, 0}, "this file has no kernel");
     return graphs;
 }

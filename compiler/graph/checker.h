@@ -37,6 +37,7 @@ struct Scope {
 
 typedef struct {
     Arena *arena;
+    Arena *scratch; /* for scopes and tables, which last only until the next graph starts */
     Diags *diags;
     Defines defines;
     Scope *prelude, *file, *kernel;
@@ -52,7 +53,7 @@ typedef struct {
 } Checker;
 
 /* scope.c */
-Scope *new_scope(Checker *c, Scope *outer);
+Scope *new_scope(Arena *arena, Scope *outer);
 Binding *declare(Checker *c, Scope *scope, Word name, Meaning meaning);
 Diag *report_redefinition(Checker *c, Word name, const Binding *earlier);
 Binding *look_up(const Checker *c, const char *name);

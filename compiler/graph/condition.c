@@ -35,7 +35,7 @@ static bool is_settled(const Node *node, double *value) {
 /* Constants are expanded afresh, so that nothing else meets the unfolded ones. */
 static const Node *check_unfolded(Checker *c, const Term *term) {
     Map *expansions = c->expansions;
-    c->expansions = &(Map){.arena = c->arena};
+    c->expansions = &(Map){.arena = c->scratch};
     c->graph->leaves_unfolded = true;
     const Node *node = check_term(c, term);
     c->graph->leaves_unfolded = false;

@@ -3,12 +3,12 @@
 
 /* Several idioms may be tried on one call, and calls nest, so the answer is remembered. */
 const Node *value_of(Checker *c, const Term *term) {
-    const void **key = NEW(c->arena, const void *, 2);
+    const void **key = NEW(c->scratch, const void *, 2);
     key[0] = term;
     key[1] = c->scope;
     void **slot = map_slot(&c->asked, key, 2 * sizeof *key);
     if (*slot) return *(const Node **)*slot;
-    const Node **value = *slot = NEW(c->arena, const Node *, 1);
+    const Node **value = *slot = NEW(c->scratch, const Node *, 1);
     return *value = check_term(c, term);
 }
 

@@ -10,7 +10,7 @@
 #include "graph/schedule.h"
 #include "graph/tensor.h"
 
-enum { MAX_NODES = 10000 };
+enum { MAX_NODES = 10000, MAX_FILE_NODES = 1200000 };
 
 typedef enum {
     NODE_CONSTANT, /* `value` */
@@ -91,8 +91,8 @@ typedef struct {
     VEC(Span) statements;
     VEC(Dim *) dims;
     VEC(Tensor *) tensors;
-    VEC(Node *) nodes; /* with one NODE_STORE for each output */
-    Map interned;
+    VEC(Node *) nodes;    /* with one NODE_STORE for each output */
+    Map interned;         /* the checker drops it; a pass starts another as it rebuilds the graph */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
     bool fast_math, fast_accum;
     Schedule schedule;           /* for whatever no other matches */

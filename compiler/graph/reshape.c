@@ -180,7 +180,7 @@ const Node *check_stack(Checker *c, const Term *call) {
     Nodes layers = {0};
     for (int i = 1; i <= count; i++) {
         const Node *layer = check_layer(c, call->args.items[i], dim);
-        PUSH(c->arena, layers, layer);
+        PUSH(c->scratch, layers, layer);
     }
     return make_stack(c, call, dim, layers);
 }

@@ -1,8 +1,8 @@
 /* Names and what they stand for. Scopes nest: prelude, file, and then a kernel or a fn. */
 #include "graph/mending.h"
 
-Scope *new_scope(Checker *c, Scope *outer) {
-    return MAKE(c->arena, Scope, .outer = outer, .by_name = {.arena = c->arena});
+Scope *new_scope(Arena *arena, Scope *outer) {
+    return MAKE(arena, Scope, .outer = outer, .by_name = {.arena = arena});
 }
 
 Diag *report_redefinition(Checker *c, Word name, const Binding *earlier) {
@@ -13,14 +13,15 @@ Diag *report_redefinition(Checker *c, Word name, const Binding *earlier) {
 
 /* A second declaration is reported, and gets a binding that no lookup finds. */
 Binding *declare(Checker *c, Scope *scope, Word name, Meaning meaning) {
-    Binding *binding = MAKE(c->arena, Binding, .meaning = meaning, .name = name, .scope = scope);
+    Arena *arena = scope->by_name.arena;
+    Binding *binding = MAKE(arena, Binding, .meaning = meaning, .name = name, .scope = scope);
     const Binding *earlier = map_get(&scope->by_name, name.text);
     if (earlier) {
         report_redefinition(c, name, earlier);
         return binding;
     }
     map_put(&scope->by_name, name.text, binding);
-    PUSH(c->arena, scope->bindings, binding);
+    PUSH(arena, scope->bindings, binding);
     return binding;
 }
 

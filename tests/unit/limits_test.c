@@ -247,6 +247,36 @@ START_TEST(a_file_has_128_megabytes_of_cuda) {
 }
 END_TEST
 
+/* Few of the nodes are used, so they compile quickly. A cast of an integer makes two. */
+static const char *kernels_of_9600_nodes(int count) {
+    return TEXT("fn f0(v) = %sv%s\n%s%s", repeat("i32(f16(", 200), repeat("))", 200),
+                numbered("fn f$(v) = f<(f<(v))\n", 4),
+                many_kernels("k", "y = x @ w; h = f4(y); schedule { tile(M=64, N=8) }", count));
+}
+
+START_TEST(a_file_has_1200000_nodes) {
+    expect_success(kernels_of_9600_nodes(124));
+    release();
+    const Diags diags = compile_text(kernels_of_9600_nodes(4000)).diags;
+    ck_assert_int_eq(diags.errors, 1);
+    ck_assert(strstr(diags_render(&diags, false),
+                     "k.evt:130:8: error: a file's kernels may come to "
+                     "at most 1200000 nodes"));
+    ck_assert_int_lt(peak_megabytes(), 320);
+}
+END_TEST
+
+/* Half a million calls, which leave no node. */
+START_TEST(a_checked_kernel_leaves_little_but_its_nodes) {
+    const char *text = TEXT("fn f0(v) = v\n%s%s", numbered("fn f$(v) = f<(v)\n", 1900),
+                            many_kernels("k", "y = f1900(x @ w)", SANITIZED ? 2 : 270));
+    const long before = peak_megabytes();
+    const CompileOptions one = {.kernel = "k1", .others = OTHERS_CHECKED};
+    ck_assert(compile(&arena, source_of(text), &one).chosen);
+    ck_assert_msg(SANITIZED || peak_megabytes() - before < 30, "%ld MB", peak_megabytes() - before);
+}
+END_TEST
+
 /* Programs with one part repeated. `most` times is about as much as the limits allow. */
 static const struct {
     const char *before, *repeated, *after;
@@ -308,7 +338,9 @@ const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_schedule_may_ask_for_the_largest_numbers, 0, COUNT(directives));
     tcase_add_test(tests, a_signature_has_limits);
     tcase_add_test(tests, a_finished_kernel_leaves_little_but_its_text);
+    tcase_add_test(tests, a_checked_kernel_leaves_little_but_its_nodes);
     tcase_add_test(tests, a_file_has_4096_kernels);
+    if (!SANITIZED) tcase_add_test(tests, a_file_has_1200000_nodes);
     if (!SANITIZED) tcase_add_test(tests, a_file_has_128_megabytes_of_cuda);
     return "limits";
 }
