@@ -143,6 +143,19 @@ def test_negative_zeros_a_ragged_sum_and_a_bias_along_the_sparse_side(kernel):
 
 
 @LINEAR
+def test_a_group_may_give_its_two_places_in_either_order(kernel):
+    places = [(a, b) for a in range(4) for b in range(4) if a != b]
+    dense, meta = np.zeros((len(places), 8, 4)), np.zeros((64, 16), np.uint8)
+    for row, (first, second) in enumerate(places):
+        dense[row, :, first], dense[row, :, second] = 1, 2
+        meta[row, :4] = 0x11 * (first | second << 2)
+    w = holding("u8", dtypes.encode("e4m3", np.tile([1.0, 2.0], (len(places), 8))))
+    w.meta = holding("u8", meta)
+    y = kernel(M=32, N=len(places), K=32, x=np.eye(32), w=w, b=0)["y"]
+    assert_exact(y, dense.reshape(-1, 32).T)
+
+
+@LINEAR
 def test_bad_sparse_arguments_are_refused_by_name(kernel):
     def refusal(**changes):
         call = kernel.bind(w=Sparse("e4m3", np.zeros((8, 64))))
