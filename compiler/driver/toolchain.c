@@ -11,9 +11,9 @@ static bool exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
-/* nvcc passes paths through a shell in double quotes, and splits some at commas. */
+/* nvcc passes paths through a shell, splits some at commas, and spoils apostrophes in -I. */
 static bool is_plain(const char *path) {
-    return !strpbrk(path, "\"$`\\,\n");
+    return !strpbrk(path, "'\"$`\\,\n");
 }
 
 /* If need be, another name for the folder, which lasts as long as this process. */

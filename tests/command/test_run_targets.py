@@ -100,12 +100,13 @@ def test_a_driver_that_fails_is_quoted(evtc, error, reason):
     assert reason in evtc("run", "k.evt", *SIZES, "--on", "gpu", env=env, status=1).stderr
 
 
-def test_nvccs_shell_never_sees_an_odd_folder(evtc):
+@pytest.mark.parametrize("name", ['a "b", $(touch ran)', "o'brien"])
+def test_nvccs_shell_never_sees_an_odd_folder(evtc, name):
     """The kernel builds and loads. Then CUDA's runtime finds that the driver is only a mock."""
     nvcc = os.environ.get("NVCC", "nvcc")
     if not shutil.which(nvcc.split()[0]):
         pytest.skip("nvcc is not on the PATH")
-    folder = Path('a "b", $(touch ran)').absolute()
+    folder = Path(name).absolute()
     folder.mkdir()
     evtc.program = shutil.copy(evtc.program, folder)
     for part in ("include", "lib"):
