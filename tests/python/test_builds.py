@@ -76,6 +76,28 @@ def test_processes_that_start_together_build_once_in_private():
     assert CACHE.stat().st_mode & 0o777 == 0o700
 
 
+def test_files_are_private_from_the_start_in_a_folder_that_others_can_read(monkeypatch):
+    CACHE.mkdir(0o755)
+    modes = []
+
+    def note_modes(*_):
+        modes.extend(file.stat().st_mode & 0o777 for file in CACHE.iterdir())
+
+    monkeypatch.setattr(Path, "replace", note_modes)
+    _cache.fetch("key", lambda: b"library")
+    assert modes == [0o600, 0o600]
+
+
+def test_the_compilers_own_temporary_files_go_with_the_build(monkeypatch):
+    Path("tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", "tmp")
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setenv("CC", """sh -c '[ "$0" = --version ] || { : >"$TMPDIR/left"; exit 1; }'""")
+    with pytest.raises(evtc.BuildError, match="sh failed"):
+        call(fresh(LINEAR))
+    assert os.listdir("tmp") == []
+
+
 def test_a_damaged_entry_is_built_again():
     in_another_process()
     (entry,) = CACHE.glob("*.so")
@@ -191,7 +213,12 @@ def test_an_unsuitable_gpu_is_named(gpu, target, message):
 
 
 @pytest.mark.skipif(not (_build.PREFIX / "lib/libevt.a").exists(), reason="needs the Toolkit")
-def test_a_gpu_build_links_and_loads():
+@pytest.mark.parametrize("name", ["a plain one", "o'brien", 'a "b, $c'])
+def test_a_gpu_build_links_and_loads_from_any_folder(name, monkeypatch):
+    folder = shutil.copytree(_build.PREFIX, Path(name).absolute())
+    monkeypatch.setattr(_build, "PREFIX", folder)
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
     linear = fresh(LINEAR, defines={"M": 64, "N": 64}, target=_build.target_for(86))
     library = _build.Toolchain(86, _build.target_for(86)).load("linear", linear.cuda)
     assert library.linear(None, None) == 1  # EVT_BAD_ARGUMENT

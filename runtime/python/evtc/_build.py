@@ -31,6 +31,26 @@ def _runtime_digest(runtime: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+def _is_plain(path: Path) -> bool:
+    """nvcc passes paths through a shell, splits some at commas, and spoils apostrophes in -I."""
+    return set(str(path)).isdisjoint("'\"$`\\,\n")
+
+
+def _temporary_folder() -> Path:
+    """A link would not do here, since nvcc looks up the real name of its source."""
+    given = Path(tempfile.gettempdir()).resolve()
+    return given if _is_plain(given) else Path("/tmp")
+
+
+def _plain_name(path: Path, folder: Path) -> Path:
+    """If need be, a link to it in that folder."""
+    if _is_plain(path):
+        return path
+    link = folder / path.name
+    link.symlink_to(path)
+    return link
+
+
 class Toolchain:
     """The compiler for a machine, and the runtime that goes with it."""
 
@@ -51,11 +71,15 @@ class Toolchain:
                 "GPU, install the Toolkit, put nvcc on the PATH, and build and install evtc again"
             )
 
-    def _run(self, *arguments: str) -> str:
+    def _run(self, *arguments: str, **settings: str) -> str:
         program = self.compiler[0]
         try:
             result = subprocess.run(
-                [*self.compiler, *arguments], capture_output=True, errors="replace", check=False
+                [*self.compiler, *arguments],
+                env=os.environ | settings,
+                capture_output=True,
+                errors="replace",
+                check=False,
             )
         except OSError as problem:
             remedy = f"put it on the PATH, or name the compiler in {self.variable}"
@@ -74,11 +98,15 @@ class Toolchain:
 
     def _build(self, name: str, code: str) -> bytes:
         try:
-            with tempfile.TemporaryDirectory(prefix="evtc-") as folder:
-                source, library = Path(folder, f"kernel.{self.suffix}"), Path(folder, "kernel.so")
+            with tempfile.TemporaryDirectory(prefix="evtc-", dir=_temporary_folder()) as path:
+                folder = Path(path)
+                source, library = folder / f"kernel.{self.suffix}", folder / "kernel.so"
                 source.write_text(f'#line 1 "{name}.cu"\n{code}', encoding="utf-8")
-                files = [f"-I{PREFIX}/include", "-o", library, source, self.runtime, "-lm"]
-                self._run(*self.options, *map(str, files))
+                include = _plain_name(PREFIX / "include", folder)
+                runtime = _plain_name(self.runtime, folder)
+                files = [f"-I{include}", "-o", library, source, runtime, "-lm"]
+                # The compiler's own temporary files go into the folder too, in case it is stopped.
+                self._run(*self.options, *map(str, files), TMPDIR=path)
                 return library.read_bytes()
         except OSError as problem:
             raise BuildError(f"cannot build {name} in TMPDIR: {problem}") from problem

@@ -11,6 +11,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from evtc._errors import BuildError
 
@@ -38,6 +39,10 @@ def _make_private(folder: Path) -> None:
         raise PermissionError("other users can write to it, and what it holds gets run")
 
 
+def _create(file: Path) -> BinaryIO:
+    return open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
 def _seal(key: str, library: bytes) -> bytes:
     return hashlib.sha256(key.encode() + library).digest()
 
@@ -52,7 +57,7 @@ def _is_whole(entry: Path) -> bool:
 
 @contextlib.contextmanager
 def _locked(entry: Path) -> Iterator[None]:
-    with entry.with_suffix(".lock").open("w") as lock:
+    with _create(entry.with_suffix(".lock")) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             yield
@@ -64,8 +69,8 @@ def _locked(entry: Path) -> Iterator[None]:
 def _fill(entry: Path, build: Callable[[], bytes]) -> None:
     library, partial = build(), entry.with_suffix(".part")
     try:
-        partial.write_bytes(library + _seal(entry.stem, library))
-        partial.chmod(0o600)
+        with _create(partial) as file:
+            file.write(library + _seal(entry.stem, library))
         partial.replace(entry)
     finally:
         partial.unlink(missing_ok=True)
