@@ -155,6 +155,13 @@ static Exit add_unpack_operand(const char *operand, Options *options) {
     return EXIT_OK;
 }
 
+static Exit add_assignment(Arena *arena, const char *operand, Options *options) {
+    if (strchr(options->input, '=') && !strchr(operand, '='))
+        return MISUSE("expected NAME=VALUE, not '%s'; if that is the file, put it before '%s'",
+                      operand, options->input);
+    return add_pair(arena, operand, &options->assignments);
+}
+
 static Exit add_operand(Arena *arena, const char *operand, Options *options) {
     if (options->action == ACTION_UNPACK) return add_unpack_operand(operand, options);
     if (!options->input) {
@@ -163,7 +170,7 @@ static Exit add_operand(Arena *arena, const char *operand, Options *options) {
     }
     if (options->action == ACTION_RUN || options->action == ACTION_EXPLAIN ||
         options->action == ACTION_TUNE)
-        return add_pair(arena, operand, &options->assignments);
+        return add_assignment(arena, operand, options);
     if (action_named(options->input) != ACTION_COMPILE)
         return MISUSE("'%s' must come first, before any option", options->input);
     return MISUSE("one input file at a time, but there are '%s' and '%s'%s", options->input,

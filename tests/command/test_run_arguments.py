@@ -108,6 +108,10 @@ def test_bad_usage(evtc, args, words):
     assert words in on_reference(evtc, args, status=2).stderr
 
 
+def test_a_size_before_the_file_is_named(evtc):
+    assert "put it before 'M=9'" in evtc("run", "M=9", "k.evt", status=2).stderr
+
+
 def test_one_of_several_kernels_must_be_chosen(evtc):
     source = Path("k.evt").read_text()
     Path("k.evt").write_text(source + source.splitlines()[1].replace("lin", "other"))
