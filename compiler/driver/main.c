@@ -28,7 +28,7 @@ static Exit act(Arena *arena, int argc, char **argv) {
 
 int main(int argc, char **argv) {
     Arena arena = {0};
-    report_interruption();
+    set_up_signals();
     const Exit status = act(&arena, argc, argv);
     arena_free(&arena);
     return status;

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-static const int held[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
+static const int held[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
 static struct sigaction earlier_actions[COUNT(held)];
 static volatile sig_atomic_t waiting;
@@ -18,7 +18,8 @@ static void say_and_stop(int signal) {
     raise(signal);
 }
 
-void report_interruption(void) {
+void set_up_signals(void) {
+    signal(SIGXFSZ, SIG_IGN);
     struct sigaction earlier, action = {.sa_handler = say_and_stop, .sa_flags = SA_RESETHAND};
     sigemptyset(&action.sa_mask);
     sigaction(SIGINT, NULL, &earlier);

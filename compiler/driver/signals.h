@@ -5,8 +5,9 @@
 
 #include <stdbool.h>
 
-/* From now on, Ctrl-C says what became of the files before it ends the process. */
-void report_interruption(void);
+/* From now on, Ctrl-C says what became of the files before it ends the process, and a write past
+ * `ulimit -f` fails as one to a full disk does. */
+void set_up_signals(void);
 
 /* These pair up, and may nest. A program that is started in between gets signals as usual. */
 void hold_signals(void);

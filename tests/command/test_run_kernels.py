@@ -141,10 +141,7 @@ def test_a_full_disk_leaves_no_temporary_files(evtc, limit):
         *SIZES,
         "y=y.npy",
         env={"TMPDIR": "tmp"},
-        preexec_fn=lambda: (
-            signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
-            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
-        ),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         status=1,
     )
     assert "File too large" in result.stderr

@@ -8,9 +8,8 @@ from evtc._program import EVTC
 
 
 def main() -> None:
-    # Python ignores these, and a program that it starts would inherit that.
-    for ignored in signal.SIGPIPE, signal.SIGXFSZ:
-        signal.signal(ignored, signal.SIG_DFL)
+    # Python ignores it, and a program that it starts would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(EVTC, ["evtc", *sys.argv[1:]])
 
 
