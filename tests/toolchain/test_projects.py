@@ -100,7 +100,7 @@ def page_commands():
         yield pytest.param(block, id=str(number), marks=marks + [needs_nvcc] * ("nvcc" in block))
 
 
-@pytest.mark.parametrize("commands", page_commands())
+@pytest.mark.parametrize("commands", list(page_commands()))
 def test_the_commands_of_the_page_run(commands):
     copy_example("make")
     copy_example("cmake")
@@ -229,6 +229,7 @@ def test_cmake_links_several_files_and_rebuilds_the_one_that_changed(machine, ge
     )
     kind = "STATIC" if generator == "Ninja" else "SHARED"
     write_lists(
+        "set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)\n"  # as the page says, for a prefix with a space
         f"add_library(first {kind})\n"
         f"evt_add_kernels(first {on} kernels/first.evt ARCH sm_80)\n"
         "add_executable(program main.cpp)\n"
@@ -240,10 +241,8 @@ def test_cmake_links_several_files_and_rebuilds_the_one_that_changed(machine, ge
     assert sorted(compiled_files(build())) == ["first.evt", "second.evt"]
     assert_prints("out/program", machine, "16 48 ")
     assert "for sm_80" in Path("out/evt/first/first.evt.h").read_text()
-    for binary in [
-        "out/program",
-        *Path("out").glob("*.so"),
-    ]:  # one CUDA runtime has all the kernels
+    # One CUDA runtime has all the kernels.
+    for binary in ["out/program", *Path("out").glob("*.so")]:
         assert not re.search("[Tt] __cudaRegisterFunction", run("nm", binary))
     assert not re.search("Compiling|Building|Linking", build())
 
