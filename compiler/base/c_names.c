@@ -125,18 +125,22 @@ static const char linked[] =
     "sendmsg setsockopt shm_open shm_unlink shmat shmctl shmdt shmget socket socketpair syscall "
     "sysconf sysinfo uname unlink usleep";
 
-/* Whether the name is one of the patterns followed by `suffix`. */
+/* Whether the name is the pattern that starts at `word`, followed by `suffix`. */
+static bool matches_word(const char *name, const char *word, const char *suffix) {
+    char pattern[64];
+    const size_t length = strcspn(word, " ");
+    memcpy(pattern, word, length);
+    memcpy(pattern + length, suffix, strlen(suffix) + 1);
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+/* Every generated name comes here, so only the patterns whose first character fits are visited. */
 static bool matches(const char *name, const char *patterns, const char *suffix) {
-    for (const char *word = patterns; *word; word += strspn(word, " ")) {
-        const int length = (int)strcspn(word, " ");
-        if (*word == *name || *word == '*' || *word == '[') {
-            char pattern[64];
-            memcpy(pattern, word, (size_t)length);
-            memcpy(pattern + length, suffix, strlen(suffix) + 1);
-            if (fnmatch(pattern, name, 0) == 0) return true;
-        }
-        word += length;
-    }
+    const char firsts[] = {*name, '*', '[', '\0'};
+    for (const char *first = firsts; *first; first++)
+        for (const char *word = strchr(patterns, *first); word; word = strchr(word + 1, *first))
+            if ((word == patterns || word[-1] == ' ') && matches_word(name, word, suffix))
+                return true;
     return false;
 }
 
