@@ -315,3 +315,12 @@ def test_the_page_lists_every_line_however_lines_end(evtc, ending, ends_its_last
     listed = re.findall(r'<div data-n="(\d+)" data-span="[\d-]+">(.*)</div>', page)
     texts = [(int(n), html.unescape(re.sub(r"<[^>]*>", "", text))) for n, text in listed]
     assert texts == list(enumerate(lines, 1))
+
+
+def test_an_epilogue_that_waits_for_its_matrices_is_hidden_by_pingpong(evtc):
+    """A larger, cooperative tile would leave the tensor cores idle until a and b had come."""
+    Path("k.evt").write_text(
+        """kernel f(x: bf16[M, K], w: bf16[N, K], a: bf16[M, N], b: bf16[M, N])
+            -> (y: bf16[M, N], z: bf16[M, N]) { h = x @ w; y = h * a + b; z = h * b }"""
+    )
+    assert "; pingpong;" in evtc("explain", "k.evt").stdout

@@ -165,12 +165,3 @@ def test_ctrl_c_leaves_no_files_and_no_progress_line(evtc):
     shown, message = os.read(screen, 1 << 16).split(b"\r\n", 1)
     assert message.startswith(b"evtc: interrupted")
     assert b"building 1 of 32" in shown and b"\n" not in shown and shown.endswith(b" \r")
-
-
-def test_an_epilogue_that_waits_for_its_matrices_is_hidden_by_pingpong(evtc):
-    """A larger, cooperative tile would leave the tensor cores idle until a and b had come."""
-    Path("k.evt").write_text(
-        """kernel f(x: bf16[M, K], w: bf16[N, K], a: bf16[M, N], b: bf16[M, N])
-            -> (y: bf16[M, N], z: bf16[M, N]) { h = x @ w; y = h * a + b; z = h * b }"""
-    )
-    assert "; pingpong;" in evtc("explain", "k.evt").stdout

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import sys
+from pathlib import Path
 
 import machine
 import pytest
@@ -13,7 +14,9 @@ ALL_PROGRAMS = pytest.StashKey()
 
 
 def programs_of(items):
-    cases = [item.callspec.params for item in items if hasattr(item, "callspec")]
+    """Tests in other folders may mean something else by a `program`."""
+    ours = [item for item in items if item.path.is_relative_to(Path(__file__).parent)]
+    cases = [item.callspec.params for item in ours if hasattr(item, "callspec")]
     return list(dict.fromkeys(case["program"] for case in cases if "program" in case))
 
 
