@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from tools import BUILD, attempt, make, run
+from tools import attempt, make, run
 
 ON_GPU = os.environ.get("EVT_ON") == "gpu"
 
@@ -16,9 +16,8 @@ def needs(*tools):
 
 
 def install(*arguments, **options):
-    """Takes the binaries as they are, since a GPU's machine may be unable to build them."""
-    binaries = [BUILD / "evtc", *BUILD.glob("lib/*.a"), *BUILD.glob("share/man/*/*")]
-    return make("install", *(f"--assume-old={path}" for path in binaries), *arguments, **options)
+    """Takes the build as it is, since a GPU's machine may be unable to make it."""
+    return make("install", "--assume-old=all", *arguments, **options)
 
 
 def environment(prefix):

@@ -88,6 +88,18 @@ def test_a_built_gpu_runtime_is_installed_though_nvcc_has_left_the_path(prefix, 
     assert files_under(tmp_path) == files_under(prefix)
 
 
+def test_what_the_docs_copy_to_a_gpu_machine_is_installed_without_building(prefix):
+    page = (ROOT / "docs/building.md").read_text()
+    listed = re.search(r"copy the checkout with (.*?)\. ", page, re.DOTALL)[1]
+    copy = Path("copy").resolve()
+    copy.mkdir()
+    names = set(re.findall(r"`build/(\w+)`", listed)) - {"probes"}
+    run("cp", "-r", *(BUILD / name for name in names), copy)
+    install(f"PREFIX={Path('tree').resolve()}", build=copy)
+    assert {path.name for path in copy.iterdir()} == names
+    assert files_under(Path("tree")) == files_under(prefix)
+
+
 def test_evtc_runs_a_kernel(prefix):
     sizes = ["M=70", "N=37", "K=100"]
     assert "y agrees" in run(prefix / "bin/evtc", "run", LINEAR_GELU, "--on", "sim", *sizes)
