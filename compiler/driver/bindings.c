@@ -12,7 +12,7 @@
 /* What the command line says about one input. */
 typedef struct {
     enum { GIVEN_NOTHING, GIVEN_NUMBER, GIVEN_FILE } how;
-    double number;
+    Number number;
     const char *path;
     Npy file;
 } Given;
@@ -100,17 +100,17 @@ static Exit require_patience(const Binder *binder) {
 
 /* ---- Tensors ---- */
 
-static bool parse_number(const char *text, double *number) {
+static bool parse_number(const char *text, Number *number) {
     char *end;
-    *number = strtod(same(text, "true") ? "1" : same(text, "false") ? "0" : text, &end);
+    *number = strtold(same(text, "true") ? "1" : same(text, "false") ? "0" : text, &end);
     return !*end;
 }
 
-static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, double number) {
+static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, Number number) {
     if (tensor->use == EVT_OUTPUT || tensor->rank > 0)
         return MISUSE("%s=%s: %s is %s, and takes a .npy file", tensor->name, text, tensor->name,
                       tensor->use == EVT_OUTPUT ? "an output" : "not a scalar");
-    if (dtype_kind(tensor->dtype) != KIND_FLOAT && evt_dtype_round(tensor->dtype, number) != number)
+    if (dtype_kind(tensor->dtype) != KIND_FLOAT && dtype_round(tensor->dtype, number) != number)
         return MISUSE("%s=%s: that is not a value of %s", tensor->name, text,
                       dtype_name(tensor->dtype));
     binder->inputs[tensor->index] = (Given){.how = GIVEN_NUMBER, .number = number};
@@ -136,7 +136,7 @@ static Exit bind_file(Binder *binder, const Tensor *tensor, const char *path) {
 }
 
 static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) {
-    double number;
+    Number number;
     if (parse_number(text, &number)) return bind_number(binder, tensor, text, number);
     if (tensor->use == EVT_OUTPUT) {
         if (same(text, "-")) return MISUSE("%s=-: standard output is for the report", tensor->name);
@@ -150,7 +150,7 @@ static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) 
 
 static Exit fill_input(Arena *arena, const Given *given, const Array *array, const Point *sizes) {
     const Tensor *tensor = array->tensor;
-    if (given->how == GIVEN_NUMBER) evt_dtype_encode(tensor->dtype, given->number, array->data);
+    if (given->how == GIVEN_NUMBER) dtype_encode(tensor->dtype, given->number, array->data);
     if (given->how != GIVEN_FILE) return EXIT_OK;
     npy_load(&given->file, array, sizes);
     if (tensor->example && !npy_equals(&given->file, array, sizes))

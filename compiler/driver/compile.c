@@ -42,7 +42,7 @@ static Graphs check_kernels(Diags *diags, const Program *program, const CompileO
 /* A module of this kernel alone, which is whole only if there was no error. */
 static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph *graph) {
     Arena *arena = diags->arena;
-    remove_dead_nodes(diags, graph);
+    widen_integer_sums(graph);
     const Strategies strategies = make_strategies(diags, graph, c->options->target);
     Module part = c->whole;
     part.diags = diags;

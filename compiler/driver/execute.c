@@ -70,8 +70,7 @@ static void set_tensor_field(const Execution *execution, const Set *set, const F
     const Tensor *tensor = field->tensor;
     const Array *array = execution->placed[tensor->index];
     if (field->role == FIELD_SCALAR)
-        evt_dtype_encode(by_value_dtype(tensor->dtype),
-                         evt_dtype_decode(tensor->dtype, array->data), slot);
+        dtype_encode(by_value_dtype(tensor->dtype), dtype_decode(tensor->dtype, array->data), slot);
     else
         *(const void **)slot = field->role == FIELD_DATA
                                    ? (const void *)set->tensors[tensor->index].data

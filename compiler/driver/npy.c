@@ -140,7 +140,7 @@ const char *npy_shape_text(Arena *arena, const Npy *npy) {
 
 /* ---- Elements ---- */
 
-double npy_element(const Npy *npy, int64_t place) {
+Number npy_element(const Npy *npy, int64_t place) {
     union {
         uint8_t bytes[sizeof(long double)];
         uint64_t bits;
@@ -152,16 +152,16 @@ double npy_element(const Npy *npy, int64_t place) {
     for (int i = 0; i < npy->width; i++)
         element.bytes[i] = stored[npy->big_endian ? npy->width - 1 - i : i];
     if (npy->kind == 'b') return element.bits != 0;
-    if (npy->kind == 'u') return (double)element.bits;
+    if (npy->kind == 'u') return element.bits;
     if (npy->kind == 'i') {
         const uint64_t sign_bit = UINT64_C(1) << (8 * npy->width - 1);
-        return (double)(int64_t)((element.bits ^ sign_bit) - sign_bit);
+        return (int64_t)((element.bits ^ sign_bit) - sign_bit);
     }
     if (npy->width == 2) return evt_dtype_decode(EVT_F16, element.bytes);
-    return npy->width == 4 ? element.f32 : npy->width == 8 ? element.f64 : (double)element.extended;
+    return npy->width == 4 ? element.f32 : npy->width == 8 ? element.f64 : element.extended;
 }
 
-double npy_in_c_order(const Npy *npy, int64_t place) {
+Number npy_in_c_order(const Npy *npy, int64_t place) {
     if (!npy->fortran_order) return npy_element(npy, place);
     int64_t turned = 0;
     for (int i = npy->rank - 1; i >= 0; place /= npy->shape[i--])
@@ -190,7 +190,7 @@ bool npy_equals(const Npy *npy, const Array *array, const Point *sizes) {
     const Grid grid = whole_grid(tensor_dims(tensor), sizes);
     for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk)) {
         uint8_t element[sizeof(int64_t)];
-        evt_dtype_encode(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
+        dtype_encode(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
         if (memcmp(element, array_element(array, &walk.at), dtype_bytes(tensor->dtype)) != 0)
             return false;
     }
@@ -235,8 +235,8 @@ Text npy_encode(Arena *arena, const Array *array, const Point *sizes) {
     const size_t count = (size_t)point_count(grid.dims, sizes);
     uint8_t *elements = arena_alloc(arena, count, npy.width);
     for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
-        evt_dtype_encode(dtype, array_get(array, &walk.at),
-                         elements + place_of(&npy, tensor, &walk.at) * npy.width);
+        dtype_encode(dtype, array_get(array, &walk.at),
+                     elements + place_of(&npy, tensor, &walk.at) * npy.width);
     npy.elements = elements;
     return npy_file(arena, &npy);
 }

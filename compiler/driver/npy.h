@@ -21,10 +21,10 @@ const char *npy_parse(Arena *arena, const char *bytes, size_t length, Npy *npy);
 Exit npy_read(Arena *arena, const char *path, Npy *npy);
 
 /* The element at this place in the file. */
-double npy_element(const Npy *npy, int64_t place);
+Number npy_element(const Npy *npy, int64_t place);
 
 /* The element that would be at this place if the file were in C order. */
-double npy_in_c_order(const Npy *npy, int64_t place);
+Number npy_in_c_order(const Npy *npy, int64_t place);
 
 /* Rounds the elements into an array of the same shape. */
 void npy_load(const Npy *npy, const Array *array, const Point *sizes);

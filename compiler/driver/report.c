@@ -34,9 +34,15 @@ static const char *element_text(Arena *arena, const Tensor *tensor, const Point 
     return format(arena, "%s[%s]", tensor->name, text_string(&text));
 }
 
+/* An i64 needs all its digits. */
+static const char *number_text(Arena *arena, Number value) {
+    return format(arena, value == dtype_round(EVT_I64, value) ? "%.0Lf" : "%.10Lg", value);
+}
+
 static const char *found_text(Arena *arena, const Array *array, const Point *at) {
     const bool poison = is_poison(array_element(array, at), dtype_bytes(array->tensor->dtype));
-    return format(arena, "%.10g%s", array_get(array, at), poison ? " (perhaps never written)" : "");
+    return format(arena, "%s%s", number_text(arena, array_get(array, at)),
+                  poison ? " (perhaps never written)" : "");
 }
 
 static const char *choices_text(Arena *arena, const Choices *choices) {
@@ -45,19 +51,19 @@ static const char *choices_text(Arena *arena, const Choices *choices) {
     Text text = {.arena = arena};
     for (int i = 0; i < count; i++) {
         const bool cut = i == count - 1 && count < choices->count;
-        append_listed(&text, cut ? "a later near-tie" : format(arena, "%.10g", choices->values[i]),
-                      i, count, "or");
+        append_listed(&text, cut ? "a later near-tie" : number_text(arena, choices->values[i]), i,
+                      count, "or");
     }
     return text_string(&text);
 }
 
 static const char *expected_text(Arena *arena, const Estimate *expected) {
     if (expected->only)
-        return format(arena, "%.10g (%s would do)", expected->truth,
+        return format(arena, "%s (%s would do)", number_text(arena, expected->truth),
                       choices_text(arena, expected->only));
-    if (expected->low >= expected->high) return format(arena, "%.10g", expected->truth);
-    return format(arena, "%.10g (from %.10g to %.10g would do)", expected->truth, expected->low,
-                  expected->high);
+    if (expected->low >= expected->high) return number_text(arena, expected->truth);
+    return format(arena, "%s (from %s to %s would do)", number_text(arena, expected->truth),
+                  number_text(arena, expected->low), number_text(arena, expected->high));
 }
 
 Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {

@@ -94,12 +94,12 @@ uint8_t *array_element(const Array *array, const Point *at) {
     return array_picked_element(array, &none, at);
 }
 
-double array_get(const Array *array, const Point *at) {
-    return evt_dtype_decode(array->tensor->dtype, array_element(array, at));
+Number array_get(const Array *array, const Point *at) {
+    return dtype_decode(array->tensor->dtype, array_element(array, at));
 }
 
-void array_set(const Array *array, const Point *at, double value) {
-    evt_dtype_encode(array->tensor->dtype, value, array_element(array, at));
+void array_set(const Array *array, const Point *at, Number value) {
+    dtype_encode(array->tensor->dtype, value, array_element(array, at));
 }
 
 bool is_poison(const uint8_t *bytes, size_t count) {

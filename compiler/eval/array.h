@@ -34,8 +34,8 @@ int64_t array_step_bytes(const Array *array, const Dim *dim);
 uint8_t *array_picked_element(const Array *array, const Picks *picks, const Point *at);
 
 uint8_t *array_element(const Array *array, const Point *at);
-double array_get(const Array *array, const Point *at);
-void array_set(const Array *array, const Point *at, double value);
+Number array_get(const Array *array, const Point *at);
+void array_set(const Array *array, const Point *at, Number value);
 
 bool is_poison(const uint8_t *bytes, size_t count);
 bool array_padding_is_poison(const Array *array, const Point *sizes);

@@ -28,7 +28,8 @@ struct AnswerKey {
 };
 
 static void judge(Verdict *verdict, const Array *output, const Point *at, Estimate expected) {
-    const double value = array_get(output, at), difference = fabs(value - expected.truth);
+    const Number value = array_get(output, at);
+    const double difference = fabs((double)(value - expected.truth));
     if (isfinite(difference))
         verdict->largest_difference = fmax(verdict->largest_difference, difference);
     verdict->checked++;

@@ -39,9 +39,9 @@ static Sum sum_products(const float *a, const float *b, int64_t length) {
 
 Estimate estimate_dot(const float *a, const float *b, int64_t length, Kind kind) {
     const Sum sum = sum_products(a, b, length);
-    if (kind != KIND_FLOAT) return estimate_exactly((int32_t)(uint32_t)(int64_t)sum.total);
+    if (kind == KIND_INT) return estimate_exactly((int32_t)(uint32_t)(int64_t)sum.total);
     Estimate estimate = estimate_exactly(sum.total);
-    if (!isfinite(sum.total)) return estimate;
+    if (kind == KIND_LONG || !isfinite(sum.total)) return estimate;
 
     const double terms = (double)length, gap = sum.highest - sum.lowest;
     const double underflow = sum.magnitude > 0 ? terms * FLT_MIN : 0;

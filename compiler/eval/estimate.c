@@ -8,39 +8,41 @@ typedef struct {
     double relative, absolute;
 } Tolerance;
 
-static const Tolerance INEXACT = {1e-5, 1e-6};
+/* The hardware's exponential flushes subnormal results. GELU's gates are held to less in their
+ * lower tails, where the usual formulas lose every digit. */
+static const Tolerance INEXACT = {1e-5, FLT_MIN}, GATE = {1e-5, 1e-8};
 /* Twice the error of tanh.approx, the coarsest hardware form, and of a sigmoid made from it. */
 static const Tolerance HARDWARE_FORM = {1e-3, 5e-4};
 
 /* Like <, but -0 comes before +0, as 1 / x can tell them apart. */
-static bool precedes(double a, double b) {
+static bool precedes(Number a, Number b) {
     return a < b || (a == b && signbit(a) && !signbit(b));
 }
 
-static Estimate nothing_yet(double truth) {
+static Estimate nothing_yet(Number truth) {
     return (Estimate){truth, INFINITY, -INFINITY, false};
 }
 
-void estimate_allow(Estimate *estimate, double value) {
+void estimate_allow(Estimate *estimate, Number value) {
     estimate->only = NULL;
     if (isnan(value)) estimate->may_be_nan = true;
     if (precedes(value, estimate->low)) estimate->low = value;
     if (precedes(estimate->high, value)) estimate->high = value;
 }
 
-Estimate estimate_exactly(double value) {
+Estimate estimate_exactly(Number value) {
     Estimate estimate = nothing_yet(value);
     estimate_allow(&estimate, value);
     return estimate;
 }
 
-static bool is_among(const Choices *choices, double value) {
+static bool is_among(const Choices *choices, Number value) {
     for (int i = 0; i < choices->count; i++)
         if (choices->values[i] == value) return true;
     return false;
 }
 
-bool estimate_allows(const Estimate *estimate, double value) {
+bool estimate_allows(const Estimate *estimate, Number value) {
     if (estimate->only) return is_among(estimate->only, value);
     return isnan(value) ? estimate->may_be_nan : estimate->low <= value && value <= estimate->high;
 }
@@ -50,11 +52,11 @@ bool estimate_allows(const Estimate *estimate, double value) {
 enum { QUARTERS_PER_TURN = 4 };
 
 typedef struct {
-    double values[16];
+    Number values[16];
     int count;
 } Trials;
 
-static void try_inside(Trials *trials, const Estimate *range, double value) {
+static void try_inside(Trials *trials, const Estimate *range, Number value) {
     if (precedes(range->low, value) && precedes(value, range->high))
         trials->values[trials->count++] = value;
 }
@@ -71,24 +73,46 @@ static void try_basics(Trials *trials, const Estimate *range) {
 
 /* Where sin and cos turn. */
 static void try_quarter_turns(Trials *trials, const Estimate *range) {
-    const double first = isfinite(range->low) ? ceil(range->low / M_PI_2) : 0;
+    const double first = isfinite(range->low) ? ceil((double)range->low / M_PI_2) : 0;
     for (int i = 0; i < QUARTERS_PER_TURN; i++) try_inside(trials, range, (first + i) * M_PI_2);
 }
 
 static void choose_trials(Trials *trials, const OpInfo *op, const Estimate *args, int which) {
     const Estimate *range = &args[which];
     try_basics(trials, range);
-    if (!op->exact) try_quarter_turns(trials, range);
+    if (!op->exact && op->typing == TYPING_REAL) {
+        try_quarter_turns(trials, range);
+        try_inside(trials, range, -1); /* where log1p ends */
+    }
     /* Two ranges that meet can be equal: one then holds the other's low end. */
     if (op->typing == TYPING_COMPARE) try_inside(trials, range, args[1 - which].low);
 }
 
 /* ---- Operations ---- */
 
+Estimate estimate_anything(Kind kind, Number truth) {
+    const evt_dtype dtype = kind_dtype(kind);
+    return (Estimate){truth, dtype_round(dtype, -INFINITY), dtype_round(dtype, INFINITY)};
+}
+
+/* Whether the trials of each operand are all the values that it can have. */
+static bool is_exhaustive(Op op, Kind kind, const Estimate args[MAX_ARITY]) {
+    for (int i = 0; i < op_info(op)->arity; i++)
+        if (args[i].high > args[i].low + (kind != KIND_FLOAT)) return false;
+    return true;
+}
+
+/* Whether it may jump at places inside the ranges that are not tried. */
+static bool jumps(Op op, const Estimate args[MAX_ARITY]) {
+    if (op == OP_FLOOR_DIV || op == OP_MOD) return args[1].low <= 0 && args[1].high >= 0;
+    if (op == OP_SHIFT_LEFT || op == OP_SHIFT_RIGHT) return args[1].low < args[1].high;
+    return op_info(op)->typing == TYPING_BITS;
+}
+
 static Estimate range_of(Op op, Kind kind, const Estimate args[MAX_ARITY]) {
     const OpInfo *info = op_info(op);
     Trials trials[MAX_ARITY];
-    double at[MAX_ARITY] = {0};
+    Number at[MAX_ARITY] = {0};
     int combinations = 1;
     for (int i = 0; i < info->arity; i++) {
         choose_trials(&trials[i], info, args, i);
@@ -96,20 +120,29 @@ static Estimate range_of(Op op, Kind kind, const Estimate args[MAX_ARITY]) {
         at[i] = args[i].truth;
     }
     Estimate result = nothing_yet(op_apply(op, kind, at));
+    bool wraps = false;
     for (int combination = 0; combination < combinations; combination++) {
         for (int i = 0, rest = combination; i < info->arity; rest /= trials[i++].count)
             at[i] = trials[i].values[rest % trials[i].count];
-        const double value = op_apply(op, kind, at);
+        const Number value = op_apply(op, kind, at);
+        wraps |= op_wraps(op, kind, at);
         estimate_allow(&result, value);
         /* Which of -0 and +0 is the larger, C leaves open. */
         if (value == 0 && at[0] == at[1] && precedes(-0.0, at[0]) != precedes(-0.0, at[1]))
             estimate_allow(&result, -value);
     }
+    if (is_exhaustive(op, kind, args)) return result;
+    if (wraps || jumps(op, args)) return estimate_anything(kind, result.truth);
+    if (op != OP_MOD) return result;
+    const Estimate quotient = range_of(OP_FLOOR_DIV, kind, args);
+    const Number ends[] = {0, args[1].low, args[1].high};
+    for (int i = 0; i < COUNT(ends) && quotient.low < quotient.high; i++)
+        estimate_allow(&result, ends[i]);
     return result;
 }
 
-static double slack(double value, Tolerance tolerance) {
-    return isfinite(value) ? fmax(tolerance.relative * fabs(value), tolerance.absolute) : 0;
+static double slack(Number value, Tolerance tolerance) {
+    return isfinite(value) ? fmax(tolerance.relative * fabs((double)value), tolerance.absolute) : 0;
 }
 
 double estimate_function_error(double value, bool fast_math) {
@@ -131,8 +164,9 @@ static void allow_f32_rounding(Estimate *estimate) {
 Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math) {
     const OpInfo *info = op_info(op);
     Estimate result = range_of(op, operand_kind, args);
-    if (!info->exact)
-        loosen(&result, fast_math ? HARDWARE_FORM : INEXACT);
+    const bool is_gate = op == OP_NORMAL_CDF || op == OP_NORMAL_CDF_TANH;
+    if (!info->exact && operand_kind == KIND_FLOAT)
+        loosen(&result, fast_math ? HARDWARE_FORM : is_gate ? GATE : INEXACT);
     else if (fast_math && info->typing == TYPING_REAL)
         loosen(&result, INEXACT); /* division and the square root */
     if (operand_kind == KIND_FLOAT) allow_f32_rounding(&result);
@@ -142,16 +176,16 @@ Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], b
 
 static bool holds_exactly(evt_dtype dtype, const Choices *choices) {
     for (int i = 0; i < choices->count; i++)
-        if (evt_dtype_round(dtype, choices->values[i]) != choices->values[i]) return false;
+        if (dtype_round(dtype, choices->values[i]) != choices->values[i]) return false;
     return true;
 }
 
 Estimate estimate_round(evt_dtype dtype, const Estimate *estimate) {
     Trials trials;
     try_basics(&trials, estimate);
-    Estimate result = nothing_yet(evt_dtype_round(dtype, estimate->truth));
+    Estimate result = nothing_yet(dtype_round(dtype, estimate->truth));
     for (int i = 0; i < trials.count; i++)
-        estimate_allow(&result, evt_dtype_round(dtype, trials.values[i]));
+        estimate_allow(&result, dtype_round(dtype, trials.values[i]));
     if (estimate->only && holds_exactly(dtype, estimate->only)) result.only = estimate->only;
     return result;
 }

@@ -6,27 +6,30 @@
 #include "graph/tensor.h"
 
 typedef struct {
-    const double *values;
+    const Number *values;
     int count;
 } Choices;
 
 /* One value: the truth, and everything that a correct kernel may compute in its place. */
 typedef struct {
-    double truth;     /* in float64, rounded only where the program says so */
-    double low, high; /* low > high if it can only be NaN */
+    Number truth;     /* in float64, rounded only where the program says so */
+    Number low, high; /* low > high if it can only be NaN */
     bool may_be_nan;
     const Choices *only; /* unless NULL, the rest of the range is ruled out, as for an argmax */
 } Estimate;
 
-Estimate estimate_exactly(double value);
+Estimate estimate_exactly(Number value);
 
 /* Widens the estimate to take in `value`. */
-void estimate_allow(Estimate *estimate, double value);
+void estimate_allow(Estimate *estimate, Number value);
 
-bool estimate_allows(const Estimate *estimate, double value);
+bool estimate_allows(const Estimate *estimate, Number value);
 
 /* How far an inexact function may stray from `value`. */
 double estimate_function_error(double value, bool fast_math);
+
+/* For integers of which nothing is known but their truth. */
+Estimate estimate_anything(Kind kind, Number truth);
 
 Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math);
 

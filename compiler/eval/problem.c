@@ -24,18 +24,19 @@ static const Node *compared_with(const Node *node, const Tensor *tensor) {
     if (node->type != NODE_COMPUTE || op_info(node->op)->typing != TYPING_COMPARE) return NULL;
     for (int side = 0; side < 2; side++) {
         const Node *own = node->args[side];
-        while (own->type == NODE_CAST) own = own->args[0];
-        if (own->tensor == tensor) return node->args[1 - side];
+        while (own->type == NODE_CAST || own->type == NODE_WIDEN) own = own->args[0];
+        const Node *other = node->args[1 - side];
+        if (own->tensor == tensor) return other->type == NODE_WIDEN ? other->args[0] : other;
     }
     return NULL;
 }
 
 /* Looks through zero points and the like. */
 static const Node *integer_product_in(const Node *node, int depth) {
-    if (node->type == NODE_PRODUCT) return node->kind == KIND_INT ? node : NULL;
+    if (node->type == NODE_PRODUCT) return is_integer(node->kind) ? node : NULL;
     const Node *product = NULL;
     for (int i = 0; i < node->arity && depth > 0 && !product; i++)
-        if (node->args[i]->kind == KIND_INT) product = integer_product_in(node->args[i], depth - 1);
+        if (is_integer(node->args[i]->kind)) product = integer_product_in(node->args[i], depth - 1);
     return product;
 }
 
@@ -71,7 +72,7 @@ static Distribution distribution_of(const Problem *problem, const Tensor *tensor
 
 static double random_label(Random *random, const Distribution *distribution) {
     if (distribution->special && random_below(random, SPECIAL_ONE_IN) == 0)
-        return distribution->special->value;
+        return (double)distribution->special->value;
     return (double)random_below(random, distribution->classes);
 }
 

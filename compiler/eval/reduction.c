@@ -13,7 +13,7 @@ typedef struct {
 /* An index that may beat all before it, and the best standing that it may have. */
 typedef struct {
     int64_t index;
-    double best;
+    Number best;
 } Contender;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
         bool may_be_nan, must_be_nan;
     } exponentials;
     Contender winner; /* by the truth */
-    double bar;       /* the standing that some term is certain to reach */
+    Number bar;       /* the standing that some term is certain to reach */
 } Progress;
 
 struct Reducer {
@@ -46,8 +46,7 @@ static bool must_be_nan(const Estimate *estimate) {
 
 static Estimate extreme_of_nothing(const Reducer *reducer) {
     const bool of_max = reducer->reduction == REDUCE_MAX;
-    if (reducer->kind == KIND_FLOAT) return estimate_exactly(of_max ? -INFINITY : INFINITY);
-    return estimate_exactly(of_max ? INT32_MIN : INT32_MAX);
+    return estimate_exactly(dtype_round(kind_dtype(reducer->kind), of_max ? -INFINITY : INFINITY));
 }
 
 static void add_to_extreme(Reducer *reducer, const Estimate *term) {
@@ -93,16 +92,16 @@ static Estimate logsumexp_result(const Progress *so_far, bool fast_math) {
 /* ---- argmax and argmin ---- */
 
 /* The highest standing wins, and the lowest index among equals. NaN beats even an infinity. */
-static double standing(const Reducer *reducer, double value) {
+static Number standing(const Reducer *reducer, Number value) {
     if (isnan(value)) return INFINITY;
-    return fmin(reducer->reduction == REDUCE_ARGMAX ? value : -value, DBL_MAX);
+    return fminl(reducer->reduction == REDUCE_ARGMAX ? value : -value, DBL_MAX);
 }
 
 static void add_contender(Reducer *reducer, const Estimate *term) {
     Progress *so_far = &reducer->so_far;
-    const double low = standing(reducer, term->low), high = standing(reducer, term->high);
-    const double worst = must_be_nan(term) ? INFINITY : fmin(low, high);
-    const Contender contender = {so_far->terms, term->may_be_nan ? INFINITY : fmax(low, high)};
+    const Number low = standing(reducer, term->low), high = standing(reducer, term->high);
+    const Number worst = must_be_nan(term) ? INFINITY : fminl(low, high);
+    const Contender contender = {so_far->terms, term->may_be_nan ? INFINITY : fmaxl(low, high)};
     const Contender in_truth = {so_far->terms, standing(reducer, term->truth)};
     const bool first = so_far->terms == 0;
     if (first || contender.best > so_far->bar) PUSH(reducer->arena, reducer->contenders, contender);
@@ -119,7 +118,7 @@ static Estimate index_result(Reducer *reducer) {
     Estimate result = {(double)reducer->so_far.winner.index, (double)left[0].index,
                        (double)left[count - 1].index};
     if (result.high - result.low < count) return result; /* no index between them is left out */
-    double *indices = NEW(reducer->arena, double, count);
+    Number *indices = NEW(reducer->arena, Number, count);
     for (int i = 0; i < count; i++) indices[i] = (double)left[i].index;
     result.only = MAKE(reducer->arena, Choices, indices, count);
     return result;
@@ -152,6 +151,7 @@ void reducer_add(Reducer *reducer, const Estimate *term) {
     case REDUCE_LOGSUMEXP: add_to_logsumexp(so_far, term); break;
     case REDUCE_ARGMAX:
     case REDUCE_ARGMIN: add_contender(reducer, term); break;
+    case REDUCE_SUM_EXP: break; /* only a pass makes these */
     }
     so_far->terms++;
 }
@@ -161,12 +161,13 @@ static Estimate result_of(Reducer *reducer) {
     switch (reducer->reduction) {
     case REDUCE_SUM:
         return reducer->kind == KIND_FLOAT ? float_sum_result(&so_far->floats)
-                                           : int_sum_result(&so_far->ints);
+                                           : int_sum_result(&so_far->ints, reducer->kind);
     case REDUCE_MAX:
     case REDUCE_MIN: return so_far->extreme;
     case REDUCE_LOGSUMEXP: return logsumexp_result(so_far, reducer->fast_math);
     case REDUCE_ARGMAX:
     case REDUCE_ARGMIN: return index_result(reducer);
+    case REDUCE_SUM_EXP: break;
     }
     BUG("unknown reduction %d", reducer->reduction);
 }

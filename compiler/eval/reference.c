@@ -89,8 +89,8 @@ static int count_scales(const Reference *reference, const Node *term) {
 
 static void allow_regrouping(Estimate *term, int scales) {
     const double error = scales * (double)FLT_EPSILON;
-    if (isfinite(term->low)) term->low -= error * fabs(term->low);
-    if (isfinite(term->high)) term->high += error * fabs(term->high);
+    if (isfinite(term->low)) term->low -= error * fabsl(term->low);
+    if (isfinite(term->high)) term->high += error * fabsl(term->high);
 }
 
 static Reduced *reduced_new(const Reference *reference, const Node *node) {
@@ -163,10 +163,8 @@ static Estimate rounded_arg(const Reference *reference, const Node *node, evt_dt
 }
 
 static Estimate loaded_value(const Reference *reference, const Node *load, const Point *at) {
-    const evt_dtype dtype = load->tensor->dtype;
-    const double value =
-        evt_dtype_decode(dtype, array_picked_element(array_of(reference, load), &load->picks, at));
-    return estimate_exactly(dtype == EVT_I64 ? evt_dtype_round(EVT_I32, value) : value);
+    const uint8_t *element = array_picked_element(array_of(reference, load), &load->picks, at);
+    return estimate_exactly(dtype_decode(load->tensor->dtype, element));
 }
 
 static Estimate evaluate(Reference *reference, const Node *node, const Point *at) {
@@ -178,11 +176,10 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_LOAD: return loaded_value(reference, node, at);
     case NODE_PRODUCT: return multiplied_value(reference, node, at);
     case NODE_COMPUTE: return compute_value(reference, node);
-    case NODE_WIDEN:
-        return rounded_arg(reference, node, node->kind == KIND_FLOAT ? EVT_F32 : EVT_I32);
-    case NODE_CAST:
-        return rounded_arg(reference, node, node->dtype == EVT_I64 ? EVT_I32 : node->dtype);
+    case NODE_WIDEN: return rounded_arg(reference, node, kind_dtype(node->kind));
+    case NODE_CAST: return rounded_arg(reference, node, node->dtype);
     case NODE_STORE: return rounded_arg(reference, node, node->tensor->dtype);
+    case NODE_PARTIAL:       /* only passes make these */
     case NODE_REDUCE: break; /* reference_value does these first */
     }
     BUG("cannot evaluate a node of type %d", node->type);

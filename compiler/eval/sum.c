@@ -49,13 +49,17 @@ Estimate float_sum_result(const FloatSum *sum) {
 }
 
 void int_sum_add(IntSum *sum, const Estimate *term) {
-    sum->truth += (uint32_t)(int64_t)term->truth;
-    sum->low += (uint32_t)(int64_t)term->low;
+    sum->truth += (uint64_t)(int64_t)term->truth;
+    sum->low += (uint64_t)(int64_t)term->low;
     sum->width += term->high - term->low;
 }
 
-Estimate int_sum_result(const IntSum *sum) {
-    const double low = (int32_t)sum->low, high = low + sum->width;
-    const bool may_wrap = high > INT32_MAX;
-    return (Estimate){(int32_t)sum->truth, may_wrap ? INT32_MIN : low, may_wrap ? INT32_MAX : high};
+static Number wrapped(Kind kind, uint64_t bits) {
+    return kind == KIND_LONG ? (int64_t)bits : (int32_t)bits;
+}
+
+Estimate int_sum_result(const IntSum *sum, Kind kind) {
+    const Estimate anything = estimate_anything(kind, wrapped(kind, sum->truth));
+    const Number low = wrapped(kind, sum->low), high = low + sum->width;
+    return high > anything.high ? anything : (Estimate){anything.truth, low, high};
 }

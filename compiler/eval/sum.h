@@ -17,11 +17,11 @@ void float_sum_add(FloatSum *sum, const Estimate *term);
 Estimate float_sum_result(const FloatSum *sum);
 
 typedef struct {
-    uint32_t truth, low;
-    double width;
+    uint64_t truth, low;
+    Number width;
 } IntSum;
 
 void int_sum_add(IntSum *sum, const Estimate *term);
-Estimate int_sum_result(const IntSum *sum);
+Estimate int_sum_result(const IntSum *sum, Kind kind);
 
 #endif

@@ -10,7 +10,9 @@ static bool has_estimates(const Explainer *e) {
 static const char *circumstances(const Explainer *e, const Strategy *strategy, const Plan *plan) {
     const Node *when = strategy->graph->schedule.when;
     Text text = {.arena = e->arena};
-    if (when && when->type != NODE_CONSTANT)
+    if (strategy->graph->schedule.long_sums)
+        append(&text, "when an integer sum is too long for 32 bits");
+    else if (when && when->type != NODE_CONSTANT)
         append(&text, "when %s", quote(e, when->span));
     else if (when)
         append(&text, when->value != 0 ? "always" : "never");

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { LEAST_FLOAT_BYTES = 2, WORD_BYTES = 4 };
+enum { LEAST_FLOAT_BYTES = 2 };
 
 static double stored_bytes(const Tensor *tensor, DimSet dims, const Point *sizes) {
     const double each =
@@ -28,7 +28,7 @@ static Traffic temporary_traffic(const Explainer *e, const Temporary *temporary)
     const Node *reduction = temporary->reduction;
     const int *lengths = part_lengths(e->strategy, temporary);
     double bytes = point_count(reduction->dims, e->sizes) * parts_per_cell(e->strategy, temporary) *
-                   (temporary->partial ? state_bytes(reduction) : WORD_BYTES);
+                   temporary_element_bytes(temporary);
     EACH (dim, e->strategy->graph->dims)
         if (temporary->partial && (reduction->over & dim_bit(dim)))
             bytes *= ceil((double)e->sizes->along[dim->index] / lengths[dim->index]);
@@ -83,7 +83,7 @@ static bool is_in_memory(const Eager *eager, const Node *node) {
 static int width_of(const Eager *eager, const Node *node) {
     if (node->tensor) return dtype_bytes(node->tensor->dtype);
     if (node->type == NODE_CAST) return dtype_bytes(node->dtype);
-    if (node->kind != KIND_FLOAT) return node->kind == KIND_BOOL ? 1 : WORD_BYTES;
+    if (node->kind != KIND_FLOAT) return node->kind == KIND_BOOL ? 1 : kind_bytes(node->kind);
     int width = LEAST_FLOAT_BYTES;
     for (int i = 0; i < node->arity; i++)
         if (node->args[i]->dims && node->args[i]->kind == KIND_FLOAT)

@@ -75,9 +75,24 @@ static const Node *const *check_arguments(Checker *c, const Term *call) {
     return args;
 }
 
+/* The prelude's text cannot be shown, so what it asks of a call is checked here: its parameter N is
+ * a dimension of the first argument. */
+static bool suits_prelude(Checker *c, const Term *call, Binders parameters,
+                          const Node *const *args) {
+    for (int i = 0; i < parameters.count; i++) {
+        if (!args[i]) return false;
+        if (same(parameters.items[i]->name.text, "N") &&
+            !check_reduced_dim(c, call, call->args.items[i], args[0], args[i]))
+            return false;
+    }
+    return true;
+}
+
 static const Node *call_function(Checker *c, const Term *call, Binding *function) {
     if (!check_arity(c, call, function->item->parameters.count)) return NULL;
     const Node *const *args = check_arguments(c, call);
+    if (function->scope == c->prelude && !suits_prelude(c, call, function->item->parameters, args))
+        return NULL;
     const int first_new = c->graph->nodes.count, first_diag = c->diags->list.count;
     const Node *result = expand_item(c, function, call->span, args);
     if (c->scope == c->kernel) note_call(c, call, first_diag);

@@ -11,8 +11,8 @@ static const unsigned char prelude_text[] = {
 static bool suggest_product(Checker *c, Diag *diag, DimSet extra) {
     if (graph_product(c->graph)) return false;
     EACH (node, c->graph->nodes) {
-        if (node->type != NODE_COMPUTE || node->op != OP_MUL) continue;
-        const Node *left = node->args[0], *right = node->args[1];
+        if (!is_operation(node, OP_MUL)) continue;
+        const Node *left = untransposed(node->args[0]), *right = untransposed(node->args[1]);
         if (left->type != NODE_LOAD || right->type != NODE_LOAD || left->dims == right->dims ||
             !(left->dims & right->dims & extra))
             continue;
@@ -112,6 +112,7 @@ static Graph *check_kernel(Checker *c, const Item *kernel) {
     EACH (statement, kernel->body) check_statement(c, statement);
     check_outputs_are_assigned(c);
     if (c->diags->errors == 0) warn_of_unused_names(c);
+    if (c->diags->errors == earlier_errors) settle_transposes(c);
     settle_tensors(c->graph);
     if (c->diags->errors == earlier_errors) check_sparse_uses(c);
     return c->graph;

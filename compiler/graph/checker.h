@@ -64,7 +64,7 @@ void report_unknown(Checker *c, const Term *name_or_call);
 /* value.c: makes nodes that are well typed. */
 bool within_node_limit(Checker *c);
 const Node *make_node(Checker *c, Span span, Node pattern);
-const Node *make_constant(Checker *c, Span span, Kind kind, double value);
+const Node *make_constant(Checker *c, Span span, Kind kind, Number value);
 const Node *make_number(Checker *c, Span span, const char *text);
 const Node *make_widened(Checker *c, const Node *value, Kind kind);
 const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const *args);
@@ -90,10 +90,18 @@ void list_builtin_functions(Arena *arena, Names *names);
 const Node *check_product(Checker *c, const Term *term, const Term *contracted);
 
 /* reshape.c */
+bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node *value,
+                       const Node *size);
 const Node *check_reduction(Checker *c, const Term *call);
 const Node *check_mean(Checker *c, const Term *call);
 const Node *check_pick(Checker *c, const Term *term);
 const Node *check_stack(Checker *c, const Term *call);
+
+/* transpose.c */
+const Node *check_transpose(Checker *c, const Term *term);
+const Node *untransposed(const Node *value);
+void report_own_transpose(Checker *c, Span span);
+void settle_transposes(Checker *c);
 
 /* signature.c */
 void check_signature(Checker *c, const Item *kernel);

@@ -7,7 +7,7 @@ enum { MAX_CONDITION_TERMS = 500 };
 
 static bool launcher_can_compute(const Node *node) {
     return node->type == NODE_CONSTANT || node->type == NODE_SIZE || node->type == NODE_WIDEN ||
-           (node->type == NODE_COMPUTE && op_is_operator(node->op));
+           (node->type == NODE_COMPUTE && node->op <= OP_NOT);
 }
 
 /* The first node that the launcher cannot compute, or NULL. `budget` ends below 0 if it ran out. */
@@ -21,12 +21,12 @@ static const Node *find_misfit(const Node *node, int *budget) {
 }
 
 /* In float64, as the launcher does it, so that a product of sizes does not wrap. */
-static bool is_settled(const Node *node, double *value) {
-    double operands[MAX_ARITY] = {0};
+static bool is_settled(const Node *node, Number *value) {
+    Number operands[MAX_ARITY] = {0};
     for (int i = 0; i < node->arity; i++)
         if (!is_settled(node->args[i], &operands[i])) return false;
     *value = node->type == NODE_CONSTANT ? node->value
-             : node->type == NODE_SIZE   ? (double)node->dim->fixed
+             : node->type == NODE_SIZE   ? node->dim->fixed
              : node->type == NODE_WIDEN  ? operands[0]
                                          : op_apply(node->op, KIND_FLOAT, operands);
     return node->type != NODE_SIZE || node->dim->fixed != SIZE_AT_RUN_TIME;
@@ -46,7 +46,7 @@ static const Node *check_unfolded(Checker *c, const Term *term) {
 const Node *check_condition(Checker *c, const Term *term) {
     const Node *condition = check_unfolded(c, term);
     int budget = MAX_CONDITION_TERMS;
-    double value;
+    Number value;
     if (!condition) return NULL;
     if (find_misfit(condition, &budget))
         diag_error(c->diags, term->span,
@@ -69,11 +69,11 @@ void take_bounds(const Node *condition, int64_t sizes[MAX_DIMS]) {
     const Op op = condition->op;
     for (int i = 0; i < 2; i++) {
         const Node *size = condition->args[i], *bound = condition->args[!i];
-        double limit;
+        Number limit;
         const bool strict = op == (i ? OP_GT : OP_LT);
         if (op == OP_AND) take_bounds(size, sizes);
         if (size->type == NODE_SIZE && is_settled(bound, &limit) &&
             (strict || op == OP_EQ || op == (i ? OP_GE : OP_LE)))
-            sizes[size->dim->index] = (int64_t)fmin(fmax(limit - strict, 1), INT32_MAX);
+            sizes[size->dim->index] = (int64_t)fminl(fmaxl(limit - strict, 1), INT32_MAX);
     }
 }

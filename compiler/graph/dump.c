@@ -6,7 +6,7 @@
 static const char *constant_text(Arena *arena, const Node *node) {
     if (node->kind == KIND_BOOL) return node->value != 0 ? "true" : "false";
     if (isnan(node->value)) return "nan";
-    if (node->kind == KIND_INT || isinf(node->value)) return format(arena, "%.0f", node->value);
+    if (is_integer(node->kind) || isinf(node->value)) return format(arena, "%.0Lf", node->value);
     return float_digits(arena, (float)node->value);
 }
 
@@ -37,6 +37,7 @@ const char *node_action(const Graph *graph, const Node *node) {
     case NODE_PRODUCT:
         return format(arena, "product over %s%s", node->dim->name,
                       node->over ? format(arena, " and %s", dims_text(graph, node->over)) : "");
+    case NODE_PARTIAL: return "partial sum";
     case NODE_COMPUTE: return mnemonic(arena, node->op);
     case NODE_WIDEN: return "widen";
     case NODE_CAST: return format(arena, "cast %s", dtype_name(node->dtype));

@@ -74,9 +74,8 @@ static const Node *check_operator(Checker *c, const Term *term) {
     return make_compute(c, term, op, args);
 }
 
-/* Dimensions are matched by name, so a transpose changes nothing. */
 static const Node *check_member(Checker *c, const Term *term) {
-    return same(term->word.text, "T") ? check_term(c, term->args.items[0]) : report_dotted(c, term);
+    return same(term->word.text, "T") ? check_transpose(c, term) : report_dotted(c, term);
 }
 
 static const Node *check_by_type(Checker *c, const Term *term) {
@@ -128,23 +127,24 @@ bool check_integer(Checker *c, const Term *term, int least, int *value) {
     const Node *node = check_term(c, term);
     if (!node) return false;
     const bool is_fixed_size = node->type == NODE_SIZE && node->dim->fixed != SIZE_AT_RUN_TIME;
-    if (node->type == NODE_CONSTANT && node->kind != KIND_INT) {
+    if (node->type == NODE_CONSTANT && !is_integer(node->kind)) {
         Diag *diag = diag_error(c->diags, term->span, "expected an integer, but this is a %s",
                                 node->kind == KIND_FLOAT ? "float" : "bool");
         if (term->type == TERM_OPERATOR && same(term->word.text, "/"))
-            diag_note(diag, NOWHERE, "'/' always gives a float: i32(a / b) rounds it");
+            diag_note(diag, NOWHERE, "'/' always gives a float: a // b rounds down to an integer");
         return false;
     }
     if (!is_fixed_size && node->type != NODE_CONSTANT) {
         diag_error(c->diags, term->span, "expected an integer that is known at compile time");
         return false;
     }
-    const int known = is_fixed_size ? (int)node->dim->fixed : (int)node->value;
-    if (known < least) {
-        diag_error(c->diags, term->span, "expected at least %d, but this is %d", least, known);
+    const Number known = is_fixed_size ? node->dim->fixed : node->value;
+    if (known < least || known > INT32_MAX) {
+        diag_error(c->diags, term->span, "expected at %s %d, but this is %.0Lf",
+                   known < least ? "least" : "most", known < least ? least : INT32_MAX, known);
         return false;
     }
-    *value = known;
+    *value = (int)known;
     return true;
 }
 

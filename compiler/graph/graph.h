@@ -16,30 +16,41 @@ typedef enum {
     NODE_CONSTANT, /* `value` */
     NODE_SIZE,     /* the size of `dim` */
     NODE_INDEX,    /* the coordinate along `dim` */
-    NODE_LOAD,     /* an element of `tensor`, at any `picks`; an i64 saturates */
+    NODE_LOAD,     /* an element of `tensor`, at any `picks` */
     NODE_PRODUCT,  /* the sum over `dim` of args[0] * args[1], which are loads */
+    NODE_PARTIAL,  /* within a product's args[2]: the partial sum that is being scaled */
     NODE_COMPUTE,  /* `op` of `args`, which already have the kinds that it takes */
-    NODE_WIDEN,    /* args[0] as a wider kind: bool to int or float, int to the nearest float */
-    NODE_CAST,     /* args[0] rounded to `dtype`; i64 saturates at i32's limits, as a load does */
-    NODE_REDUCE,   /* `reduction` of args[0], an int or a float, along the dimensions in `over` */
-    NODE_STORE,    /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
+    NODE_WIDEN,    /* args[0] as a wider kind: exactly, or else the nearest float */
+    NODE_CAST,     /* args[0] rounded to `dtype` */
+    NODE_REDUCE, /* `reduction` of args[0], an integer or a float, along the dimensions in `over` */
+    NODE_STORE,  /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
 } NodeType;
 
-/* Passes add two forms. A load gains an implied `dim` of size 1. A product is multiplied by a
- * scale, args[2], if it has one, and is then summed along `over` too; with a `split`, it gains that
- * name, and each place along it has one part of the whole sum. */
+/* Passes add further forms. A load gains an implied `dim` of size 1. A product is scaled as args[2]
+ * says, if it has one, and is then summed along `over` too; with a `split`, it gains that name, and
+ * each place along it has one part of the whole sum. SUM_EXP is sum(exp(v - max(v, N)), N). */
 
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
  * loads as it is made, so neither has a node of its own. */
 #define REDUCTIONS(X) /* id, name in the source */ \
     X(SUM, "sum")                                  \
-    X(MAX, "max") X(MIN, "min") X(LOGSUMEXP, "logsumexp") X(ARGMAX, "argmax") X(ARGMIN, "argmin")
+    X(MAX, "max")                                  \
+    X(MIN, "min")                                  \
+    X(LOGSUMEXP, "logsumexp") X(SUM_EXP, "sum_exp") X(ARGMAX, "argmax") X(ARGMIN, "argmin")
 
 #define REDUCTION_ID(id, name) REDUCE_##id,
 typedef enum { REDUCTIONS(REDUCTION_ID) } Reduction;
 enum { REDUCTION_COUNT = REDUCE_ARGMIN + 1 };
 
 const char *reduction_name(Reduction reduction);
+
+static inline bool finds_index(Reduction reduction) {
+    return reduction == REDUCE_ARGMAX || reduction == REDUCE_ARGMIN;
+}
+
+static inline bool sums_exponentials(Reduction reduction) {
+    return reduction == REDUCE_LOGSUMEXP || reduction == REDUCE_SUM_EXP;
+}
 
 /* Fixed coordinates of a load or a store. The node lacks those dimensions. */
 typedef struct {
@@ -53,7 +64,7 @@ struct Node {
     NodeType type;
     Op op;
     evt_dtype dtype;
-    double value;
+    Number value;
     const Dim *dim, *split;
     const Tensor *tensor;
     Picks picks;
@@ -68,6 +79,7 @@ struct Node {
     DimSet dims;
     bool has_product; /* it is one, or is computed from one */
     bool needs_tile;  /* the same, with no reduction between */
+    bool has_partial; /* it is a NODE_PARTIAL, or scales one */
     int nesting;      /* of reductions, on the longest way down */
 
     /* Where it first came from, for messages and for names in the output. */
@@ -78,6 +90,10 @@ struct Node {
 };
 
 typedef VEC(const Node *) Nodes;
+
+static inline bool is_operation(const Node *node, Op op) {
+    return node->type == NODE_COMPUTE && node->op == op;
+}
 
 static inline bool is_scaled_product(const Node *node) {
     return node->type == NODE_PRODUCT && node->arity == 3;
@@ -94,6 +110,7 @@ typedef struct {
     VEC(Node *) nodes;    /* with one NODE_STORE for each output */
     Map interned;         /* the checker drops it; a pass starts another as it rebuilds the graph */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
+    DimSet picked;        /* the names that the source picks along */
     bool fast_math, fast_accum;
     Schedule schedule;           /* for whatever no other matches */
     VEC(Schedule *) conditional; /* those with a `when`, in order */
@@ -108,6 +125,21 @@ const Node *graph_node(Graph *graph, Node pattern);
 
 /* The node's value at one index of a dimension. */
 const Node *graph_pick(Graph *graph, const Node *node, const Dim *dim, int index);
+
+/* Gives the new node for a copy of a live one, whose operands are already the new ones. */
+typedef const Node *(*Rewrite)(Graph *graph, Node copy, const void *context);
+
+/* Nodes are immutable, so a change builds the graph again. With no `rewrite`, it drops dead nodes.
+ */
+void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context);
+
+/* These make a node on behalf of `origin`, whose place in the source it takes. */
+const Node *graph_constant(Graph *graph, const Node *origin, Kind kind, Number value);
+const Node *graph_widened(Graph *graph, const Node *value, Kind kind);
+
+/* Its operands end at the first NULL, and have the kinds that it takes. */
+const Node *graph_compute(Graph *graph, const Node *origin, Op op, const Node *first,
+                          const Node *second, const Node *third);
 
 /* ---- queries.c ---- */
 
@@ -133,6 +165,9 @@ DimSet own_dims(const Node *product, int operand);
 int *count_users(const Graph *graph);
 
 DimSet implied_dims(const Graph *graph);
+
+/* Whether any of their sizes can be 0. */
+bool may_be_empty(const Graph *graph, DimSet dims);
 
 /* "[M, N]", in order of first mention. */
 const char *dims_text(const Graph *graph, DimSet dims);

@@ -22,31 +22,75 @@ bool op_is_operator(Op op) {
     return !isalpha((unsigned char)infos[op].name[0]) || infos[op].typing == TYPING_LOGIC;
 }
 
+/* ---- On floats ---- */
+
 /* As the GPU has it: a NaN wins, and 0 is above -0. fmax promises neither. */
 static double larger(double x, double y) {
     if (isunordered(x, y)) return NAN;
     return x > y || (x == y && signbit(y)) ? x : y;
 }
 
-#define OP(id, name, arity, typing, exact, meaning, ...) \
-    case OP_##id: return meaning;
-static double meaning_of(Op op, double x, double y, double z) {
+static bool lies_below_truncation(double x, double y) {
+    return fmod(x, y) != 0 && (x < 0) != (y < 0);
+}
+
+static double real_quotient(double x, double y) {
+    return y == 0 ? 0 : rint((x - fmod(x, y)) / y) - lies_below_truncation(x, y);
+}
+
+static double real_modulo(double x, double y) {
+    if (y == 0) return 0;
+    return copysign(fmod(x, y) + (lies_below_truncation(x, y) ? y : 0), y);
+}
+
+#define OP(id, name, arity, typing, exact, real, ...) \
+    case OP_##id: return real;
+static double real_meaning(Op op, double x, double y, double z) {
     switch (op) {
-#include "graph/ops.def"
+#include "graph/ops.def" /* NOLINT(bugprone-branch-clone) */
     }
     BUG("unknown operation %d", op);
 }
 
-double op_apply(Op op, Kind operand_kind, const double operands[MAX_ARITY]) {
-    const double x = operands[0], y = operands[1];
-    if (operand_kind == KIND_FLOAT) return meaning_of(op, x, y, operands[2]);
-    /* A product of two i32 is the one result that a double may not hold. */
-    const int64_t whole =
-        op == OP_MUL ? (int64_t)x * (int64_t)y : (int64_t)meaning_of(op, x, y, operands[2]);
-    return (int32_t)(uint32_t)whole;
+/* ---- On integers ---- */
+
+typedef __int128_t Wide;
+
+static Wide quotient(Wide x, Wide y) {
+    return y ? x / y - (x % y != 0 && (x < 0) != (y < 0)) : 0;
+}
+
+/* A negative count is taken as unsigned, and so lies past the width. */
+static int shift_count(Wide count) {
+    return count < 0 || count > 64 ? 64 : (int)count;
+}
+
+#define OP(id, name, arity, typing, exact, real, whole, ...) \
+    case OP_##id: return whole;
+static Wide whole_meaning(Op op, const Number operands[MAX_ARITY]) {
+    const Wide x = (int64_t)operands[0], y = (int64_t)operands[1], z = (int64_t)operands[2];
+    switch (op) {
+#include "graph/ops.def" /* NOLINT(bugprone-branch-clone) */
+    }
+    BUG("unknown operation %d", op);
+}
+
+static int64_t wrapped(Kind kind, Wide value) {
+    return kind == KIND_LONG ? (int64_t)(uint64_t)value : (int32_t)(uint32_t)value;
+}
+
+Number op_apply(Op op, Kind operand_kind, const Number operands[MAX_ARITY]) {
+    if (operand_kind != KIND_FLOAT) return wrapped(operand_kind, whole_meaning(op, operands));
+    return real_meaning(op, (double)operands[0], (double)operands[1], (double)operands[2]);
+}
+
+bool op_wraps(Op op, Kind operand_kind, const Number operands[MAX_ARITY]) {
+    if (!is_integer(operand_kind)) return false;
+    const Wide whole = whole_meaning(op, operands);
+    return whole != wrapped(operand_kind, whole);
 }
 
 const char *kind_name(Kind kind) {
-    static const char *const names[] = {"bool", "i32", "f32"};
+    static const char *const names[] = {"bool", "i32", "i64", "f32"};
     return names[kind];
 }

@@ -35,10 +35,11 @@ static void report_operand_dtype(Checker *c, const Term *term, const Tensor *ten
 static const Node *check_operand(Checker *c, const Term *term) {
     const Node *node = check_term(c, term);
     if (!node) return NULL;
-    if (node->type != NODE_LOAD)
+    const Node *load = untransposed(node);
+    if (load->type != NODE_LOAD)
         report_computed_operand(c, term, node);
-    else if (!is_product_dtype(node->tensor->dtype))
-        report_operand_dtype(c, term, node->tensor);
+    else if (!is_product_dtype(load->tensor->dtype))
+        report_operand_dtype(c, term, load->tensor);
     else
         return node;
     return NULL;
@@ -120,8 +121,14 @@ static const Dim *check_contracted(Checker *c, const Term *term, const Node *lef
 const Node *check_product(Checker *c, const Term *term, const Term *contracted) {
     const Node *left = check_operand(c, term->args.items[0]);
     const Node *right = check_operand(c, term->args.items[1]);
-    if (!left || !right || !check_dtypes_agree(c, term->span, left->tensor, right->tensor))
+    if (!left || !right) return NULL;
+    if (left != right && untransposed(left) == untransposed(right)) {
+        report_own_transpose(c, term->span);
         return NULL;
+    }
+    left = untransposed(left);
+    right = untransposed(right);
+    if (!check_dtypes_agree(c, term->span, left->tensor, right->tensor)) return NULL;
     const Dim *dim = contracted ? check_contracted(c, contracted, left, right)
                                 : infer_contracted(c, term, left, right);
     if (!dim) return NULL;

@@ -47,6 +47,12 @@ DimSet implied_dims(const Graph *graph) {
     return dims;
 }
 
+bool may_be_empty(const Graph *graph, DimSet dims) {
+    EACH (dim, graph->dims)
+        if ((dims & dim_bit(dim)) && dim->fixed < 1) return true;
+    return false;
+}
+
 bool spans_a_product(const Graph *graph, DimSet dims) {
     EACH (node, graph->nodes) {
         if (node->type != NODE_PRODUCT) continue;

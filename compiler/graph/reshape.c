@@ -37,6 +37,14 @@ static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
     diag_fix(diag, call->word.span, pointwise);
 }
 
+/* Whether `size`, the value of `arg`, names a dimension of `value`. */
+bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node *value,
+                       const Node *size) {
+    if (size && size->type != NODE_SIZE) report_not_a_dim(c, call, arg);
+    return value && size && size->type == NODE_SIZE &&
+           has_dim(c, arg->span, value, size->dim, "reduce over");
+}
+
 /* The names after the value, or 0 after an error. */
 static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value) {
     DimSet over = 0;
@@ -45,10 +53,7 @@ static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value
         const bool is_foreign = arg->type == TERM_LIST || arg->type == TERM_STRING;
         if (is_foreign && report_foreign_arguments(c, call)) return 0;
         const Node *size = check_term(c, arg);
-        if (size && size->type != NODE_SIZE) report_not_a_dim(c, call, arg);
-        if (!value || !size || size->type != NODE_SIZE ||
-            !has_dim(c, arg->span, value, size->dim, "reduce over"))
-            return 0;
+        if (!check_reduced_dim(c, call, arg, value, size)) return 0;
         if (over & dim_bit(size->dim)) {
             diag_error(c->diags, arg->span, "%s is given twice", size->dim->name);
             return 0;
@@ -59,7 +64,7 @@ static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value
 }
 
 static const Node *make_reduction(Checker *c, const Term *call, Reduction reduction, Kind least) {
-    const bool gives_index = reduction == REDUCE_ARGMAX || reduction == REDUCE_ARGMIN;
+    const bool gives_index = finds_index(reduction);
     if (call->args.count < 2 || (gives_index && call->args.count > 2)) {
         if (report_foreign_arguments(c, call)) return NULL;
         diag_error(c->diags, call->span, "'%s' takes a value and %s to reduce over, as in %s(v, N)",
@@ -121,6 +126,7 @@ static const Node *check_one_pick(Checker *c, const Node *value, const Term *arg
         return NULL;
     }
     if (c->graph->nodes.count > MAX_NODES) return NULL;
+    c->graph->picked |= dim_bit(dim);
     const int first_new = c->graph->nodes.count;
     const size_t remembered = c->graph->interned.count;
     const Node *picked = graph_pick(c->graph, value, dim, index);

@@ -75,12 +75,19 @@ static bool note_kernel_name(Checker *c, Diag *diag, const char *name) {
     return false;
 }
 
+static bool follows_slashes(const Source *source, Span span) {
+    while (span.begin > 0 && source->text[span.begin - 1] == ' ') span.begin--;
+    return span.begin >= 2 && memcmp(source->text + span.begin - 2, "//", 2) == 0;
+}
+
 void report_unknown(Checker *c, const Term *name_or_call) {
     const Word name = name_or_call->word;
     const bool called = name_or_call->type == TERM_CALL;
     Diag *diag =
         diag_error(c->diags, name.span, "unknown %s '%s'", called ? "function" : "name", name.text);
     if (!diags_lists(c->diags, diag) || (!called && note_kernel_name(c, diag, name.text))) return;
+    if (follows_slashes(c->diags->source, name.span))
+        diag_note(diag, NOWHERE, "'//' divides: a comment starts with '#'");
     if (mend_idiom(c, diag, name_or_call)) return;
     const Names names = usable_names(c, called);
     suggest_spelling(diag, name.span, name.text, names.items, names.count);

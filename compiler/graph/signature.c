@@ -35,6 +35,17 @@ static void fix_size(Checker *c, Dim *dim, const Term *term) {
         dim->fixed = size;
 }
 
+/* In the kernel, the dimension hides the const. */
+static void warn_if_overruled(Checker *c, const Dim *dim, const Term *constant) {
+    c->scope = c->file;
+    const Node *value = check_term(c, constant);
+    c->scope = c->kernel;
+    if (!value || (value->type == NODE_CONSTANT && value->value == dim->fixed)) return;
+    diag_warning(c->diags, dim->span,
+                 "%s is fixed to %" PRId64 " in this kernel, which overrules the const %s",
+                 dim->name, dim->fixed, dim->name);
+}
+
 /* -D has the last word on a size. Failing both it and `D=128`, a const named D fixes D. */
 static void settle_size(Checker *c, Dim *dim) {
     const Define *define = find_define(c, dim->name);
@@ -44,10 +55,15 @@ static void settle_size(Checker *c, Dim *dim) {
         if (size && size->kind == KIND_INT && size->value >= 0)
             dim->fixed = (int64_t)size->value;
         else if (size)
-            diag_error(c->diags, dim->span, "-D %s: a size is an integer, 0 or more, not %s",
-                       dim->name, define->value);
-    } else if (dim->fixed == SIZE_AT_RUN_TIME && constant && constant->item->type == ITEM_CONST) {
-        fix_size(c, dim, &(Term){TERM_NAME, dim->span, .word = {dim->name, dim->span}});
+            diag_error(c->diags, dim->span,
+                       "-D %s: a size is an integer from 0 to 2^31 - 1, not %s", dim->name,
+                       define->value);
+    } else if (constant && constant->item->type == ITEM_CONST) {
+        const Term name = {TERM_NAME, dim->span, .word = {dim->name, dim->span}};
+        if (dim->fixed == SIZE_AT_RUN_TIME)
+            fix_size(c, dim, &name);
+        else
+            warn_if_overruled(c, dim, &name);
     }
 }
 
@@ -153,7 +169,7 @@ static bool check_dtype(Checker *c, Word name, evt_dtype *dtype) {
     if (strstr(written, "Tensor") || strstr(written, "rray"))
         diag_note(diag, NOWHERE, "a tensor's type is its dtype and dimensions, as in bf16[M, K]");
     else if (!diag->fix && (strstr(written, "64") || strstr(written, "double")))
-        diag_note(diag, NOWHERE, "arithmetic is in f32 or i32, so no float is wider than f32");
+        diag_note(diag, NOWHERE, "no float is wider than f32");
     return false;
 }
 

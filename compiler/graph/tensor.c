@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 DimSet tensor_dims(const Tensor *tensor) {
     DimSet dims = 0;
@@ -70,5 +71,32 @@ bool dtype_find(const char *name, evt_dtype *dtype) {
 
 Kind dtype_kind(evt_dtype dtype) {
     if (dtype == EVT_BOOL) return KIND_BOOL;
+    if (dtype == EVT_I64) return KIND_LONG;
     return evt_dtype_describe(dtype)->exponent_bits ? KIND_FLOAT : KIND_INT;
+}
+
+evt_dtype kind_dtype(Kind kind) {
+    static const evt_dtype dtypes[KIND_COUNT] = {EVT_BOOL, EVT_I32, EVT_I64, EVT_F32};
+    return dtypes[kind];
+}
+
+Number dtype_round(evt_dtype dtype, Number value) {
+    if (dtype == EVT_F32) return (float)value;
+    if (dtype != EVT_I64 || isnan(value)) return evt_dtype_round(dtype, (double)value);
+    return (int64_t)fminl(fmaxl(rintl(value), INT64_MIN), INT64_MAX);
+}
+
+void dtype_encode(evt_dtype dtype, Number value, void *element) {
+    value = dtype_round(dtype, value);
+    if (dtype == EVT_I64)
+        memcpy(element, &(int64_t){(int64_t)value}, sizeof(int64_t));
+    else
+        evt_dtype_encode(dtype, (double)value, element);
+}
+
+Number dtype_decode(evt_dtype dtype, const void *element) {
+    if (dtype != EVT_I64) return evt_dtype_decode(dtype, element);
+    int64_t whole;
+    memcpy(&whole, element, sizeof whole);
+    return whole;
 }

@@ -87,6 +87,14 @@ const char *tensor_type_text(Arena *arena, const Tensor *tensor);
 bool dtype_find(const char *name, evt_dtype *dtype);
 Kind dtype_kind(evt_dtype dtype);
 
+/* The dtype that holds just the values of a kind. */
+evt_dtype kind_dtype(Kind kind);
+
+/* As the runtime's evt_dtype_round, _encode and _decode, whose doubles do not hold every i64. */
+Number dtype_round(evt_dtype dtype, Number value);
+void dtype_encode(evt_dtype dtype, Number value, void *element);
+Number dtype_decode(evt_dtype dtype, const void *element);
+
 static inline const char *dtype_name(evt_dtype dtype) {
     return evt_dtype_describe(dtype)->name;
 }

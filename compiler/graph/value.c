@@ -1,6 +1,7 @@
 /* Makes well-typed nodes: the rules for literals, and for which kind an operation works in. */
-#include "graph/checker.h"
+#include "graph/mending.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,23 +23,25 @@ const Node *make_node(Checker *c, Span span, Node pattern) {
     return within_node_limit(c) ? node : NULL;
 }
 
-const Node *make_constant(Checker *c, Span span, Kind kind, double value) {
+const Node *make_constant(Checker *c, Span span, Kind kind, Number value) {
     return make_node(c, span, (Node){.type = NODE_CONSTANT, .kind = kind, .value = value});
 }
 
 /* `text` is a numeric literal, perhaps with a sign. */
 const Node *make_number(Checker *c, Span span, const char *text) {
-    if (strpbrk(text, ".eE")) {
+    const bool is_hex = strpbrk(text, "xX");
+    if (!is_hex && strpbrk(text, ".eE")) {
         const float value = strtof(text, NULL);
         if (isfinite(value)) return make_constant(c, span, KIND_FLOAT, value);
         diag_error(c->diags, span, "%s is beyond the largest f32, 3.4028235e38", text);
         return NULL;
     }
-    const long long value = strtoll(text, NULL, 10);
-    if (value >= INT32_MIN && value <= INT32_MAX)
-        return make_constant(c, span, KIND_INT, (double)value);
-    Diag *diag = diag_error(c->diags, span, "%s does not fit an i32", text);
-    diag_note(diag, NOWHERE, "a number with a point is a float: %s.0", text);
+    errno = 0;
+    const long long value = strtoll(text, NULL, is_hex ? 16 : 10);
+    if (errno != ERANGE)
+        return make_constant(c, span, value == (int32_t)value ? KIND_INT : KIND_LONG, value);
+    Diag *diag = diag_error(c->diags, span, "%s does not fit an i64", text);
+    if (!is_hex) diag_note(diag, NOWHERE, "a number with a point is a float: %s.0", text);
     return NULL;
 }
 
@@ -71,7 +74,21 @@ static int condition_count(const OpInfo *info) {
 
 static Kind narrowest_kind(Typing typing) {
     if (typing == TYPING_REAL) return KIND_FLOAT;
-    return typing == TYPING_NUMERIC || typing == TYPING_COMPARE ? KIND_INT : KIND_BOOL;
+    return typing == TYPING_LOGIC || typing == TYPING_SELECT ? KIND_BOOL : KIND_INT;
+}
+
+/* NumPy and PyTorch combine conditions with `&`, `|` and `^`, and others raise to a power with `^`.
+ */
+static bool takes_bits(Checker *c, const Term *term, Op op, const Node *const *args) {
+    const Kind widest = args[0]->kind > args[1]->kind ? args[0]->kind : args[1]->kind;
+    if (is_integer(widest)) return true;
+    Diag *diag = diag_error(c->diags, term->word.span, "'%s' takes integers, not %s",
+                            op_info(op)->name, widest == KIND_BOOL ? "bools" : "floats");
+    if (widest == KIND_BOOL && diags_lists(c->diags, diag))
+        mend_idiom(c, diag, term);
+    else if (op == OP_BIT_XOR)
+        diag_note(diag, NOWHERE, "did you mean a power? That is pow(a, b)");
+    return false;
 }
 
 const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const *args) {
@@ -83,6 +100,7 @@ const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const 
             return NULL;
         if (args[i]->kind > kind) kind = args[i]->kind;
     }
+    if (info->typing == TYPING_BITS && !takes_bits(c, term, op, args)) return NULL;
     Node node = {NODE_COMPUTE, op, .arity = info->arity};
     node.kind = info->typing == TYPING_COMPARE ? KIND_BOOL : kind;
     for (int i = 0; i < info->arity; i++)
@@ -92,6 +110,7 @@ const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const 
 
 /* Only computed values take names. The outermost call is the last to name its result, and wins. */
 void name_value(Checker *c, const Node *value, const char *name, const char *call) {
+    if (value) value = untransposed(value);
     if (!value || value->arity == 0) return;
     Node *node = c->graph->nodes.items[value->id];
     if (!node->name) node->name = name;

@@ -32,8 +32,9 @@ typedef VEC(Symbol *) Symbols;
 #define OPERATORS(X) /* id, spelling, precedence */                                           \
     X(NEG, "-", 12) X(NOT, "!", 12) X(ADDRESS, "&", 12)                                       \
     X(MUL, "*", 11) X(DIV, "/", 11) X(REM, "%", 11) X(ADD, "+", 10) X(SUB, "-", 10)           \
-    X(SHL, "<<", 9) X(SHR, ">>", 9) X(LT, "<", 8) X(LE, "<=", 8) X(GT, ">", 8) X(GE, ">=", 8) \
-    X(EQ, "==", 7) X(NE, "!=", 7) X(XOR, "^", 5) X(AND, "&&", 3) X(OR, "||", 2)
+    X(SHL, "<<", 9) X(SHR, ">>", 9) X(BIT_AND, "&", 6) X(XOR, "^", 5) X(BIT_OR, "|", 4)       \
+    X(LT, "<", 8) X(LE, "<=", 8) X(GT, ">", 8) X(GE, ">=", 8) X(EQ, "==", 7) X(NE, "!=", 7)   \
+    X(AND, "&&", 3) X(OR, "||", 2)
 /* clang-format on */
 
 #define OPERATOR_ID(id, ...) C_##id,

@@ -16,6 +16,7 @@
 #define T_U32 "uint32_t"
 #define T_I64 "int64_t"
 #define T_U64 "uint64_t"
+#define T_U128 "__uint128_t"
 #define T_FLOAT "float"
 #define T_DOUBLE "double"
 #define T_POINTER "const void *"

@@ -32,9 +32,11 @@ static void print_float(Text *out, float value) {
         append(out, "%sf", float_digits(out->arena, value));
 }
 
-/* Compilers warn of `a && b || c`, `a << b + c` and `a < b == c`, though C is clear about them. */
+/* Compilers warn of `a && b || c`, `a & b | c`, `a << b + c` and `a < b == c`, though C is clear
+ * about them. */
 static int least_for_operand(Operator op) {
     if (op == C_OR) return operators[C_AND].precedence + 1;
+    if (op == C_XOR || op == C_BIT_OR) return operators[C_BIT_AND].precedence + 1;
     if (op == C_SHL || op == C_SHR) return SUM + 1;
     return op == C_EQ || op == C_NE ? COMPARISON + 1 : 0;
 }
@@ -85,7 +87,11 @@ static void print_bare(Text *out, const Expr *expr) {
     const Expr *first = expr->args.count ? expr->args.items[0] : expr;
     switch (expr->kind) {
     case EXPR_INTEGER:
-        append(out, expr->value == INT32_MIN ? "INT32_MIN" : "%" PRId64, expr->value);
+        append(out,
+               expr->value == INT32_MIN   ? "INT32_MIN"
+               : expr->value == INT64_MIN ? "INT64_MIN"
+                                          : "%" PRId64,
+               expr->value);
         break;
     case EXPR_FLOAT: print_float(out, expr->real); break;
     case EXPR_STRING: append(out, "\"%s\"", expr->text); break;

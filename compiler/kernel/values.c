@@ -75,7 +75,9 @@ static int64_t evaluate(Operator op, int64_t x, int64_t y) {
     case C_GE: return x >= y;
     case C_EQ: return x == y;
     case C_NE: return x != y;
+    case C_BIT_AND: return x & y;
     case C_XOR: return x ^ y;
+    case C_BIT_OR: return x | y;
     case C_AND: return x && y;
     case C_OR: return x || y;
     case C_NEG:
@@ -110,7 +112,7 @@ static bool regroups(Operator op, Val right) {
 
 Val binary(Operator op, Val left, Val right) {
     if (op == C_LT && !left.expr && !left.immediate && right.expr) return binary(C_GT, right, left);
-    const bool is_test = op >= C_LT && op != C_XOR, is_constant = known(left) && known(right);
+    const bool is_test = op >= C_LT, is_constant = known(left) && known(right);
     const int64_t value = is_constant ? evaluate(op, known_value(left), known_value(right)) : 0;
     if ((!left.expr && !right.expr) || (is_constant && is_test)) return VAL(value);
     Val simpler;

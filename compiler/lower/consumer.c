@@ -26,13 +26,14 @@ static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
 }
 
 void pin_sums(const Consumer *c) {
-    if (is_added_to_by_wgmma(c->l->plan, KIND_FLOAT)) DO(c->l->b, "EVT_PIN", c->sums.floats);
-    if (is_added_to_by_wgmma(c->l->plan, KIND_INT)) DO(c->l->b, "EVT_PIN", c->sums.ints);
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
+        if (is_added_to_by_wgmma(c->l->plan, kind)) DO(c->l->b, "EVT_PIN", c->sums.of[kind]);
 }
 
-static Val declare_sums(const Lowering *l, Kind kind, const char *name) {
+static Val declare_sums(const Lowering *l, Kind kind) {
     if (!count_accumulators(l->plan, kind, NULL)) return VAL(0);
-    const Val sums = ARRAY(l->b, kind_type(kind), name, l->slabs, accumulators_per_slab(l, kind));
+    const Val sums =
+        ARRAY(l->b, kind_type(kind), sums_name(kind), l->slabs, accumulators_per_slab(l, kind));
     initialise(l->b, list(l->b, list(l->b, 0)));
     return sums;
 }
@@ -41,8 +42,8 @@ static void do_job(Consumer *c, MainLoop loop, Function *epilogue) {
     Lowering *l = c->l;
     Builder *b = l->b;
     c->tile = let(b, "tile", CALL(l, l->locate_tile, c->job));
-    c->sums.floats = declare_sums(l, KIND_FLOAT, "acc");
-    c->sums.ints = declare_sums(l, KIND_INT, "int_acc");
+    Val *sums = c->sums.of;
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--) sums[kind] = declare_sums(l, kind);
     pin_sums(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
@@ -54,7 +55,8 @@ static void do_job(Consumer *c, MainLoop loop, Function *epilogue) {
     share_vectors(l, vectors, c->group, thread);
     paragraph(b);
     if (loop.finish) loop.finish(c);
-    perform(b, CALL(l, epilogue, c->sums.floats, c->sums.ints, c->tile, c->job, c->warp, c->lane));
+    perform(b, CALL(l, epilogue, sums[KIND_FLOAT], sums[KIND_LONG], sums[KIND_INT], c->tile, c->job,
+                    c->warp, c->lane));
 }
 
 static const char *describe_teamwork(const Plan *plan) {

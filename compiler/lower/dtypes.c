@@ -16,7 +16,7 @@ static const struct {
     [EVT_I8] = {"int8_t", .narrow = "saturate_i8"},
     [EVT_U8] = {T_U8, .narrow = "saturate_u8"},
     [EVT_I32] = {T_INT},
-    [EVT_I64] = {T_I64, "saturate_i32"},
+    [EVT_I64] = {T_I64},
     [EVT_BOOL] = {T_U8},
 };
 
@@ -25,11 +25,19 @@ const char *storage_type(evt_dtype dtype) {
 }
 
 const char *kind_type(Kind kind) {
-    return kind == KIND_FLOAT ? T_FLOAT : kind == KIND_INT ? T_INT : T_BOOL;
+    return kind == KIND_BOOL ? T_BOOL : storage_type(kind_dtype(kind));
 }
 
 const char *word_type(Kind kind) {
-    return kind == KIND_FLOAT ? T_FLOAT : T_INT;
+    return kind_type(kind == KIND_BOOL ? KIND_INT : kind);
+}
+
+Val shuffle_xor(Builder *b, const char *type, Val value, Val bit) {
+    static const char *const suffixes[][2] = {
+        {T_FLOAT, "f32"}, {T_INT, "i32"}, {T_I64, "i64"}, {T_U64, "u64"}, {T_U128, "u128"}};
+    int row = 0;
+    while (!same(suffixes[row][0], type)) row++;
+    return apply(b, format(b->arena, "shuffle_xor_%s", suffixes[row][1]), value, bit);
 }
 
 Val load_global(Builder *b, const char *type, Val pointer) {
@@ -67,6 +75,10 @@ Val encode(Builder *b, evt_dtype dtype, Kind kind, Val value) {
         return cast(b, storage[dtype].type, encode_pair(b, dtype, value, real(b, 0)));
     if (dtype == EVT_BOOL) return kind == KIND_BOOL ? value : is_nonzero(b, value);
     if (kind > dtype_kind(dtype))
-        value = apply(b, dtype == EVT_I64 ? "to_i64" : "round_to_i32", value);
+        value = apply(b,
+                      kind == KIND_LONG  ? "saturate_i32"
+                      : dtype == EVT_I64 ? "to_i64"
+                                         : "round_to_i32",
+                      value);
     return storage[dtype].narrow ? apply(b, storage[dtype].narrow, value) : value;
 }

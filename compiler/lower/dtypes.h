@@ -7,8 +7,11 @@
 const char *storage_type(evt_dtype dtype);
 const char *kind_type(Kind kind);
 
-/* A value of this kind fills a word, in shared memory or in a shuffle. */
+/* A value of this kind fills whole words, in shared memory or in a shuffle. */
 const char *word_type(Kind kind);
+
+/* The value in the lane whose number differs in `bit`. */
+Val shuffle_xor(Builder *b, const char *type, Val value, Val bit);
 
 Val load_global(Builder *b, const char *type, Val pointer);
 Val load_shared(Builder *b, const char *type, Val address);

@@ -9,11 +9,12 @@
 typedef struct {
     const char *noun; /* for a result that has no name in the source */
     Operator infix;
-    const char *on_floats, *on_ints, *fast;
+    const char *on_floats, *on_ints; /* the second without its width */
+    const char *fast;
 } Spelling;
 
 static const Spelling spellings[OP_COUNT] = {
-#define OP(id, name, arity, typing, exact, meaning, ...) {__VA_ARGS__},
+#define OP(id, name, arity, typing, exact, real, whole, ...) {__VA_ARGS__},
 #include "graph/ops.def"
 };
 
@@ -21,16 +22,18 @@ Operator operator_for(Op op) {
     return spellings[op].infix;
 }
 
-static Val compute(const Lowering *l, const Node *node, const Val *args) {
-    const Spelling *spelling = &spellings[node->op];
-    const bool on_floats = node->args[node->arity - 1]->kind == KIND_FLOAT;
-    const char *primitive = on_floats ? spelling->on_floats : spelling->on_ints;
-    if (on_floats && l->graph->fast_math && spelling->fast) primitive = spelling->fast;
-    if (primitive) return apply_named(l->b, primitive, args, node->arity);
+Val compute(const Lowering *l, Op op, Kind kind, const Val *args, int count) {
+    const Spelling *spelling = &spellings[op];
+    const char *primitive =
+        l->graph->fast_math && spelling->fast ? spelling->fast : spelling->on_floats;
+    if (kind != KIND_FLOAT)
+        primitive = spelling->on_ints
+                        ? format(l->b->arena, "%s_%s", spelling->on_ints, kind_name(kind))
+                        : NULL;
+    if (primitive) return apply_named(l->b, primitive, args, count);
     if (spelling->on_floats) return args[0]; /* an integer is whole already */
-    if (node->op == OP_WHERE) return choose(l->b, args[0], args[1], args[2]);
-    return node->arity == 1 ? unary(spelling->infix, args[0])
-                            : binary(spelling->infix, args[0], args[1]);
+    if (op == OP_WHERE) return choose(l->b, args[0], args[1], args[2]);
+    return count == 1 ? unary(spelling->infix, args[0]) : binary(spelling->infix, args[0], args[1]);
 }
 
 /* ---- Nodes ---- */
@@ -48,7 +51,9 @@ typedef struct {
 
 static Val node_value(const Lowering *l, const Node *node, const Val *args) {
     Builder *b = l->b;
-    if (node->type == NODE_COMPUTE) return compute(l, node, args);
+    if (node->has_partial && node->op == OP_MUL && is_known(args[0], 1)) return args[1];
+    if (node->type == NODE_COMPUTE)
+        return compute(l, node->op, node->args[node->arity - 1]->kind, args, node->arity);
     if (node->type == NODE_WIDEN) return cast(b, kind_type(node->kind), args[0]);
     return decode(b, node->dtype, encode(b, node->dtype, node->args[0]->kind, args[0]));
 }
@@ -100,7 +105,7 @@ static Val place_value(Evaluation *e, const Node *node, Val value) {
     for (int i = 0; i < node->arity; i++)
         *depth = max_int(*depth, e->depths[node->args[i]->id] + 1);
     /* Compilers see through a cast, and would warn that `(int)flag < 0` is never true. */
-    const bool hides_range = node->type != NODE_COMPUTE && node->kind == KIND_INT;
+    const bool hides_range = node->type != NODE_COMPUTE && is_integer(node->kind);
     if (is_only_stored(e, node) ||
         (e->uses[node->id] == 1 && !node->name && !hides_range && *depth < MAX_INLINE_DEPTH))
         return value;
@@ -123,7 +128,7 @@ static Val leaf_value(Element *element, const Node *node) {
     const Val value = node->type == NODE_INDEX
                           ? cast(l->b, T_INT, element->point.at[node->dim->index])
                           : element->leaf(element, node);
-    if (value.expr && value.expr->kind == EXPR_SYMBOL) return value;
+    if (node->type == NODE_PARTIAL || (value.expr && value.expr->kind == EXPR_SYMBOL)) return value;
     return name_value(l, node, value);
 }
 
@@ -163,6 +168,6 @@ void compute_element(Element *element, Nodes roots) {
     evaluate(element, roots);
 }
 
-Val compute_scale(Element *element, const Node *product) {
-    return evaluate(element, just_node(element->l->b->arena, product))[root_value(product)->id];
+const Val *compute_scaled(Element *element, const Node *product) {
+    return evaluate(element, just_node(element->l->b->arena, product));
 }

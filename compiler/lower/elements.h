@@ -15,7 +15,15 @@ struct Element {
 };
 
 Operator operator_for(Op op);
+
+/* An operation on operands of this kind. */
+Val compute(const Lowering *l, Op op, Kind kind, const Val *args, int count);
+#define COMPUTE(l, op, kind, ...) compute(l, op, kind, VALS(__VA_ARGS__))
+
 void compute_element(Element *element, Nodes roots);
-Val compute_scale(Element *element, const Node *product);
+
+/* By Node.id: the values that lead to a scaled product's term. With VAL(1) for its partial sum,
+ * that is the product of the factors. */
+const Val *compute_scaled(Element *element, const Node *product);
 
 #endif

@@ -208,7 +208,7 @@ static void move_slabs_up(const Epilogue *e) {
     Builder *b = l->b;
     comment(b, "Registers cannot be indexed, so the next slab moves into this one's place.");
     for (Kind kind = KIND_INT; kind <= KIND_FLOAT; kind++) {
-        const Val sums = kind == KIND_INT ? e->c->sums.ints : e->c->sums.floats;
+        const Val sums = e->c->sums.of[kind];
         UNROLLED_FOR (b, next, count_accumulators(l->plan, kind, NULL) ? sub(l->slabs, 1) : VAL(0))
             UNROLLED_FOR (b, i, accumulators_per_slab(l, kind))
                 assign(b, element(element(sums, next), i),
@@ -229,15 +229,12 @@ static void make_pass(Epilogue *e) {
     exchange_states(&e->reducer, e->pass);
 }
 
-static Val sums_parameter(const Lowering *l, Kind kind, const char *name) {
-    return array_parameter(l->b, kind_type(kind), name,
-                           VALS(l->slabs, accumulators_per_slab(l, kind)));
-}
-
 static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
-    Consumer c = {l, .sums.floats = sums_parameter(l, KIND_FLOAT, "acc")};
-    c.sums.ints = sums_parameter(l, KIND_INT, "int_acc");
+    Consumer c = {l};
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
+        c.sums.of[kind] = array_parameter(b, kind_type(kind), sums_name(kind),
+                                          VALS(l->slabs, accumulators_per_slab(l, kind)));
     c.tile = parameter(b, l->tile_type->name, "tile");
     c.job = parameter(b, T_U32, "job");
     c.warp = parameter(b, T_U32, "warp");

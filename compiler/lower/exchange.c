@@ -21,7 +21,7 @@ static Val state_address(const Reducer *r, const Exchange *exchange, Val first_r
 
 static Val result_address(const Reducer *r, const Node *reduction, Val run, Val column) {
     return add(r->results[reduction->id],
-               mul(VALUE_BYTES, add(mul(r->c.l->tile[AXIS_COLS], run), column)));
+               mul(kind_bytes(reduction->kind), add(mul(r->c.l->tile[AXIS_COLS], run), column)));
 }
 
 void offer_state(const Reducer *r, const Exchange *exchange, Val column, Val state) {

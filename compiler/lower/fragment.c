@@ -43,8 +43,12 @@ Val accumulators_per_slab(const Lowering *l, Kind kind) {
     return values_per_thread(mul(count_accumulators(l->plan, kind, NULL), l->tile[AXIS_COLS]));
 }
 
+const char *sums_name(Kind kind) {
+    return kind == KIND_FLOAT ? "acc" : kind == KIND_INT ? "int_acc" : "long_acc";
+}
+
 Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab) {
-    return element(accumulator->node->kind == KIND_INT ? sums.ints : sums.floats, slab);
+    return element(sums.of[accumulator->node->kind], slab);
 }
 
 Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
@@ -53,7 +57,9 @@ Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
 }
 
 Val read_sum(const Lowering *l, Val sum, Kind kind) {
-    return on_hopper(l->plan) ? with_type(apply(l->b, "EVT_ACC", sum), kind_type(kind)) : sum;
+    return on_hopper(l->plan) && kind != KIND_LONG
+               ? with_type(apply(l->b, "EVT_ACC", sum), kind_type(kind))
+               : sum;
 }
 
 /* Four lanes share each of eight rows. Every eight columns, a lane has a pair in its row and a pair

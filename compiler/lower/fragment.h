@@ -4,10 +4,12 @@
 
 #include "lower/points.h"
 
-/* The accumulators: an array for floats and one for integers, each by slab. */
+/* The accumulators: an array for each Kind, by slab. */
 typedef struct {
-    Val floats, ints;
+    Val of[KIND_COUNT];
 } Sums;
+
+const char *sums_name(Kind kind);
 
 /* A consumer's thread, on one job. */
 typedef struct {

@@ -28,7 +28,7 @@ Val address_at(Lowering *l, const Node *access, const Point *point) {
 
 evt_dtype held_as(const Node *access) {
     if (access->tensor) return access->tensor->dtype;
-    return access->kind == KIND_FLOAT ? EVT_F32 : EVT_I32;
+    return kind_dtype(access->kind);
 }
 
 /* A scalar of a narrow float type arrives by value as an f32, and is rounded here. */

@@ -8,6 +8,15 @@ static Nodes loads_of(const Lowering *l, const Multiplication *multiplication) {
     return l->placement->nodes[multiplication->products.items[0]->id].scale_loads;
 }
 
+/* Whether the factors of a term are multiplied together first. That spares each element all but one
+ * instruction, unless each has a scale of its own anyway. */
+static bool regroups(const Lowering *l, const Node *product) {
+    if (!is_scaled_product(product) || product->kind != KIND_FLOAT) return false;
+    const Node *term = root_value(product);
+    return (term->op == OP_DIV || term->args[0]->type != NODE_PARTIAL) &&
+           (run_dims(l->plan) & ~term->dims);
+}
+
 /* ---- A thread's values of a scale: by its rows or slabs, and by its columns or runs ---- */
 
 static bool follows_run(const Lowering *l, const Node *load, AxisId id) {
@@ -82,6 +91,17 @@ static void load_scales(const Promoter *p, Val k) {
     }
 }
 
+/* Outside the tensor a scale is never loaded, and a 0 there would take the slow way. */
+static void start_at_one(const Promoter *p, const Node *load) {
+    const Lowering *l = p->c->l;
+    Builder *b = l->b;
+    const Val one =
+        encode(b, load->tensor->dtype, load->kind, load->kind == KIND_FLOAT ? real(b, 1) : VAL(1));
+    UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS))
+        UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS))
+            assign(b, element(element(p->next[load->id], r), c), one);
+}
+
 Promoter start_promoting(const Consumer *c, const Phase *phase) {
     const Lowering *l = c->l;
     Builder *b = l->b;
@@ -93,6 +113,7 @@ Promoter start_promoting(const Consumer *c, const Phase *phase) {
             PUSH(b->arena, p.loads, load);
             p.next[load->id] = declare_values(l, load, storage_type(load->tensor->dtype), "_next");
             p.now[load->id] = declare_values(l, load, word_type(load->kind), "_now");
+            if (regroups(l, multiplication->products.items[0])) start_at_one(&p, load);
         }
     }
     if (p.loads.count) load_scales(&p, VAL(0));
@@ -111,8 +132,7 @@ void advance_scales(const Promoter *p, Val k) {
                 const Val value =
                     decode(b, load->tensor->dtype, element(element(p->next[load->id], r), c));
                 assign(b, element(element(p->now[load->id], r), c),
-                       apply(b, load->kind == KIND_FLOAT ? "shuffle_xor_f32" : "shuffle_xor_i32",
-                             value, 0));
+                       shuffle_xor(b, word_type(load->kind), value, VAL(0)));
             }
         }
     }
@@ -121,48 +141,101 @@ void advance_scales(const Promoter *p, Val k) {
 
 /* ---- Adding up ---- */
 
+/* A thread's value `i` in a slab, at one step of the sum. */
 typedef struct {
     const Promoter *p;
-    Val slab, i;
+    const Multiplication *multiplication;
+    const Node *product;
+    Point step;
+    Val partials, slab, i;
+    Val partial; /* what stands for the partial sum in the term being computed */
 } Place;
 
-static Val read_scale_leaf(Element *in_hand, const Node *load) {
+static Val read_term_leaf(Element *in_hand, const Node *leaf) {
     const Place *place = in_hand->context;
-    if (load->tensor->by_value) return read_at(in_hand->l, load, &in_hand->point);
-    return value_for(place->p, load, place->slab, place->i);
+    if (leaf->type == NODE_PARTIAL) return place->partial;
+    if (leaf->tensor->by_value) return read_at(in_hand->l, leaf, &in_hand->point);
+    return value_for(place->p, leaf, place->slab, place->i);
 }
 
-static Val scale_of_value(const Promoter *p, const Node *product, const Point *step, Val slab,
-                          Val i) {
-    const Consumer *c = p->c;
-    const Val row = add(first_row_of_piece(c->l, c->warp, slab), row_of(c->lane, row_number(i)));
+static const Val *compute_term(Place place, Val partial) {
+    const Consumer *c = place.p->c;
+    const Val row =
+        add(first_row_of_piece(c->l, c->warp, place.slab), row_of(c->lane, row_number(place.i)));
+    place.partial = partial;
     Element in_hand = {
-        c->l, &(Place){p, slab, i},
-        point_in_tile(c->l, c->tile, (Offset){{row, column_of(c->lane, column_number(i))}}),
-        read_scale_leaf};
-    add_step(p, &in_hand.point, step);
-    return let(c->l->b, "scale", compute_scale(&in_hand, product));
+        c->l, &place,
+        point_in_tile(c->l, c->tile, (Offset){{row, column_of(c->lane, column_number(place.i))}}),
+        read_term_leaf};
+    add_step(place.p, &in_hand.point, &place.step);
+    return compute_scaled(&in_hand, place.product);
+}
+
+static Val read_partial(const Place *place) {
+    const Lowering *l = place->p->c->l;
+    return cast(
+        l->b, kind_type(place->product->kind),
+        read_sum(l, element(place->partials, place->i), partial_kind(place->multiplication)));
+}
+
+/* The accumulator's next value. A last multiplication is fused into the addition. */
+static Val with_term(const Place *place, Val total, bool regrouped) {
+    const Lowering *l = place->p->c->l;
+    const Kind kind = place->product->kind;
+    const Val partial = read_partial(place);
+    if (!is_scaled_product(place->product)) return COMPUTE(l, OP_ADD, kind, total, partial);
+    const Node *term = root_value(place->product);
+    const Val *values = compute_term(*place, regrouped ? VAL(1) : partial);
+    if (regrouped) return COMPUTE(l, OP_FMA, kind, partial, values[term->id], total);
+    if (kind != KIND_FLOAT || term->op != OP_MUL)
+        return COMPUTE(l, OP_ADD, kind, total, values[term->id]);
+    return COMPUTE(l, OP_FMA, kind, values[term->args[0]->id], values[term->args[1]->id], total);
+}
+
+static void add_terms(Place place, bool regrouped) {
+    const Consumer *c = place.p->c;
+    const Accumulator *accumulator = place.multiplication->accumulator;
+    UNROLLED_FOR (c->l->b, i, values_per_thread(c->l->tile[AXIS_COLS])) {
+        const Val total = element(slab_of_sums(c->sums, accumulator, place.slab),
+                                  add(start_of_sums(c->l, accumulator), i));
+        place.i = i;
+        assign(c->l->b, total, with_term(&place, total, regrouped));
+    }
+}
+
+/* Whether no product of the first few factors overflows or underflows, in any of the thread's
+ * values. Most of them share their factors, and nvcc tests each once. */
+static Val factors_stay_normal(Place place) {
+    const Lowering *l = place.p->c->l;
+    Builder *b = l->b;
+    comment(b,
+            "The factors may be multiplied together first, unless that overflows or underflows.");
+    const Val normal = variable(b, T_BOOL, "normal", NULL, 0);
+    initialise(b, VAL(1));
+    UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
+        place.i = i;
+        const Val *values = compute_term(place, VAL(1));
+        for (const Node *step = root_value(place.product); step->arity; step = step->args[0])
+            if (step->op == OP_DIV || step->args[0]->arity)
+                assign(b, normal,
+                       binary(C_BIT_AND, normal, apply(b, "is_normal_f32", values[step->id])));
+    }
+    return normal;
 }
 
 void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k,
              Val slab) {
-    Lowering *l = p->c->l;
-    Builder *b = l->b;
-    const Node *product = multiplication->products.items[0];
-    const Accumulator *accumulator = multiplication->accumulator;
-    const bool wraps = product->kind == KIND_INT;
-    Point step = {0};
-    const Val exists = is_scaled_product(product) ? locate_scales(p, k, &step) : VAL(1);
-    UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
-        const Val total = element(slab_of_sums(p->c->sums, accumulator, slab),
-                                  add(start_of_sums(l, accumulator), i));
-        Val term = cast(b, kind_type(product->kind),
-                        read_sum(l, element(partial, i), partial_kind(multiplication)));
-        if (is_scaled_product(product)) {
-            /* Zeros times an infinite scale would be NaN. */
-            const Val scale = choose(b, exists, scale_of_value(p, product, &step, slab, i), 0);
-            term = wraps ? apply(b, "wrapping_mul", term, scale) : mul(term, scale);
+    Builder *b = p->c->l->b;
+    Place place = {p, multiplication, multiplication->products.items[0], .partials = partial,
+                   .slab = slab};
+    /* Beyond the sum, zeros times an infinite scale would be NaN. */
+    IF (b, is_scaled_product(place.product) ? locate_scales(p, k, &place.step) : VAL(1)) {
+        if (regroups(p->c->l, place.product)) {
+            const Val normal = factors_stay_normal(place);
+            IF (b, normal) add_terms(place, true);
+            ELSE (b) add_terms(place, false);
+        } else {
+            add_terms(place, false);
         }
-        assign(b, total, wraps ? apply(b, "wrapping_add", total, term) : add(total, term));
     }
 }

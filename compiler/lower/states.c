@@ -6,16 +6,17 @@
 
 #include <math.h>
 
-static bool finds_index(const Node *reduction) {
-    return reduction->reduction == REDUCE_ARGMAX || reduction->reduction == REDUCE_ARGMIN;
-}
-
 static bool on_floats(const Node *reduction) {
     return reduction->args[0]->kind == KIND_FLOAT;
 }
 
+static bool on_longs(const Node *reduction) {
+    return reduction->args[0]->kind == KIND_LONG;
+}
+
 const char *state_type(const Node *reduction) {
-    return state_bytes(reduction) > VALUE_BYTES ? T_U64 : kind_type(reduction->kind);
+    if (reduction->reduction < REDUCE_LOGSUMEXP) return kind_type(reduction->kind);
+    return on_longs(reduction) ? T_U128 : T_U64;
 }
 
 static bool has_namesake(const Graph *graph, const Node *reduction) {
@@ -38,44 +39,48 @@ const char *state_name(const Lowering *l, const Node *reduction) {
 /* The value that changes nothing. It can tie for an index, but then loses to a lower one. */
 static Val neutral_value(Builder *b, const Node *reduction) {
     if (reduction->reduction == REDUCE_SUM) return on_floats(reduction) ? real(b, 0) : VAL(0);
-    if (reduction->reduction == REDUCE_MIN || reduction->reduction == REDUCE_ARGMIN)
-        return on_floats(reduction) ? real(b, INFINITY) : VAL(INT32_MAX);
-    return on_floats(reduction) ? real(b, -INFINITY) : VAL(INT32_MIN);
+    const bool seeks_least =
+        reduction->reduction == REDUCE_MIN || reduction->reduction == REDUCE_ARGMIN;
+    const float end = seeks_least ? INFINITY : -INFINITY;
+    return on_floats(reduction)
+               ? real(b, end)
+               : VAL((int64_t)dtype_round(kind_dtype(reduction->args[0]->kind), end));
 }
 
 /* The candidate 0 has the index -1, and every real one beats it. */
 Val empty_state(Builder *b, const Node *reduction) {
-    if (finds_index(reduction)) return VAL(0);
+    if (finds_index(reduction->reduction)) return VAL(0);
     const Val neutral = neutral_value(b, reduction);
-    return reduction->reduction == REDUCE_LOGSUMEXP ? apply(b, "lse_pair", neutral, real(b, 0))
-                                                    : neutral;
+    return sums_exponentials(reduction->reduction) ? apply(b, "lse_pair", neutral, real(b, 0))
+                                                   : neutral;
 }
 
 /* argmin turns the order round first. -1 - v does that for integers, and cannot overflow. */
-static Val rank_of(Builder *b, const Node *reduction, Val value) {
+static Val candidate_of(Builder *b, const Node *reduction, Val value, Val index) {
     if (reduction->reduction == REDUCE_ARGMIN)
         value = on_floats(reduction) ? unary(C_NEG, value) : sub(-1, value);
-    return apply(b, on_floats(reduction) ? "rank_of_f32" : "rank_of_i32", value);
+    if (on_longs(reduction)) return apply(b, "candidate_i64", value, index);
+    return apply(b, "candidate",
+                 apply(b, on_floats(reduction) ? "rank_of_f32" : "rank_of_i32", value), index);
 }
 
 Val state_of(Builder *b, const Node *reduction, Val value, const Point *point) {
-    if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_pair", value, real(b, 1));
-    if (!finds_index(reduction)) return value;
-    return apply(b, "candidate", rank_of(b, reduction, value),
-                 point->at[__builtin_ctzll(reduction->over)]);
+    if (sums_exponentials(reduction->reduction)) return apply(b, "lse_pair", value, real(b, 1));
+    if (!finds_index(reduction->reduction)) return value;
+    return candidate_of(b, reduction, value, point->at[__builtin_ctzll(reduction->over)]);
 }
 
 Val combine_states(Builder *b, const Node *reduction, Val first, Val second) {
-    static const char *const combiners[REDUCTION_COUNT][2] = {
-        [REDUCE_SUM] = {"wrapping_add", NULL},
-        [REDUCE_MAX] = {"max_i32", "max_nan"},
-        [REDUCE_MIN] = {"min_i32", "min_nan"},
-        [REDUCE_LOGSUMEXP] = {NULL, "lse_combine"},
-        [REDUCE_ARGMAX] = {"best_candidate", "best_candidate"},
-        [REDUCE_ARGMIN] = {"best_candidate", "best_candidate"},
+    static const char *const combiners[REDUCTION_COUNT][KIND_COUNT] = {
+        [REDUCE_SUM] = {NULL, "wrapping_add_i32", "wrapping_add_i64", "__fadd_rn"},
+        [REDUCE_MAX] = {NULL, "max_i32", "max_i64", "max_nan"},
+        [REDUCE_MIN] = {NULL, "min_i32", "min_i64", "min_nan"},
+        [REDUCE_LOGSUMEXP] = {[KIND_FLOAT] = "lse_combine"},
+        [REDUCE_SUM_EXP] = {[KIND_FLOAT] = "lse_combine"},
+        [REDUCE_ARGMAX] = {NULL, "best_candidate", "best_candidate_i64", "best_candidate"},
+        [REDUCE_ARGMIN] = {NULL, "best_candidate", "best_candidate_i64", "best_candidate"},
     };
-    const char *combiner = combiners[reduction->reduction][on_floats(reduction)];
-    return combiner ? apply(b, combiner, first, second) : add(first, second);
+    return apply(b, combiners[reduction->reduction][reduction->args[0]->kind], first, second);
 }
 
 static Val neutral_outside(Builder *b, const Node *reduction, Val value, Val inside) {
@@ -97,15 +102,57 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
 
 Val result_of_state(Builder *b, const Node *reduction, Val state) {
     if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_result", state);
-    return finds_index(reduction) ? apply(b, "index_of_candidate", state) : state;
+    if (reduction->reduction == REDUCE_SUM_EXP) return apply(b, "sum_exp_result", state);
+    return finds_index(reduction->reduction) ? apply(b, "index_of_candidate", cast(b, T_U64, state))
+                                             : state;
+}
+
+/* ---- In a loop of any length, where an f32 total would drift, and at last stand still ---- */
+
+Tally start_tally(const Lowering *l, const Node *reduction, bool is_long) {
+    Builder *b = l->b;
+    const char *name = state_name(l, reduction);
+    Tally tally = {b, reduction,
+                   variable(b, state_type(reduction), format(b->arena, "%s_state", name), NULL, 0)};
+    initialise(b, empty_state(b, reduction));
+    if (is_long && on_floats(reduction) &&
+        (reduction->reduction == REDUCE_SUM || sums_exponentials(reduction->reduction))) {
+        tally.total = variable(b, T_DOUBLE, format(b->arena, "%s_total", name), NULL, 0);
+        initialise(b, VAL(0));
+    }
+    return tally;
+}
+
+void add_to_tally(const Tally *tally, Val state) {
+    Builder *b = tally->b;
+    if (!tally->total.expr) {
+        assign(b, tally->state, combine_states(b, tally->reduction, tally->state, state));
+    } else if (tally->reduction->reduction == REDUCE_SUM) {
+        assign(b, tally->total, add(tally->total, state));
+    } else {
+        LET(b, next, state);
+        LET(b, largest, apply(b, "lse_largest", tally->state));
+        assign(b, tally->total, apply(b, "lse_extend", tally->total, largest, next));
+        assign(b, tally->state,
+               apply(b, "lse_pair", apply(b, "max_nan", largest, apply(b, "lse_largest", next)),
+                     real(b, 0)));
+    }
+}
+
+void finish_tally(const Tally *tally) {
+    Builder *b = tally->b;
+    if (!tally->total.expr) return;
+    const Val total = cast(b, T_FLOAT, tally->total);
+    assign(b, tally->state,
+           tally->reduction->reduction == REDUCE_SUM
+               ? total
+               : apply(b, "lse_pair", apply(b, "lse_largest", tally->state), total));
 }
 
 /* ---- Between lanes ---- */
 
 Val swap_state(Builder *b, const Node *reduction, Val state, Val bit) {
-    const char *type = state_type(reduction);
-    const char *suffix = same(type, T_U64) ? "u64" : same(type, T_FLOAT) ? "f32" : "i32";
-    return apply(b, format(b->arena, "shuffle_xor_%s", suffix), state, bit);
+    return shuffle_xor(b, state_type(reduction), state, bit);
 }
 
 void combine_lanes(Builder *b, const Node *reduction, Val state, int bits) {
@@ -118,7 +165,7 @@ void combine_lanes(Builder *b, const Node *reduction, Val state, int bits) {
 /* ---- Leaders: ranking every float would take twice the instructions ---- */
 
 bool can_have_leader(const Node *reduction) {
-    return finds_index(reduction) && on_floats(reduction);
+    return finds_index(reduction->reduction) && on_floats(reduction);
 }
 
 Val first_leader(Builder *b) {

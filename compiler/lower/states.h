@@ -15,6 +15,20 @@ Val combine_states(Builder *b, const Node *reduction, Val first, Val second);
 Val result_of_state(Builder *b, const Node *reduction, Val state);
 const char *state_name(const Lowering *l, const Node *reduction);
 
+/* A thread's state while it loops over others. A long sum of floats is kept in `total`, a double.
+ */
+typedef struct {
+    Builder *b;
+    const Node *reduction;
+    Val state, total;
+} Tally;
+
+Tally start_tally(const Lowering *l, const Node *reduction, bool is_long);
+void add_to_tally(const Tally *tally, Val state);
+
+/* Afterwards, `state` has it all. */
+void finish_tally(const Tally *tally);
+
 enum { LANE_BITS = 5 };
 
 /* The state of the lane whose number differs in `bit`. */

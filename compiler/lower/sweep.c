@@ -7,7 +7,6 @@
 
 enum {
     SWEEP_THREADS = 256,
-    STATE_BYTES = 8,
     LONG_LOOP_HELPERS = 32,
     SHORT_LOOP_HELPERS = 8,
     LONGEST_SOLO_LOOP = 16,
@@ -81,9 +80,15 @@ static int results_per_block(const Sweeper *s) {
     return SWEEP_THREADS / s->helpers;
 }
 
+static int widest_state(const Sweeper *s) {
+    int bytes = 0;
+    EACH (reduction, s->sweep->reductions) bytes = max_int(bytes, state_bytes(reduction));
+    return bytes;
+}
+
 static Val state_address(const Sweeper *s, int reduction, Val thread) {
-    return within(add(s->l->smem,
-                      mul(STATE_BYTES, add(SWEEP_THREADS * (reduction % STATES_AT_ONCE), thread))),
+    return within(add(s->l->smem, mul(widest_state(s),
+                                      add(SWEEP_THREADS * (reduction % STATES_AT_ONCE), thread))),
                   s->states);
 }
 
@@ -94,9 +99,7 @@ static Val read_in_loop(Element *in_hand, const Node *leaf) {
 }
 
 static void add_to_state(Element *in_hand, const Node *reduction, Val value) {
-    Builder *b = in_hand->l->b;
-    const Val state = ((const Sweeper *)in_hand->context)->results[reduction->id];
-    assign(b, state, extend_state(b, reduction, state, value, &in_hand->point, VAL(1)));
+    add_to_tally(in_hand->context, state_of(in_hand->l->b, reduction, value, &in_hand->point));
 }
 
 static void reduce_own_share(Sweeper *s, const Node *reduction) {
@@ -105,27 +108,24 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
     const Temporary *partials = l->placement->nodes[reduction->id].partials;
     comment(b, "%s%s", source_quote(b->arena, l->source, reduction->span),
             partials ? ", from the tiles' parts" : "");
-    const Val state = variable(b, state_type(reduction),
-                               format(b->arena, "%s_state", state_name(l, reduction)), NULL, 0);
-    initialise(b, empty_state(b, reduction));
-    s->results[reduction->id] = state;
+    Tally tally = start_tally(l, reduction, !is_solo_loop(l, reduction));
+    s->results[reduction->id] = tally.state;
     const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
     const int parts = partials ? parts_per_cell(l->strategy, partials) : 1;
     IF (b, s->inside) {
         const Val terms =
             let_once(b, "terms", mul(parts, count_along(l, reduction->over, lengths, T_U64)));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
-            Element in_hand = {l, s, s->point, read_in_loop, add_to_state};
+            Element in_hand = {l, &tally, s->point, read_in_loop, add_to_state};
             if (partials) {
                 LET(b, part, part_address(l, partials, term, &s->point));
-                assign(b, state,
-                       combine_states(b, reduction, state,
-                                      load_global(b, state_type(reduction), part)));
+                add_to_tally(&tally, load_global(b, state_type(reduction), part));
             } else {
                 split_index(l, term, reduction->over, NULL, &in_hand.point);
                 compute_element(&in_hand, just_node(b->arena, reduction));
             }
         }
+        finish_tally(&tally);
     }
 }
 
@@ -259,5 +259,5 @@ Launch define_sweep(Lowering *l, const Sweep *sweep) {
     }
     const int states = shares(&s) ? min_int(sweep->reductions.count, STATES_AT_ONCE) : 0;
     return (Launch){kernel,        NULL,      sweep,
-                    SWEEP_THREADS, per_block, states * SWEEP_THREADS * STATE_BYTES};
+                    SWEEP_THREADS, per_block, states * SWEEP_THREADS * widest_state(&s)};
 }

@@ -54,7 +54,8 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
                        ? less(at, l->tile[vector->axis])
                        : VAL(1))
                 store_shared(
-                    b, word_type(vector->load->kind), add(values, mul(VALUE_BYTES, at)),
+                    b, word_type(vector->load->kind),
+                    add(values, mul(kind_bytes(vector->load->kind), at)),
                     decode(b, held_as(vector->load), element(loaded[vector->load->id], i)));
         }
     }
@@ -63,5 +64,5 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
 
 Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offset) {
     return load_shared(l->b, word_type(vector->load->kind),
-                       add(values, mul(VALUE_BYTES, offset.at[vector->axis])));
+                       add(values, mul(kind_bytes(vector->load->kind), offset.at[vector->axis])));
 }

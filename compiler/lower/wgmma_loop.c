@@ -8,7 +8,7 @@ typedef struct {
     const Phase *phase;
     Val first_step, stage, tiles[AXIS_COUNT];
     Val *metadata; /* by the Node.id of a sparse operand: a word for each slab and slice */
-    Val partial[KIND_FLOAT + 1]; /* by Kind: all promoted products take turns in these */
+    Val partial[KIND_COUNT]; /* by Kind: all promoted products take turns in these */
     Promoter promoter;
 } Issuer;
 

@@ -16,17 +16,16 @@ static Val temporary_bytes(const Launcher *h, const Temporary *temporary) {
     EACH (dim, h->l->graph->dims)
         if (dims_of(temporary) & dim_bit(dim))
             count = times(b, count, parts_of(b, given_size(h, dim), VAL(lengths[dim->index])));
-    const int part_bytes = same(temporary_type(temporary), T_U64) ? 8 : 4;
-    return mul(part_bytes * parts_per_cell(h->l->strategy, temporary), count);
+    return mul(temporary_element_bytes(temporary) * parts_per_cell(h->l->strategy, temporary),
+               count);
 }
 
 /* Wide states come first, for alignment. */
 static Temporaries in_address_order(const Lowering *l) {
     Temporaries ordered = {0};
-    for (int wide = 1; wide >= 0; wide--)
+    for (int bytes = WORKSPACE_ALIGN; bytes; bytes /= 2)
         EACH (temporary, l->placement->temporaries)
-            if (same(temporary_type(temporary), T_U64) == wide)
-                PUSH(l->b->arena, ordered, temporary);
+            if (temporary_element_bytes(temporary) == bytes) PUSH(l->b->arena, ordered, temporary);
     return ordered;
 }
 

@@ -11,7 +11,10 @@ static const struct {
     const char *name;
     void (*run)(Diags *diags, Graph *graph);
 } passes[] = {
+    {"fuse_multiply_adds", fuse_multiply_adds},
+    {"narrow_integers", narrow_integers},
     {"unroll_short_dims", unroll_short_dims},
+    {"sum_exponentials_online", sum_exponentials_online},
     {"fold_scaled_sums", fold_scaled_sums},
     {"widen_vector_operands", widen_vector_operands},
     {"split_sums", split_sums},

@@ -9,12 +9,18 @@
  * is, so that the reference can check the passes too. */
 Graph *run_passes(Diags *diags, const Graph *graph, const Schedule *schedule);
 
-/* Gives the new node for a copy of a live one, whose operands are already the new ones. */
-typedef const Node *(*Rewrite)(Graph *graph, Node copy, const void *context);
-void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context);
+/* Completes a checked graph, before anything reads it: the reference must see this too. */
+void widen_integer_sums(Graph *graph);
+
+/* How long the sums along `summed` may be while every i64 product still fits an i32. 0 if no such
+ * product has an open size. */
+int longest_narrow_sum(const Graph *graph, DimSet *summed);
 
 void remove_dead_nodes(Diags *diags, Graph *graph);
+void fuse_multiply_adds(Diags *diags, Graph *graph);
+void narrow_integers(Diags *diags, Graph *graph);
 void unroll_short_dims(Diags *diags, Graph *graph);
+void sum_exponentials_online(Diags *diags, Graph *graph);
 void fold_scaled_sums(Diags *diags, Graph *graph);
 void widen_vector_operands(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);

@@ -1,19 +1,5 @@
-/* Nodes are immutable, so a pass builds the graph again. */
+/* What several passes use. */
 #include "passes/passes.h"
-
-void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context) {
-    const Graph old = *graph;
-    const bool *live = find_live_nodes(&old);
-    const Node **rebuilt = NEW(graph->arena, const Node *, (size_t)old.nodes.count);
-    memset(&graph->nodes, 0, sizeof graph->nodes);
-    graph->interned = (Map){.arena = graph->arena};
-    EACH (node, old.nodes) {
-        if (!live[node->id]) continue;
-        Node copy = *node;
-        for (int i = 0; i < node->arity; i++) copy.args[i] = rebuilt[node->args[i]->id];
-        rebuilt[node->id] = rewrite ? rewrite(graph, copy, context) : graph_node(graph, copy);
-    }
-}
 
 void remove_dead_nodes(Diags *diags, Graph *graph) {
     (void)diags;

@@ -2,10 +2,6 @@
  * block-scaled FP8 is written, and also a gradient that is summed over a batch. */
 #include "passes/passes.h"
 
-static bool is_operation(const Node *node, Op op) {
-    return node->type == NODE_COMPUTE && node->op == op;
-}
-
 /* The main loop can work out only what it can load. */
 static bool can_scale(const Node *node) {
     return !node->has_product && !node->nesting;
@@ -30,7 +26,7 @@ static DimSet shared_dims(const Node *product) {
 static bool stays_exact(const Node *product, const Node *sum) {
     enum { LONGEST_PARTIAL_SUM = 128 };
     const int64_t length = product->dim->fixed;
-    return product->kind == sum->kind ||
+    return product->kind == sum->kind || sum->kind == KIND_LONG ||
            (length != SIZE_AT_RUN_TIME && length <= LONGEST_PARTIAL_SUM);
 }
 
@@ -43,45 +39,68 @@ static bool is_scaled_sum(const Node *node, const int *users) {
            stays_exact(term, node);
 }
 
-static const Node *factor_of(const Node *step) {
-    return step->type == NODE_WIDEN ? NULL : step->args[step->args[0] == scaled_operand(step)];
-}
-
-/* Does to `value` what the step did to the product. NULL stands for 1. */
-static const Node *apply_step(Graph *graph, const Node *value, const Node *step) {
-    if (!value && step->op == OP_MUL) return factor_of(step);
-    if (!value) value = graph_node(graph, (Node){NODE_CONSTANT, .value = 1, .kind = KIND_FLOAT});
-    return graph_node(graph,
-                      (Node){NODE_COMPUTE, step->op, .arity = 2, .args = {value, factor_of(step)},
-                             .kind = step->kind, .span = step->span, .statement = step->statement});
-}
-
-/* Applies the factors that vary along `over` or, if not `varying`, the others. */
-static const Node *apply_factors(Graph *graph, const Node *value, const Node *term, DimSet over,
-                                 bool varying) {
+/* The steps from the product up to `term`, the outermost first. */
+static Nodes list_steps(Arena *arena, const Node *term) {
+    Nodes steps = {0};
     for (; term->type != NODE_PRODUCT; term = scaled_operand(term))
-        if (factor_of(term) && (bool)(factor_of(term)->dims & over) == varying)
-            value = apply_step(graph, value, term);
-    return value;
+        if (term->type != NODE_WIDEN) PUSH(arena, steps, term);
+    return steps;
 }
 
-/* A factor that is the same all along the sum waits for the epilogue. */
+static const Node *factor_of(const Node *step) {
+    return step->args[step->args[0] == scaled_operand(step)];
+}
+
+/* A sum over nothing is 0, even if its terms would have been divided by 0. */
+static const Node *unless_empty(Graph *graph, const Node *factor, DimSet over) {
+    EACH (dim, graph->dims) {
+        if (factor->kind != KIND_FLOAT || !may_be_empty(graph, over & dim_bit(dim))) continue;
+        const Node *size =
+            graph_node(graph, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT, .span = factor->span,
+                                     .statement = factor->statement});
+        const Node *empty = graph_compute(graph, factor, OP_EQ, size,
+                                          graph_constant(graph, factor, KIND_INT, 0), NULL);
+        factor = graph_compute(graph, factor, OP_WHERE, empty,
+                               graph_constant(graph, factor, KIND_FLOAT, 1), factor);
+    }
+    return factor;
+}
+
+/* The factors keep their order, since another could overflow. Those after the last that varies
+ * along the sum wait for the epilogue. */
 static const Node *fold_sum(Graph *graph, Node sum, const void *context) {
     const bool *folds = context;
     if (!folds[sum.id]) return graph_node(graph, sum);
+    const Nodes steps = list_steps(graph->arena, sum.args[0]);
     const Node *term = sum.args[0];
     while (term->type != NODE_PRODUCT) term = scaled_operand(term);
     Node product = *term;
     product.over = sum.over & shared_dims(term);
-    product.args[2] = apply_factors(graph, NULL, sum.args[0], product.over, true);
-    product.arity = product.args[2] ? 3 : 2;
     product.kind = sum.kind;
     product.span = sum.span;
     product.name = NULL;
-    sum.args[0] =
-        apply_factors(graph, graph_node(graph, product), sum.args[0], product.over, false);
+    int waiting = 0;
+    while (waiting < steps.count && !(factor_of(steps.items[waiting])->dims & product.over))
+        waiting++;
+
+    const Node *scaled =
+        graph_node(graph, (Node){NODE_PARTIAL, .kind = sum.kind, .span = term->span,
+                                 .statement = term->statement});
+    for (int i = steps.count - 1; i >= waiting; i--) {
+        const Node *step = steps.items[i];
+        scaled = graph_compute(graph, step, step->op, scaled, factor_of(step), NULL);
+        product.args[2] = scaled;
+        product.arity = 3;
+    }
+    const Node *result = graph_node(graph, product);
+    for (int i = waiting - 1; i >= 0; i--) {
+        const Node *step = steps.items[i];
+        result = graph_compute(graph, step, step->op, result,
+                               unless_empty(graph, factor_of(step), product.over), NULL);
+    }
+    sum.args[0] = result;
     sum.over &= ~product.over;
-    return sum.over ? graph_node(graph, sum) : sum.args[0];
+    return sum.over ? graph_node(graph, sum) : result;
 }
 
 void fold_scaled_sums(Diags *diags, Graph *graph) {

@@ -24,7 +24,8 @@ static DimSet dims_to_unroll(const Graph *graph) {
         if (node->type == NODE_INDEX) stacked |= node->dims;
         if (node->type == NODE_REDUCE && !can_unroll(node->reduction)) barred |= node->over;
         if (node->type != NODE_PRODUCT) continue;
-        wanted |= node->args[0]->picks.dims | node->args[1]->picks.dims;
+        if (!graph->schedule.rolled)
+            wanted |= node->args[0]->picks.dims | node->args[1]->picks.dims;
         multiplied |= node->dims;
         barred |= dim_bit(node->dim);
     }
@@ -40,11 +41,8 @@ static const Node *unroll_reduction(Graph *graph, Node reduction, const Dim *dim
                                                       : OP_MINIMUM;
     const Node *combined = graph_pick(graph, reduction.args[0], dim, 0);
     for (int i = 1; i < dim->fixed; i++)
-        combined = graph_node(
-            graph, (Node){NODE_COMPUTE, op, .arity = 2,
-                          .args = {combined, graph_pick(graph, reduction.args[0], dim, i)},
-                          .kind = reduction.kind, .span = reduction.span,
-                          .statement = reduction.statement});
+        combined = graph_compute(graph, &reduction, op, combined,
+                                 graph_pick(graph, reduction.args[0], dim, i), NULL);
     reduction.over &= ~dim_bit(dim);
     reduction.args[0] = combined;
     return reduction.over ? graph_node(graph, reduction) : combined;
@@ -62,6 +60,7 @@ static const Node *unroll_node(Graph *graph, Node copy, const void *context) {
 }
 
 void unroll_short_dims(Diags *diags, Graph *graph) {
+    remove_dead_nodes(diags, graph);
     const DimSet dims = dims_to_unroll(graph);
     EACH (dim, graph->dims) {
         if (!(dims & dim_bit(dim))) continue;

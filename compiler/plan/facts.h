@@ -80,7 +80,7 @@ static inline int multiplication_cols(const Plan *plan, const Multiplication *mu
     return plan->axes[AXIS_COLS].tile * multiplication->products.count;
 }
 
-/* Floats and integers are summed in arrays of their own. Counts those of one kind before `end`, or
+/* Each kind is summed in an array of its own. Counts those of one kind before `end`, or
  * all of them if that is NULL. */
 int count_accumulators(const Plan *plan, Kind kind, const Accumulator *end);
 
@@ -104,8 +104,11 @@ static inline int sums_per_tile(const Plan *plan) {
            plan->axes[AXIS_COLS].tile;
 }
 
+/* In registers, of which an i64 takes two. */
 static inline int accumulators_per_thread(const Plan *plan) {
-    return sums_per_tile(plan) / (groups_per_tile(plan) * GROUP_THREADS);
+    const int words = plan->tiling->accumulators.count + count_accumulators(plan, KIND_LONG, NULL);
+    return words * plan->axes[AXIS_ROWS].tile * plan->axes[AXIS_COLS].tile /
+           (groups_per_tile(plan) * GROUP_THREADS);
 }
 
 enum {
@@ -165,9 +168,15 @@ static inline int pieces_per_warp(const Plan *plan) {
 const int *part_lengths(const Strategy *strategy, const Temporary *temporary);
 int parts_per_cell(const Strategy *strategy, const Temporary *temporary);
 
-/* logsumexp and the searches for an index carry two words. */
+/* A sum of exponentials and a search for an index carry a second value. */
 static inline int state_bytes(const Node *reduction) {
-    return reduction->reduction >= REDUCE_LOGSUMEXP ? 8 : 4;
+    return kind_bytes(reduction->args[0]->kind) *
+           (reduction->reduction >= REDUCE_LOGSUMEXP ? 2 : 1);
+}
+
+static inline int temporary_element_bytes(const Temporary *temporary) {
+    return temporary->partial ? state_bytes(temporary->reduction)
+                              : kind_bytes(temporary->reduction->kind);
 }
 
 /* A line of 16 bytes is too short to swizzle. */

@@ -1,5 +1,5 @@
 /* Which inputs an output may overwrite. */
-#include "plan/placement.h"
+#include "plan/placer.h"
 
 static bool reads(Nodes leaves, const Tensor *input) {
     EACH (leaf, leaves)
@@ -7,11 +7,16 @@ static bool reads(Nodes leaves, const Tensor *input) {
     return false;
 }
 
+static bool could_replace(const Tensor *output, const Tensor *input) {
+    return output->use == EVT_OUTPUT && input->use == EVT_INPUT && !input->by_value &&
+           tensor_dims(output) == tensor_dims(input) &&
+           dtype_bytes(output->dtype) == dtype_bytes(input->dtype);
+}
+
 /* Whether the kernel with these roots writes an output that could lie where the input does. */
 static bool writes_over(Nodes roots, const Tensor *input) {
     EACH (root, roots)
-        if (root->type == NODE_STORE && tensor_dims(root->tensor) == tensor_dims(input))
-            return true;
+        if (root->type == NODE_STORE && could_replace(root->tensor, input)) return true;
     return false;
 }
 
@@ -38,14 +43,24 @@ static void pass_kernel(Timeline *t, Nodes roots, Nodes leaves, Nodes looped, Di
         t->safe = false;
 }
 
-static void pass_sweep(Timeline *t, const Placement *placement, const Sweep *sweep) {
-    Arena *arena = placement->graph->arena;
-    Nodes stores = {0}, loops = {0};
+static Nodes stores_of(const Placement *placement, const Sweep *sweep) {
+    Nodes stores = {0};
     EACH (root, sweep->roots)
-        if (root->type == NODE_STORE) PUSH(arena, stores, root);
+        if (root->type == NODE_STORE) PUSH(placement->graph->arena, stores, root);
+    return stores;
+}
+
+static Nodes looped_leaves(const Placement *placement, const Sweep *sweep) {
+    Nodes loops = {0};
     EACH (reduction, sweep->reductions)
-        if (!placement->nodes[reduction->id].partials) PUSH(arena, loops, reduction);
-    pass_kernel(t, stores, leaves_under(placement, stores), leaves_under(placement, loops),
+        if (!placement->nodes[reduction->id].partials)
+            PUSH(placement->graph->arena, loops, reduction);
+    return leaves_under(placement, loops);
+}
+
+static void pass_sweep(Timeline *t, const Placement *placement, const Sweep *sweep) {
+    const Nodes stores = stores_of(placement, sweep);
+    pass_kernel(t, stores, leaves_under(placement, stores), looped_leaves(placement, sweep),
                 sweep->dims);
 }
 
@@ -66,4 +81,58 @@ bool may_be_overwritten(const Placement *placement, const Tensor *input) {
             pass_sweep(&timeline, placement, step->sweep);
     }
     return timeline.safe;
+}
+
+/* ---- Ordering the sweeps, so that as many inputs as possible may be ---- */
+
+/* Where products go through the workspace, a loop reads what a tile would have read long before. */
+bool must_precede_outputs(const Placement *placement, const Node *reduction) {
+    const Graph *graph = placement->graph;
+    if ((graph->schedule.split.value < 2 && !graph->schedule.unfused) || !reduction->has_product ||
+        reduction->args[0]->needs_tile)
+        return false;
+    const Nodes leaves = leaves_under(placement, just_node(graph->arena, reduction));
+    EACH (leaf, leaves)
+        EACH (tensor, graph->tensors)
+            if (leaf->tensor && could_replace(tensor, leaf->tensor)) return true;
+    return false;
+}
+
+typedef struct {
+    Sweep *sweep;
+    bool reads[MAX_TENSORS], overwrites[MAX_TENSORS]; /* by Tensor.index */
+} Footprint;
+
+static Footprint footprint_of(const Placement *placement, Sweep *sweep) {
+    const Nodes leaves = leaves_under(placement, sweep->roots),
+                looped = looped_leaves(placement, sweep);
+    Footprint footprint = {sweep};
+    EACH (tensor, placement->graph->tensors) {
+        footprint.reads[tensor->index] = reads(leaves, tensor) || reads(looped, tensor);
+        footprint.overwrites[tensor->index] = writes_over(sweep->roots, tensor);
+    }
+    return footprint;
+}
+
+static bool spoils_another(const Footprint *waiting, int count, int at) {
+    for (int other = 0; other < count; other++)
+        for (int i = 0; i < MAX_TENSORS && other != at; i++)
+            if (waiting[at].overwrites[i] && waiting[other].reads[i]) return true;
+    return false;
+}
+
+/* The sweeps that write outputs come last, and do not depend on each other. */
+void order_outputs(Placement *placement) {
+    Footprint *waiting = NEW(placement->graph->arena, Footprint, (size_t)placement->sweeps.count);
+    int count = 0;
+    EACH (sweep, placement->sweeps)
+        if (sweep->roots.items[0]->type == NODE_STORE)
+            waiting[count++] = footprint_of(placement, sweep);
+    while (count) {
+        int at = 0;
+        while (at < count && spoils_another(waiting, count, at)) at++;
+        at %= count;
+        placement->sweeps.items[placement->sweeps.count - count] = waiting[at].sweep;
+        memmove(&waiting[at], &waiting[at + 1], (size_t)(--count - at) * sizeof *waiting);
+    }
 }

@@ -83,10 +83,11 @@ static void add_staged(Arena *arena, Plan *plan, const Node *access) {
 static void add_vector(Arena *arena, Plan *plan, const Node *load) {
     const char *name = WORDS("%s", view_name(arena, load));
     const AxisId axis = load->dims & axis_dims(plan, AXIS_ROWS) ? AXIS_ROWS : AXIS_COLS;
-    Buffer *values = add_buffer(
-        arena, plan,
-        (Buffer){WORDS("%s_values", name), WORDS("the tile's part of %s, per warpgroup", name),
-                 plan->consumers, plan->axes[axis].tile * VALUE_BYTES, BULK_ALIGN_BYTES});
+    Buffer *values =
+        add_buffer(arena, plan,
+                   (Buffer){WORDS("%s_values", name),
+                            WORDS("the tile's part of %s, per warpgroup", name), plan->consumers,
+                            plan->axes[axis].tile * kind_bytes(load->kind), BULK_ALIGN_BYTES});
     PUSH(arena, plan->vectors, MAKE(arena, Vector, load, axis, values));
 }
 
@@ -108,7 +109,7 @@ static void add_exchange(Arena *arena, Plan *plan, const Node *reduction) {
     exchange->results =
         add_buffer(arena, plan,
                    (Buffer){WORDS("%s_values", name), WORDS("%s itself, per tile in hand", name),
-                            tiles, kept * cols * VALUE_BYTES, BULK_ALIGN_BYTES});
+                            tiles, kept * cols * kind_bytes(reduction->kind), BULK_ALIGN_BYTES});
     PUSH(arena, plan->exchanges, exchange);
 }
 

@@ -166,7 +166,7 @@ int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
 static int scale_registers(const Plan *plan, const Node *load) {
     const int values =
         scale_values_along(plan, load, AXIS_ROWS) * scale_values_along(plan, load, AXIS_COLS);
-    return (run_dims(plan) & ~load->dims ? 2 : 5) * values;
+    return (run_dims(plan) & ~load->dims ? 2 : 5) * values * kind_bytes(load->kind) / 4;
 }
 
 /* mma's next fragments are on their way while the last are in use. */

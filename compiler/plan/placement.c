@@ -102,6 +102,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
     }
     complete_tilings(&p);
     finish_reductions_once(&p);
+    order_outputs(p.placement);
     list_steps(p.placement);
     return p.placement;
 }

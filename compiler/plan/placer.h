@@ -21,6 +21,10 @@ void keep_results(Placer *p, const Node *reduction);
 void place_in_sweep(Placer *p, const Node *root);
 void finish_reductions_once(Placer *p);
 
+/* in_place.c: a schedule must not keep an output from taking an input's place. */
+bool must_precede_outputs(const Placement *placement, const Node *reduction);
+void order_outputs(Placement *placement);
+
 /* tilings.c */
 void find_rounds(Placer *p);
 void place_in_tiling(Placer *p, const Node *root);

@@ -19,7 +19,6 @@ enum {
     SLICE_BYTES = 32, /* of each row of a dense operand, in one wgmma or mma */
     WIDEST_SWIZZLE = 128,
     BARRIER_BYTES = 8,
-    VALUE_BYTES = 4, /* of a float or an integer, as it is computed with */
     LEAST_CP_ASYNC = 4,
     MAX_MAP_RANK = 5,
     METADATA_SUM = 128, /* a sparse operand's metadata comes in slabs this long along the sum ... */

@@ -41,6 +41,7 @@ Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *sche
 /* quotas.c */
 void check_program_size(Diags *diags, const Graph *graph);
 void check_operations(Diags *diags, const Placement *placement);
+bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *so_far);
 void check_schedule_counts(Diags *diags, const Graph *graph);
 
 /* advice.c */

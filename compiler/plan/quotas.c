@@ -5,6 +5,9 @@ enum { MAX_STAGES = 64, MAX_BAND = 1 << 15, MAX_SPLIT = 1024 };
 
 enum { MAX_PRODUCTS = 256, MAX_REDUCTIONS = 256, MAX_OPERATIONS = 3 * MAX_NODES };
 
+/* Enough for all the tiles that the compiler adds by itself. */
+enum { MAX_SCHEDULED_OPERATIONS = 6 * MAX_OPERATIONS };
+
 static void check_limit(Diags *diags, const Graph *graph, int count, int most, const char *what) {
     if (count > most)
         diag_error(diags, graph->span,
@@ -32,7 +35,7 @@ static int count_operations(const Placement *placement, Nodes roots) {
 }
 
 /* Only reductions keep their values, so each pass and each loop computes all others afresh. */
-void check_operations(Diags *diags, const Placement *placement) {
+static int count_all_operations(const Placement *placement) {
     int count = 0;
     EACH (tiling, placement->tilings)
         EACH (pass, tiling->passes) count += count_operations(placement, pass->roots);
@@ -41,8 +44,23 @@ void check_operations(Diags *diags, const Placement *placement) {
             count += count_operations(placement, sweep->roots);
         EACH (reduction, sweep->reductions)
             if (!placement->nodes[reduction->id].partials)
-                count += count_operations(placement, just_node(diags->arena, reduction));
+                count += count_operations(placement, just_node(placement->graph->arena, reduction));
     }
+    return count;
+}
+
+bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *so_far) {
+    *so_far += count_all_operations(strategy->placement);
+    if (*so_far <= MAX_SCHEDULED_OPERATIONS) return true;
+    diag_error(diags, strategy->graph->span,
+               "each schedule has its own copy of the operations of '%s', and together they may "
+               "come to at most %d",
+               strategy->graph->name, MAX_SCHEDULED_OPERATIONS);
+    return false;
+}
+
+void check_operations(Diags *diags, const Placement *placement) {
+    const int count = count_all_operations(placement);
     if (count > MAX_OPERATIONS)
         diag_error(diags, placement->graph->span,
                    "'%s' comes to %d operations, since its reductions each compute their operands "

@@ -1,4 +1,5 @@
 /* Which strategies a kernel has: one for each schedule, or else the compiler's own. */
+#include "passes/passes.h"
 #include "plan/planner.h"
 
 #include <limits.h>
@@ -15,8 +16,8 @@ static const struct {
                      {"medium", 128 * 128, INT_MAX}};
 
 /* Whether the obstacle is the kernel's own, and not of the schedule's making. */
-static bool fits_no_tile(Arena *arena, const Graph *graph, Target target) {
-    return !try_schedule(arena, graph, &(Schedule){0}, target);
+static bool fits_no_tile(Arena *arena, const Graph *graph, Schedule schedule, Target target) {
+    return !try_schedule(arena, graph, &(Schedule){.long_sums = schedule.long_sums}, target);
 }
 
 static bool has_only_16_bit_operands(const Graph *graph) {
@@ -58,6 +59,14 @@ static Strategy *fall_back(Diags *diags, Diags before, const Graph *graph, const
     return strategy;
 }
 
+static Remark on_rolling(Arena *arena, const Graph *graph) {
+    return (Remark){graph->span,
+                    format(arena,
+                           "no tile can hold a product for each index of %s, so they are walked "
+                           "like a batch",
+                           dims_text(graph, graph->picked))};
+}
+
 /* A tile that has no room for partial sums can leave a batch of 16-bit products to the workspace;
  * block scales are never meant that way. And what the language promises, but no tile can hold, is
  * computed from there. */
@@ -66,13 +75,18 @@ static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedul
     ObstacleKind met;
     Strategy *strategy = make_strategy(diags, graph, &schedule, target, &met);
     if (strategy || met <= OBSTACLE_UNSEEN) return strategy;
-    Schedule unfolded = schedule, unfused = schedule;
-    unfolded.unfolded = unfused.unfused = true;
+    Schedule unfolded = schedule, rolled = schedule, unfused = schedule;
+    unfolded.unfolded = rolled.rolled = unfused.unfused = unfused.rolled = true;
     if (has_only_16_bit_operands(graph))
         strategy =
             fall_back(diags, before, graph, &unfolded, target, on_unfolding(graph, &schedule));
-    if (strategy || !fits_no_tile(diags->arena, graph, target)) return strategy;
-    return fall_back(diags, before, graph, &unfused, target, on_not_fusing(diags->arena, graph));
+    if (strategy || !fits_no_tile(diags->arena, graph, schedule, target)) return strategy;
+    if (graph->picked)
+        strategy =
+            fall_back(diags, before, graph, &rolled, target, on_rolling(diags->arena, graph));
+    return strategy ? strategy
+                    : fall_back(diags, before, graph, &unfused, target,
+                                on_not_fusing(diags->arena, graph));
 }
 
 static bool has_open_size(const Strategy *strategy) {
@@ -114,12 +128,45 @@ static void add_smaller(Arena *arena, const Graph *graph, const Strategy *larges
         if (found[i]) PUSH(arena, *strategies, found[i]);
 }
 
+/* When any of these sizes exceeds `longest`. */
+static const Node *any_longer(Arena *arena, const Graph *graph, DimSet dims, int longest) {
+    Graph own = {arena, .interned = {.arena = arena}};
+    const Node origin = {.span = NOWHERE, .statement = NOWHERE}, *any = NULL;
+    EACH (dim, graph->dims) {
+        if (!(dims & dim_bit(dim))) continue;
+        const Node *size = graph_node(&own, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
+        const Node *longer = graph_compute(&own, &origin, OP_GT, size,
+                                           graph_constant(&own, &origin, KIND_INT, longest), NULL);
+        any = any ? graph_compute(&own, &origin, OP_OR, any, longer, NULL) : longer;
+    }
+    return any;
+}
+
+/* The tensor cores' integers have 32 bits. A sum that may outgrow them has a strategy of its own,
+ * with 64-bit accumulators, so that all others can rule it out. */
+static bool add_long_sums(Diags *diags, const Graph *graph, Target target, Strategies *strategies) {
+    DimSet summed = 0;
+    const int longest = longest_narrow_sum(graph, &summed);
+    if (!longest) return true;
+    const Schedule schedule = {.when = any_longer(diags->arena, graph, summed, longest),
+                               .long_sums = true};
+    Diags own = {.arena = diags->arena, .source = diags->source};
+    Strategy *strategy = fit_strategy(&own, graph, schedule, target);
+    if (!strategy) return fit_strategy(diags, graph, schedule, target); /* to say why */
+    strategy->name = "long";
+    PUSH(diags->arena, *strategies, strategy);
+    return true;
+}
+
 Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     Strategies strategies = {0};
+    if (!add_long_sums(diags, graph, target, &strategies)) return (Strategies){0};
+    int cases = 0, operations = 0;
     EACH (schedule, graph->conditional) {
         Strategy *strategy = fit_strategy(diags, graph, *schedule, target);
-        if (!strategy) return (Strategies){0};
-        strategy->name = format(diags->arena, "case%d", strategies.count + 1);
+        if (!strategy || !check_scheduled_operations(diags, strategy, &operations))
+            return (Strategies){0};
+        strategy->name = format(diags->arena, "case%d", ++cases);
         PUSH(diags->arena, strategies, strategy);
     }
     Schedule otherwise = graph->schedule;
@@ -129,5 +176,8 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     if (!graph->schedule.written && has_open_size(last))
         add_smaller(diags->arena, graph, last, &strategies);
     PUSH(diags->arena, strategies, last);
+    for (int i = strategies.count - 1; i >= 0 && !strategies.items[i]->graph->schedule.when; i--)
+        if (!check_scheduled_operations(diags, strategies.items[i], &operations))
+            return (Strategies){0};
     return strategies;
 }

@@ -55,7 +55,8 @@ void place_in_sweep(Placer *p, const Node *root) {
     }
     const Nodes leaves = leaves_under(p->placement, just_node(p->arena, root));
     EACH (leaf, leaves) {
-        if (leaf->type == NODE_REDUCE && leaf->dims == root->dims)
+        if (leaf->type == NODE_REDUCE && leaf->dims == root->dims &&
+            !must_precede_outputs(p->placement, leaf))
             compute_in_sweep(p, sweep, leaf);
         else if (leaf->type == NODE_REDUCE)
             keep_results(p, leaf);

@@ -9,7 +9,10 @@ enum {
 static int instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
     if (node->type != NODE_COMPUTE) return node->type == NODE_STORE ? 3 : 1;
-    if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS) return 50;
+    if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS ||
+        node->op == OP_FLOOR_DIV || node->op == OP_MOD)
+        return 50;
+    if (node->op == OP_FMA) return 2; /* the other figures were fitted with it apart */
     return op_info(node->op)->exact && node->op != OP_DIV && node->op != OP_SQRT ? 1 : 8;
 }
 
@@ -44,7 +47,9 @@ Workload measure_workload(Arena *arena, const Plan *plan) {
             if (!uses[node->id] || node->type == NODE_REDUCE) continue;
             if (node->dims) work.instructions += instructions(node);
             work.longest_operation = max_int(work.longest_operation, instructions(node));
-            work.calls |= node->type == NODE_COMPUTE && (node->op == OP_DIV || node->op == OP_SQRT);
+            work.calls |=
+                node->type == NODE_COMPUTE && (node->op == OP_DIV || node->op == OP_SQRT ||
+                                               node->op == OP_FLOOR_DIV || node->op == OP_MOD);
         }
     }
     return work;

@@ -1,5 +1,5 @@
-/* The comments of C, and Python's docstrings. */
-#include "syntax/parser.h"
+/* The comments and directives of C, and Python's docstrings. */
+#include "syntax/grammar.tab.h"
 
 #include <ctype.h>
 
@@ -7,18 +7,38 @@ static const char *after_blanks(const char *text) {
     return text + strspn(text, " \t");
 }
 
-/* Only after a term can it be a division. There, prose has a second word, or is one plain word that
- * no parenthesis closes. */
+static bool is_operator_word(const char *word) {
+    const int length = name_length(word);
+    return (length == 3 && !strncmp(word, "and", 3)) ||
+           (length == 2 && (!strncmp(word, "or", 2) || !strncmp(word, "if", 2)));
+}
+
+/* A division follows a term in an expression, and no word follows its divisor, as one does in
+ * prose. */
 bool slashes_start_comment(const Parser *parser, Span slashes, bool after_term) {
-    const char *text = parser->source->text, *next = after_blanks(text + slashes.end);
-    if (!after_term || after_blanks(text + parser->latest.span.end) != text + slashes.begin)
-        return true;
-    if (*next == '(') return false;
-    const char *end = next + name_length(next);
-    const char follower = *after_blanks(end);
-    const bool is_plain_word = end - next > 1 && islower((unsigned char)end[-1]) &&
-                               !memchr(next, '_', (size_t)(end - next));
-    return end == next || isalpha((unsigned char)follower) || (is_plain_word && follower != ')');
+    const char *next = after_blanks(parser->source->text + slashes.end);
+    const bool in_heading = parser->item == TOK_KERNEL && !parser->open_braces.count;
+    if (!after_term || (in_heading && parser->open_brackets.count < 2)) return true;
+    if (*next == '\r' || *next == '\n') return !parser->open_brackets.count;
+    if (!name_length(next)) return !*next || !strchr("(-.", *next);
+    const char *follower = after_blanks(next + name_length(next));
+    return isalpha((unsigned char)*follower) && !is_operator_word(follower);
+}
+
+/* A comment starts with '#', so these would be passed over in silence. */
+void check_comment(Parser *parser, Span comment) {
+    static const char *const directives[] = {"include", "define", "undef", "if",    "ifdef",
+                                             "ifndef",  "elif",   "else",  "endif", "pragma"};
+    const char *text = parser->source->text, *word = text + comment.begin + 1;
+    const char *name = format(parser->arena, "%.*s", name_length(word), word);
+    for (int i = 0; i < COUNT(directives); i++) {
+        if (!same(directives[i], name) ||
+            after_blanks(text + source_line(parser->source, comment.begin).begin) != word - 1)
+            continue;
+        Diag *diag = diag_warning(parser->diags, comment,
+                                  "evt has no preprocessor, so '#%s' only starts a comment", name);
+        diag_note(diag, NOWHERE, "if it is meant as one, put a space after the '#'");
+    }
 }
 
 static const char *as_line_comments(Arena *arena, const char *inside) {

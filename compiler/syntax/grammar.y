@@ -40,7 +40,8 @@ int yylex(YYSTYPE *value, Span *span, Parser *p);
 %token STRING "a string" COMPARISON "a comparison" ARROW "'->'"
 %token ALLOW "'allow'" AND "'and'" CONST "'const'" FN "'fn'" KERNEL "'kernel'" NOT "'not'"
 %token OR "'or'" SCHEDULE "'schedule'" WHEN "'when'"
-%token INVERT POWER DIVISION ELLIPSIS BLOCK_COMMENT IF ELSE "'else'" RETURN /* foreign */
+%token SHIFT DIVISION
+%token INVERT POWER ELLIPSIS BLOCK_COMMENT IF ELSE "'else'" RETURN /* foreign */
 
 %type <Item *> item
 %type <Parameter *> parameter
@@ -57,6 +58,10 @@ int yylex(YYSTYPE *value, Span *span, Parser *p);
 %left AND
 %precedence NOT
 %left COMPARISON
+%left '|'
+%left '^'
+%left '&'
+%left SHIFT
 %left '+' '-'
 %left '*' '/' DIVISION
 %precedence NEGATION
@@ -189,10 +194,15 @@ term
     | term AND term           { $$ = new_infix(p, $1, WORD(@2), $3); }
     | NOT term                { $$ = new_prefix(p, WORD(@1), $2); }
     | term COMPARISON term    { $$ = new_comparison(p, $1, WORD(@2), $3); }
+    | term '|' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
+    | term '^' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
+    | term '&' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
+    | term SHIFT term         { $$ = new_infix(p, $1, WORD(@2), $3); }
     | term '+' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
     | term '-' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
     | term '*' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
     | term '/' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
+    | term DIVISION term      { $$ = new_infix(p, $1, WORD(@2), $3); }
     | '-' term %prec NEGATION { $$ = new_prefix(p, WORD(@1), $2); }
     | term '@' term           { $$ = new_infix(p, $1, WORD(@2), $3); }
     | term '.' NAME           { $$ = new_postfix(p, TERM_MEMBER, @$, $1, WORD(@3), (Terms){0}); }
@@ -202,7 +212,6 @@ term
 
 foreign_term
     : term POWER term             { $$ = new_infix(p, $1, WORD(@2), $3); }
-    | term DIVISION term          { $$ = new_infix(p, $1, WORD(@2), $3); }
     | INVERT term %prec NEGATION  { $$ = new_prefix(p, WORD(@1), $2); }
     | '+' term %prec NEGATION     { $$ = new_prefix(p, WORD(@1), $2); }
     | term IF term ELSE term      { $$ = new_ternary(p, $1, WORD(@2), $3, $5); }
@@ -254,7 +263,7 @@ argument
 static bool only_continues_a_term(yysymbol_kind_t symbol) {
     static const char *const continuations[] = {
         "'or'", "'and'", "a comparison", "'+'", "'-'",   "'*'",      "'/'", "'@'",
-        "'['",  "'('",   "':'",          "'?'", "POWER", "DIVISION", "IF"};
+        "'['",  "'('",   "':'",          "'?'", "POWER", "DIVISION", "IF", "SHIFT", "'&'", "'|'", "'^'"};
     for (int i = 0; i < COUNT(continuations); i++)
         if (same(continuations[i], yysymbol_name(symbol))) return true;
     return false;

@@ -99,7 +99,8 @@ static void note_opener(const Parser *parser, Diag *diag) {
 }
 
 static bool is_infix(int kind) {
-    return kind == '+' || kind == '-' || kind == '*' || kind == '/' || kind == '@' ||
+    return kind == '+' || kind == '-' || kind == '*' || kind == '/' || kind == '@' || kind == '&' ||
+           kind == '|' || kind == '^' || kind == TOK_SHIFT || kind == TOK_DIVISION ||
            kind == TOK_AND || kind == TOK_OR || kind == TOK_COMPARISON;
 }
 

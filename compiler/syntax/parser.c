@@ -21,6 +21,13 @@ static bool ends_term(Token token) {
            token.kind == ')' || token.kind == ']';
 }
 
+/* On the same line, unless a bracket is open. */
+static bool follows_term(const Parser *parser, Token token) {
+    return ends_term(parser->latest) &&
+           (parser->open_brackets.count ||
+            source_line(parser->source, token.span.begin).begin < parser->latest.span.end);
+}
+
 /* next_token will give it again. */
 static void put_back(Parser *parser, Token token) {
     parser->waiting = token;
@@ -37,7 +44,7 @@ static Token next_token(Parser *parser) {
     for (; token.kind == TOK_BLOCK_COMMENT; token = scan_token(parser))
         report_foreign_comment(parser, token.span);
     if (is_spelled(parser, token, "//") &&
-        slashes_start_comment(parser, token.span, ends_term(parser->latest))) {
+        slashes_start_comment(parser, token.span, follows_term(parser, token))) {
         report_foreign_comment(parser, token.span);
         while (token.kind != TOK_NEWLINE && token.kind != TOK_YYEOF) token = scan_token(parser);
     }

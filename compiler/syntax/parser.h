@@ -49,6 +49,7 @@ bool report_habit(Parser *parser, Span token);
 
 /* comments.c: whether this `//` starts a comment, as in C, and is not Python's division. */
 bool slashes_start_comment(const Parser *parser, Span slashes, bool after_term);
+void check_comment(Parser *parser, Span comment);
 void report_foreign_comment(Parser *parser, Span span);
 
 #endif

@@ -12,6 +12,7 @@
 %}
 
 DIGITS    [0-9]+
+HEX       [0-9A-Fa-f]+
 EXPONENT  [eE][-+]?{DIGITS}
 FLOAT     ({DIGITS}"."[0-9]*|"."{DIGITS}){EXPONENT}?|{DIGITS}{EXPONENT}
 NAME      [A-Za-z_][A-Za-z0-9_]*
@@ -19,8 +20,8 @@ TAIL      [\x80-\xbf]
 
 %%
 
-[ \t\f\v]+  |
-"#"[^\r\n]* ;
+[ \t\f\v]+  ;
+"#"[^\r\n]* check_comment(yyextra, (Span){yyextra->offset - yyleng, yyextra->offset});
 [\r\n]      return TOK_NEWLINE;
 
 "allow"     return TOK_ALLOW;
@@ -34,7 +35,8 @@ TAIL      [\x80-\xbf]
 "when"      return TOK_WHEN;
 {NAME}      return TOK_NAME;
 
-{DIGITS}    return TOK_INTEGER;
+{DIGITS}    |
+0[xX]{HEX}  return TOK_INTEGER;
 {FLOAT}     return TOK_FLOAT;
 
 \"[^"\r\n\0]*\" |
@@ -42,14 +44,15 @@ TAIL      [\x80-\xbf]
 
 "->"                        return TOK_ARROW;
 "=="|"!="|"<"|"<="|">"|">=" return TOK_COMPARISON;
-[-+*/@=.,:;(){}\[\]]        return yytext[0];
+"<<"|">>"                   return TOK_SHIFT;
+"//"|"%"                    return TOK_DIVISION;
+[-+*/@&|^=.,:;(){}\[\]]     return yytext[0];
 
     /* What other languages have is read too, so that a message can translate it. */
-"&"|"&&"    return TOK_AND;
-"|"|"||"    return TOK_OR;
+"&&"        return TOK_AND;
+"||"        return TOK_OR;
 "!"|"~"     return TOK_INVERT;
-"**"|"^"    return TOK_POWER;
-"//"|"%"    return TOK_DIVISION;
+"**"        return TOK_POWER;
 "..."       return TOK_ELLIPSIS;
 "?"         return '?';
 

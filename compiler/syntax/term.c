@@ -30,10 +30,14 @@ Term *new_infix(Parser *parser, Term *left, Word symbol, Term *right) {
     return new_branch(parser, TERM_OPERATOR, span_join(left->span, right->span), symbol, args);
 }
 
+static bool is_comparison(const Term *term) {
+    const char *symbol = term->word.text;
+    return term->type == TERM_OPERATOR && term->args.count == 2 && strchr("=!<>", symbol[0]) &&
+           !same(symbol, "<<") && !same(symbol, ">>");
+}
+
 Term *new_comparison(Parser *parser, Term *left, Word symbol, Term *right) {
-    if (left->type == TERM_OPERATOR && left->args.count == 2 && !left->parenthesised &&
-        strchr("=!<>", left->word.text[0]))
-        report_chain(parser, left, symbol, right);
+    if (is_comparison(left) && !left->parenthesised) report_chain(parser, left, symbol, right);
     return new_infix(parser, left, symbol, right);
 }
 

@@ -104,12 +104,16 @@ float evt_sim_tanh(float value) {
     return canonical(tanhf(value));
 }
 
-float evt_sim_sin(float value) {
-    return canonical(sinf(flush_subnormal(value)));
+float evt_sim_add(float a, float b) {
+    return canonical(a + b);
 }
 
-float evt_sim_cos(float value) {
-    return canonical(cosf(value));
+float evt_sim_mul(float a, float b) {
+    return canonical(a * b);
+}
+
+float evt_sim_fma(float a, float b, float c) {
+    return canonical(fmaf(a, b, c));
 }
 
 float evt_sim_div(float a, float b) {

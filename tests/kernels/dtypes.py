@@ -64,7 +64,7 @@ def rounded(dtype, values):
 def loaded(dtype, values):
     """What a kernel computes with, once `values` have been stored as `dtype`."""
     values = rounded(dtype, values)
-    return values if dtype in FLOATS else rounded("i32", values).astype(np.int64)
+    return values if dtype in FLOATS else values.astype(np.int64)
 
 
 def e4m3_values():

@@ -7,7 +7,6 @@ from array import array
 
 from records import Record, run_probes
 
-LEAST_NORMAL = 2.0**-126
 
 # The PTX manual's bounds, as (relative, absolute). The simulator's libm adds a last place.
 ERRORS = {
@@ -17,8 +16,6 @@ ERRORS = {
     "rsqrt_approx": (2.0**-22.9, 0.0),
     "sqrt_approx": (2.0**-23, 0.0),
     "tanh_approx": (2.0**-11, 0.0),
-    "sin_approx": (0.0, 2.0**-20.5),
-    "cos_approx": (0.0, 2.0**-20.5),
     "div_approx": (2.0**-22, 2.0**-148),
 }
 
@@ -29,11 +26,6 @@ def close_enough(name: str, given: bytes, simulated: bytes, real: bytes) -> bool
     if x == 0 or not all(map(math.isfinite, (x, ours, theirs))) or ours == theirs:
         return False
     relative, absolute = ERRORS[name]
-    if name in ("sin_approx", "cos_approx"):
-        if abs(x) < LEAST_NORMAL:
-            return False
-        if abs(x) > 2 * math.pi:  # beyond 100 pi the manual promises nothing
-            absolute = 2.0**-14.7 if abs(x) <= 100 * math.pi else math.inf
     return abs(ours - theirs) <= (relative + 2.0**-23) * abs(ours) + absolute
 
 

@@ -464,8 +464,6 @@ EVT_DEVICE uint32_t bits_of(float value) {
     X(rsqrt_approx, bits_of(rsqrt_approx(x))) \
     X(sqrt_approx, bits_of(sqrt_approx(x)))   \
     X(tanh_approx, bits_of(tanh_approx(x)))   \
-    X(sin_approx, bits_of(sin_approx(x)))     \
-    X(cos_approx, bits_of(cos_approx(x)))     \
     X(div_approx, bits_of(div_approx(x, y)))
 
 enum { PAIRS = 2048 };

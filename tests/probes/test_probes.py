@@ -312,8 +312,6 @@ APPROXIMATE = {
     "rsqrt_approx": lambda x, y: 1 / np.sqrt(x),
     "sqrt_approx": lambda x, y: np.sqrt(x),
     "tanh_approx": lambda x, y: np.tanh(x),
-    "sin_approx": lambda x, y: np.sin(flushed(x)),
-    "cos_approx": lambda x, y: np.cos(x),
     "div_approx": lambda x, y: x / y,
 }
 

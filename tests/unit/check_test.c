@@ -16,16 +16,16 @@ static const Node *node_of(const char *items, const char *expression) {
     return node_with(items, expression, (Defines){0});
 }
 
-static void expect_constant(const Node *node, Kind kind, double value) {
+static void expect_constant(const Node *node, Kind kind, Number value) {
     ck_assert_int_eq(node->type, NODE_CONSTANT);
     ck_assert_int_eq(node->kind, kind);
-    ck_assert_str_eq(TEXT("%a", node->value), TEXT("%a", value));
+    ck_assert_str_eq(TEXT("%La", node->value), TEXT("%La", value));
 }
 
 static const struct {
     const char *expression;
     Kind kind;
-    double value;
+    Number value;
 } folded[] = {
     {"1 + 2 * 3", KIND_INT, 7},
     {"010", KIND_INT, 10},
@@ -69,7 +69,27 @@ static const struct {
     {"i8(2.5)", KIND_INT, 2},
     {"i8(-200)", KIND_INT, -128},
     {"u8(nan)", KIND_INT, 0},
-    {"i64(1e12)", KIND_INT, INT32_MAX},
+    {"i64(1e12)", KIND_LONG, 999999995904},
+    {"i64(1e30)", KIND_LONG, INT64_MAX},
+    {"i32(1099511627776)", KIND_INT, INT32_MAX},
+    {"2147483648 + 1", KIND_LONG, 2147483649},
+    {"9223372036854775807 - 1", KIND_LONG, INT64_MAX - 1},
+    {"9223372036854775807 + 1", KIND_LONG, INT64_MIN},
+    {"f32(0x4000004000000001)", KIND_FLOAT, 0x1.000002p62},
+    {"0xFE", KIND_INT, 254},
+    {"-1 & 0xFFFFFFFF", KIND_LONG, UINT32_MAX},
+    {"-7 // 2", KIND_INT, -4},
+    {"-7 % 2 + 10 * (7 % -2)", KIND_INT, -9},
+    {"7 // 0 + 7 % 0", KIND_INT, 0},
+    {"-2147483648 // -1", KIND_INT, INT32_MIN},
+    {"1 << 31", KIND_INT, INT32_MIN},
+    {"(1 << 32) + (1 << -1) + (5 >> 32)", KIND_INT, 0},
+    {"-5 >> 100", KIND_INT, -1},
+    {"i64(1) << 40", KIND_LONG, 0x1p40},
+    {"1 | 6 ^ 3 & 1 << 1 + 0", KIND_INT, 5},
+    {"2 * 7 // 4 % 2", KIND_INT, 1},
+    {"6 & 3 == 2", KIND_BOOL, 1},
+    {"1 << 2 < 5", KIND_BOOL, 1},
     {"bool(0.25)", KIND_BOOL, 1},
 };
 

@@ -14,7 +14,7 @@ static Estimate binary(Op op, Estimate x, Estimate y) {
     return estimate_op(op, KIND_FLOAT, (Estimate[MAX_ARITY]){x, y}, false);
 }
 
-static bool allows(Estimate estimate, double value) {
+static bool allows(Estimate estimate, Number value) {
     return estimate_allows(&estimate, value);
 }
 
@@ -33,7 +33,7 @@ START_TEST(every_operation_stays_within_its_estimate) {
     int escapes = 0;
     for (int trial = 0; trial < 3000; trial++) {
         Estimate args[MAX_ARITY];
-        double inside[MAX_ARITY];
+        Number inside[MAX_ARITY];
         for (int i = 0; i < MAX_ARITY; i++) {
             const double low = 3 * random_normal(&random);
             args[i] = between(low, low + 8 * pow(random_fraction(&random), 4));
@@ -43,6 +43,27 @@ START_TEST(every_operation_stays_within_its_estimate) {
         if (op == OP_POW && args[0].low < 0) args[1] = estimate_exactly(inside[1] = trial % 5 - 2);
         const Estimate result = estimate_op(op, KIND_FLOAT, args, false);
         escapes += !allows(result, (float)op_apply(op, KIND_FLOAT, inside));
+    }
+    ck_assert_msg(escapes == 0, "%s escaped %d times", op_info(op)->mnemonic, escapes);
+}
+END_TEST
+
+START_TEST(every_operation_on_integers_stays_within_its_estimate) {
+    const Op op = _i;
+    Random random = {op};
+    int escapes = 0;
+    for (int trial = 0; trial < 3000 && op_info(op)->typing != TYPING_REAL; trial++) {
+        const Kind kind = trial % 2 ? KIND_INT : KIND_LONG;
+        Estimate args[MAX_ARITY];
+        Number inside[MAX_ARITY];
+        for (int i = 0; i < MAX_ARITY; i++) {
+            const int bits = 1 + random_below(&random, 8 * kind_bytes(kind) - 1);
+            const int64_t low = (int64_t)random_bits(&random) >> (64 - bits);
+            const int64_t width = random_below(&random, trial % 3 ? 3 : 100);
+            inside[i] = low + random_below(&random, width + 1);
+            args[i] = (Estimate){low, low, low + width};
+        }
+        escapes += !allows(estimate_op(op, kind, args, false), op_apply(op, kind, inside));
     }
     ck_assert_msg(escapes == 0, "%s escaped %d times", op_info(op)->mnemonic, escapes);
 }
@@ -148,6 +169,7 @@ END_TEST
 
 const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_operation_stays_within_its_estimate, 0, OP_COUNT);
+    tcase_add_loop_test(tests, every_operation_on_integers_stays_within_its_estimate, 0, OP_COUNT);
     tcase_add_test(tests, only_a_near_tie_may_fall_either_way);
     tcase_add_test(tests, a_multiply_add_may_be_fused_or_not);
     tcase_add_test(tests, nan_and_infinity_are_demanded_where_they_are_certain);

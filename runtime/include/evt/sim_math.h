@@ -4,6 +4,13 @@
 
 #include "dtype.h"
 
+/* A project's -ffast-math would take a kernel's tests for NaN and infinity away. */
+#if __FINITE_MATH_ONLY__ && defined(__clang__)
+#pragma float_control(precise, on)
+#elif __FINITE_MATH_ONLY__
+#pragma GCC optimize("no-fast-math")
+#endif
+
 EVT_API uint32_t evt_sim_pack_bf16(float low, float high);
 EVT_API uint32_t evt_sim_pack_f16(float low, float high);
 EVT_API uint16_t evt_sim_pack_fp8(evt_dtype dtype, float low, float high);
@@ -32,8 +39,6 @@ EVT_API float evt_sim_rcp(float value);
 EVT_API float evt_sim_rsqrt(float value);
 EVT_API float evt_sim_sqrt(float value);
 EVT_API float evt_sim_tanh(float value);
-EVT_API float evt_sim_sin(float value);
-EVT_API float evt_sim_cos(float value);
 EVT_API float evt_sim_div(float a, float b);
 
 #define masked_f32(value, inside, otherwise) ((inside) ? (value) : (otherwise))
@@ -45,8 +50,20 @@ EVT_API float evt_sim_div(float a, float b);
 #define rsqrt_approx(value) evt_sim_rsqrt(value)
 #define sqrt_approx(value) evt_sim_sqrt(value)
 #define tanh_approx(value) evt_sim_tanh(value)
-#define sin_approx(value) evt_sim_sin(value)
-#define cos_approx(value) evt_sim_cos(value)
 #define div_approx(a, b) evt_sim_div(a, b)
+
+/* Each rounds once. They are calls, so that no flag of the C compiler's can fuse them. */
+EVT_API float evt_sim_add(float a, float b);
+EVT_API float evt_sim_mul(float a, float b);
+EVT_API float evt_sim_fma(float a, float b, float c);
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): CUDA's names */
+#define __fadd_rn(a, b) evt_sim_add(a, b)
+#define __fsub_rn(a, b) evt_sim_add(a, -(b))
+#define __fmul_rn(a, b) evt_sim_mul(a, b)
+#define __fmaf_rn(a, b, c) evt_sim_fma(a, b, c)
+#define __fdiv_rn(a, b) evt_sim_div(a, b)
+#define __fsqrt_rn(value) evt_sim_sqrt(value)
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 #endif
