@@ -6,6 +6,7 @@ from collections import namedtuple
 
 import machine
 from placement import Placed, Tensor
+from strided import Strided
 
 DEFAULT_SIZES = {"M": 8, "N": 8, "K": 64}
 C_TYPES = {
@@ -99,7 +100,10 @@ class Call:
         if not isinstance(value, Tensor):
             shape = tuple(self.sizes[dim] for dim in parameter.dims)
             placed = value if isinstance(value, Placed) else Placed(value)
-            value = Tensor(name, parameter.dtype, shape, parameter.col_major, placed)
+            if len(shape) > 2:
+                value = Strided(parameter.dtype, shape, placed.values)
+            else:
+                value = Tensor(name, parameter.dtype, shape, parameter.col_major, placed)
         self.tensors[name] = value
         setattr(self.args, name, value.address)
         if parameter.sparse:

@@ -1,6 +1,6 @@
 """Outputs that lie on inputs, in kernels with reductions."""
 
-from common import assert_exact, compiled, ints, problem, source
+from common import assert_exact, compiled, compiled_for, ints, problem, source
 from sides import both_ways
 
 M, N = 130, 136
@@ -42,6 +42,26 @@ def test_a_vector_is_overwritten_after_its_last_use(kernel, way):
     assert_exact(call.run()["moved"], b - (product + b).sum(0) + b.max())
 
 
+@compiled_for(
+    "schedule",
+    ["", "split_k(2)"],
+    lambda schedule: source(
+        "h = x @ w; y = h + b + r; c = 0.5 * b + sum(h * r, M); s = sum(h * b, N)",
+        "b: f32[N], r: f32[M, N]",
+        "y: f32[M, N], c: f32[N], s: f32[M]",
+        schedule,
+    ),
+)
+def test_a_schedule_does_not_keep_an_output_from_its_place(kernel, schedule):
+    b, r = ints(N), ints(M, N)
+    for output, on in [("c", "b"), ("y", "r")]:
+        call, h = bind_in_place(kernel, output, on, b=b, r=r)
+        found = call.run()
+        assert_exact(found["y"], h + b + r)
+        assert_exact(found["c"], 0.5 * b + (h * r).sum(0))
+        assert_exact(found["s"], h @ b)
+
+
 def assert_refused(call, *names):
     message = call.refusal()
     assert "overlaps" in message
@@ -60,13 +80,9 @@ def test_a_matrix_that_is_read_again_later_is_not_overwritten(kernel, way):
         "first: f32[N], second: f32[M]",
     )
 )
-def test_a_vector_that_another_output_needs_is_intact_or_refused(kernel):
-    """Which it is depends on the order of the outputs' kernels, which is the compiler's choice."""
+def test_a_vector_is_overwritten_after_the_outputs_that_need_it(kernel):
     b, c = ints(N), ints(N, M)
     call, product = bind_in_place(kernel, "first", "b", b=b, c=c)
-    if call.try_launch():
-        assert_refused(call, "first", "b")
-        assert_exact(call.tensors["b"].read(), b)
-    else:
-        assert_exact(call.results()["first"], b + product.sum(0))
-        assert_exact(call.results()["second"], b @ c)
+    found = call.run()
+    assert_exact(found["first"], b + product.sum(0))
+    assert_exact(found["second"], b @ c)

@@ -6,11 +6,12 @@ import dtypes
 import machine
 import numpy as np
 import pytest
-from common import assert_exact, compiled_for, source
-from dtypes import DTYPES, FLOATS, loaded, rounded
+from common import compiled, compiled_for, source
+from dtypes import DTYPES, FLOATS, rounded
 from truths import APPROXIMATE, EXACT, GATED, LARGEST, neighbours, pairs, sweep
 
 WIDTH = 64
+LEAST_NORMAL = 2.0**-126
 MODES = ["precise", "fast_math"]
 
 
@@ -72,7 +73,7 @@ def identical(found, truth):
     return same(found, truth) & ((np.signbit(found) == np.signbit(truth)) | np.isnan(truth))
 
 
-def close(found, truth, relative=1e-5, absolute=1e-6):
+def close(found, truth, relative=1e-5, absolute=LEAST_NORMAL):
     """Only a truth beyond f32 may be infinite."""
     near = np.abs(found - truth) <= np.maximum(relative * np.abs(truth), absolute)
     overflows = (np.abs(truth) > LARGEST) & (found == truth * np.inf)
@@ -86,6 +87,18 @@ def coarse_limits(expression, v=0):
     return 1e-3, 5e-4 * (np.clip(np.abs(v), 1, 128) if expression in GATED else 1)
 
 
+def precise_limits(expression, v):
+    """Where docs/language.md gives up on relative accuracy, PyTorch's f32 has less."""
+    if expression in ("dsilu(v)", "dgelu(v)", "dgelu_tanh(v)"):
+        near_its_zero = (v > -1.5) & (v < -0.5)
+        in_the_tail = (v < -3.5) & (expression != "dsilu(v)") | (v < -87)
+        return 1e-5, np.where(near_its_zero, 1e-6, np.where(in_the_tail, 1e-8, LEAST_NORMAL))
+    if "gelu" in expression or "cdf" in expression:
+        return 1e-5, np.where(v < -3.5, 1e-8, LEAST_NORMAL)
+    # PyTorch's silu is 0 from where exp overflows.
+    return 1e-5, np.where((v < -88.72) & (expression == "silu(v)"), 1e-36, LEAST_NORMAL)
+
+
 FUNCTIONS = Table(APPROXIMATE)
 
 
@@ -97,8 +110,22 @@ FUNCTIONS = Table(APPROXIMATE)
 def test_a_function_is_within_its_error(kernel, expression, mode):
     v = sweep()
     found, truth = FUNCTIONS.evaluate(kernel, expression, v), APPROXIMATE[expression](np.float64(v))
-    limits = coarse_limits(expression, v) if mode == "fast_math" else ()
+    limits = (coarse_limits if mode == "fast_math" else precise_limits)(expression, v)
     assert_all(close(found, truth, *limits), found, truth, v)
+
+
+@compiled(
+    source(
+        "soft = softplus(x @ w + z); gate = sqrt(soft) / sum(sqrt(soft), N)",
+        "z: f32[N=3]",
+        "soft: f32[M, N], gate: f32[M, N]",
+        "tile(M=64)",
+    )
+)
+def test_softplus_keeps_its_small_values(kernel):
+    found = kernel(N=3, x=0, z=[-14, -15, -np.inf])
+    np.testing.assert_allclose(found["gate"][0], [0.622459, 0.377541, 0], rtol=1e-5)
+    np.testing.assert_allclose(kernel(N=3, x=0, z=-17)["soft"], 4.13994e-8, rtol=1e-5)
 
 
 EXACT_FUNCTIONS = Table(EXACT)
@@ -134,7 +161,11 @@ ARITHMETIC = {
     "minimum(v, u)": np.minimum,
     "where(v < u, v, -u)": lambda v, u: np.where(v < u, v, -u),
 }
-ON_FLOATS = ARITHMETIC | COMPARISONS | {"v / u": np.divide, "pow(v, u)": np.power}
+DIVISIONS = {
+    "v // u": lambda v, u: np.where(u == 0, 0, v // u),
+    "v % u": lambda v, u: np.where(u == 0, 0, v % u),
+}
+ON_FLOATS = ARITHMETIC | COMPARISONS | DIVISIONS | {"v / u": np.divide, "pow(v, u)": np.power}
 FLOAT_PAIRS = Table(ON_FLOATS, group=8)
 
 
@@ -152,24 +183,39 @@ def test_an_operation_on_two_floats(kernel, expression, mode):
         # Where the allowed error reaches past the largest f32, a coarse form may overflow.
         overflows = (np.abs(truth) * (1 + relative) > LARGEST) & (found == truth * np.inf)
         right = close(found, truth, relative, absolute) | overflows
-    elif expression == "pow(v, u)":
+    elif expression in ("pow(v, u)", "v // u"):
         right = close(found, truth)
     else:
         right = (same if expression in EITHER_ZERO else identical)(found, np.float32(truth))
     assert_all(right, found, truth, v, u)
 
 
-def integers():
-    powers = [2**bits + step for bits in (0, 1, 7, 8, 16, 24, 25, 30) for step in (-1, 0, 1)]
-    random = np.random.default_rng(2).integers(-(2**31), 2**31, 24) >> np.arange(24)
-    return np.array([*powers, *(-p for p in powers), 46341, 2**31 - 1, -(2**31), *random], np.int32)
+def integers(kind="i32"):
+    limits = np.iinfo(dtypes.STORAGE[kind])
+    exponents = [
+        bits
+        for bits in (0, 1, 5, 6, 7, 8, 16, 24, 25, 30, 31, 32, 40, 53, 62)
+        if bits < limits.bits - 1
+    ]
+    powers = [2**bits + step for bits in exponents for step in (-1, 0, 1)]
+    random = np.random.default_rng(2).integers(limits.min, limits.max, 24) >> np.arange(24)
+    return np.array(
+        [*powers, *(-p for p in powers), 46341, limits.max, limits.min, *random], limits.dtype
+    )
 
 
-# NumPy's int32 wraps, as the language's does.
+# NumPy's integers wrap and shift as the language's do.
 ON_INTEGERS = (
     ARITHMETIC
     | COMPARISONS
+    | DIVISIONS
     | {
+        "v & u": np.bitwise_and,
+        "v | u": np.bitwise_or,
+        "v ^ u": np.bitwise_xor,
+        "v << u": np.left_shift,
+        "v >> u": np.right_shift,
+        "v & u | v ^ u & 0xff": lambda v, u: v & u | v ^ u & 0xFF,
         "-v": lambda v, u: -v,
         "abs(v)": lambda v, u: np.abs(v),
         "relu(v)": lambda v, u: np.maximum(v, 0),
@@ -177,18 +223,23 @@ ON_INTEGERS = (
         "v + 1 > v": lambda v, u: v + 1 > v,
         "clamp(v, -7, u)": lambda v, u: np.minimum(np.maximum(v, -7), u),
         "(v > 0) - (u > 0) * 3": lambda v, u: (v > 0) - (u > 0) * 3,
-        "v / u": lambda v, u: rounded("i32", np.float32(v) / np.float32(u)),
-        "v * 1.0": lambda v, u: rounded("i32", np.float32(v)),
+        "v / u": lambda v, u: rounded(f"i{8 * v.itemsize}", np.float32(v) / np.float32(u)),
+        "v * 1.0": lambda v, u: rounded(f"i{8 * v.itemsize}", np.float32(v)),
+        "i32(v) + i8(u)": lambda v, u: rounded("i32", v) + rounded("i8", u),
         "v + (2147483647 + 2)": lambda v, u: v + np.int32(-(2**31) + 1),
     }
 )
-INTEGER_PAIRS = Table(ON_INTEGERS, "i32", group=8)
+INTEGER_PAIRS = {kind: Table(ON_INTEGERS, kind, group=9) for kind in ("i32", "i64")}
 
 
-@compiled_for("expression", ON_INTEGERS, INTEGER_PAIRS.program)
-def test_an_operation_on_integers(kernel, expression):
-    v, u = (grid.ravel() for grid in np.meshgrid(integers(), integers()))
-    found = INTEGER_PAIRS.evaluate(kernel, expression, v, u)
+@compiled_for(
+    "kind, expression",
+    itertools.product(INTEGER_PAIRS, ON_INTEGERS),
+    lambda kind, expression: INTEGER_PAIRS[kind].program(expression),
+)
+def test_an_operation_on_integers(kernel, kind, expression):
+    v, u = (grid.ravel() for grid in np.meshgrid(integers(kind), integers(kind)))
+    found = INTEGER_PAIRS[kind].evaluate(kernel, expression, v, u)
     truth = ON_INTEGERS[expression](v, u)
     assert_all(found == truth, found, truth, v, u)
 
@@ -218,14 +269,21 @@ def conversions(dtype):
 
 
 CONVERSIONS = [(dtype, *row) for dtype in DTYPES for row in conversions(dtype)]
-CONVERTERS = {kind: Table([row[1:] for row in CONVERSIONS], kind, 8) for kind in ("f32", "i32")}
+CONVERTERS = {
+    kind: Table([row[1:] for row in CONVERSIONS], kind, 8) for kind in ("f32", "i32", "i64")
+}
 
 
 @compiled_for(
     "kind, mode, dtype, expression, stored",
     [
         (*origin, *row)
-        for origin in [("f32", "precise"), ("f32", "fast_math"), ("i32", "precise")]
+        for origin in [
+            ("f32", "precise"),
+            ("f32", "fast_math"),
+            ("i32", "precise"),
+            ("i64", "precise"),
+        ]
         for row in CONVERSIONS
     ],
     lambda kind, mode, dtype, expression, stored: CONVERTERS[kind].program(
@@ -233,9 +291,9 @@ CONVERTERS = {kind: Table([row[1:] for row in CONVERSIONS], kind, 8) for kind in
     ),
 )
 def test_a_store_or_cast_rounds_to_nearest(kernel, kind, mode, dtype, expression, stored):
-    v = np.concatenate([sweep(), ties(dtype)]) if kind == "f32" else integers()
+    v = np.concatenate([sweep(), ties(dtype)]) if kind == "f32" else integers(kind)
     found = CONVERTERS[kind].evaluate(kernel, expression, v, stored=stored)
-    truth = rounded(stored, rounded(dtype, v))
+    truth = rounded(stored, rounded(dtype, np.float32(v) if dtype in FLOATS else v))
     right = identical(found, truth) if dtype in FLOATS else found == truth
     if dtype == "tf32":  # its ties may go either way
         right |= identical(found, rounded(dtype, np.float64(v) * (1 + 2.0**-40)))
@@ -253,15 +311,6 @@ def test_every_value_of_a_small_type_is_loaded_exactly(kernel, dtype):
     machine.upload(call.tensors["a"].address, every_pattern(dtype))
     found = call.run()["y0"].ravel()
     assert_all(identical(found, np.float32(v)), found, v, v)
-
-
-WIDE = Table(["v"], "i64")
-
-
-@compiled_for("expression", ["v"], WIDE.program)
-def test_an_i64_saturates_when_loaded(kernel, expression):
-    v = np.concatenate([np.int64(integers()) << shift for shift in (0, 1, 32)])
-    assert_exact(WIDE.evaluate(kernel, expression, v), loaded("i64", v))
 
 
 def test_the_tests_own_rounding_agrees_with_numpy():

@@ -18,7 +18,7 @@ DRAWN = [
     *["batch", "several names on a side", "vector operand", "size 0", "size 1"],
     *["gate", "picked operand", "sum of products", "broadcast product", "summed name kept"],
     *["outer product of products", "product after a reduction", "outputs of different products"],
-    *["reuse", "reuse over several names", "nested reuse"],
+    *["reuse", "reuse over several names", "nested reuse", "softmax or norm"],
     *["reduced output", "reduced input", "reduced operand", "matrix-sized reduced input"],
     *["picked input", "name from a side input", "stack", "short inner stack", "wide inner stack"],
     *["align", "example", "stride 0", "contiguous batch", "sm_80"],

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 from builds import EVTC, Program, execute
-from common import assert_exact, compiled, compiled_for, source
+from common import assert_exact, compiled, compiled_for, ints, source
 from numpy import inf, nan
 
 
@@ -114,3 +114,16 @@ NARROW = "y = x @ w + (c < 0) + 2 * (d <= 255) + 4 * (e >= -128) + 8 * ((x @ w >
 @compiled(source(NARROW, "c: bool[M], d: u8[M, N], e: i8"))
 def test_a_comparison_that_its_types_decide_builds_without_warnings(kernel):
     assert_exact(kernel()["y"], 70)
+
+
+@compiled(
+    source(
+        "h = x @ w; y = h - h[P=0][Q=0]",
+        outputs="y: f32[P, Q, M, N]",
+        operands="x: bf16[P=12, M, K], w: bf16[Q=16, N, K]",
+    )
+)
+def test_names_with_too_many_products_for_a_tile_are_walked(kernel):
+    x, w = ints(12, 8, 64), ints(16, 8, 64)
+    h = np.einsum("pmk,qnk->pqmn", x, w)
+    assert_exact(kernel(P=12, Q=16, x=x, w=w)["y"], h - h[0, 0])

@@ -26,7 +26,7 @@ def tanh_argument(v):
 
 def dgelu_tanh(v):
     u, slope = tanh_argument(v), math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * v * v)
-    return (1 + np.tanh(u)) / 2 + v * slope / np.cosh(u) ** 2 / 2
+    return sigmoid(2 * u) + v * slope / np.cosh(u) ** 2 / 2
 
 
 def by_limit(function):
@@ -43,7 +43,7 @@ def by_limit(function):
 GATED = {
     "silu(v)": by_limit(lambda v: v * sigmoid(v)),
     "gelu(v)": by_limit(lambda v: v * normal_cdf(v)),
-    "gelu_tanh(v)": by_limit(lambda v: v * (1 + np.tanh(tanh_argument(v))) / 2),
+    "gelu_tanh(v)": by_limit(lambda v: v * sigmoid(2 * tanh_argument(v))),
     "dsilu(v)": by_limit(lambda v: sigmoid(v) * (1 + v * sigmoid(-v))),
     "dgelu(v)": by_limit(lambda v: normal_cdf(v) + v * np.exp(-v * v / 2) / math.sqrt(2 * math.pi)),
     "dgelu_tanh(v)": by_limit(dgelu_tanh),
@@ -54,13 +54,15 @@ APPROXIMATE = {
     "exp2(v)": np.exp2,
     "log(v)": np.log,
     "log2(v)": np.log2,
+    "log1p(v)": np.log1p,
+    "expm1(v)": np.expm1,
     "sin(v)": np.sin,
     "cos(v)": np.cos,
     "tanh(v)": np.tanh,
     "erf(v)": erf,
     "sigmoid(v)": sigmoid,
     "normal_cdf(v)": normal_cdf,
-    "normal_cdf_tanh(v)": lambda v: (1 + np.tanh(tanh_argument(v))) / 2,
+    "normal_cdf_tanh(v)": lambda v: sigmoid(2 * tanh_argument(v)),
     "elu(v)": lambda v: np.where(v > 0, v, np.expm1(v)),
     "softplus(v)": lambda v: np.logaddexp(v, 0),
     "hardswish(v)": by_limit(lambda v: v * np.clip(v + 3, 0, 6) / 6),
@@ -124,7 +126,10 @@ def sweep():
     random = np.random.default_rng(0)
     patterns = random.integers(0, 0x7F800000, count, np.uint32).view(np.float32)
     steps = [np.linspace(-reach, reach, count) for reach in (2, 12, 150)]
+    steps += [np.linspace(0.99, 1.01, count // 8), np.linspace(-90, -86, count // 8)]
     quarter_turns = neighbours(np.rint(np.geomspace(1, 1e7, 200)) * math.pi / 2)
+    # The two f32 that lie nearest to such a multiple.
+    quarter_turns = np.append(quarter_turns, [16367173 * 2.0**72, 16573937 * 2.0**-16])
     return np.concatenate([EDGES, quarter_turns, *steps, patterns, -patterns]).astype(np.float32)
 
 

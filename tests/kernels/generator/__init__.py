@@ -12,10 +12,11 @@ from .products import Products
 from .schedules import choose_schedules
 
 
-def generate(seed):
+def generate(seed, rounds=False):
+    """A program that `rounds` does so only where the language says how, to the bit."""
     draft = Draft(seed)
-    draft.is_exact = draft.chance(0.5, "small integers")
-    if draft.chance(0.15, "fast_math"):
+    draft.is_exact, draft.rounds = rounds or draft.chance(0.5, "small integers"), rounds
+    if not rounds and draft.chance(0.15, "fast_math"):
         draft.statements.append("allow(fast_math)")
     names = choose_names(draft)
     products = Products(draft, names)

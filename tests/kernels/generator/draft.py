@@ -35,6 +35,7 @@ class Draft:
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.is_exact = False  # inputs are small integers, and operations keep them exact
+        self.rounds = False  # even so, the products alone are exact
         self.target, self.is_tuned = "sm_90a", True  # tuned: wgmma can take every operand
         self.sizes, self.fixed, self.defined = {}, set(), set()  # fixed in the source, or by -D
         self.pairs = []  # (inner, outer) names that appear together, and so can be merged

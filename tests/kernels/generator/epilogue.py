@@ -5,15 +5,25 @@ from .names import long_size, short_size
 from .pointwise import Chain, combined
 
 EXACT_REDUCTIONS = ["sum", "sum", "max", "min"]
+NORMS = [
+    "softmax({}, {})",
+    "log_softmax({}, {})",
+    "rms_norm({}, {}, 0.1)",
+    "layer_norm({}, {}, 0.1)",
+]
 MOST_NAMES = 5  # of a value that gains another
 
 
 def reduce(draft, value, over=None):
     over = over or draft.some(value.dims, 0.4) or [draft.choice(value.dims)]
     names = EXACT_REDUCTIONS + ([] if draft.is_exact else ["mean", "logsumexp"])
+    names += ["mean"] if draft.rounds else []
     name = draft.choice(names + (["argmax", "argmin"] if len(over) == 1 else []))
     kind = {"mean": FLOAT, "logsumexp": FLOAT, "argmax": INT, "argmin": INT}.get(name)
-    text = f"{name}({value.text}, {', '.join(draft.shuffled(over))})"
+    listed = ", ".join(draft.shuffled(over))
+    text = f"{name}({value.text}, {listed})"
+    if name == "logsumexp" and draft.chance(0.5):
+        text = f"sum(exp({value.text} - max({value.text}, {listed})), {listed})"
     return Value(text, kind or max(value.kind, INT), value.dims - set(over))
 
 
@@ -56,6 +66,9 @@ class Epilogue:
             value = draft.assign(reduce(draft, inner.newest, rest))
         self.reduced.append(value)
         tile.join(value)
+        if not draft.is_exact and draft.chance(0.4, "softmax or norm"):
+            form = draft.choice(NORMS).format("{}", draft.choice(reused))
+            tile.add(combined(form, FLOAT, tile.newest))
 
     def join_other_product(self, tile):
         draft, products = self.draft, self.products
@@ -83,6 +96,8 @@ class Epilogue:
     def fill_tile(self):
         draft = self.draft
         tile = Chain(draft, self.products.main_tile())
+        if draft.rounds:
+            tile.add(combined("{} * 0.1", FLOAT, tile.newest))
         tile.extend(draft.choice([2, 2, 2, 7]))
         if draft.chance(0.18):
             self.join_other_product(tile)

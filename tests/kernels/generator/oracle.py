@@ -13,8 +13,10 @@ from collections import namedtuple
 import numpy as np
 from dtypes import DTYPES, FLOATS, loaded, rounded
 
-Named = namedtuple("Named", "array dims")
-I32 = np.iinfo(np.int32)
+# An i32 also has the `wide` value that 64 bits would give. That counts if it comes from a sum, and
+# anything but an i32 is made of it.
+Named = namedtuple("Named", "array dims wide from_sum", defaults=[None, False])
+RING = ("Add", "Sub", "Mult", "USub")
 
 
 class Inexact(Exception):
@@ -33,18 +35,39 @@ def common_kind(*arrays):
     """The wider kind, and at least integers."""
     if any(map(is_float, arrays)):
         return [to_f32(array) for array in arrays]
-    return [array.astype(np.int64) for array in arrays]
+    kind = np.result_type(np.int32, *arrays)
+    return [array.astype(kind) for array in arrays]
+
+
+def is_narrow(value):
+    return value.array.dtype in (np.int32, np.bool_)
+
+
+def wide(value):
+    return (value.array if value.wide is None else value.wide).astype(np.int64)
+
+
+def exact(value):
+    return wide(value) if value.from_sum else value.array
+
+
+def of_kind(dtype, array):
+    """What a kernel computes with, for elements of this type."""
+    array = loaded(dtype, array)
+    return (
+        array if dtype in (*FLOATS, "i64") else array.astype(bool if dtype == "bool" else np.int32)
+    )
 
 
 def settled(array):
-    """Integers wrap."""
     if is_float(array) and not np.array_equal(to_f32(array), array, equal_nan=True):
         raise Inexact
-    return array.astype(np.int32).astype(np.int64) if array.dtype.kind == "i" else array
+    return array
 
 
-def converted(dtype, array):
+def converted(dtype, value):
     """A tie in tf32 may fall either way."""
+    array = value.array if dtype == "i32" else exact(value)
     result = rounded(dtype, to_f32(array) if dtype in FLOATS else array)
     if dtype == "tf32" and not np.array_equal(result, to_f32(array), equal_nan=True):
         raise Inexact
@@ -58,12 +81,12 @@ def exact_sum(array, axes):
         unit = next((2.0**-n for n in range(12) if not (terms % 2.0**-n).any()), 0)
         if terms.sum(axes).max(initial=0) >= unit * 2**24:
             raise Inexact
-    return array.sum(axes, keepdims=True)
+    return array.sum(axes, array.dtype, keepdims=True)
 
 
-def extreme(function, float_identity, int_identity):
+def extreme(function, float_identity, end):
     def reduce(array, axes):
-        identity = float_identity if is_float(array) else int_identity
+        identity = float_identity if is_float(array) else getattr(np.iinfo(array.dtype), end)
         return function(array, axes, keepdims=True, initial=identity)
 
     return reduce
@@ -72,8 +95,8 @@ def extreme(function, float_identity, int_identity):
 def place_of(function):
     def reduce(array, axes):
         if array.shape[axes[0]] == 0:
-            return np.full(array.sum(axes, keepdims=True).shape, -1)
-        return function(array, axes[0], keepdims=True)
+            return np.full(array.sum(axes, keepdims=True).shape, -1, np.int32)
+        return function(array, axes[0], keepdims=True).astype(np.int32)
 
     return reduce
 
@@ -82,10 +105,14 @@ def on_floats(function):
     return lambda array: function(array) if is_float(array) else array
 
 
+def unless_by_zero(function):
+    return lambda a, b: np.where(b == 0, a.dtype.type(0), function(a, b))
+
+
 REDUCTIONS = {
     "sum": exact_sum,
-    "max": extreme(np.max, -np.inf, I32.min),
-    "min": extreme(np.min, np.inf, I32.max),
+    "max": extreme(np.max, -np.inf, "min"),
+    "min": extreme(np.min, np.inf, "max"),
     "argmax": place_of(np.argmax),
     "argmin": place_of(np.argmin),
 }
@@ -94,6 +121,13 @@ ARITHMETIC = {
     "Sub": operator.sub,
     "Mult": operator.mul,
     "USub": operator.neg,
+    "FloorDiv": unless_by_zero(operator.floordiv),
+    "Mod": unless_by_zero(operator.mod),
+    "BitAnd": operator.and_,
+    "BitOr": operator.or_,
+    "BitXor": operator.xor,
+    "LShift": operator.lshift,
+    "RShift": operator.rshift,
     "Eq": operator.eq,
     "NotEq": operator.ne,
     "Lt": operator.lt,
@@ -110,8 +144,6 @@ ARITHMETIC = {
     "maximum": np.maximum,
     "minimum": np.minimum,
     "relu": lambda v: np.maximum(v, 0),
-    "leaky_relu": lambda v, slope: np.where(v < 0, v * slope, v),
-    "clamp": lambda v, low, high: np.minimum(np.maximum(v, low), high),
 }
 
 
@@ -132,12 +164,31 @@ def call_parts(node):
     return type(node.op).__name__, [node.operand]
 
 
+def pointwise(name, values, condition=None):
+    """`where` takes its condition apart, since that keeps its kind."""
+    function = ARITHMETIC.get(name) or (lambda a, b: np.where(condition.array, a, b))
+    dims = frozenset().union(*(value.dims for value in [*values, *filter(None, [condition])]))
+    if not all(map(is_narrow, values)):
+        return Named(settled(function(*common_kind(*map(exact, values)))), dims)
+    array = function(*common_kind(*(value.array for value in values)))
+    from_sum = any(value.from_sum for value in values)
+    widened = function(*map(wide, values)) if from_sum or name in RING else None
+    if array.dtype == np.bool_:
+        return Named(widened if from_sum else array, dims)
+    return Named(array, dims, widened, from_sum)
+
+
+def rearranged(value, function, dims):
+    both = [None if array is None else function(array) for array in (value.array, value.wide)]
+    return Named(both[0], dims, both[1], value.from_sum)
+
+
 class Oracle:
     def __init__(self, draft, inputs):
         self.draft, self.axes = draft, draft.used_dims()
-        self.values = {dim: self.named(draft.sizes[dim], []) for dim in self.axes}
+        self.values = {dim: self.number(draft.sizes[dim]) for dim in self.axes}
         for tensor in draft.inputs:
-            array = loaded(tensor.dtype, inputs[tensor.name])
+            array = of_kind(tensor.dtype, inputs[tensor.name])
             self.values[tensor.name] = self.named(array, tensor.dims)
 
     def named(self, array, dims):
@@ -145,8 +196,16 @@ class Oracle:
         shape = [self.draft.sizes[dim] if dim in dims else 1 for dim in self.axes]
         return Named(array.reshape(shape), frozenset(dims))
 
+    def number(self, number):
+        if type(number) is float:
+            return self.named(to_f32(np.array(number)), [])
+        return self.named(np.array(number, np.int32 if number < 2**31 else np.int64), [])
+
+    def index(self, dim):
+        return self.named(np.arange(self.draft.sizes[dim], dtype=np.int32), [dim])
+
     def stored(self, tensor):
-        array = converted(tensor.dtype, self.values[tensor.name].array)
+        array = converted(tensor.dtype, self.values[tensor.name])
         array = array.reshape([self.draft.sizes[dim] for dim in sorted(tensor.dims)])
         return array.transpose([sorted(tensor.dims).index(dim) for dim in tensor.dims])
 
@@ -157,30 +216,36 @@ class Oracle:
             case ast.Name(name):
                 return self.values[name]
             case ast.Constant(number):
-                return self.named(to_f32(np.array(number)) if type(number) is float else number, [])
+                return self.number(number)
             case ast.Subscript(whole, ast.Tuple([dim, index])):
-                array, dims = self.evaluate(whole)
-                return Named(array.take([index.value], self.axes.index(dim.id)), dims - {dim.id})
+                value, axis = self.evaluate(whole), self.axes.index(dim.id)
+                return rearranged(
+                    value, lambda a: a.take([index.value], axis), value.dims - {dim.id}
+                )
         return self.call(*call_parts(node))
 
     def call(self, name, arguments):
         if name == "index":
-            return self.named(np.arange(self.draft.sizes[arguments[0].id]), [arguments[0].id])
+            return self.index(arguments[0].id)
         if name == "dot":
             return self.dot(*map(self.evaluate, arguments[:2]), *(dim.id for dim in arguments[2:]))
         if name == "stack":
             return self.stack(arguments[0].id, [self.evaluate(layer) for layer in arguments[1:]])
         if name in REDUCTIONS:
             return self.reduce(name, self.evaluate(arguments[0]), [dim.id for dim in arguments[1:]])
-        arrays, dims = zip(*map(self.evaluate, arguments), strict=True)
-        return Named(self.pointwise(name, arrays), frozenset().union(*dims))
+        return self.apply(name, *map(self.evaluate, arguments))
 
-    def pointwise(self, name, arrays):
+    def apply(self, name, first, *rest):
         if name in DTYPES:
-            return loaded(name, converted(name, arrays[0]))
+            return Named(of_kind(name, converted(name, first)), first.dims)
         if name == "where":
-            return np.where(arrays[0], *common_kind(*arrays[1:]))
-        return settled(ARITHMETIC[name](*common_kind(*arrays)))
+            return pointwise(name, rest, first)
+        if name == "clamp":
+            return self.apply("minimum", self.apply("maximum", first, rest[0]), rest[1])
+        if name == "leaky_relu":
+            below = self.apply("Lt", first, self.number(0))
+            return self.apply("where", below, self.apply("Mult", rest[0], first), first)
+        return pointwise(name, [first, *rest])
 
     def dot(self, left, right, summed=None):
         shared = left.dims & right.dims
@@ -188,17 +253,27 @@ class Oracle:
         (summed,) = summed or (shared if len(shared) == 1 else shared - stored)
         axes, dims = list(range(len(self.axes))), (left.dims | right.dims) - {summed}
         kept = [self.axes.index(dim) for dim in sorted(dims)]
-        product = np.einsum(left.array, axes, right.array, axes, kept)
-        return self.named(settled(np.asarray(product)), sorted(dims))
+        a, b = (wide(side) if is_narrow(side) else side.array for side in (left, right))
+        product = self.named(settled(np.asarray(np.einsum(a, axes, b, axes, kept))), sorted(dims))
+        if is_float(product.array):
+            return product
+        return Named(product.array.astype(np.int32), product.dims, product.array, True)
 
     def stack(self, dim, layers):
-        arrays = np.broadcast_arrays(*common_kind(*(layer.array for layer in layers)))
-        dims = frozenset(dim).union(*(layer.dims for layer in layers))
-        return Named(np.concatenate(arrays, self.axes.index(dim)), dims)
+        stacked = layers[-1]
+        for place in reversed(range(max(len(layers) - 1, 1))):
+            here = self.apply("Eq", self.index(dim), self.number(place))
+            stacked = self.apply("where", here, layers[place], stacked)
+        return stacked
 
     def reduce(self, name, value, over):
-        array = REDUCTIONS[name](*common_kind(value.array), tuple(map(self.axes.index, over)))
-        return Named(settled(array), value.dims - set(over))
+        function, axes = REDUCTIONS[name], tuple(map(self.axes.index, over))
+        dims = value.dims - set(over)
+        if not is_narrow(value) or name in ("argmax", "argmin"):
+            return Named(settled(function(*common_kind(exact(value)), axes)), dims)
+        from_sum = value.from_sum or name == "sum"
+        widened = function(wide(value), axes) if from_sum else None
+        return Named(function(*common_kind(value.array), axes), dims, widened, from_sum)
 
 
 def exact_outputs(draft, inputs):

@@ -11,7 +11,7 @@ Operation = namedtuple("Operation", "text kinds least")
 ONE, TWO = [FLOAT], [FLOAT, FLOAT]
 REAL_FUNCTIONS = [
     *["exp", "exp2", "sin", "cos", "tanh", "erf", "elu", "sigmoid", "silu", "hardswish"],
-    *["softplus", "gelu", "gelu_tanh", "drelu", "dsilu", "dgelu", "dgelu_tanh"],
+    *["softplus", "expm1", "gelu", "gelu_tanh", "drelu", "dsilu", "dgelu", "dgelu_tanh"],
 ]
 EXACT_OPERATIONS = [
     *[Operation(f"{{}} {sign} {{}}", TWO, INT) for sign in "+++--***"],
@@ -20,18 +20,32 @@ EXACT_OPERATIONS = [
     *[Operation(f"{f}({{}})", ONE, INT) for f in ["-", "abs", "floor", "ceil", "round", "relu"]],
     *[Operation(f"{f}({{}}, {{}})", TWO, INT) for f in ["maximum", "minimum", "leaky_relu"]],
     *[Operation("where({}, {}, {})", [BOOL, *TWO], BOOL)] * 4,
+    *[Operation(f"{{}} {sign} {{}}", TWO, INT) for sign in ["//", "%"]],
+    *[
+        Operation(f"({{}} + 0) {sign} {{}}", [INT, INT], INT)
+        for sign in ["&", "|", "^", "<<", ">>"]
+    ],
     Operation("not {}", [BOOL], None),
     Operation("clamp({}, -2, {})", TWO, INT),
 ]
 OPERATIONS = [
     *EXACT_OPERATIONS,
     *[Operation(f"{f}({{}})", ONE, FLOAT) for f in REAL_FUNCTIONS],
-    *[Operation(f"{f}(abs({{}}) + 0.5)", ONE, FLOAT) for f in ["sqrt", "rsqrt", "log", "log2"]],
+    *[
+        Operation(f"{f}(abs({{}}) + 0.5)", ONE, FLOAT)
+        for f in ["sqrt", "rsqrt", "log", "log2", "log1p"]
+    ],
     Operation("{} / {}", TWO, FLOAT),
     Operation("pow(abs({}), {})", TWO, FLOAT),
 ]
+# These round, but to the same bits on every machine.
+ROUNDING_OPERATIONS = [
+    *EXACT_OPERATIONS,
+    *[Operation(text, TWO, FLOAT) for text in ["{} / {}", "{} * 0.3 + {}", "{} - {} * 1.7"] * 4],
+    *[Operation("sqrt(abs({}))", ONE, FLOAT)] * 3,
+]
 LITERALS = {
-    INT: ["0", "1", "2", "(-3)", "100", "2147483647"],
+    INT: ["0", "1", "2", "(-3)", "100", "2147483647", "4294967297"],
     FLOAT: ["0.0", "0.5", "1.0", "(-1.25)", "3e-3", "1e4"],
 }
 
@@ -101,6 +115,7 @@ class Chain:
     def apply_operation(self):
         draft, kind = self.draft, self.newest.kind
         choices = EXACT_OPERATIONS if draft.is_exact else OPERATIONS
+        choices = ROUNDING_OPERATIONS if draft.rounds else choices
         text, kinds, least = draft.choice([o for o in choices if o.kinds[-1] >= kind])
         place = draft.choice([i for i, widest in enumerate(kinds) if widest >= kind])
         operands = [self.newest if i == place else self.operand(k) for i, k in enumerate(kinds)]
