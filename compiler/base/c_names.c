@@ -123,7 +123,7 @@ static const char linked[] =
     "gnu_get_libc_version kill listen lseek madvise mkdir mkfifo mmap mprotect munmap nftw "
     "opendir pipe poll readdir recvmsg rmdir sched_yield sem_*wait sem_destroy sem_init sem_post "
     "sendmsg setsockopt shm_open shm_unlink shmat shmctl shmdt shmget socket socketpair syscall "
-    "sysconf sysinfo uname unlink usleep";
+    "sysconf sysinfo tdelete tfind tsearch uname unlink usleep";
 
 /* Whether the name is the pattern that starts at `word`, followed by `suffix`. */
 static bool matches_word(const char *name, const char *word, const char *suffix) {

@@ -1,5 +1,6 @@
 /* The one validator of every kernel's arguments. */
 #include "evt_sparse.h"
+#include "host/allocations.h"
 #include "host/call.h"
 #include "host/error.h"
 #include "host/overlap.h"
@@ -65,15 +66,17 @@ static evt_status check_stride(const char *kernel, const evt_tensor *tensor, int
 }
 
 static evt_status check_span(const char *kernel, const evt_tensor *tensor, const int64_t *strides) {
-    int64_t room = in_elements(tensor, MAX_SPAN_BYTES);
+    const int64_t most = in_elements(tensor, MAX_SPAN_BYTES);
+    int64_t last = 0;
     for (int dim = 0; tensor->dims[dim]; dim++) {
         int64_t reach;
         if (__builtin_mul_overflow(tensor->dims[dim]->value - 1, strides[dim], &reach) ||
-            reach >= room)
+            reach >= most - last)
             return REFUSE("the sizes and strides of %s reach beyond any memory", tensor->name);
-        room -= reach;
+        last += reach;
     }
-    return EVT_OK;
+    return evt_check_allocation(kernel, tensor->name, tensor->data,
+                                (size_t)(last + 1) * evt_element_bytes(tensor));
 }
 
 static bool must_be_aligned(const evt_tensor *tensor, int dim) {
@@ -130,7 +133,8 @@ static evt_status check_workspace_address(const char *kernel, const evt_tensor *
                       workspace->data, workspace->align);
     if ((uint64_t)workspace->dims[0]->value >= MAX_SPAN_BYTES)
         return REFUSE("the size of %s reaches beyond any memory", workspace->name);
-    return EVT_OK;
+    return evt_check_allocation(kernel, workspace->name, workspace->data,
+                                (size_t)workspace->dims[0]->value);
 }
 
 static evt_status check_tensor(const char *kernel, const evt_tensor *tensor) {

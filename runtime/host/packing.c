@@ -2,6 +2,7 @@
 #include "host/packing.h"
 
 #include "evt/launch.h"
+#include "host/allocations.h"
 #include "host/error.h"
 
 #include <inttypes.h>
@@ -33,20 +34,25 @@ evt_status evt_sparse_measure(evt_sparse_sizes *sizes, int64_t rows, int64_t col
 
 typedef struct {
     const char *name;
-    uintptr_t start;
+    const void *start;
     size_t bytes;
 } Stretch;
 
+static bool overlap(const Stretch *a, const Stretch *b) {
+    const uintptr_t first = (uintptr_t)a->start, second = (uintptr_t)b->start;
+    return first < second + b->bytes && second < first + a->bytes;
+}
+
 static evt_status check_memory(const char *who, const evt_packing *p) {
     const size_t dense_bytes = (size_t)((p->rows - 1) * p->stride + EVT_SPARSE_GROUP * p->groups);
-    const Stretch arrays[] = {{"dense", (uintptr_t)p->dense, dense_bytes},
-                              {"data", (uintptr_t)p->data, p->sizes.data_bytes},
-                              {"meta", (uintptr_t)p->meta, p->sizes.meta_bytes}};
+    const Stretch arrays[] = {{"dense", p->dense, dense_bytes},
+                              {"data", p->data, p->sizes.data_bytes},
+                              {"meta", p->meta, p->sizes.meta_bytes}};
     for (const Stretch *a = arrays; a < arrays + sizeof arrays / sizeof *arrays; a++) {
         if (!a->start) return REFUSE("%s is NULL, but the matrix is not empty", a->name);
+        EVT_TRY(evt_check_allocation(who, a->name, a->start, a->bytes));
         for (const Stretch *b = arrays; b < a; b++)
-            if (a->start < b->start + b->bytes && b->start < a->start + a->bytes)
-                return REFUSE("%s overlaps %s", a->name, b->name);
+            if (overlap(a, b)) return REFUSE("%s overlaps %s", a->name, b->name);
     }
     return EVT_OK;
 }

@@ -5,7 +5,7 @@
 
 #include "evt.h"
 
-/* The memory is aligned to 256 bytes. */
+/* The memory is aligned to 256 bytes. The simulator refuses any call that would overrun it. */
 EVT_API evt_status evt_alloc(void **memory, size_t bytes);
 EVT_API void evt_free(void *memory);
 

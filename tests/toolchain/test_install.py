@@ -130,6 +130,12 @@ def test_a_program_builds_for_the_simulator(prefix, project):
     assert_prints("./a.out", "sim", ANSWER)
 
 
+def test_the_simulator_refuses_an_output_that_was_allocated_in_elements(prefix, project):
+    Path("main.c").write_text(Path("main.c").read_text().replace("N * sizeof *host", "N", 1))
+    build_for_simulator(prefix)
+    assert attempt("./a.out").stdout == "linear_gelu: y needs 128 bytes, but evt_alloc gave it 64\n"
+
+
 @needs_nvcc
 def test_a_program_links_for_the_gpu_without_nvcc(prefix, project):
     compile_for_gpu(prefix)
