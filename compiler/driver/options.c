@@ -5,6 +5,7 @@
 #include "evt_sparse.h"
 
 #include <getopt.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ enum {
     OPTION_DATA,
     OPTION_META,
     OPTION_PRUNE,
+    OPTION_LIMIT,
 };
 
 static const struct option long_options[] = {
@@ -123,7 +125,9 @@ static Exit set_dtype(Arena *arena, const char *word, Options *options) {
 
 static Exit set_columns(const char *text, Options *options) {
     char *end;
+    const int64_t earlier = options->pack.columns;
     const int64_t columns = options->pack.columns = strtoll(text, &end, 10);
+    if (earlier >= 0 && earlier != columns) return MISUSE("K is given twice");
     if (*text && !*end && columns >= 0 && columns <= INT32_MAX && columns % EVT_SPARSE_GROUP == 0)
         return EXIT_OK;
     return MISUSE("K=%s: K is a multiple of %d, from 0 to under 2^31", text, EVT_SPARSE_GROUP);
@@ -134,6 +138,18 @@ static Exit add_pair(Arena *arena, const char *pair, Defines *pairs) {
     if (!sign || sign == pair || !sign[1]) return MISUSE("expected NAME=VALUE, not '%s'", pair);
     const char *name = format(arena, "%.*s", (int)(sign - pair), pair);
     PUSH(arena, *pairs, MAKE(arena, Define, name, sign + 1));
+    return EXIT_OK;
+}
+
+/* As with cc, the last one counts. */
+static Exit add_define(Arena *arena, const char *pair, Defines *defines) {
+    TRY(add_pair(arena, pair, defines));
+    const Define *added = LAST(*defines), *replaced = NULL;
+    EACH (define, *defines)
+        if (define != added && same(define->name, added->name)) replaced = define;
+    if (replaced && !same(replaced->value, added->value))
+        fprintf(stderr, "evtc: warning: -D %s replaces -D %s=%s\n", pair, replaced->name,
+                replaced->value);
     return EXIT_OK;
 }
 
@@ -180,7 +196,7 @@ static Exit add_operand(Arena *arena, const char *operand, Options *options) {
 static Exit apply_option(Arena *arena, int code, const char *value, Options *options) {
     switch (code) {
     case OPERAND: return add_operand(arena, value, options);
-    case 'D': return add_pair(arena, value, &options->compile.defines);
+    case 'D': return add_define(arena, value, &options->compile.defines);
     case OPTION_TARGET: return set_target(arena, value, options);
     case OPTION_DUMP: return add_dump(arena, value, options);
     case OPTION_COLOR: return set_color(arena, value, options);
@@ -206,16 +222,35 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     return EXIT_OK;
 }
 
+static bool is_repeatable(int code) {
+    return code == OPERAND || code == 'D' || code == OPTION_DUMP || code == OPTION_EXAMPLE;
+}
+
+/* Refuses a second value for an option that can have only one. `values` is indexed by code. */
+static Exit note_value(const char **values, const struct option *table, int code,
+                       const char *value) {
+    if (code == OPTION_COLOR && !value) value = "always";
+    if (!value || is_repeatable(code)) return EXIT_OK;
+    const char *earlier = values[code];
+    values[code] = value;
+    if (!earlier || same(earlier, value)) return EXIT_OK;
+    while (table->name && table->val != code) table++;
+    return MISUSE("-%s%s takes one value, but is given both '%s' and '%s'", table->name ? "-" : "o",
+                  table->name ? table->name : "", earlier, value);
+}
+
 static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options) {
+    const bool packs = is_packing(options->action);
+    const struct option *table = packs ? pack_options : long_options;
+    const char *values[OPTION_LIMIT] = {0};
     while (takes_input(options->action)) {
         const char *word = argv[optind];
         /* The leading "-:" asks for operands in their places, and for no messages. */
-        const int code = is_packing(options->action)
-                             ? getopt_long(argc, argv, "-:o:h", pack_options, NULL)
-                             : getopt_long(argc, argv, "-:o:D:h", long_options, NULL);
+        const int code = getopt_long(argc, argv, packs ? "-:o:h" : "-:o:D:h", table, NULL);
         if (code == -1) break;
         if (code == ':') return MISUSE("%s needs a value", word);
         if (code == '?') return MISUSE("unknown option '%s'; see evtc --help", word);
+        TRY(note_value(values, table, code, optarg));
         TRY(apply_option(arena, code, optarg, options));
     }
     for (int i = optind; i < argc && takes_input(options->action); i++)
