@@ -17,6 +17,7 @@
 #ifdef __CUDACC__
 #pragma nv_diag_suppress divide_by_zero
 #define EVT_LIBRARY "libevt"
+#include "evt/cuda_launch.h"
 #include "evt/gpu.h"
 #else
 #define EVT_LIBRARY "libevt-sim"

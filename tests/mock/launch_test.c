@@ -1,7 +1,7 @@
-/* What one real GPU cannot show: several devices, and the wrong model. The runtime remembers the
- * kernels it has seen, so each test has its own. */
+/* What one real GPU cannot show: several devices, the wrong model, and an old driver. The runtime
+ * remembers the kernels it has seen, so each test has its own. */
 #include "../unit/suite.h"
-#include "evt/launch.h"
+#include "evt/cuda_launch.h"
 #include "mock_cuda.h"
 
 #include <pthread.h>
@@ -70,17 +70,114 @@ START_TEST(a_stream_of_another_device_is_refused) {
     cudaSetDevice(MOCK_H100_PCIE);
     ck_assert_int_eq(launch(&kernel, 5, &stream), EVT_OK);
     ck_assert(mock.stream == &stream && mock.blocks == 5 && mock.cluster_blocks == 0);
+    mock.launches = 0;
+    cudaSetDevice(MOCK_H100);
+    expect_failure(launch(&kernel, 5, &stream), EVT_BAD_ARGUMENT, "call cudaSetDevice(1)");
 }
 END_TEST
 
-START_TEST(with_one_gpu_a_launch_does_not_ask_which) {
+START_TEST(a_later_launch_in_the_current_context_asks_about_no_device) {
     static MockKernel code;
     const evt_kernel kernel = kernel_of(&code, 1, 200000);
     struct CUstream_st stream = {.device = MOCK_H100};
-    mock_visible_gpus = 1;
-    cudaSetDevice(MOCK_H100);
+    ck_assert_int_eq(launch(&kernel, 5, &stream), EVT_OK);
+    mock.device_queries = 0;
     ck_assert_int_eq(launch(&kernel, 5, &stream), EVT_OK);
     ck_assert(mock.stream == &stream && mock.blocks == 5 && mock.device_queries == 0);
+}
+END_TEST
+
+/* The size of the grid, with that context current. Such a launch must leave it so. */
+static int blocks_in(CUcontext current, const evt_kernel *kernel, evt_stream stream) {
+    mock.context = current;
+    ck_assert_msg(launch(kernel, 1000, stream) == EVT_OK, "%s", evt_last_error());
+    ck_assert(mock.context == current && mock.stream == stream);
+    return mock.blocks;
+}
+
+START_TEST(a_grid_fills_its_streams_context_whatever_ran_before) {
+    static MockKernel codes[6];
+    const evt_kernel kernel = kernel_of(&codes[_i], 2, 200000);
+    cudaSetDevice(MOCK_H100);
+    struct CUctx_st *whole = mock.context, green = {MOCK_H100, 16, .id = 100};
+    struct CUstream_st wide = {MOCK_H100}, narrow = {MOCK_H100, &green};
+    const struct {
+        CUcontext current;
+        evt_stream stream;
+        int blocks;
+    } launches[6] = {{&green, NULL, 16},  {whole, NULL, 132},    {whole, &narrow, 16},
+                     {whole, &wide, 132}, {&green, &narrow, 16}, {&green, &wide, 132}};
+    for (int turn = _i; turn < _i + 12; turn++)
+        ck_assert_int_eq(blocks_in(launches[turn % 6].current, &kernel, launches[turn % 6].stream),
+                         launches[turn % 6].blocks);
+    ck_assert_int_eq(mock.occupancy_queries, 2);
+}
+END_TEST
+
+START_TEST(a_new_context_may_have_the_address_of_an_old_one) {
+    static MockKernel code;
+    const evt_kernel kernel = kernel_of(&code, 2, 200000);
+    struct CUctx_st green = {MOCK_H100, 16, .id = 100};
+    ck_assert_int_eq(blocks_in(&green, &kernel, NULL), 16);
+    green = (struct CUctx_st){MOCK_H100, 64, .id = 101};
+    ck_assert_int_eq(blocks_in(&green, &kernel, NULL), 64);
+    green.is_destroyed = true;
+    ck_assert_int_eq(launch(&kernel, 1000, NULL), EVT_OK);
+    ck_assert_int_eq(mock.blocks, 132);
+}
+END_TEST
+
+START_TEST(the_default_streams_are_passed_on_as_they_are) {
+    static MockKernel code;
+    const evt_kernel kernel = kernel_of(&code, 1, 200000);
+    cudaSetDevice(MOCK_H100_PCIE);
+    ck_assert_int_eq(blocks_in(mock.context, &kernel, cudaStreamLegacy), 114);
+    ck_assert_int_eq(blocks_in(mock.context, &kernel, cudaStreamPerThread), 114);
+}
+END_TEST
+
+/* A second CUDA runtime, such as a shared library has. Its one kernel's entry is NULL, so the first
+ * runtime could do nothing with it. */
+static MockKernel other_code;
+static int other_errors_taken;
+
+static cudaError_t other_set_attribute(const void *entry, enum cudaFuncAttribute which, int value) {
+    (void)entry;
+    return cudaFuncSetAttribute(&other_code, which, value);
+}
+
+static cudaError_t other_count_clusters(int *count, const void *entry,
+                                        const cudaLaunchConfig_t *config) {
+    (void)entry;
+    return cudaOccupancyMaxActiveClusters(count, &other_code, config);
+}
+
+static cudaError_t other_count_blocks(int *count, const void *entry, int threads, size_t shared) {
+    (void)entry;
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessor(count, &other_code, threads, shared);
+}
+
+static cudaError_t other_launch(const cudaLaunchConfig_t *config, const void *entry, void **args) {
+    (void)entry;
+    return cudaLaunchKernelExC(config, &other_code, args);
+}
+
+static cudaError_t other_take_last_error(void) {
+    other_errors_taken++;
+    return cudaSuccess;
+}
+
+START_TEST(a_kernel_is_named_only_to_its_own_cuda_runtime) {
+    static const evt_cudart other = {other_set_attribute, other_count_clusters, other_count_blocks,
+                                     other_launch, other_take_last_error};
+    evt_kernel kernel = kernel_of(NULL, 1, 300000);
+    kernel.least_sm = _i ? 80 : 0;
+    expect_failure(evt_launch_through(&other, &kernel, "", 1000, NULL), EVT_CUDA_ERROR,
+                   "cudaFuncSetAttribute");
+    ck_assert_int_eq(other_errors_taken, 1);
+    kernel.shared_bytes = 200000;
+    ck_assert_int_eq(evt_launch_through(&other, &kernel, "", 1000, NULL), EVT_OK);
+    ck_assert_int_eq(mock.blocks, 132);
 }
 END_TEST
 
@@ -222,7 +319,11 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, each_device_is_prepared_once_and_gets_its_own_grid);
     tcase_add_test(tests, a_kernel_still_launches_after_the_device_is_reset);
     tcase_add_test(tests, a_stream_of_another_device_is_refused);
-    tcase_add_test(tests, with_one_gpu_a_launch_does_not_ask_which);
+    tcase_add_test(tests, a_later_launch_in_the_current_context_asks_about_no_device);
+    tcase_add_loop_test(tests, a_grid_fills_its_streams_context_whatever_ran_before, 0, 6);
+    tcase_add_test(tests, a_new_context_may_have_the_address_of_an_old_one);
+    tcase_add_test(tests, the_default_streams_are_passed_on_as_they_are);
+    tcase_add_loop_test(tests, a_kernel_is_named_only_to_its_own_cuda_runtime, 0, 2);
     tcase_add_test(tests, another_gpu_model_is_named);
     tcase_add_loop_test(tests, a_portable_kernel_fills_any_gpu_that_is_new_enough, 0,
                         PORTABLE_CASES);

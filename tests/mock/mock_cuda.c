@@ -7,29 +7,32 @@ enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
 
 enum { RESERVED_SHARED = 1 << 10, THREADS_PER_SM = 1536 };
 
-static const struct {
-    int sm, multiprocessors, shared_kb;
-} gpus[MOCK_GPU_COUNT] = {{90, 132, 228}, {90, 114, 228}, {80, 108, 164}, {75, 40, 64},
-                          {86, 82, 100},  {89, 128, 100}, {120, 170, 100}};
+enum { DRIVER_VERSION = 12000 };
+
+static struct {
+    int sm, shared_kb;
+    struct CUctx_st primary;
+} gpus[MOCK_GPU_COUNT] = {
+    {90, 228, {MOCK_H100, 132, 1}},      {90, 228, {MOCK_H100_PCIE, 114, 2}},
+    {80, 164, {MOCK_A100, 108, 3}},      {75, 64, {MOCK_T4, 40, 4}},
+    {86, 100, {MOCK_RTX_3090, 82, 5}},   {89, 100, {MOCK_RTX_4090, 128, 6}},
+    {120, 100, {MOCK_RTX_5090, 170, 7}},
+};
 
 _Thread_local MockThread mock;
 
-int mock_visible_gpus = MOCK_GPU_COUNT;
-
-cudaError_t cudaGetDeviceCount(int *count) {
-    *count = mock_visible_gpus;
-    return cudaSuccess;
+static int current_device(void) {
+    return mock.context ? mock.context->device : 0;
 }
 
 cudaError_t cudaGetDevice(int *device) {
     mock.device_queries++;
-    *device = mock.device;
+    *device = current_device();
     return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
-    mock.device = device;
-    mock.has_context = true;
+    mock.context = &gpus[device].primary;
     mock.set_device_calls++;
     return cudaSuccess;
 }
@@ -38,7 +41,9 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
     switch (attr) {
     case cudaDevAttrComputeCapabilityMajor: *value = gpus[device].sm / 10; return cudaSuccess;
     case cudaDevAttrComputeCapabilityMinor: *value = gpus[device].sm % 10; return cudaSuccess;
-    case cudaDevAttrMultiProcessorCount: *value = gpus[device].multiprocessors; return cudaSuccess;
+    case cudaDevAttrMultiProcessorCount:
+        *value = gpus[device].primary.multiprocessors;
+        return cudaSuccess;
     default: return cudaErrorInvalidValue;
     }
 }
@@ -51,6 +56,30 @@ const char *cudaGetErrorString(cudaError_t error) {
     return error == cudaErrorInvalidValue ? "invalid argument" : "another error";
 }
 
+/* ---- Contexts ---- */
+
+CUresult cuCtxGetCurrent(CUcontext *pctx) {
+    *pctx = mock.context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId) {
+    *ctxId = ctx->id;
+    return ctx->is_destroyed ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx) {
+    mock.pushed_over = mock.context;
+    mock.context = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx) {
+    *pctx = mock.context;
+    mock.context = mock.pushed_over;
+    return CUDA_SUCCESS;
+}
+
 /* ---- Streams ---- */
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
@@ -61,10 +90,14 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
-    mock.device_queries++;
-    *device = hStream->device;
+    (void)hStream, (void)device;
+    return cudaErrorCallRequiresNewerDriver;
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx) {
+    *pctx = hStream->context ? hStream->context : &gpus[hStream->device].primary;
     hStream->capture_spoiled |= hStream->capturing;
-    return hStream->capturing ? cudaErrorStreamCaptureUnsupported : cudaSuccess;
+    return hStream->capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
 }
 
 /* ---- Kernels ---- */
@@ -77,23 +110,23 @@ static int cluster_blocks(const cudaLaunchConfig_t *config) {
 
 static bool shared_memory_fits(const MockKernel *kernel, const cudaLaunchConfig_t *config) {
     const int bytes = (int)config->dynamicSmemBytes;
-    return bytes <= DEFAULT_SHARED_LIMIT || bytes <= kernel->shared_limit[mock.device];
+    return bytes <= DEFAULT_SHARED_LIMIT || bytes <= kernel->shared_limit[current_device()];
 }
 
 cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, int value) {
     if (attr != cudaFuncAttributeMaxDynamicSharedMemorySize ||
-        value + RESERVED_SHARED > gpus[mock.device].shared_kb << 10)
+        value + RESERVED_SHARED > gpus[current_device()].shared_kb << 10)
         return cudaErrorInvalidValue;
-    ((MockKernel *)func)->shared_limit[mock.device] = value;
+    ((MockKernel *)func)->shared_limit[current_device()] = value;
     return cudaSuccess;
 }
 
 cudaError_t cudaOccupancyMaxActiveClusters(int *numClusters, const void *func,
                                            const cudaLaunchConfig_t *launchConfig) {
     const int blocks = cluster_blocks(launchConfig);
-    if (gpus[mock.device].sm < 90) return cudaErrorNotSupported;
+    if (gpus[current_device()].sm < 90) return cudaErrorNotSupported;
     if (!blocks || !shared_memory_fits(func, launchConfig)) return cudaErrorInvalidValue;
-    *numClusters = gpus[mock.device].multiprocessors / blocks;
+    *numClusters = mock.context->multiprocessors / blocks;
     mock.occupancy_queries++;
     return cudaSuccess;
 }
@@ -103,7 +136,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, const 
     const cudaLaunchConfig_t config = {.dynamicSmemBytes = dynamicSMemSize};
     const int by_threads = THREADS_PER_SM / blockSize;
     const int by_shared =
-        (gpus[mock.device].shared_kb << 10) / ((int)dynamicSMemSize + RESERVED_SHARED);
+        (gpus[current_device()].shared_kb << 10) / ((int)dynamicSMemSize + RESERVED_SHARED);
     *numBlocks = by_threads < by_shared ? by_threads : by_shared;
     if (!shared_memory_fits(func, &config)) *numBlocks = 0;
     mock.occupancy_queries++;
@@ -112,7 +145,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, const 
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args) {
     if (!args[0] || !shared_memory_fits(func, config)) return cudaErrorInvalidValue;
-    if (config->numAttrs && gpus[mock.device].sm < 90) return cudaErrorNotSupported;
+    if (config->numAttrs && gpus[current_device()].sm < 90) return cudaErrorNotSupported;
     mock.launches++;
     mock.blocks = (int)config->gridDim.x;
     mock.cluster_blocks = cluster_blocks(config);
@@ -130,8 +163,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
                                 CUtensorMapL2promotion l2Promotion,
                                 CUtensorMapFloatOOBfill oobFill) {
     (void)l2Promotion;
-    if (!mock.has_context) return CUDA_ERROR_INVALID_CONTEXT;
-    if (gpus[mock.device].sm < 90) return CUDA_ERROR_NOT_SUPPORTED;
+    if (!mock.context) return CUDA_ERROR_INVALID_CONTEXT;
+    if (gpus[current_device()].sm < 90) return CUDA_ERROR_NOT_SUPPORTED;
     if (tensorRank < 1 || tensorRank > 5 || interleave || oobFill) return CUDA_ERROR_INVALID_VALUE;
     MockMap map = {globalAddress, .rank = tensorRank, .type = tensorDataType, .swizzle = swizzle};
     for (cuuint32_t i = 0; i < tensorRank; i++) {
@@ -146,11 +179,24 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
     return CUDA_SUCCESS;
 }
 
+/* ---- The driver's functions ---- */
+
+#define BY_NAME(function) \
+    { #function, __extension__(void *) function }
+static const struct {
+    const char *name;
+    void *address;
+} functions[] = {BY_NAME(cuCtxGetCurrent),  BY_NAME(cuCtxGetId),
+                 BY_NAME(cuCtxPushCurrent), BY_NAME(cuCtxPopCurrent),
+                 BY_NAME(cuStreamGetCtx),   BY_NAME(cuTensorMapEncodeTiled)};
+
 cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr,
                                              unsigned int cudaVersion, unsigned long long flags,
                                              enum cudaDriverEntryPointQueryResult *driverStatus) {
     (void)flags, (void)driverStatus;
-    const bool known = strcmp(symbol, "cuTensorMapEncodeTiled") == 0 && cudaVersion >= 12000;
-    *funcPtr = known ? __extension__(void *) cuTensorMapEncodeTiled : NULL;
+    *funcPtr = NULL;
+    if (cudaVersion != DRIVER_VERSION) return cudaErrorInvalidValue;
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
+        if (strcmp(symbol, functions[i].name) == 0) *funcPtr = functions[i].address;
     return cudaSuccess;
 }

@@ -1,5 +1,6 @@
 /* A mock of the CUDA calls behind a launch, for machines with several GPUs of several models. It
- * enforces the rules that a real one does, and records what it was asked. */
+ * enforces the rules that a real one does, and records what it was asked. Its driver is the oldest
+ * that serves, that of CUDA 12.0. */
 #ifndef TESTS_MOCK_CUDA_H
 #define TESTS_MOCK_CUDA_H
 
@@ -19,8 +20,15 @@ enum {
     MOCK_GPU_COUNT
 };
 
+struct CUctx_st {
+    int device, multiprocessors;
+    unsigned long long id;
+    bool is_destroyed;
+};
+
 struct CUstream_st {
     int device;
+    CUcontext context; /* NULL for the device's primary one */
     bool capturing, capture_spoiled;
 };
 
@@ -40,16 +48,12 @@ typedef struct {
 
 /* This thread's doings. */
 typedef struct {
-    int device;
-    bool has_context;
+    CUcontext context, pushed_over; /* NULL at first, and then the device is 0 */
     int launches, occupancy_queries, device_queries, set_device_calls;
     int blocks, cluster_blocks; /* of the last launch; no cluster attribute gives 0 */
     cudaStream_t stream;
 } MockThread;
 
 extern _Thread_local MockThread mock;
-
-/* The first so many. The runtime asks only once, but Check gives each test a process. */
-extern int mock_visible_gpus;
 
 #endif

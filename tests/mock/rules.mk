@@ -2,7 +2,8 @@
 ifneq ($(CUDA),)
 $(B)/tests/mock/launch: $(call objects,tests/mock/launch_test.c tests/mock/mock_cuda.c \
                           tests/unit/main.c runtime/host/*.c runtime/gpu/launch.c \
-                          runtime/gpu/tensor_map.c runtime/gpu/cuda_status.c)
+                          runtime/gpu/context.c runtime/gpu/driver.c runtime/gpu/tensor_map.c \
+                          runtime/gpu/cuda_status.c)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -lpthread
 

@@ -11,7 +11,7 @@
 #define EVT_KERNEL_INTERFACE 1
 
 /* Grows whenever the runtime gains a function or a field. Older generated code still compiles. */
-#define EVT_KERNEL_REVISION 1
+#define EVT_KERNEL_REVISION 2
 
 enum { EVT_MAX_RANK = 8 };
 
@@ -200,9 +200,10 @@ typedef struct {
 } evt_kernel;
 
 /* Starts a persistent grid for `items` pieces of work, at least one, each the job of one cluster:
- * as many clusters as the device holds at once, and no more than there are items. The kernel counts
- * items in 32 bits, so 2^31 or more are refused. Launches with the very list that was last checked
- * make up one call, and each may read what those before it wrote. */
+ * as many clusters as the stream's SMs hold at once, and no more than there are items. The kernel
+ * counts items in 32 bits, so 2^31 or more are refused. Launches with the very list that was last
+ * checked make up one call, and each may read what those before it wrote. For a GPU, cuda_launch.h
+ * makes this a macro. */
 EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                               const evt_tensor *const *tensors, evt_stream stream);
 

@@ -1,0 +1,34 @@
+/* evt_launch on a GPU. A program and each of its shared libraries may have a static CUDA runtime of
+ * its own, which knows only the kernels that were linked with it. So every call that names a kernel
+ * goes to the functions that the kernel's own file sees. */
+#ifndef EVT_CUDA_LAUNCH_H
+#define EVT_CUDA_LAUNCH_H
+
+#include "launch.h"
+
+#include <cuda_runtime_api.h>
+
+typedef struct {
+    cudaError_t (*set_attribute)(const void *, enum cudaFuncAttribute, int);
+    cudaError_t (*count_clusters)(int *, const void *, const cudaLaunchConfig_t *);
+    cudaError_t (*count_blocks_per_sm)(int *, const void *, int, size_t);
+    cudaError_t (*launch)(const cudaLaunchConfig_t *, const void *, void **);
+    cudaError_t (*take_last_error)(void);
+} evt_cudart;
+
+EVT_API evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel,
+                                      const void *params, int64_t items, evt_stream stream);
+
+/* Under --default-stream per-thread, CUDA's header renames the launch to that version of it. */
+static inline evt_status evt_launch_own(const evt_kernel *kernel, const void *params, int64_t items,
+                                        const evt_tensor *const *tensors, evt_stream stream) {
+    static const evt_cudart own = {cudaFuncSetAttribute, cudaOccupancyMaxActiveClusters,
+                                   cudaOccupancyMaxActiveBlocksPerMultiprocessor,
+                                   cudaLaunchKernelExC, cudaGetLastError};
+    (void)tensors; /* for the simulator's bounds checks */
+    return evt_launch_through(&own, kernel, params, items, stream);
+}
+
+#define evt_launch evt_launch_own
+
+#endif
