@@ -22,6 +22,7 @@ typedef struct {
     const Expr *value;    /* of a named constant */
     const char *note;     /* a comment for the end of its line */
     const Buffer *buffer; /* the shared memory that it points into, if it does */
+    const char *alias;    /* a member's second name, if it has one */
     bool used;
     Span origin, printed; /* of a member or a named constant */
 } Symbol;
@@ -131,7 +132,8 @@ typedef struct {
     const char *name;
     Symbols members;
     Function *function;
-    const Strategy *strategy; /* NULL for host code */
+    const Strategy *strategy;   /* NULL for host code */
+    const char *before, *after; /* lines for the preprocessor, or NULL */
     Span origin, printed;
 } Decl;
 

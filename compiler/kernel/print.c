@@ -197,6 +197,11 @@ static void print_function(Printer *p, const Function *function, bool with_body)
 }
 
 static const char *member_text(const Printer *p, const Symbol *member) {
+    if (member->alias) {
+        const Symbol alias = {member->alias, member->type};
+        return format(p->arena, "union { %s; %s; };", declaration(p, member),
+                      declaration(p, &alias));
+    }
     if (!member->value) return format(p->arena, "%s;", declaration(p, member));
     return format(p->arena, "%s = %s,", member->name, expr_text(p->arena, member->value));
 }
@@ -225,6 +230,7 @@ static void print_decl(Printer *p, Decl *decl) {
         append(p->out, "\n");
         if (decl->comment) put_comment(p->out, 0, decl->comment);
     }
+    if (decl->before) append(p->out, "%s", decl->before);
     switch (decl->kind) {
     case DECL_HEADING: put_heading(p->out, decl->comment); break;
     case DECL_CONSTANTS: print_members(p, "enum {", decl->members, "};"); break;
@@ -234,6 +240,7 @@ static void print_decl(Printer *p, Decl *decl) {
     case DECL_FUNCTION: print_function(p, decl->function, true); break;
     case DECL_PROTOTYPE: print_function(p, decl->function, false); break;
     }
+    if (decl->after) append(p->out, "%s", decl->after);
     decl->printed.end = position(p);
 }
 

@@ -67,6 +67,7 @@ static inline Val count_of(const Launcher *h, DimSet dims, const int *lengths) {
 void declare_args(Builder *b, const Interface *interface);
 Val begin_workspace_size(Builder *b, const Interface *interface);
 Val begin_launcher(Builder *b, const Interface *interface, Val *stream);
+void declare_interface(Builder *b, const Interface *interface); /* all that a header has of it */
 
 /* launcher.c */
 void define_launcher(Lowerings lowerings);
