@@ -45,6 +45,29 @@ static const char macros[] =
     "stdin stdout TIME_UTC TIMER_ABSTIME unix WCONTINUED WEXITED wgmma_n[0-9]* WNOHANG WNOWAIT "
     "WORD_BIT WSTOPPED WUNTRACED";
 
+/* Those of the other headers of C, and of fcntl.h, sys/mman.h, sys/stat.h, termios.h and unistd.h.
+ */
+static const char callers_macros[] =
+    "ACCESSPERMS ALLPERMS AT_[ENRS]* AT_FDCWD ATOMIC_* B0 B110 B134 B[57][05] B150 B[1-9]*00 "
+    "BRKINT "
+    "BS[01] BSDLY CBAUD* CBRK CDISCARD CDSUSP CEO[FLT] CERASE CFLUSH CIBAUD CINTR CKILL CLNEXT "
+    "CLOCAL CLOSE_RANGE_* CMIN CMSPAR CQUIT CR[0-3] CRDLY CREAD CREPRINT CRPRNT CRTSCTS CS[5-8] "
+    "CSIZE CSTART CSTATUS CSTOP* CSUSP CTIME CWERASE DBL_* DECIMAL_DIG DEFFILEMODE DN_* ECHO* "
+    "EXT[AB] EXTPROC F_*LCK F_[GS]ET* F_*LOCK F_ADD_SEALS F_DUPFD* F_NOTIFY F_OFD_* F_OK F_OWNER_* "
+    "F_SEAL_* F_TEST FALLOC_* FAPPEND FASYNC FD_CLOEXEC FE_* FF[01] FFDLY FFSYNC FLT_* FLUSHO "
+    "FNDELAY FNONBLOCK FP_XSTATE_* HUPCL I ICANON ICRNL IEXTEN IGNBRK IGNCR IGNPAR imaginary "
+    "IMAXBEL INLCR INPCK ISIG ISTRIP IUCLC IUTF8 IXANY IXOFF IXON L_INCR L_SET L_XTND LC_* LDBL_* "
+    "LOCK_* MADV_* MAP_* MAX_HANDLE_SZ MCL_* MFD_* MINSIGSTKSZ MLOCK_* MREMAP_* MS_*SYNC "
+    "MS_INVALIDATE NCCS NGREG NL[01] NLDLY NOFLSH noreturn NSIG O_*SYNC O_ACCMODE O_APPEND "
+    "O_CLOEXEC O_CREAT O_DIRECT* O_EXCL O_LARGEFILE O_NDELAY O_NO* O_PATH O_RD* O_TMPFILE O_TRUNC "
+    "O_WRONLY OCRNL OFDEL OFILL OLCUC ONCE_FLAG_INIT ONLCR ONLRET ONOCR OPOST PARENB PARMRK PARODD "
+    "PENDIN PKEY_* POSIX_* PRI[bBdiouxX]* PROT_* [RWX]_OK RW[FH]_* S_BLKSIZE S_I[EFRSWX]* SA_* "
+    "sa_handler sa_sigaction SCN[bdioux]* si_* SIG[A-Z_]* sigev_notify_* SPLICE_F_* st_[acm]time "
+    "STATX_* STD*_FILENO SYNC_FILE_* TAB[0-3] TABDLY TC[IO]*F* TC[IO]*ON TCSA* TIOCSER_TEMT TOSTOP "
+    "TSS_DTOR_* "
+    "TTYDEF_* UTIME_* VDISCARD VEO[FL]* VERASE VINTR VKILL VLNEXT VMIN VQUIT VREPRINT VSTART VSTOP "
+    "VSUSP VSWTC VT[01] VTDLY VTIME VWERASE WEOF XCASE XTABS";
+
 /* Each of these is followed by _MIN, _MAX or _WIDTH. */
 static const char limits[] =
     "[SUW]CHAR [UL]LONG AIO_* BC_* BOOL CHAR CHARCLASS_NAME COLL_* DBL DELAYTIMER EXPR_NEST "
@@ -165,6 +188,10 @@ bool c_owns_name(const char *name) {
     if (is_escaped(name)) return false;
     return matches(name, keywords, "") || matches(name, macros, "") ||
            matches(name, limits, "_M[AI][XN]") || matches(name, limits, "_WIDTH");
+}
+
+bool c_may_define_name(const char *name) {
+    return !is_escaped(name) && matches(name, callers_macros, "");
 }
 
 bool c_owns_global_name(const char *name) {

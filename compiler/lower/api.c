@@ -1,4 +1,5 @@
 /* A kernel's C interface, as both the .cu file and its header declare it. */
+#include "base/c_names.h"
 #include "lower/dtypes.h"
 #include "lower/launcher.h"
 
@@ -43,12 +44,39 @@ static const char *field_note(Arena *arena, const Field *field) {
     return NULL;
 }
 
+static void surround(Arena *arena, Decl *decl, const char *before, const char *after) {
+    decl->before = format(arena, "%s%s", before, decl->before ? decl->before : "");
+    decl->after = format(arena, "%s%s", decl->after ? decl->after : "", after);
+}
+
+static void hide_macro(Arena *arena, Decl *decl, const char *name) {
+    surround(arena, decl, format(arena, "#pragma push_macro(\"%s\")\n#undef %s\n", name, name),
+             format(arena, "#pragma pop_macro(\"%s\")\n", name));
+}
+
+static bool has_field(const Interface *interface, const char *name) {
+    EACH (field, interface->fields)
+        if (same(field->name, name)) return true;
+    return false;
+}
+
+/* For a caller in whose file the member's own name is a macro. */
+static void add_alias(Arena *arena, const Interface *interface, Symbol *member) {
+    member->alias = member->name;
+    while (has_field(interface, member->alias)) member->alias = format(arena, "%s_", member->alias);
+}
+
 void declare_args(Builder *b, const Interface *interface) {
     Decl *args =
         add_decl(b, DECL_STRUCT, "Strides are in elements, one per dimension. NULL means packed.");
     args->name = interface->args_type;
-    EACH (field, interface->fields)
-        add_member(b, args, field_type(field), field->name, field_note(b->arena, field));
+    EACH (field, interface->fields) {
+        Symbol *member =
+            add_member(b, args, field_type(field), field->name, field_note(b->arena, field));
+        if (!c_may_define_name(field->name)) continue;
+        hide_macro(b->arena, args, field->name);
+        add_alias(b->arena, interface, member);
+    }
 }
 
 static Val args_parameter(Builder *b, const Interface *interface) {
@@ -68,4 +96,18 @@ Val begin_launcher(Builder *b, const Interface *interface, Val *stream) {
     const Val args = args_parameter(b, interface);
     *stream = parameter(b, "evt_stream", "stream");
     return args;
+}
+
+void declare_interface(Builder *b, const Interface *interface) {
+    declare_args(b, interface);
+    begin_workspace_size(b, interface);
+    LAST(b->unit->decls)->kind = DECL_PROTOTYPE;
+    Val stream;
+    begin_launcher(b, interface, &stream);
+    Decl *launcher = LAST(b->unit->decls);
+    launcher->kind = DECL_PROTOTYPE;
+    surround(b->arena, launcher, "#ifndef CUDA_API_PER_THREAD_DEFAULT_STREAM\n",
+             format(b->arena, "#else\nEVT_PER_THREAD_LAUNCHER(%s, %s)\n#endif\n",
+                    interface->launcher, interface->args_type));
+    if (c_may_define_name(interface->launcher)) hide_macro(b->arena, launcher, interface->launcher);
 }

@@ -1,5 +1,7 @@
 /* Packs and unpacks 2:4 sparse matrices in device memory, on any GPU from sm_80 on. It is the only
  * file of the runtime that needs nvcc. */
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM /* these are the real functions */
+
 #include "evt/launch.h"
 #include "evt_sparse.h"
 

@@ -34,11 +34,23 @@ EVT_API evt_status evt_sparse_unpack(void *dense, const void *data, const void *
 
 /* The same on device memory, queued on `stream`. Packing first allocates a word and waits for its
  * check of the groups, so a CUDA graph cannot capture it. */
+#ifndef CUDA_API_PER_THREAD_DEFAULT_STREAM
 EVT_API evt_status evt_sparse_pack_device(void *data, void *meta, const void *dense, int64_t rows,
                                           int64_t columns, int64_t stride, evt_stream stream);
 
 EVT_API evt_status evt_sparse_unpack_device(void *dense, const void *data, const void *meta,
                                             int64_t rows, int64_t columns, int64_t stride,
                                             evt_stream stream);
+#else
+EVT_PER_THREAD_FUNCTION(evt_sparse_pack_device,
+                        (void *data, void *meta, const void *dense, int64_t rows, int64_t columns,
+                         int64_t stride, evt_stream stream),
+                        (data, meta, dense, rows, columns, stride, EVT_PER_THREAD(stream)))
+
+EVT_PER_THREAD_FUNCTION(evt_sparse_unpack_device,
+                        (void *dense, const void *data, const void *meta, int64_t rows,
+                         int64_t columns, int64_t stride, evt_stream stream),
+                        (dense, data, meta, rows, columns, stride, EVT_PER_THREAD(stream)))
+#endif
 
 #endif

@@ -1,4 +1,6 @@
 /* The simulator's device memory is the host's, and so is its packer. */
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM /* these are the real functions */
+
 #include "evt_sparse.h"
 
 evt_status evt_sparse_pack_device(void *data, void *meta, const void *dense, int64_t rows,
