@@ -133,14 +133,7 @@ const char *generate_cuda(Arena *arena, const Module *module, Unit *unit) {
 const char *generate_header(Arena *arena, const Module *module) {
     Unit *unit = new_unit(arena, module);
     Builder builder = {.arena = arena, .unit = unit, .prefix = ""};
-    EACH (interface, module->interfaces) {
-        Val stream;
-        declare_args(&builder, interface);
-        begin_workspace_size(&builder, interface);
-        LAST(unit->decls)->kind = DECL_PROTOTYPE;
-        begin_launcher(&builder, interface, &stream);
-        LAST(unit->decls)->kind = DECL_PROTOTYPE;
-    }
+    EACH (interface, module->interfaces) declare_interface(&builder, interface);
     const char *guard = format(arena, "EVT_GENERATED_%s_H", module->interfaces.items[0]->launcher);
     Text out = {.arena = arena};
     print_banner(&out, module);
