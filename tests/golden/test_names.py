@@ -88,6 +88,36 @@ def test_every_macro_is_owned(compiler, owned, tmp_path):
         assert not set(re.findall(r"evt_status (\w+)", header)) & set(missed)
 
 
+CALLERS_HEADERS = """assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp
+signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string tgmath
+threads time uchar wchar wctype fcntl sys/mman sys/stat termios unistd""".split()  # noqa: SIM905
+
+
+def test_a_header_may_follow_those_that_define_its_names(owned, tmp_path):
+    includes = "".join(f"#include <{name}.h>\n" for name in CALLERS_HEADERS)
+    strict = [*CC, "-std=c11", "-D_GNU_SOURCE", "-Wpedantic"]
+    macros = run(*strict, "-E", "-dM", write(tmp_path / "all.c", includes)).stdout
+    names = re.findall(r"^#define ([A-Za-z]\w*)(?: (?!\1$)|$)", macros, re.MULTILINE)
+    free = sorted(name for name in names if not owned.anywhere(name))
+    assert "I" in free and len(free) > 500
+    header = translate(tmp_path, as_sizes(free) + kernel("I"))[1]
+    run(*strict, "-fsyntax-only", write(tmp_path / "k.c", f'{includes}#include "{header}"\n'))
+
+
+@pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=gnu++20"])
+@pytest.mark.parametrize(
+    ("includes", "field"), [("k", "I"), ("k", "I_"), ("complex k", "I_"), ("k complex", "I_")]
+)
+def test_a_size_named_like_the_imaginary_unit_can_be_set(compiler, includes, field, tmp_path):
+    translate(tmp_path, "kernel k(x: i8[I, K], w: i8[N, K]) -> (y: i32[I, N]) { y = x @ w }")
+    lines = [f"#include <{name}.h>" for name in includes.split()]
+    lines += ["#include <assert.h>", f'static_assert(offsetof(k_args, {field}) == 0, "");']
+    lines += [f"void f(void) {{ k_args args = {{.{field} = 1}}; k(&args, NULL); }}"]
+    lines += ["double _Complex unit = I;"] * ("complex" in includes)
+    flags = ["-Wall", "-Werror", "-fsyntax-only", INCLUDE, f"-I{tmp_path}"]
+    run(*compiler.split(), *flags, write(tmp_path / "caller", "\n".join(lines) + "\n"))
+
+
 @both_compilers
 def test_every_name_left_free_can_be_declared(compiler, owned, tmp_path):
     # The C library's exports are among the candidates because cc knows some without any header.
