@@ -9,4 +9,5 @@ main.o: main.c layer.evt.h
 
 .PHONY: clean
 clean:
-	rm -f layer-sim layer-gpu *.o layer.cu layer.evt.h
+	rm -f layer-sim layer-gpu main.o layer.sim.o layer.gpu.o layer.evt.cu layer.evt.h
+	rm -f .layer.*.evt-cmd
