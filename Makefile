@@ -58,8 +58,32 @@ GPU_FILES := lib/libevt.a lib/pkgconfig/evt.pc
 # `make -j setup test` must finish installing before it builds anything.
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
-.PHONY: all demo install uninstall setup clean
+.PHONY: all demo install uninstall setup clean changed
 all: $(addprefix $(B)/,evtc bin/evtc $(FILES) $(if $(CUDA),$(GPU_FILES)))
+
+# ---- The build folder ----
+
+# `clean` removes a folder of another name only if it held nothing before the first build.
+MARK    := $(B)/.made-by-evtc
+IS_OURS := $(or $(filter build,$(B)),$(wildcard $(MARK)),$(if $(shell ls -A $(B) 2>/dev/null),,new))
+claim    = mkdir -p $(B) $(if $(IS_OURS),&& touch $(MARK))
+
+# Each file holds the settings of the last build, and is written only when they change.
+SETTINGS_c    := $(strip $(CC) | $(CPPFLAGS) | $(CFLAGS) | $(LDFLAGS))
+SETTINGS_cuda := $(strip $(NVCC) | $(CUDA))
+differ  = $(subst x$(1),,x$(2))$(subst x$(2),,x$(1))
+changed = $(if $(call differ,$(SETTINGS_$(1)),$(file <$(B)/obj/$(1).settings)),changed)
+# A bare `make install`, as under sudo, takes the build as it was made.
+ORIGINS := $(foreach name,CC CPPFLAGS CFLAGS LDFLAGS NVCC,$(origin $(name)))
+ifneq ($(MAKECMDGOALS)$(filter command environment,$(ORIGINS)),install)
+$(B)/obj/c.settings: $(call changed,c)
+$(B)/obj/cuda.settings: $(call changed,cuda)
+endif
+$(B)/obj/c.settings $(B)/obj/cuda.settings: $(B)/obj/%.settings: | $(AFTER_SETUP)
+	$(claim) && mkdir -p $(@D)
+	printf %s '$(subst ','\'',$(SETTINGS_$*))' >$@
+
+$(call objects,runtime/gpu/*.c) $(B)/lib/pkgconfig/evt.pc: $(B)/obj/cuda.settings
 
 # ---- The compiler ----
 
@@ -88,12 +112,12 @@ $(B)/obj/%.inc: %.evt
 $(PAGE): $(B)/obj/%.inc: %
 	$(embed)
 
-$(B)/obj/%.o: %.c | $(AFTER_SETUP)
+$(B)/obj/%.o: %.c $(B)/obj/c.settings
 	@mkdir -p $(@D)
 	$(call say,CC)
 	$(COMPILE) -c -o $@ $<
 
-$(B)/obj/%.o: $(B)/obj/%.c
+$(B)/obj/%.o: $(B)/obj/%.c $(B)/obj/c.settings
 	$(call say,CC)
 	$(COMPILE) -c -o $@ $<
 
@@ -103,7 +127,7 @@ $(B)/obj/%.o: $(B)/obj/%.c
 # with a host compiler too new for it, costs only the one file.
 ANY_GPU := -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90 \
            -gencode=arch=compute_80,code=compute_80
-$(B)/obj/%.o: %.cu | $(AFTER_SETUP)
+$(B)/obj/%.o: %.cu $(B)/obj/cuda.settings
 	@mkdir -p $(@D)
 	$(call say,NVCC)
 	$(NVCC) $(ANY_GPU) -O2 -Xcompiler -fPIC -Iruntime -Iruntime/include -MMD -MP -c -o $@ $< || { \
@@ -169,9 +193,10 @@ uninstall:
 OTHER_GOALS := $(filter-out setup,$(MAKECMDGOALS))
 BUILD_ONLY  := $(if $(filter-out all demo install uninstall,$(OTHER_GOALS)),,$(OTHER_GOALS))
 setup:
-	B="$(B)" NVCC="$(NVCC)" .ci/setup $(if $(BUILD_ONLY),--build-only)
+	$(claim) && B="$(B)" NVCC="$(NVCC)" .ci/setup $(if $(BUILD_ONLY),--build-only)
 
 clean:
+	$(if $(IS_OURS),,$(error $(B) had files of its own before evtc was built there, so it stays))
 	rm -rf $(B)
 
 include tests/tests.mk tests/bench/bench.mk

@@ -1,10 +1,12 @@
-"""Building evtc on machines that lack something."""
+"""Building evtc on machines that lack something, and building it again."""
 
 import os
 from pathlib import Path
 
 import pytest
-from tools import BUILD, LINEAR_GELU, make, needs_nvcc, run
+from tools import BUILD, LINEAR_GELU, ROOT, attempt, make, needs_nvcc, run
+
+VARIABLES = ["CC", "CPPFLAGS", "CFLAGS", "LDFLAGS", "NVCC"]
 
 
 def path_without_nvcc():
@@ -25,7 +27,28 @@ def test_the_demo_builds_in_parallel_and_runs_without_cuda(tmp_path):
     assert "on the simulator" in report and "y agrees" in report
     assert (build / "linear_gelu.cu").read_text() == run(BUILD / "evtc", LINEAR_GELU)
     assert [path.name for path in build.glob("lib/*.a")] == ["libevt-sim.a"]
-    assert make("all", build=build, env=env) == ""
+    assert make("all", "CFLAGS=-O0", build=build, env=env) == ""
+
+    unset = [word for name in VARIABLES for word in ("-u", name)]
+    assert " -c " not in run(
+        "env", *unset, "make", "-n", "install", f"B={build}", cwd=ROOT, env=env
+    )
+
+
+@pytest.mark.parametrize("change", ["CC=gcc -g", "CPPFLAGS=-DA='b c'", "CFLAGS=-O1", "LDFLAGS=-s"])
+def test_a_changed_variable_builds_again(change, tmp_path):
+    goal = [tmp_path / "obj/runtime/host/call.o", "CC=gcc", "CFLAGS=-O0"]
+    builds = [make(*goal, *more, build=tmp_path) for more in ([], [], [change], [change], [])]
+    assert ["  CC  " in output for output in builds] == [True, False, True, False, True]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_clean_spares_a_folder_that_was_there_for_something_else(shared, tmp_path):
+    if shared:
+        Path("notes").touch()
+    make(tmp_path / "obj/runtime/host/call.o", build=tmp_path)
+    result = attempt("make", "clean", f"B={tmp_path}", cwd=ROOT)
+    assert tmp_path.exists() == shared == ("had files of its own" in result.stdout)
 
 
 @pytest.mark.parametrize("headers", ["include", "targets/x86_64-linux/include"])
