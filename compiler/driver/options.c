@@ -250,8 +250,8 @@ static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options
         if (code == -1) break;
         if (code == ':') return MISUSE("%s needs a value", word);
         if (code == '?') return MISUSE("unknown option '%s'; see evtc --help", word);
-        TRY(note_value(values, table, code, optarg));
         TRY(apply_option(arena, code, optarg, options));
+        TRY(note_value(values, table, code, optarg));
     }
     for (int i = optind; i < argc && takes_input(options->action); i++)
         TRY(add_operand(arena, argv[i], options));
