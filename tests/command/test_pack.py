@@ -89,8 +89,8 @@ def test_the_first_crowded_group_is_named_and_old_files_stay(evtc):
         ("pack w.npy --dtype e4m3 --data d.npy", 2, "both --data and --meta"),
         ("pack w.npy ... -o x.npy", 2, "not -o"),
         ("pack w.npy ... --target sm_80", 2, "unknown option '--target'"),
-        ("pack w.npy ... --meta w.npy", 1, "w.npy"),
-        ("pack w.npy ... --meta d.npy", 1, "d.npy"),
+        ("pack w.npy --dtype e4m3 --data d.npy --meta w.npy", 1, "w.npy"),
+        ("pack w.npy --dtype e4m3 --data d.npy --meta d.npy", 1, "d.npy"),
         ("pack missing.npy ...", 1, "cannot read 'missing.npy'"),
         ("pack k.evt ...", 1, "'k.evt'"),
         ("pack vector.npy ...", 1, "(8,), and is not a matrix"),
@@ -102,8 +102,8 @@ def test_the_first_crowded_group_is_named_and_old_files_stay(evtc):
         ("unpack a.npy ... K=32 --prune", 2, "option of `evtc pack`"),
         ("unpack d.npy ... K=32", 1, "d.npy"),
         ("unpack a.npy ... K=64", 1, "(8, 16), but a matrix of 8 rows with K=64 needs (8, 32)"),
-        ("unpack a.npy ... K=32 --meta d.npy", 1, "needs (64, 16)"),
-        ("unpack a.npy ... K=32 --data w.npy", 1, "not a 2-D array of uint8"),
+        ("unpack a.npy K=32 --dtype e4m3 --data d.npy --meta d.npy", 1, "needs (64, 16)"),
+        ("unpack a.npy K=32 --dtype e4m3 --data w.npy --meta m.npy", 1, "2-D array of uint8"),
     ],
 )
 def test_mistakes_are_explained(evtc, args, status, words):
