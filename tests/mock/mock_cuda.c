@@ -182,7 +182,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
 /* ---- The driver's functions ---- */
 
 #define BY_NAME(function) \
-    { #function, __extension__(void *) function }
+    { #function, __extension__(void *)(function) }
 static const struct {
     const char *name;
     void *address;

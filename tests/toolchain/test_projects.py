@@ -301,7 +301,6 @@ def test_the_make_example_cleans_only_what_it_made(prefix):
     assert sorted(folder.iterdir()) == before and is_untouched(folder / "layer.cu")
 
 
-@needs("pkg-config")
 @pytest.mark.parametrize("machine", MACHINES)
 def test_kernels_may_lie_in_both_a_program_and_its_shared_library(prefix, machine):
     """Linked as evt.mk and as pkg-config say, with the library before the runtime and after it."""
@@ -320,7 +319,7 @@ def test_kernels_may_lie_in_both_a_program_and_its_shared_library(prefix, machin
         "ORDER_after = $(LIBS) -lfirst\n"
         "main.o: first.evt.h second.evt.h\n"
     )
-    for find in "true", f"pkg-config --libs {package}":
+    for find in ["true", *[f"pkg-config --libs {package}"] * bool(shutil.which("pkg-config"))]:
         Path("libfirst.so").unlink(missing_ok=True)
         run("make", "-j2", f"FIND={find}")
         assert_prints("./before", machine, "16 48 ")
