@@ -22,6 +22,7 @@ typedef enum {
     EVT_HAZARD,       /* the simulator found a race, a deadlock or an illegal access */
     EVT_NO_MEMORY,
     EVT_BAD_RUNTIME, /* the library is not the one whose headers the kernel was built with */
+    EVT_STOPPED,     /* the simulator was told to stop, by evt_sim_stop_when */
 } evt_status;
 
 /* The same type as cudaStream_t. The simulator takes NULL. */
