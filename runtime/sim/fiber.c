@@ -1,7 +1,10 @@
 #include "sim/fiber.h"
 
+#include "evt/sim.h"
+
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -22,6 +25,7 @@ enum {
     SLOT_BYTES = 192 << 10,
     GUARD_BYTES = 64 << 10, /* at the bottom of each slot: a whole page on any host */
     POISONED_BYTES = 4 << 10,
+    MOST_GUARDS = 10000, /* each makes two mappings, of the 65530 that Linux gives a process */
 };
 
 static _Thread_local Fiber *leaving, *entering;
@@ -29,32 +33,58 @@ static _Thread_local Fiber *leaving, *entering;
 /* ---- Stacks ---- */
 
 /* Mapping and guarding stacks takes longer than a small launch, so one set is kept for the next. */
-static Stacks spare;
-static atomic_flag spare_is_locked = ATOMIC_FLAG_INIT;
+struct evt_sim_stack_pool {
+    Stacks spare;
+    atomic_bool is_locked;
+    atomic_int guards; /* of the spare set and of those in use */
+};
+
+static evt_sim_stack_pool own_pool, *pool = &own_pool;
+
+evt_sim_stack_pool *evt_sim_new_stack_pool(void) {
+    return calloc(1, sizeof(evt_sim_stack_pool));
+}
+
+void evt_sim_use_stack_pool(evt_sim_stack_pool *shared) {
+    pool = shared ? shared : &own_pool;
+}
 
 static Stacks exchange_spare(Stacks given) {
-    while (atomic_flag_test_and_set(&spare_is_locked)) continue;
-    const Stacks taken = spare;
-    spare = given;
-    atomic_flag_clear(&spare_is_locked);
+    while (atomic_exchange(&pool->is_locked, true)) continue;
+    const Stacks taken = pool->spare;
+    pool->spare = given;
+    atomic_store(&pool->is_locked, false);
     return taken;
 }
 
 static void unmap(Stacks stacks) {
     if (stacks.memory) munmap(stacks.memory, (size_t)stacks.count * SLOT_BYTES);
+    if (stacks.guarded) atomic_fetch_sub(&pool->guards, stacks.count);
+}
+
+/* A library that is unloaded would leave them behind. */
+__attribute__((destructor)) static void unmap_own_spare(void) {
+    if (pool == &own_pool) unmap(exchange_spare((Stacks){0}));
+}
+
+/* A stack works without its guard, so launches that run together do not use up the mappings. */
+static void guard(Stacks *stacks) {
+    stacks->guarded = atomic_fetch_add(&pool->guards, stacks->count) + stacks->count <= MOST_GUARDS;
+    if (!stacks->guarded) atomic_fetch_sub(&pool->guards, stacks->count);
+    for (int i = 0; stacks->guarded && i < stacks->count; i++)
+        (void)mprotect(stacks->memory + (size_t)i * SLOT_BYTES, GUARD_BYTES, PROT_NONE);
 }
 
 bool evt_sim_take_stacks(Stacks *stacks, int count) {
     *stacks = exchange_spare((Stacks){0});
-    if (stacks->count >= count) return true;
-    unmap(*stacks);
-    void *memory = mmap(NULL, (size_t)count * SLOT_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) return false;
-    *stacks = (Stacks){memory, count};
-    /* A process may have only so many mappings. A stack whose guard is refused still works. */
-    for (int i = 0; i < count; i++)
-        (void)mprotect(stacks->memory + (size_t)i * SLOT_BYTES, GUARD_BYTES, PROT_NONE);
+    if (stacks->count < count) {
+        unmap(*stacks);
+        void *memory = mmap(NULL, (size_t)count * SLOT_BYTES, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (memory == MAP_FAILED) return false;
+        *stacks = (Stacks){memory, count};
+    }
+    if (!stacks->guarded) guard(stacks);
     return true;
 }
 

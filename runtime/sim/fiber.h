@@ -34,6 +34,7 @@ struct Fiber {
 typedef struct {
     char *memory;
     int count;
+    bool guarded;
 } Stacks;
 
 bool evt_sim_take_stacks(Stacks *stacks, int count);

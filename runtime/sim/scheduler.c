@@ -2,6 +2,7 @@
  * may another warp run. So lanes that take the same path stay together, as they do on a GPU. */
 #include "sim/scheduler.h"
 
+#include "host/error.h"
 #include "sim/cluster.h"
 #include "sim/deadlock.h"
 #include "sim/global.h"
@@ -17,6 +18,11 @@
 enum { TIME_SLICE = 1 << 12 };
 
 static _Thread_local Launch *current;
+static _Thread_local const volatile bool *stop_flag;
+
+void evt_sim_stop_when(const volatile bool *flag) {
+    stop_flag = flag;
+}
 
 Launch *evt_sim_launch(void) {
     return current;
@@ -104,6 +110,8 @@ static void run_thread(void) {
 /* ---- On the scheduler's fiber ---- */
 
 static void run_warp(Launch *launch, Warp *warp) {
+    if (stop_flag && __atomic_load_n(stop_flag, __ATOMIC_RELAXED))
+        evt_sim_abandon(evt_fail(EVT_STOPPED, "%s was stopped", launch->kernel->name));
     const uint32_t lanes = warp->runnable, first = evt_sim_random(launch, LANES);
     for (uint32_t i = 0; i < LANES; i++) {
         const int lane = (int)((first + i) % LANES);

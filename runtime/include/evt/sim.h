@@ -34,6 +34,17 @@ EVT_API void evt_sim_note_kernel(const char *name);
 EVT_API bool evt_sim_start_trace(void);
 EVT_API char *evt_sim_take_trace(void);
 
+/* This thread's launches end with EVT_STOPPED, and their outputs partly written, once any thread or
+ * signal handler has set `*flag`. NULL turns that off. */
+EVT_API void evt_sim_stop_when(const volatile bool *flag);
+
+/* The stacks of a launch's threads are kept for the next, by each copy of the simulator for itself.
+ * A program that loads many copies, one in each library, makes one pool and gives it to them all,
+ * each before its first launch. A pool is never freed, and is NULL if memory runs out. */
+typedef struct evt_sim_stack_pool evt_sim_stack_pool;
+EVT_API evt_sim_stack_pool *evt_sim_new_stack_pool(void);
+EVT_API void evt_sim_use_stack_pool(evt_sim_stack_pool *shared);
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be put in parentheses */
 #define EVT_KERNEL(name, threads, type, params)        \
     static EVT_SIM_CALL void name(type params);        \
