@@ -49,6 +49,11 @@ _Noreturn void evt_sim_abandon(evt_status status) {
                    &current->host);
 }
 
+void evt_sim_stop_if_told(void) {
+    if (stop_flag && __atomic_load_n(stop_flag, __ATOMIC_RELAXED))
+        evt_sim_abandon(evt_fail(EVT_STOPPED, "%s was stopped", current->kernel->name));
+}
+
 /* ---- On a thread's fiber ---- */
 
 void evt_sim_give_way(Thread *self) {
@@ -110,8 +115,7 @@ static void run_thread(void) {
 /* ---- On the scheduler's fiber ---- */
 
 static void run_warp(Launch *launch, Warp *warp) {
-    if (stop_flag && __atomic_load_n(stop_flag, __ATOMIC_RELAXED))
-        evt_sim_abandon(evt_fail(EVT_STOPPED, "%s was stopped", launch->kernel->name));
+    evt_sim_stop_if_told();
     const uint32_t lanes = warp->runnable, first = evt_sim_random(launch, LANES);
     for (uint32_t i = 0; i < LANES; i++) {
         const int lane = (int)((first + i) % LANES);

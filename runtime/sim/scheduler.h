@@ -10,6 +10,9 @@ evt_status evt_sim_run(Launch *launch);
 /* Returns `status` from evt_sim_run at once. */
 _Noreturn void evt_sim_abandon(evt_status status);
 
+/* Abandons the launch if the flag of evt_sim_stop_when is set. For every loop that may be long. */
+void evt_sim_stop_if_told(void);
+
 Launch *evt_sim_launch(void);
 
 /* Every instruction starts with this. Returns the thread that executes it. */
