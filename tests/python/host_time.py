@@ -1,5 +1,6 @@
 """Times a first call, and the host's share of a warm one. Without a GPU, the simulator's too."""
 
+import functools
 import os
 import statistics
 import tempfile
@@ -29,9 +30,10 @@ def report_warm(name, action):
 
 def report_kernel(name, *inputs):
     kernel = evtc.compile(EXAMPLES / f"{name}.evt", dynamic=())
+    kernel._variants.calls.clear()
     outputs = kernel(*inputs)
     report_warm(name, lambda: kernel(*inputs))
-    (launch,) = (call.launch for call in kernel._variants.calls.values())
+    (launch,) = (call.launch for alike in kernel._variants.calls.values() for call in alike)
     tensors = *inputs, *(outputs if isinstance(outputs, tuple) else [outputs])
     addresses = [tensor.data_ptr() for tensor in tensors]
     workspace = torch.empty(launch.workspace_bytes, dtype=torch.uint8, device=DEVICE)
@@ -45,8 +47,9 @@ def normal(*shape):
 
 def main():
     square, row = normal(SIZE, SIZE), normal(SIZE)
-    cold = seconds(lambda: evtc.compile(EXAMPLES / "linear_gelu.evt")(square, square, row))
-    print(f"{'a first call':24} {cold:8.1f} s")
+    for name, dynamic in {"a first call": None, "  with dynamic=()": ()}.items():
+        kernel = evtc.compile(EXAMPLES / "linear_gelu.evt", dynamic=dynamic)
+        print(f"{name:24} {seconds(functools.partial(kernel, square, square, row)):8.1f} s")
     m, n, k = SIZE // 16, SIZE // 32 * 3, SIZE // 8
     x, w, bias = normal(m, k), normal(n, k), normal(n)
     report_kernel("linear_gelu", x, w, bias)

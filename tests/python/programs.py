@@ -30,6 +30,13 @@ SCALARS = """kernel float(self: f16[M, K], on: bool, in: f16[N, K], small: i8, f
 
 SPARSE = """kernel pruned(x: e4m3[M, K], w: e4m3[N, K] sparse) -> (y: f32[M, N]) { y = x @ w }"""
 
+SCALED = """kernel scaled(x: f16[M, K], w: f16[N, K], g: f32[M, N], r: f32[M], s: f32[])
+    -> (y: f32[M, N], top: f32[M]) {
+  y = x @ w * g * s + r
+  top = max(y, N)
+}
+"""
+
 _serial = itertools.count()
 
 
@@ -48,6 +55,11 @@ def linear_inputs(m=37, n=24, k=40):
 
 def linear_of(x, w, bias):
     return x.astype(np.float32) @ w.T.astype(np.float32) + bias
+
+
+def scaled_of(x, w, g, r, s):
+    y = linear_of(x, w, 0) * g * s + r[:, None]
+    return y, y.max(1)
 
 
 def python_blocks():

@@ -10,16 +10,19 @@ import ml_dtypes
 import numpy as np
 import pytest
 import sparse
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 from programs import (
     LINEAR,
     RESIDUAL,
     SCALARS,
+    SCALED,
     SPARSE,
     fresh,
     integers,
     linear_inputs,
     linear_of,
+    scaled_of,
 )
 
 import evtc
@@ -42,6 +45,36 @@ def test_one_kernel_takes_each_layout_and_alignment():
     expanded = np.broadcast_to(X[:1], X.shape)
     for x in X, np.asfortranarray(X), wide[:, :40], wide[:, 1:41], wide[:, 4:44], expanded:
         assert_array_equal(linear(x, W, BIAS), linear_of(x, W, BIAS))
+
+
+G, R, S = integers(37, 24), integers(37), np.float32(3)
+
+
+def test_arrays_that_a_kernel_cannot_take_as_they_lie_are_copied():
+    scaled, ones = fresh(SCALED), np.broadcast_to(np.float32(1), G.shape)
+    misaligned = np.zeros(4 * 37 + 1, np.uint8)[1:].view(np.float32)
+    misaligned[:] = R
+    for inputs in [
+        (X[::-1], W.astype(">f2"), ones, misaligned, S),
+        (X[:, ::-1], W, integers(37, 48)[:, ::2], G[:, 5], S),
+    ]:
+        y, tops = np.zeros((37, 48), np.float32)[::-1, ::2], np.zeros((37, 2), ">f4")
+        assert scaled(*inputs, out=(y, tops[:, 0]))[0] is y
+        assert_array_equal(y, scaled_of(*inputs)[0])
+        assert_array_equal(tops, np.stack([y.max(1), 0 * R], 1))
+    with pytest.raises(ValueError, match="top overlaps y"):
+        scaled(*inputs, out=(y, y[:, 0]))
+
+
+def test_spare_dimensions_of_size_1_are_dropped_where_that_has_one_meaning():
+    scaled, top = fresh(SCALED), np.empty((37, 1), np.float32)
+    y, _ = scaled(X[None], W, G[:, None], R[:, None], S[None], out=(np.empty_like(G), top))
+    assert_array_equal(y, scaled_of(X, W, G, R, S)[0])
+    assert_array_equal(top, y.max(1, keepdims=True))
+    row = scaled(X[:1], W, G[:1, :, None], R[:1], S)[0]
+    assert_array_equal(row, y[:1])
+    with pytest.raises(ValueError, match=r"x has shape \(1, 40, 1\), but .* may mean"):
+        scaled(X[:1, :, None], W[:1, :, None], G[:1, :1, None], R[:1, None], S)
 
 
 @pytest.mark.parametrize("dynamic", [(), None])
@@ -135,13 +168,13 @@ SHARED = np.zeros(37 * 24, np.float32)
     ("change", "kind", "message"),
     [
         ({"w": W.astype(np.float32)}, TypeError, "w must be float16, not float32"),
-        ({"w": W.astype(">f2")}, TypeError, "w has the wrong byte order"),
+        ({"bias": np.ma.masked_less(BIAS, 0)}, TypeError, "bias has masked elements"),
         ({"x": X.tolist()}, TypeError, "x is a list"),
         ({"w": W[:, :32]}, ValueError, "w has shape (24, 32), but its size K is that of x, 40"),
-        ({"bias": BIAS[None]}, ValueError, "shape (1, 24), but it is declared bias: f32[N]"),
-        ({"x": X[::-1]}, ValueError, "x has strides (-40, 1), but none may be negative"),
-        ({"bias": integers(48)[::2]}, ValueError, "bias has strides (2,), but one of them"),
-        ({"bias": np.zeros(97, "u1")[1:].view("f4")}, ValueError, "bias is not aligned"),
+        ({"bias": BIAS.reshape(2, 12)}, ValueError, "(2, 12), but it is declared bias: f32[N]"),
+        ({"bias": BIAS[None, :9]}, ValueError, "(1, 9), but its size N is that of w, 24"),
+        ({"x": X[0]}, ValueError, "x has shape (40,), but it is declared x: f16[M, K]"),
+        ({"out": as_strided(SHARED, Y.shape, (8, 8))}, ValueError, "y make it overlap itself"),
         ({"out": Y[:5]}, ValueError, "y has shape (5, 24), but its size M is that of x, 37"),
         ({"out": Y.astype(float)}, TypeError, "y must be float32, not float64"),
         ({"out": (Y, Y)}, TypeError, "out= takes (y), but has 2"),
@@ -191,6 +224,41 @@ def test_sparse_arrays_of_another_matrix_are_refused():
         kernel(x, data, np.asfortranarray(meta))
     with pytest.raises(ValueError, match="142 is no multiple of 4"):
         kernel(x[:, :142], data, meta)
+
+
+def test_a_sparse_operand_that_is_sliced_is_right_or_refused():
+    kernel, x, dense = fresh(SPARSE), integers(8, 256), sparse.pruned(integers(128, 256))
+    data, meta = map(np.array, packed(dense))
+    for slices in [
+        (data[:64], meta[:64]),
+        (data[64:], meta[64:]),
+        (data[:64].copy(), meta[:64]),
+        (data[28:], meta),
+        (data[:64], meta.reshape(2, 64, 32)[0]),
+    ]:
+        with pytest.raises(ValueError, match="w or its metadata is a slice of a larger array"):
+            kernel(x, *slices)
+    assert_array_equal(kernel(x, data[:100], meta), x @ dense[:100].T)
+
+    stacks = [np.stack(parts) for parts in zip(packed(dense[:64]), packed(dense[64:]), strict=True)]
+    assert_array_equal(kernel(x, stacks[0][1], stacks[1][1]), x @ dense[64:].T)
+    both = np.concatenate([data.ravel(), meta.ravel()])
+    views = both[: data.size].reshape(data.shape), both[data.size :].reshape(meta.shape)
+    assert_array_equal(kernel(x, *views), x @ dense.T)
+
+    x, dense = x[:, :128], dense[:, :128]  # one slab, whose rows do lie one after another
+    data, meta = map(np.array, packed(dense))
+    assert_array_equal(kernel(x, data[64:], meta[64:]), x @ dense[64:].T)
+    with pytest.raises(ValueError, match="slice of a larger array"):
+        kernel(x, data[64:], meta[:64])
+
+
+def test_a_sparse_operand_of_three_names_that_has_lost_rows_is_refused():
+    kernel = fresh("""kernel k(x: e4m3[M, K], w: e4m3[E, N, K] sparse) -> (y: f32[E, M, N]) {
+        y = x @ w }""")
+    data, meta = map(np.array, packed(sparse.pruned(integers(120, 160))))
+    with pytest.raises(ValueError, match="slice of a larger array"):
+        kernel(integers(8, 160), data.reshape(3, 40, 80)[:, :30], meta)
 
 
 # ---- Programs ----

@@ -1,8 +1,10 @@
 """When a kernel is built, and how builds are kept."""
 
+import errno
 import fcntl
 import os
 import pwd
+import resource
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,7 @@ import evtc
 from evtc import _build, _cache
 
 CACHE = Path("cache")
+KEY = "0" * 32
 
 JOB = f"""
 import sys; sys.path.append({str(Path(__file__).parent)!r})
@@ -56,11 +59,23 @@ def in_another_process():
     return builds()
 
 
-def test_a_size_is_fixed_until_it_changes():
+def test_one_build_serves_every_size():
     linear = fresh(LINEAR)
-    assert [call(linear, m) for m in (37, 37, 5, 130, 1, 37)] == [1, 1, 2, 2, 2, 2]
-    assert 'EVT_SIZE("M"' in linear.cuda
-    assert 'EVT_FIXED_SIZE("N", 24' in linear.cuda
+    assert [call(linear, *sizes) for sizes in [(37,), (5,), (130, 8), (1,), (37,)]] == [1] * 5
+    assert "EVT_FIXED_SIZE" not in linear.cuda
+
+
+def test_a_call_s_bits_do_not_depend_on_earlier_calls():
+    source = """kernel k(x: f16[M, K], w: f16[N, K]) -> (y: f32[M]) {
+        h = x @ w; y = mean(h * h, N) }"""
+    normal = np.random.default_rng(0).normal
+    x, w = (normal(size=(rows, 24)).astype(np.float16) for rows in (300, 2000))
+    first, second = fresh(source), fresh(source)
+    expected = first(x[:16, :16], w[:, :16])
+    for kernel in first, second:
+        kernel(x[:, 1:17], w[:, :16])
+        kernel(x[:, :16], w[:, :16])
+        assert_array_equal(kernel(x[:16, :16], w[:, :16]), expected)
 
 
 def test_dynamic_names_the_open_sizes():
@@ -84,7 +99,7 @@ def test_files_are_private_from_the_start_in_a_folder_that_others_can_read(monke
         modes.extend(file.stat().st_mode & 0o777 for file in CACHE.iterdir())
 
     monkeypatch.setattr(Path, "replace", note_modes)
-    _cache.fetch("key", lambda: b"library")
+    _cache.fetch(KEY, lambda: b"library")
     assert modes == [0o600, 0o600]
 
 
@@ -136,11 +151,64 @@ def test_a_file_in_place_of_the_folder_is_reported():
 
 
 def test_a_full_disk_is_reported_and_keeps_no_part():
-    CACHE.mkdir(0o700)
-    (CACHE / "key.part").symlink_to("/dev/full")
-    with pytest.raises(evtc.BuildError, match=r"cannot keep builds in .*No space left"):
-        _cache.fetch("key", lambda: b"library")
-    assert os.listdir(CACHE) == ["key.lock"]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4, limits[1]))
+    try:
+        with pytest.raises(evtc.BuildError, match=r"cannot keep builds in .*File too large"):
+            _cache.fetch(KEY, lambda: b"library")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert os.listdir(CACHE) == []
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_will_do(code, monkeypatch):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert _cache.fetch(KEY, lambda: b"library") == b"library"
+    assert _cache.fetch(KEY, pytest.fail) == b"library"
+
+
+def test_machines_that_do_not_see_each_other_s_locks_both_succeed(monkeypatch):
+    replace, results = Path.replace, []
+
+    def let_the_other_finish_first(partial, entry):
+        monkeypatch.setattr(Path, "replace", replace)
+        results.append(_cache.fetch(KEY, lambda: b"second"))
+        replace(partial, entry)
+
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
+    monkeypatch.setattr(Path, "replace", let_the_other_finish_first)
+    results.append(_cache.fetch(KEY, lambda: b"first"))
+    assert [*results, _cache.fetch(KEY, pytest.fail)] == [b"second", b"first", b"first"]
+    assert os.listdir(CACHE) == [f"{KEY}.so"]
+
+
+def test_the_least_recently_used_builds_make_room_and_nothing_else_does(monkeypatch):
+    monkeypatch.setenv("EVT_CACHE_MB", "1")
+    library, keys = bytes(400_000), [digit * 32 for digit in "abc"]
+    for key in keys[:2]:
+        _cache.fetch(key, lambda: library)
+    foreign, abandoned = CACHE / "mine.so", CACHE / f"{KEY}.12ab.part"
+    for age, file in enumerate([foreign, abandoned, *(CACHE / f"{key}.so" for key in keys[:2])]):
+        file.touch()
+        os.utime(file, (age, age))
+    _cache.fetch(keys[0], pytest.fail)
+    _cache.fetch(keys[2], lambda: library)
+    assert sorted(os.listdir(CACHE)) == [f"{keys[0]}.so", f"{keys[2]}.so", "mine.so"]
+    monkeypatch.setenv("EVT_CACHE_MB", "1G")
+    with pytest.raises(evtc.BuildError, match="EVT_CACHE_MB is '1G'"):
+        _cache.fetch(KEY, pytest.fail)
+
+
+def test_a_loaded_build_does_not_need_its_entry(monkeypatch):
+    monkeypatch.setenv("EVT_CACHE_MB", "0")
+    linear = fresh(LINEAR)
+    assert [call(linear), call(linear)] == [1, 1]
+    assert os.listdir(CACHE) == []
+    assert str(CACHE.absolute()) not in Path("/proc/self/maps").read_text()
 
 
 def test_an_unusable_temporary_folder_is_not_blamed_on_the_cache(monkeypatch):
@@ -151,9 +219,10 @@ def test_an_unusable_temporary_folder_is_not_blamed_on_the_cache(monkeypatch):
 
 def test_a_process_forked_during_a_build_does_not_keep_the_lock():
     reader, writer = os.pipe()
-    children = []
+    children, locks = [], []
 
     def build():
+        locks.append(os.open(CACHE / f"{KEY}.lock", os.O_RDONLY))
         children.append(os.fork())
         if children == [0]:
             os.read(reader, 1)
@@ -161,7 +230,8 @@ def test_a_process_forked_during_a_build_does_not_keep_the_lock():
         return b"library"
 
     try:
-        with _cache.fetch("key", build).with_suffix(".lock").open() as lock:
+        _cache.fetch(KEY, build)
+        with open(*locks) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     finally:
         os.write(writer, b".")

@@ -1,6 +1,8 @@
 """What pip installs, from a wheel and from a git URL, works away from the checkout."""
 
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from programs import LINEAR, ROOT, python_blocks
+from programs import LINEAR, ROOT, fresh, python_blocks
+
+import evtc.__main__
+from evtc import _build, _requirements
+from evtc._program import EVTC
 
 WHEELS = ROOT / os.environ.get("EVT_BUILD", "build") / "python/wheels"
 SITE = Path("site packages")
@@ -62,7 +68,38 @@ def test_the_wheel_is_typed_and_needs_only_numpy(wheel):
         assert "evtc/py.typed" in archive.namelist()
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         lines = archive.read(metadata).decode().splitlines()
-    assert [line for line in lines if line.startswith("Requires-Dist")] == ["Requires-Dist: numpy"]
+    needs = [line.removeprefix("Requires-Dist: ") for line in lines if "Requires-Dist" in line]
+    assert needs == ["numpy", f"torch>={_requirements.LEAST_TORCH}; extra == 'torch'"]
+
+
+def test_an_older_glibc_is_refused_by_the_tag_and_by_the_package(wheel, monkeypatch):
+    symbols = succeed("objdump", "-p", EVTC)
+    least = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols))
+    assert f"-manylinux_2_{least}_" in wheel.name
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.9"))
+    message = rf"needs glibc 2\.{least} or later, and the system has 2\.9; install evtc from"
+    with pytest.raises(evtc.BuildError, match=message):
+        fresh(LINEAR)
+    with pytest.raises(SystemExit, match=message):
+        evtc.__main__.main()
+
+
+@pytest.mark.skipif(not (_build.PREFIX / "lib/libevt.a").exists(), reason="needs the Toolkit")
+def test_an_older_toolkit_is_refused_before_it_builds(monkeypatch):
+    own = re.search(r"release (\S+),", succeed("sh", "-c", "${NVCC:-nvcc} --version"))[1]
+    monkeypatch.setenv("NVCC", "sh -c 'echo Cuda compilation tools, release 12.4, V12.4.131'")
+    with pytest.raises(evtc.BuildError, match=rf"needs CUDA {own} or later, and sh is of 12\.4"):
+        _build.Toolchain(90, "sm_90a").load("linear", "")
+
+
+def test_an_older_pytorch_is_refused_before_it_is_used():
+    Path("torch").mkdir()
+    Path("torch/__init__.py").write_text("__version__ = '2.4.1+cu121'\nclass Tensor: data_ptr = 0")
+    Path("torch/autograd.py").write_text("forward_ad = None")
+    job = f"import evtc, torch; evtc.compile({LINEAR!r})(*[torch.Tensor()] * 3)"
+    result = run(sys.executable, "-c", job, PYTHONPATH=os.environ["PYTHONPATH"])
+    assert "BuildError: evtc needs PyTorch 2.10 or later, and this is 2.4.1+cu121" in result.stderr
+    _requirements.check_torch("2.10.0a0+git1234")
 
 
 def test_a_git_url_on_a_machine_without_cuda():

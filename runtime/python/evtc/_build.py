@@ -9,20 +9,27 @@ import re
 import shlex
 import subprocess
 import tempfile
+import weakref
 from pathlib import Path
 
-from evtc import _cache
+from evtc import _cache, _simulator
 from evtc._errors import BuildError
-from evtc._program import PREFIX
+from evtc._requirements import PREFIX, check_toolkit
 
 # Where a kernel runs: on a GPU of a compute capability, such as 90, or on the simulator.
 SIMULATOR, AMPERE, HOPPER = 0, 80, 90
 
 # A kernel's name may be one that the process already has, so each library binds to its own symbols.
-LINK_OPTIONS = ["-shared", "-Xlinker", "-Bsymbolic", "-Xlinker", "--undefined=evt_dtype_convert"]
+LINK_OPTIONS = ["-shared", "-Xlinker", "-Bsymbolic"]
+
+# What Python calls in a library for the simulator, whether or not its kernel does.
+SIMULATOR_SYMBOLS = "evt_dtype_convert", "evt_sim_use_stack_pool"
 
 # nvcc takes options from these too.
 NVCC_SETTINGS = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"
+
+# By key, since many calls' layouts give the same code.
+_loaded: weakref.WeakValueDictionary[str, ctypes.CDLL] = weakref.WeakValueDictionary()
 
 
 @functools.cache
@@ -55,9 +62,10 @@ class Toolchain:
     """The compiler for a machine, and the runtime that goes with it."""
 
     def __init__(self, machine: int, target: str) -> None:
+        self.machine = machine
         if machine == SIMULATOR:
             self.variable, usual, self.suffix, runtime = "CC", "cc", "c", "libevt-sim.a"
-            options = ["-O1", "-fPIC"]
+            options = ["-O1", "-fPIC", *(f"-Wl,--undefined={name}" for name in SIMULATOR_SYMBOLS)]
         else:
             self.variable, usual, self.suffix, runtime = "NVCC", "nvcc", "cu", "libevt.a"
             arch = _architecture(machine, target)
@@ -88,10 +96,10 @@ class Toolchain:
             raise BuildError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return result.stdout
 
-    def _key(self, code: str) -> str:
+    def _key(self, code: str, version: str) -> str:
         # The comment at the top quotes the examples, many of which give the same code.
         facts = [re.sub(r"\A(//.*\n)*", "", code), self.compiler, self.options]
-        facts += [self._run("--version"), _runtime_digest(self.runtime)]
+        facts += [version, _runtime_digest(self.runtime)]
         facts += [platform.machine(), *platform.libc_ver()]
         facts += [os.environ.get(setting, "") for setting in NVCC_SETTINGS]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
@@ -112,11 +120,33 @@ class Toolchain:
             raise BuildError(f"cannot build {name} in TMPDIR: {problem}") from problem
 
     def load(self, name: str, code: str) -> ctypes.CDLL:
-        path = _cache.fetch(self._key(code), lambda: self._build(name, code))
-        try:
-            return ctypes.CDLL(str(path))
-        except OSError as problem:
-            raise BuildError(f"cannot load the build of {name}: {problem}") from None
+        version = self._run("--version")
+        if self.machine != SIMULATOR:
+            check_toolkit(self.compiler[0], version)
+        key = self._key(code, version)
+        if (library := _loaded.get(key)) is None:
+            library = _open(name, _cache.fetch(key, lambda: self._build(name, code)))
+            if self.machine == SIMULATOR:  # a GPU's may be needed by a CUDA graph, so it stays
+                _simulator.share_stacks(library)
+                weakref.finalize(library, _close, library._handle).atexit = False
+            _loaded[key] = library
+        return library
+
+
+def _open(name: str, library: bytes) -> ctypes.CDLL:
+    """From a copy of its own: on NFS, a mapped file that another machine removes is a crash."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="evtc-") as folder:
+            path = Path(folder, "kernel.so")
+            path.write_bytes(library)
+            return ctypes.CDLL(str(path.absolute()))
+    except OSError as problem:
+        remedy = "set TMPDIR to a folder where programs can be written and run"
+        raise BuildError(f"cannot load the build of {name}: {problem}; {remedy}") from None
+
+
+def _close(handle: int) -> None:
+    ctypes.CDLL(None).dlclose(ctypes.c_void_p(handle))
 
 
 def _architecture(machine: int, target: str) -> str:

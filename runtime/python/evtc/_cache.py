@@ -1,13 +1,16 @@
-"""Built libraries on disk, shared by all of one user's processes.
+"""Built libraries on disk, shared by all of one user's processes, on any number of machines.
 
-An entry is a library followed by its SHA-256, which the loader ignores. It appears whole, by a
-rename, so readers take no lock. The lock only saves building one library several times at once.
+An entry is a library followed by its SHA-256. It appears whole, by a rename, and is read once and
+never mapped, so any process may replace or remove it at any time. The lock only saves building one
+library several times at once, and nothing depends on it.
 """
 
 import contextlib
 import fcntl
 import hashlib
 import os
+import re
+import secrets
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +19,10 @@ from typing import BinaryIO
 from evtc._errors import BuildError
 
 SEAL_BYTES = hashlib.sha256().digest_size
+DEFAULT_MEGABYTES = 1024
+
+# The folder may hold other things too.
+OWN_FILE = re.compile(r"[0-9a-f]{32}(\.so|\.lock|(\.[0-9a-f]+)?\.part)")
 
 
 def _unusable(folder: Path, problem: Exception) -> BuildError:
@@ -30,6 +37,13 @@ def cache_folder() -> Path:
         return folder.expanduser().absolute()
     except RuntimeError as problem:  # a container's user may have no home
         raise _unusable(folder, problem) from None
+
+
+def _most_bytes() -> int:
+    text = os.environ.get("EVT_CACHE_MB") or str(DEFAULT_MEGABYTES)
+    if not text.isdecimal():
+        raise BuildError(f"EVT_CACHE_MB is {text!r}, but must be a whole number of megabytes")
+    return int(text) << 20
 
 
 def _make_private(folder: Path) -> None:
@@ -47,45 +61,73 @@ def _seal(key: str, library: bytes) -> bytes:
     return hashlib.sha256(key.encode() + library).digest()
 
 
-def _is_whole(entry: Path) -> bool:
+def _read(entry: Path) -> bytes | None:
     try:
         contents = entry.read_bytes()
-    except FileNotFoundError:
-        return False
-    return contents[-SEAL_BYTES:] == _seal(entry.stem, contents[:-SEAL_BYTES])
+    except OSError:  # missing, or on NFS just replaced by another machine
+        return None
+    library, seal = contents[:-SEAL_BYTES], contents[-SEAL_BYTES:]
+    if seal != _seal(entry.stem, library):
+        return None
+    with contextlib.suppress(OSError):  # the cache may be read-only
+        os.utime(entry)
+    return library
 
 
 @contextlib.contextmanager
 def _locked(entry: Path) -> Iterator[None]:
-    with _create(entry.with_suffix(".lock")) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    path = entry.with_suffix(".lock")
+    with _create(path) as lock:
+        with contextlib.suppress(OSError):  # some file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             yield
         finally:
             # Closing would not release it, if another thread has forked meanwhile.
-            fcntl.flock(lock, fcntl.LOCK_UN)
+            with contextlib.suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_UN)
+            path.unlink(missing_ok=True)
 
 
-def _fill(entry: Path, build: Callable[[], bytes]) -> None:
-    library, partial = build(), entry.with_suffix(".part")
+def _write(entry: Path, library: bytes) -> None:
+    partial = entry.with_suffix(f".{secrets.token_hex(8)}.part")
     try:
-        with _create(partial) as file:
-            file.write(library + _seal(entry.stem, library))
-        partial.replace(entry)
+        with contextlib.suppress(FileNotFoundError):  # evicted already, or the folder is deleted
+            with _create(partial) as file:
+                file.write(library + _seal(entry.stem, library))
+            partial.replace(entry)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def fetch(key: str, build: Callable[[], bytes]) -> Path:
+def _evict(folder: Path, room: int) -> None:
+    """Keeps the most recently used files that fit. Others may be doing the same."""
+    files = []
+    for file in folder.glob("*"):
+        if OWN_FILE.fullmatch(file.name):
+            with contextlib.suppress(OSError):
+                status = file.stat()
+                files.append((status.st_mtime_ns, status.st_size, file))
+    for _, size, file in sorted(files, reverse=True):
+        room -= size
+        if room < 0:
+            file.unlink(missing_ok=True)
+
+
+def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """The library of that key, built first if it is missing or damaged."""
-    folder = cache_folder()
+    folder, room = cache_folder(), _most_bytes()
     entry = folder / f"{key}.so"
     try:
         _make_private(folder)
-        if not _is_whole(entry):
-            with _locked(entry):
-                if not _is_whole(entry):
-                    _fill(entry, build)
+        if library := _read(entry):
+            return library
+        with _locked(entry):
+            if library := _read(entry):
+                return library
+            library = build()
+            _write(entry, library)
+        _evict(folder, room)
     except OSError as problem:
         raise _unusable(folder, problem) from problem
-    return entry
+    return library

@@ -14,7 +14,7 @@ class CompileWarning(UserWarning):
 
 
 class BuildError(RuntimeError):
-    """The generated code could not be built, cached or loaded on this machine."""
+    """This machine lacks what evtc needs, or the code could not be built, cached or loaded."""
 
     __module__ = "evtc"
 

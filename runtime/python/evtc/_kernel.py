@@ -72,7 +72,7 @@ class Kernel:
         """The `torch.library.custom_op`, which takes the inputs by position."""
         import evtc._op
 
-        return evtc._op.definition(self._identity, False)
+        return evtc._op.hand_out(self._identity)
 
     def _show(self, *arguments: str) -> str:
         return self._variants.program.translate(*arguments, *self._variants.latest_options)[0]
@@ -120,7 +120,7 @@ def compile(
     kernel: which one, if the program has several.
     defines: values for constants and sizes, as with -D.
     dynamic: the sizes that builds leave open; the others are fixed at those of each call. By
-        default a size is fixed until a call gives it a second value, and open from then on.
+        default all are open.
     target: by default, the one that suits the device.
     """
     if isinstance(source, str) and ("\n" in source or not source.endswith(".evt")):

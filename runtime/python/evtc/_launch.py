@@ -1,10 +1,14 @@
 """Fills in a kernel's argument struct, and calls its launcher."""
 
 import ctypes
+import functools
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evtc import _simulator
+from evtc._dtypes import LARGEST_ROUNDED
 from evtc._errors import LaunchError
 from evtc._signature import Shape, Signature, Sizes, View
 
@@ -38,6 +42,11 @@ class Launch:
             for p in signature.parameters
         )
         self._pack = struct.Struct(f"{len(self._head)}s{codes}{len(self._tail)}sPN").pack
+        self._floats = [
+            (place, LARGEST_ROUNDED[p.dtype])
+            for place, p in enumerate(signature.inputs)
+            if p.role == "scalar" and p.dtype in LARGEST_ROUNDED
+        ]
 
         self._launch = library[signature.launch_symbol]
         self._launch.argtypes = ctypes.c_char_p, ctypes.c_void_p
@@ -50,14 +59,23 @@ class Launch:
     def run(self, values: Sequence[Any], workspace: int, stream: int) -> None:
         """`values` has the address or the scalar for each parameter."""
         try:
+            for place, largest in self._floats:
+                if math.fabs(values[place]) > largest:
+                    self.signature.check_scalars(values)
             args = self._pack(self._head, *values, self._tail, workspace, self.workspace_bytes)
-        except struct.error:
+        except (struct.error, OverflowError):
             self.signature.check_scalars(values)
             raise
         if status := self._launch(args, stream):
             self.library.evt_last_error.restype = ctypes.c_char_p
             message = self.library.evt_last_error().decode(errors="replace")
             raise ValueError(message) if status == BAD_ARGUMENT else LaunchError(message)
+
+
+class SimulatedLaunch(Launch):
+    def run(self, values: Sequence[Any], workspace: int, stream: int) -> None:
+        launch = functools.partial(super().run, values, workspace, stream)
+        _simulator.run_interruptibly(self.library, launch)
 
 
 def _words(code: str, values: Shape | list[int]) -> bytes:

@@ -14,12 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evtc._build import SIMULATOR, Toolchain, target_for
-from evtc._signature import ARRAY_DTYPES, Parameter, Signature, View
+from evtc._dtypes import ARRAY_DTYPES, out_of_range
+from evtc._layouts import Footprint, check_outputs_apart, needs_copy
+from evtc._signature import Parameter, Signature, View
+from evtc._sparse import Allocation, check_whole
 from evtc._variants import Variants
 
 Array = NDArray[Any]
 
 BITS_OF = {"bf16": np.uint16, "e4m3": np.uint8, "e5m2": np.uint8}
+
+E5M2_INFINITY = 0x7C
+
+# Python sees Ctrl-C only between two calls of C.
+ELEMENTS_AT_ONCE = 1 << 18
 
 # ---- float32 as a stand-in ----
 
@@ -39,48 +47,80 @@ def _number_of(dtype: str) -> int:
 
 
 def _convert(array: Array, old: str, new: str) -> Array:
-    source = np.array(array, order="K")
+    source = np.array(array, array.dtype.newbyteorder("="), order="K")
     target = np.empty_like(source, dtype=BITS_OF.get(new, np.float32))
-    _runtime().evt_dtype_convert(
-        _number_of(new), target.ctypes.data, _number_of(old), source.ctypes.data, source.size
-    )
+    convert, to, of = _runtime().evt_dtype_convert, _number_of(new), _number_of(old)
+    values, results = source.ravel("K"), target.ravel("K")
+    for start in range(0, source.size, ELEMENTS_AT_ONCE):
+        part = values[start : start + ELEMENTS_AT_ONCE]
+        convert(to, results[start:].ctypes.data, of, part.ctypes.data, part.size)
+    if new == "e5m2":  # the runtime rounds as a store does, which saturates
+        infinite = np.isinf(values)
+        results[infinite] = results[infinite] & 0x80 | E5M2_INFINITY
     return target
 
 
 def _stands_in(parameter: Parameter, array: Array) -> bool:
-    return parameter.dtype in BITS_OF and array.dtype == np.float32
+    return parameter.dtype in BITS_OF and array.dtype.name == "float32"
 
 
-# ---- A call ----
+def _check_range(signature: Signature, parameter: Parameter, array: Array) -> None:
+    beyond = out_of_range(parameter.dtype, array)
+    if beyond.any():
+        index = tuple(map(int, np.unravel_index(beyond.argmax(), array.shape)))
+        place = f"{parameter.name}[{', '.join(map(str, index))}]"
+        problem = f"{place} is {array[index]!s}, which is out of range for {parameter.dtype}"
+        raise signature.refuse(ValueError, problem)
 
 
-def _check(signature: Signature, parameter: Parameter, array: object) -> None:
+# ---- The arguments ----
+
+
+def _checked(signature: Signature, parameter: Parameter, array: object) -> Array:
     name = parameter.name
+    if parameter.role == "input" and isinstance(array, np.generic):  # as from x.max()
+        array = np.asarray(array)
     if not isinstance(array, np.ndarray):
         kinds = "a NumPy array or a PyTorch tensor, and all of one kind"
         raise signature.refuse(TypeError, f"{name} is a {type(array).__name__}, not {kinds}")
+    if np.ma.is_masked(array):
+        raise signature.refuse(TypeError, f"{name} has masked elements, which a kernel cannot skip")
     if parameter.dtype in BITS_OF and array.dtype.name == "float64":  # NumPy's default
         wanted = f"float32, or ml_dtypes' {ARRAY_DTYPES[parameter.dtype]}"
         raise signature.refuse(TypeError, f"{name} must be {wanted}, not float64")
-    if not array.dtype.isnative:
-        raise signature.refuse(TypeError, f"{name} has the wrong byte order")
-    if not array.flags.aligned:
-        raise signature.refuse(ValueError, f"{name} is not aligned to the size of its elements")
     if parameter.role == "output" and not array.flags.writeable:
         raise signature.refuse(ValueError, f"the output {name} is read-only")
+    if parameter.role == "input" and _stands_in(parameter, array):
+        _check_range(signature, parameter, np.asarray(array))
+    return np.asarray(array)
 
 
-def _check_apart(signature: Signature, given: Sequence[Array]) -> None:
-    """The launcher cannot tell, where it sees only copies."""
-    pairs = itertools.combinations(zip(signature.outputs, given, strict=False), 2)
-    for (first, a), (second, b) in pairs:
-        if (_stands_in(first, a) or _stands_in(second, b)) and np.shares_memory(a, b):
-            raise signature.refuse(ValueError, f"{second.name} overlaps {first.name}")
-
-
-def _view(array: Array, dtype: str) -> View:
+def _view(parameter: Parameter, array: Array) -> View:
+    dtype = ARRAY_DTYPES[parameter.dtype] if _stands_in(parameter, array) else array.dtype.name
     strides = tuple(stride // array.itemsize for stride in array.strides)
     return View(dtype, array.shape, strides, array.ctypes.data % 16 // array.itemsize)
+
+
+def _allocation(array: Array) -> Allocation:
+    whole = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    address, unit = whole.ctypes.data, array.itemsize
+    before = (array.ctypes.data - address) // unit
+    return Allocation(address, whole.shape, whole.nbytes // unit, before)
+
+
+def _usable(parameter: Parameter, array: Array) -> Array:
+    """The array itself, or a copy that the kernel can take."""
+    if _stands_in(parameter, array):
+        return _convert(array, "f32", parameter.dtype)
+    is_plain = array.dtype.isnative and array.flags.aligned
+    if is_plain and not needs_copy(parameter, _view(parameter, array)):
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="K")
+
+
+# ---- A call ----
 
 
 def _allocate(output: Parameter, view: View) -> Array:
@@ -101,33 +141,39 @@ def call(variants: Variants, args: Sequence[Any]) -> Sequence[Array]:
     """`args` has the inputs, and then all of the outputs or none."""
     signature = variants.signature
     signature.check_scalars(args)
-    arrays, views, has_ml_dtypes = {}, {}, False
-    for parameter, array in zip(signature.parameters, args, strict=False):
-        if parameter.role == "scalar":
-            continue
-        if parameter.role == "input" and isinstance(array, np.generic):  # as from x.max()
-            array = np.asarray(array)
-        _check(signature, parameter, array)
-        dtype = array.dtype.name
-        has_ml_dtypes |= dtype in (ARRAY_DTYPES[narrow] for narrow in BITS_OF)
-        if _stands_in(parameter, array):
-            array, dtype = _convert(array, "f32", parameter.dtype), ARRAY_DTYPES[parameter.dtype]
-        arrays[parameter.name], views[parameter.name] = array, _view(array, dtype)
-    given = args[len(signature.inputs) :]
-    _check_apart(signature, given)
+    pairs = zip(signature.parameters, args, strict=False)
+    given = {p: _checked(signature, p, array) for p, array in pairs if p.role != "scalar"}
+    views, sizes = signature.measure({p.name: _view(p, array) for p, array in given.items()})
+    for operand, metadata in itertools.pairwise(given):
+        if operand.sparse:
+            parts = ((views[p.name], _allocation(given[p])) for p in (operand, metadata))
+            check_whole(signature, operand, *parts)
 
-    launch = variants.prepare(views, SIMULATOR)
+    given = {p: array.reshape(views[p.name].shape) for p, array in given.items()}
+    arrays = {p: _usable(p, array) for p, array in given.items()}
+    copied = [p for p in given if p.role == "output" and arrays[p] is not given[p]]
+    if copied:
+        outputs = (given[output] for output in signature.outputs)
+        footprints = [Footprint(a.ctypes.data, a.shape, a.strides, a.itemsize) for a in outputs]
+        check_outputs_apart(signature, footprints)
+
+    launch = variants.prepare({p.name: _view(p, a) for p, a in arrays.items()}, sizes, SIMULATOR)
     for output, view in zip(signature.outputs, launch.outputs, strict=True):
-        if output.name not in arrays:
-            arrays[output.name] = _allocate(output, view)
+        if output not in arrays:
+            arrays[output] = _allocate(output, view)
     workspace = np.empty(launch.workspace_bytes, np.uint8)
     values = [
-        args[place] if parameter.role == "scalar" else arrays[parameter.name].ctypes.data
+        args[place] if parameter.role == "scalar" else arrays[parameter].ctypes.data
         for place, parameter in enumerate(signature.parameters)
     ]
     launch.run(values, workspace.ctypes.data, 0)
 
-    for output, array in zip(signature.outputs, given, strict=False):
-        if _stands_in(output, array):
-            array[...] = _convert(arrays[output.name], output.dtype, "f32")
-    return given or [_finish(p, arrays[p.name], has_ml_dtypes) for p in signature.outputs]
+    for output in copied:
+        result, target = arrays[output], given[output]
+        target[...] = (
+            _convert(result, output.dtype, "f32") if _stands_in(output, target) else result
+        )
+    narrow = [ARRAY_DTYPES[dtype] for dtype in BITS_OF]
+    has_ml_dtypes = any(array.dtype.name in narrow for array in given.values())
+    outputs_given = args[len(signature.inputs) :]
+    return outputs_given or [_finish(p, arrays[p], has_ml_dtypes) for p in signature.outputs]

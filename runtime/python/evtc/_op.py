@@ -1,23 +1,31 @@
 """A kernel as custom ops: one that returns its outputs, and one that writes to those given."""
 
 import functools
+import numbers
 import threading
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.fx.experimental import symbolic_shapes
 
 from evtc import _torch
+from evtc._dtypes import ARRAY_DTYPES
 from evtc._kernel import VARIANTS
-from evtc._signature import ARRAY_DTYPES, Parameter, Signature
+from evtc._signature import Parameter, Signature
 
-SCHEMA_TYPES = {float: "float", int: "SymInt", bool: "bool"}
+# Unlike float and bool, these take a number that a compiled graph works out as it runs.
+SCHEMA_TYPES = {float: "Scalar", int: "SymInt", bool: "SymInt"}
 
-# A value of each symbolic type that every scalar of that type can take.
-PLAIN_SCALARS = {torch.SymFloat: 0.0, torch.SymInt: 0, torch.SymBool: False}
+SYMBOLS = torch.SymFloat, torch.SymInt, torch.SymBool, torch.fx.Proxy
 
 _defining = threading.Lock()
+_library = torch.library.Library("evtc", "FRAGMENT")  # type: ignore[no-untyped-call, unused-ignore]
+
+# ---- Defining them ----
 
 
 def _schema_name(parameter: Parameter) -> str:
@@ -32,9 +40,13 @@ def _declare(parameter: Parameter) -> str:
     return f"Tensor({name}!) {name}" if parameter.role == "output" else f"Tensor {name}"
 
 
+def _is_flag(parameter: Parameter) -> bool:
+    return parameter.role == "scalar" and parameter.dtype == "bool"
+
+
 def _fake_outputs(signature: Signature, args: Sequence[Any]) -> Sequence[Tensor]:
     views, device = _torch.describe(signature, args)
-    sizes = signature.measure(views)
+    _, sizes = signature.measure(views, symbolic_shapes.guard_or_false)
     return [
         torch.empty_permuted(
             p.shape(sizes), p.order, dtype=getattr(torch, ARRAY_DTYPES[p.dtype]), device=device
@@ -43,23 +55,59 @@ def _fake_outputs(signature: Signature, args: Sequence[Any]) -> Sequence[Tensor]
     ]
 
 
+def _refuse_tangents(signature: Signature, name: str, key: str) -> None:
+    """A custom op's own autograd kernel drops them, which gives wrong derivatives."""
+    usual = torch.library.get_kernel(f"evtc::{name}", key)
+
+    def checked(keys: Any, *args: Any) -> Any:
+        may_be_dual = args if forward_ad._current_level >= 0 else ()
+        for parameter, arg in zip(signature.parameters, may_be_dual, strict=False):
+            if isinstance(arg, Tensor) and forward_ad.unpack_dual(arg).tangent is not None:
+                problem = f"{parameter.name} has a tangent, but a kernel has no derivative"
+                remedy = "call it in a torch.autograd.Function that has a jvp"
+                raise signature.refuse(NotImplementedError, f"{problem}; {remedy}")
+        return usual.call_boxed(keys, *args)
+
+    _library.impl(name, checked, key, with_keyset=True)
+
+
+def _run_negated(op: Any, first_output: int, *args: Any) -> None:
+    """PyTorch's own way with lazily negated tensors needs one output, which the op returns."""
+    plain = [arg.resolve_neg() if isinstance(arg, Tensor) else arg for arg in args]
+    op(*plain)
+    for output, result in zip(args[first_output:], plain[first_output:], strict=True):
+        if result is not output:
+            output.copy_(result)
+
+
 @functools.cache
 def _define(identity: str, writes: bool) -> Any:
     variants = VARIANTS[identity]
-    signature = variants.signature
+    signature, name = variants.signature, _name(identity, writes)
     parameters = signature.parameters if writes else signature.inputs
     results = ", ".join(["Tensor"] * (0 if writes else len(signature.outputs)))
+    flags = [place for place, parameter in enumerate(parameters) if _is_flag(parameter)]
 
     def returned(outputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
         return None if writes else outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    def run(*args: Any) -> Any:
+        typed = list(args)
+        for place in flags:
+            typed[place] = bool(typed[place])
+        return returned(_torch.run(variants, typed, dispatched=True) or ())
+
     op = torch.library.custom_op(
-        f"evtc::{_name(identity, writes)}",
-        lambda *args: returned(_torch.run(variants, args, dispatched=True) or ()),
+        f"evtc::{name}",
+        run,
         mutates_args=[_schema_name(p) for p in parameters if p.role == "output"],
         schema=f"({', '.join(map(_declare, parameters))}) -> ({results})",
     )
     op.register_fake(lambda *args: returned(_fake_outputs(signature, args)))
+    for key in "AutogradCPU", "AutogradCUDA":
+        _refuse_tangents(signature, name, key)
+    if writes:
+        _library.impl(name, functools.partial(_run_negated, op, len(signature.inputs)), "Negative")
     return op
 
 
@@ -67,16 +115,36 @@ def _name(identity: str, writes: bool) -> str:
     return f"{identity}_out" if writes else identity
 
 
-def definition(identity: str, writes: bool) -> Any:
+@functools.cache
+def _hand_out(identity: str) -> Any:
+    _define(identity, True)  # a saved graph may have either
+    op, name = _define(identity, False), f"evtc::{identity}"
+    own_kernels, with_autocast = dict(op._backend_fns), _torch.DEVICE_KEYS | _torch.AUTOCAST_KEYS
+
+    def is_overridden() -> bool:
+        keys = with_autocast if torch._C._is_any_autocast_enabled() else _torch.DEVICE_KEYS
+        has_kernel = torch._C._dispatch_has_kernel_for_any_dispatch_key(name, keys)
+        return bool(has_kernel or op._backend_fns != own_kernels)
+
+    VARIANTS[identity].is_overridden = is_overridden
+    return op
+
+
+def hand_out(identity: str) -> Any:
+    """The op, for a user, whose registrations on it eager calls must honour from now on."""
     with _defining:
-        return _define(identity, writes)
+        return _hand_out(identity)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
 def _defined_name(identity: str, writes: bool) -> str:
     """torch.compile runs this rather than tracing it, so an op can be defined during a trace."""
-    definition(identity, writes)
+    with _defining:
+        _define(identity, writes)
     return _name(identity, writes)
+
+
+# ---- Calling them ----
 
 
 def _refuse_gradients(signature: Signature, args: Sequence[Any]) -> None:
@@ -87,14 +155,46 @@ def _refuse_gradients(signature: Signature, args: Sequence[Any]) -> None:
             raise signature.refuse(ValueError, f"{problem}; call it under torch.no_grad()")
 
 
+def _traced(parameter: Parameter, arg: Any) -> Any:
+    """To torch.compile, a NumPy scalar is an array, and its value is known only at run time."""
+    if parameter.role == "scalar" and isinstance(arg, (np.ndarray, np.generic)):
+        value = torch.as_tensor(arg)
+        return (value.long() if _is_flag(parameter) else value).item()
+    if _is_flag(parameter) and isinstance(arg, (bool, torch.SymBool)):
+        is_constant = symbolic_shapes.has_static_value(arg)
+        return bool(arg) if is_constant else torch.sym_ite(arg, 1, 0)
+    return arg
+
+
+def _checked(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
+    """The dispatcher would read a tensor as a number, and knows only Python's own numbers."""
+    pairs = list(zip(signature.inputs, inputs, strict=True))
+    signature.check_scalars([False if isinstance(arg, SYMBOLS) else arg for arg in inputs])
+    return [
+        p.scalar_type(arg) if p.role == "scalar" and isinstance(arg, numbers.Real) else arg
+        for p, arg in pairs
+    ]
+
+
+def _call_eagerly(op: Any, signature: Signature, args: Sequence[Any]) -> Any:
+    try:
+        return op(*args)
+    except (RuntimeError, TypeError):
+        # Only now, since a mode would see these checks, and a subclass may have rules of its own.
+        _torch.describe(signature, args)
+        raise
+
+
 def call(
-    identity: str, signature: Signature, inputs: tuple[Any, ...], given: tuple[Any, ...]
+    identity: str, signature: Signature, inputs: Sequence[Any], given: tuple[Any, ...]
 ) -> Sequence[Tensor]:
-    if not torch.compiler.is_compiling():
-        # The dispatcher has errors of its own, and would read a tensor as a number.
-        signature.check_scalars([PLAIN_SCALARS.get(type(arg), arg) for arg in inputs])
-        _torch.describe(signature, inputs + given)
+    is_eager = not torch.compiler.is_compiling()
+    inputs = _checked(signature, inputs) if is_eager else inputs
+    args = [*(_traced(p, arg) for p, arg in zip(signature.inputs, inputs, strict=True)), *given]
     if given and torch.is_grad_enabled():
-        _refuse_gradients(signature, inputs + given)
-    results = getattr(torch.ops.evtc, _defined_name(identity, len(given) > 0))(*inputs, *given)
-    return given or (results if isinstance(results, tuple) else (results,))
+        _refuse_gradients(signature, args)
+    op = getattr(torch.ops.evtc, _defined_name(identity, len(given) > 0)).default
+    results = _call_eagerly(op, signature, args) if is_eager else op(*args)
+    if given or len(signature.outputs) == 1:
+        return given or (results,)
+    return [results[place] for place in range(len(signature.outputs))]

@@ -2,11 +2,10 @@
 
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 from evtc._errors import CompileError
+from evtc._requirements import PREFIX, check_glibc
 
-PREFIX = Path(__file__).with_name("prefix")
 EVTC = PREFIX / "bin" / "evtc"
 
 
@@ -20,6 +19,7 @@ class Program:
 
     def translate(self, *arguments: str) -> tuple[str, str]:
         """What evtc printed, and its warnings and notes."""
+        check_glibc()
         command = [str(EVTC), *arguments, *self.options, "-"]
         result = subprocess.run(command, input=self.source, capture_output=True, check=False)
         lines = result.stderr.decode(errors="replace").rstrip("\n").split("\n")

@@ -1,34 +1,30 @@
 """A kernel's parameters, as `evtc --dump=interface` gives them, and the checks of a call."""
 
+import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from evtc._dtypes import ARRAY_DTYPES, holds
+
 Shape = tuple[int, ...]
 Sizes = dict[str, int]
 
-# PyTorch, NumPy and ml_dtypes agree on these names.
-ARRAY_DTYPES = {
-    "f32": "float32",
-    "tf32": "float32",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "e4m3": "float8_e4m3fn",
-    "e5m2": "float8_e5m2",
-    "i8": "int8",
-    "u8": "uint8",
-    "i32": "int32",
-    "i64": "int64",
-    "bool": "bool",
-}
+# Whether a comparison of sizes is known to hold. One that depends on data is left to the real call.
+Judge = Callable[[Any], bool]
 
 
 def round_up(value: int, unit: int) -> int:
     return (value + unit - 1) // unit * unit
+
+
+def _differ(first: Shape, second: Shape, surely: Judge) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) != len(second) or any(surely(a != b) for a, b in pairs)
 
 
 class View(NamedTuple):
@@ -135,35 +131,59 @@ class Signature:
             if not isinstance(value, kinds[wanted]):
                 problem = f"must be a Python {wanted.__name__}, not {type(value).__name__}"
                 raise self.refuse(TypeError, f"{parameter.name} is passed by value, so {problem}")
-            if wanted is int:
-                limits = np.iinfo(ARRAY_DTYPES[parameter.dtype])
-                if not limits.min <= value <= limits.max:
-                    raise self.refuse(ValueError, f"{value} is out of range for {parameter}")
+            if not holds(parameter.dtype, value):
+                raise self.refuse(ValueError, f"{value} is out of range for {parameter}")
 
     # ---- Shapes. Under torch.compile, sizes may be symbolic. ----
 
-    def measure(self, views: Mapping[str, View]) -> Sizes:
-        """Checks the dtypes and shapes of the arrays, and gives every size."""
-        given = [(p, views[p.name]) for p in self.parameters if p.name in views]
-        sizes = dict(self.fixed)
+    def measure(
+        self, given: Mapping[str, View], surely: Judge = bool
+    ) -> tuple[dict[str, View], Sizes]:
+        """Checks dtypes and shapes. Gives the arrays at their declared ranks, and every size."""
+        views, sizes = dict(given), dict(self.fixed)
         origins = dict.fromkeys(sizes, "is fixed at")
-        for parameter, view in given:
-            self._check_dtype(parameter, view.dtype)
-            if parameter.sparse or parameter.role == "metadata":
-                continue
-            if len(view.shape) != len(parameter.dims):
-                raise self._bad_shape(parameter, view, f"it is declared {parameter}")
-            for dim, size in zip(parameter.dims, view.shape, strict=True):
+        arrays = [p for p in self.parameters if p.name in views]
+        for parameter in arrays:
+            self._check_dtype(parameter, views[parameter.name].dtype)
+        dense = [p for p in arrays if not p.sparse and p.role != "metadata"]
+        for parameter in sorted(dense, key=lambda p: len(views[p.name].shape) > len(p.dims)):
+            view = given[parameter.name]
+            views[parameter.name] = squeezed = self._squeeze(parameter, view, sizes, surely)
+            for dim, size in zip(parameter.dims, squeezed.shape, strict=True):
                 origins.setdefault(dim, f"is that of {parameter.name},")
-                if sizes.setdefault(dim, size) != size:
+                if surely(sizes.setdefault(dim, size) != size):
                     reason = f"its size {dim} {origins[dim]} {sizes[dim]}"
                     raise self._bad_shape(parameter, view, reason)
-        for index, (parameter, view) in enumerate(given):
-            if parameter.sparse:
-                self._measure_sparse(parameter, view, sizes)
-                self._check_metadata(parameter, *given[index + 1], sizes)
+        for operand, metadata in itertools.pairwise(arrays):
+            if operand.sparse:
+                self._measure_sparse(operand, views[operand.name], sizes, surely)
+                self._check_metadata(operand, metadata, views[metadata.name], sizes, surely)
         self._require(self.dims, sizes, "pass out=, or fix it with defines=")
-        return sizes
+        return views, sizes
+
+    def _squeeze(self, parameter: Parameter, view: View, sizes: Sizes, surely: Judge) -> View:
+        """Drops spare dimensions of size 1, as keepdim leaves them, if they can go in one way."""
+        rank, extra = len(view.shape), len(view.shape) - len(parameter.dims)
+        if extra == 0:
+            return view
+        ones = [place for place in range(rank) if surely(view.shape[place] == 1)]
+        if not 0 < extra <= len(ones):
+            raise self._bad_shape(parameter, view, f"it is declared {parameter}")
+        readings = {}
+        for dropped in itertools.combinations(ones, extra):
+            kept = [place for place in range(rank) if place not in dropped]
+            shape, strides = (tuple(all_[p] for p in kept) for all_ in (view.shape, view.strides))
+            readings[tuple(p in ones for p in kept)] = view._replace(shape=shape, strides=strides)
+
+        def agrees(reading: View) -> bool:
+            pairs = zip(parameter.dims, reading.shape, strict=True)
+            return not any(surely(sizes.get(dim, size) != size) for dim, size in pairs)
+
+        fitting = list(filter(agrees, readings.values()))
+        if len(fitting) > 1:
+            choices = f"{fitting[0].shape} or {fitting[1].shape}"
+            raise self._bad_shape(parameter, view, f"for {parameter} that may mean {choices}")
+        return (fitting or list(readings.values()))[0]
 
     def _bad_shape(self, parameter: Parameter, view: View, reason: str) -> Exception:
         return self.refuse(ValueError, f"{parameter.name} has shape {view.shape}, but {reason}")
@@ -177,10 +197,10 @@ class Signature:
         if dtype != wanted and not (parameter.sparse and dtype == "uint8"):
             raise self.refuse(TypeError, f"{parameter.name} must be {wanted}, not {dtype}")
 
-    def _measure_sparse(self, operand: Parameter, data: View, sizes: Sizes) -> None:
+    def _measure_sparse(self, operand: Parameter, data: View, sizes: Sizes, surely: Judge) -> None:
         """The data has a dimension for each name that counts rows, or one for them all."""
         summed, names = operand.dims[operand.order[-1]], operand.row_dims
-        if sizes[summed] % 4:
+        if surely(sizes[summed] % 4 != 0):
             reason = f"it is sparse along {summed}, and {sizes[summed]} is no multiple of 4"
             raise self._bad_shape(operand, data, reason)
         unknown = [name for name in names if name not in sizes]
@@ -188,18 +208,18 @@ class Signature:
             sizes |= {n: size for n, size in zip(names, data.shape, strict=False) if n in unknown}
         elif len(data.shape) == 2 and len(unknown) == 1:
             known = math.prod(sizes[name] for name in names if name in sizes)
-            sizes[unknown[0]] = data.shape[0] // known if known else 0
+            sizes[unknown[0]] = 0 if surely(known == 0) else data.shape[0] // known
         self._require(names, sizes, f"view {operand.name} as [{', '.join(names)}, -1]")
         rows, kept = [sizes[name] for name in names], round_up(sizes[summed], 32) // 2
         matrix = math.prod(rows), kept
-        if data.shape != matrix and data.shape != (*rows, kept):
+        if _differ(data.shape, matrix, surely) and _differ(data.shape, (*rows, kept), surely):
             reason = f"with {summed}={sizes[summed]} its compressed data is {matrix}"
             raise self._bad_shape(operand, data, reason)
 
     def _check_metadata(
-        self, operand: Parameter, metadata: Parameter, view: View, sizes: Sizes
+        self, operand: Parameter, metadata: Parameter, view: View, sizes: Sizes, surely: Judge
     ) -> None:
         *rows, columns = (sizes[operand.dims[place]] for place in operand.order)
         shape = round_up(math.prod(rows), 64), round_up(columns, 128) // 8
-        if view.shape != shape:
+        if _differ(view.shape, shape, surely):
             raise self._bad_shape(metadata, view, f"the metadata of {operand.name} is {shape}")

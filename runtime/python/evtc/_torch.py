@@ -1,27 +1,54 @@
 """Calls with PyTorch tensors.
 
-PyTorch's dispatcher would take longer than all the rest of a call. So a call goes through the
-custom op only when something is there to see it: a compiler, a mode, a subclass or autograd.
+PyTorch's dispatcher would take longer than all the rest of a call. So a call goes round it where
+it would do nothing but reach the kernel: where its dispatch keys are those of plain tensors, and
+nothing outside the keys is watching. Every other call goes through the custom op.
 For the same reason, it finds the stream and allocates as the code that Inductor generates does.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from evtc._build import SIMULATOR
+from evtc._layouts import Footprint, check_outputs_apart, distinct_part, needs_copy, view_of_copy
+from evtc._requirements import check_torch
 from evtc._signature import Signature, View
+from evtc._sparse import Allocation, check_whole
 from evtc._variants import Variants
+
+check_torch(torch.__version__)
 
 PLAIN_TENSORS = Tensor, torch.nn.Parameter
 
 is_compiling = torch.compiler.is_compiling
 is_recording = torch.is_grad_enabled
-is_tracing = torch._C._is_tracing
-is_transforming = torch._C._are_functorch_transforms_active
-count_modes = torch._C._len_torch_dispatch_stack
+is_profiling = torch._C._autograd._profiler_enabled
+has_torch_function = torch.overrides.has_torch_function
+
+
+def key_set(*names: str) -> Any:
+    keys = (torch._C.DispatchKeySet(torch._C._dispatch_key_parse(name)) for name in names)
+    return functools.reduce(operator.or_, keys)
+
+
+# The op does nothing under these, unless a gradient is needed or a user has registered a kernel.
+DEVICE_KEYS, AUTOCAST_KEYS = key_set("CPU", "CUDA"), key_set("AutocastCPU", "AutocastCUDA")
+PLAIN_KEYS = key_set("BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA")
+PLAIN_KEYS |= DEVICE_KEYS | AUTOCAST_KEYS
+
+
+def _has_plain_keys(tensors: Sequence[Tensor]) -> bool:
+    """Modes, transforms, tracers, lazy negation and other devices and layouts all add a key."""
+    keys = torch._C._dispatch_tls_local_include_set()
+    for tensor in tensors:
+        keys |= torch._C._dispatch_keys(tensor)
+    return bool((keys | PLAIN_KEYS).raw_repr() == PLAIN_KEYS.raw_repr())
 
 
 def describe(signature: Signature, args: Sequence[Any]) -> tuple[dict[str, View], torch.device]:
@@ -48,23 +75,52 @@ def describe(signature: Signature, args: Sequence[Any]) -> tuple[dict[str, View]
     return views, device
 
 
+def _allocation(tensor: Tensor) -> Allocation:
+    storage, whole = tensor.untyped_storage(), tensor if tensor._base is None else tensor._base
+    before = int(tensor.storage_offset())
+    return Allocation(storage.data_ptr(), tuple(whole.shape), storage.nbytes(), before)
+
+
+def _footprint(tensor: Tensor) -> Footprint:
+    unit = tensor.element_size()
+    strides = tuple(step * unit for step in tensor.stride())
+    return Footprint(tensor.data_ptr(), tuple(tensor.shape), strides, unit)
+
+
 class Call:
     """A call with tensors of certain shapes, strides, dtypes and alignments, on one device."""
 
-    def __init__(self, variants: Variants, args: Sequence[Any]) -> None:
-        signature = variants.signature
+    def __init__(self, variants: Variants, args: Sequence[Any], tensors: Sequence[Tensor]) -> None:
+        self.signature = signature = variants.signature
         signature.check_scalars(args)
-        views, self.device = describe(signature, args)
-        for parameter, tensor in zip(signature.parameters, args, strict=False):
-            if view := views.get(parameter.name):
-                offset = tensor.data_ptr() % 16 // tensor.element_size()
+        described, self.device = describe(signature, args)
+        self.views, sizes = signature.measure(described)
+        views, self.copied = dict(self.views), []
+        for place, parameter in enumerate(signature.parameters):
+            if not (view := views.get(parameter.name)):
+                continue
+            if needs_copy(parameter, view):
+                self.copied.append(place)
+                views[parameter.name] = view_of_copy(parameter, view)
+            else:
+                offset = args[place].data_ptr() % 16 // args[place].element_size()
                 views[parameter.name] = view._replace(offset=offset)
-        self.gpu: int | None = self.device.index if self.device.type == "cuda" else None
-        self.launch = variants.prepare(views, self._machine(signature, next(iter(views))))
-        self.empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{self.device.type}")
+        self.sparse = [place for place, p in enumerate(signature.inputs) if p.sparse]
         self.given = slice(len(signature.inputs), None)
+        self._check_memory(args)
+
+        self.gpu: int | None = self.device.index if self.device.type == "cuda" else None
+        self.launch = variants.prepare(views, sizes, self._machine(signature, next(iter(views))))
+        self.empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{self.device.type}")
         missing = [] if args[self.given] else self.launch.outputs
         self.missing = [(view.shape, view.strides, getattr(torch, view.dtype)) for view in missing]
+
+        # TorchDynamo's guard compares, in one call of C++, the tensors' types, dtypes, devices and
+        # requires_grad, and the dispatch keys that they have under this thread's modes.
+        self.takes = torch._C._dynamo.guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        ).check
+        self.requires_grad = any(tensor.requires_grad for tensor in tensors)
 
     def _machine(self, signature: Signature, name: str) -> int:
         if self.device.type == "cpu":
@@ -75,11 +131,43 @@ class Call:
         major, minor = torch.cuda.get_device_capability(self.gpu)
         return int(10 * major + minor)
 
-    def run(self, args: Sequence[Any], values: list[Any]) -> Sequence[Tensor]:
+    def _check_memory(self, args: Sequence[Any]) -> None:
+        """What can differ between two calls whose tensors look the same."""
+        signature = self.signature
+        for place in self.sparse:
+            data, metadata = args[place : place + 2]
+            if data.untyped_storage().nbytes() + metadata.untyped_storage().nbytes() != (
+                data.numel() + metadata.numel()
+            ):
+                operand, its_metadata = signature.inputs[place : place + 2]
+                parts = (self.views[operand.name], _allocation(data))
+                described = (self.views[its_metadata.name], _allocation(metadata))
+                check_whole(signature, operand, parts, described)
+        if self.copied and self.copied[-1] >= self.given.start:
+            check_outputs_apart(signature, [_footprint(output) for output in args[self.given]])
+
+    def _run_on_copies(self, args: Sequence[Any], values: list[Any]) -> Sequence[Tensor]:
+        pairs = {}
+        for place in self.copied:
+            parameter = self.signature.parameters[place]
+            view = self.views[parameter.name]
+            part = distinct_part(parameter, view)
+            original = args[place].detach().as_strided(part, view.strides)
+            copy = original.new_empty_strided(part, parameter.packed_strides(part))
+            pairs[place], values[place] = (original, copy), copy.data_ptr()
+            if parameter.role == "input":
+                copy.copy_(original)
+        outputs = self._launch(args, values)
+        for place, (original, copy) in pairs.items():
+            if place >= self.given.start:
+                original.copy_(copy)
+        return outputs
+
+    def _launch(self, args: Sequence[Any], values: list[Any]) -> Sequence[Tensor]:
         gpu, launch, empty = self.gpu, self.launch, self.empty
         if gpu is not None and gpu != torch._C._cuda_getDevice():
             with torch.cuda.device(gpu):
-                return self.run(args, values)
+                return self._launch(args, values)
         stream = 0 if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
 
         outputs = []
@@ -95,44 +183,71 @@ class Call:
             launch.run(values, 0, stream)
         return outputs or args[self.given]
 
+    def run(self, args: Sequence[Any], values: list[Any]) -> Sequence[Tensor]:
+        if self.sparse or self.copied:
+            self._check_memory(args)
+        return self._run_on_copies(args, values) if self.copied else self._launch(args, values)
+
 
 def run(variants: Variants, args: Sequence[Any], dispatched: bool) -> Sequence[Tensor] | None:
     """`args` has the inputs, and then all of the outputs or none.
 
     Unless the call comes from the dispatcher, gives None for tensors that need it.
     """
-    facts: list[Any] = []
-    values = []
-    for arg in args:
-        kind = type(arg)
-        if kind not in PLAIN_TENSORS and not isinstance(arg, Tensor):
-            facts.append(kind)
-            values.append(arg)
-        elif dispatched or (kind in PLAIN_TENSORS and not (arg.requires_grad and is_recording())):
-            address = arg.data_ptr()
-            facts += arg.shape, arg.stride(), arg.dtype, arg.device, address & 15
-            values.append(address)
-        else:
+    facts: list[Any] = [dispatched]
+    values: list[Any] = []
+    tensors: list[Tensor] = []  # each once, or a guard would refuse them
+    first_places: dict[int, int] = {}
+    try:
+        for arg in args:
+            kind = type(arg)
+            if kind in PLAIN_TENSORS or (dispatched and isinstance(arg, Tensor)):
+                address, place = arg.data_ptr(), len(values)
+                first = first_places.setdefault(id(arg), place)
+                if first == place:
+                    facts += arg.shape, arg.stride(), address & 15
+                    tensors.append(arg)
+                else:
+                    facts.append(first)
+                values.append(address)
+            elif isinstance(arg, (Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)):
+                return None
+            else:
+                facts.append(kind)
+                values.append(arg)
+    except RuntimeError:  # a tensor that has no address
+        if not dispatched:
             return None
+        describe(variants.signature, args)
+        raise
     key = tuple(facts)
-    known: Call | None = variants.calls.get(key)
-    if known is None:
-        if describe(variants.signature, args)[1].type == "meta":
-            return None
-        known = Call(variants, args)
-        variants.remember(key, known)
+    alike: tuple[Call, ...] = variants.calls.get(key, ())
+    for known in alike:
+        if known.takes(*tensors):
+            if known.requires_grad and not dispatched and is_recording():
+                return None
+            return known.run(args, values)
+
+    needs_gradient = is_recording() and any(tensor.requires_grad for tensor in tensors)
+    if not dispatched and (needs_gradient or not _has_plain_keys(tensors)):
+        return None
+    known = Call(variants, args, tensors)
+    variants.remember(key, (*alike, known))
     return known.run(args, values)
 
 
 def call(
     identity: str, variants: Variants, inputs: tuple[Any, ...], given: tuple[Any, ...]
 ) -> Sequence[Tensor]:
-    if not (is_compiling() or count_modes() or is_transforming() or is_tracing()):
-        try:
-            outputs = run(variants, inputs + given, False)
-        except RuntimeError:
-            describe(variants.signature, inputs + given)  # names a tensor that has no address
-            raise
+    args = inputs + given
+    if not (
+        is_compiling()
+        or has_torch_function(args)
+        or is_profiling()
+        or forward_ad._current_level >= 0
+        or (variants.is_overridden is not None and variants.is_overridden())
+    ):
+        outputs = run(variants, args, False)
         if outputs is not None:
             if given:
                 torch.autograd.graph.increment_version(given)

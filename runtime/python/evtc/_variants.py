@@ -1,22 +1,32 @@
-"""Chooses the build of a kernel that suits a call's arrays, and makes it if it is new."""
+"""Chooses the build of a kernel that suits a call's arrays, and makes it if it is new.
 
+Builds differ in the order of their sums, so the choice follows from the call alone, never from
+earlier ones.
+"""
+
+import collections
 import ctypes
 import itertools
 import math
 import sys
 import traceback
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-from evtc._build import Toolchain, target_for
+from evtc._build import SIMULATOR, Toolchain, target_for
+from evtc._dtypes import ARRAY_DTYPES
 from evtc._errors import CompileWarning
-from evtc._launch import Launch
+from evtc._launch import Launch, SimulatedLaunch
 from evtc._program import Program
-from evtc._signature import ARRAY_DTYPES, Parameter, Shape, Signature, Sizes, View
+from evtc._signature import Parameter, Shape, Signature, Sizes, View
 
 MOST_REMEMBERED_CALLS = 4096
+MOST_SIMULATED_BUILDS = 256
+
+# The simulator's builds that are loaded, of every kernel, from the oldest.
+_simulated: collections.deque[tuple["Variants", Hashable]] = collections.deque()
 
 
 def _listed(numbers: Shape) -> str:
@@ -48,9 +58,9 @@ class Variants:
         self.program, self.signature, self.target = program, signature, target
         self.calls: dict[Hashable, Any] = {}  # a front end's, by all that it saw of the arguments
         self.latest_options: list[str] = [f"--target={target}"] if target else []
-        self._learns = dynamic is None
-        self._open = set(dynamic or ())
-        self._first_sizes: Sizes = {}
+        # Set by a front end whose users can replace the kernel: whether they have.
+        self.is_overridden: Callable[[], bool] | None = None
+        self._dynamic = dynamic
         self._libraries: dict[Hashable, ctypes.CDLL] = {}
         self._reported = {""}
 
@@ -64,9 +74,8 @@ class Variants:
             self._reported.add(messages)
             warnings.warn(messages, CompileWarning, stacklevel=_depth_in_package())
 
-    def prepare(self, given: dict[str, View], machine: int) -> Launch:
+    def prepare(self, given: dict[str, View], sizes: Sizes, machine: int) -> Launch:
         """Outputs that are not given are packed, in their declared layouts."""
-        sizes = self.signature.measure(given)
         views = {p.name: self._packed(p, sizes) for p in self.signature.outputs} | given
         examples = {}
         for parameter in self.signature.parameters:
@@ -78,7 +87,8 @@ class Variants:
                 if parameter.role != "metadata":
                     examples[parameter.name] = view
         library = self._library(self._sizes_to_fix(sizes), examples, machine)
-        return Launch(self.signature, library, sizes, views)
+        kind = SimulatedLaunch if machine == SIMULATOR else Launch
+        return kind(self.signature, library, sizes, views)
 
     @staticmethod
     def _packed(output: Parameter, sizes: Sizes) -> View:
@@ -93,12 +103,8 @@ class Variants:
         taken = [step for size, step in zip(view.shape, view.strides, strict=True) if size > 1]
         if parameter.role == "metadata" and not _is_packed(view.shape, view.strides):
             raise self._refuse_strides(parameter, view, "metadata has no gaps")
-        if any(step < 0 for step in taken):
-            raise self._refuse_strides(parameter, view, "none may be negative")
         if parameter.role == "output" and 0 in taken:
             raise self._refuse_strides(parameter, view, "an output's may not be 0")
-        if 1 not in view.strides and (len(taken) > 1 or view.shape[-1] > 1):
-            raise self._refuse_strides(parameter, view, "one of them must be 1")
 
     @staticmethod
     def _sparse_view(operand: Parameter, data: View, sizes: Sizes) -> View:
@@ -114,15 +120,15 @@ class Variants:
         return data._replace(strides=tuple(strides))
 
     def _sizes_to_fix(self, sizes: Sizes) -> Sizes:
-        if self._learns:
-            self._open |= {d for d, n in sizes.items() if self._first_sizes.setdefault(d, n) != n}
-        settled = self._open | self.signature.fixed.keys()
+        if self._dynamic is None:
+            return {}
+        settled = {*self._dynamic, *self.signature.fixed}
         return {dim: sizes[dim] for dim in self.signature.dims if dim not in settled}
 
     def _library(self, fixed: Sizes, examples: dict[str, View], machine: int) -> ctypes.CDLL:
         layouts = tuple((name, _layout_class(view)) for name, view in examples.items())
         key = machine, tuple(fixed.items()), layouts
-        if key not in self._libraries:
+        if (library := self._libraries.get(key)) is None:
             target = self.target or target_for(machine)
             toolchain = Toolchain(machine, target)
             options = [f"--target={target}", *(f"-D{dim}={size}" for dim, size in fixed.items())]
@@ -130,9 +136,18 @@ class Variants:
                 options.append(f"--example={name}={_listed(shape)}:{_listed(strides)}:{offset}")
             code, messages = self.program.translate(*options)
             self.report(messages)
-            self._libraries[key] = toolchain.load(self.signature.name, code)
+            library = self._libraries[key] = toolchain.load(self.signature.name, code)
             self.latest_options = options
-        return self._libraries[key]
+            if machine == SIMULATOR:
+                self._unload_the_oldest_for(key)
+        return library
+
+    def _unload_the_oldest_for(self, key: Hashable) -> None:
+        _simulated.append((self, key))
+        if len(_simulated) > MOST_SIMULATED_BUILDS:
+            owner, oldest = _simulated.popleft()
+            owner._libraries.pop(oldest, None)
+            owner.calls.clear()
 
 
 def _depth_in_package() -> int:

@@ -2,7 +2,9 @@
 
 import os
 
+import numpy as np
 import pytest
+import sparse
 import torch
 from programs import integers
 
@@ -31,6 +33,24 @@ def residual_inputs(m=37):
 def residual_of(x, w, stream, alpha):
     y = alpha * linear_of(x, w, 0) + stream
     return y.bfloat16(), y.sum(1)
+
+
+def scaled_inputs():
+    g, r = (tensor(*shape, dtype=torch.float32) for shape in [(37, 24), (37,)])
+    return *linear_inputs()[:2], g, r, torch.tensor(3.0, device=DEVICE)
+
+
+def scaled_of(x, w, g, r, s):
+    y = linear_of(x, w, 0) * g * s + r[:, None]
+    return y, y.amax(1)
+
+
+def sparse_weight(rows, columns):
+    """Dense, and then its data and its metadata."""
+    dense, e4m3 = torch.from_numpy(sparse.pruned(integers(rows, columns))), torch.float8_e4m3fn
+    parts = sparse.pack(dense.to(e4m3).view(torch.uint8).numpy())
+    data, metadata = (torch.from_numpy(np.array(part)).to(DEVICE) for part in parts)
+    return dense.to(DEVICE), data.view(e4m3), metadata
 
 
 def assert_same(found, expected):

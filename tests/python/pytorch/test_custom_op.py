@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import sparse
 import torch
-from programs import LINEAR, RESIDUAL, SCALARS, SPARSE, fresh, integers
+from programs import LINEAR, RESIDUAL, SCALARS, SCALED, SPARSE, fresh
 from tensors import (
     DEVICE,
     assert_same,
@@ -17,6 +16,9 @@ from tensors import (
     needs_gpu,
     residual_inputs,
     residual_of,
+    scaled_inputs,
+    scaled_of,
+    sparse_weight,
     tensor,
 )
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -119,13 +121,64 @@ def test_an_integer_may_be_symbolic():
 
 
 def test_a_sparse_weight_with_dynamic_shapes():
-    dense, e4m3 = sparse.pruned(integers(70, 144)), torch.float8_e4m3fn
-    bits = torch.from_numpy(dense).to(e4m3).view(torch.uint8).numpy()
-    qdata, metadata = (torch.from_numpy(np.array(part)).to(DEVICE) for part in sparse.pack(bits))
-    pruned, x = fresh(SPARSE), tensor(21, 144, dtype=e4m3)
+    pruned, x = fresh(SPARSE), tensor(21, 144, dtype=torch.float8_e4m3fn)
+    dense, data, metadata = sparse_weight(70, 144)
     call = torch.compile(lambda *args: pruned(*args), fullgraph=True, dynamic=True, backend=BACKEND)
-    expected = linear_of(x, torch.from_numpy(dense).to(DEVICE), 0)
-    assert_same(call(x, qdata.view(e4m3), metadata), expected)
+    assert_same(call(x, data, metadata), linear_of(x, dense, 0))
+    with pytest.raises(ValueError, match="slice of a larger array"):
+        call(x, data[:64], metadata[:64])
+
+
+def test_sizes_may_depend_on_data():
+    scaled, (x, w, g, r, s) = fresh(SCALED), scaled_inputs()
+
+    @torch.compile(fullgraph=True, backend=BACKEND)
+    def call(keep, keep_too):
+        y, top = scaled(x[keep], w, g[keep], r[keep_too][:, None], s[None])
+        return y + g[keep], top
+
+    for keep in r > 0, r > 9, torch.arange(37, device=DEVICE) == 5:
+        y, top = scaled_of(x[keep], w, g[keep], r[keep], s)
+        assert_same(call(keep, keep.clone()), (y + g[keep], top))
+    with pytest.raises((ValueError, RuntimeError), match=r"its size M is that of x|assertion"):
+        call(r > 0, r > 1)
+
+
+def test_rows_that_depend_on_data_may_meet_a_sparse_weight():
+    pruned, x, (dense, *weight) = fresh(SPARSE), tensor(21, 144), sparse_weight(70, 144)
+    keep = x[:, 0] > 0
+    call = torch.compile(
+        lambda: pruned(x[keep].to(torch.float8_e4m3fn), *weight), fullgraph=True, backend=BACKEND
+    )
+    assert_same(call(), linear_of(x[keep], dense, 0))
+
+
+@pytest.mark.parametrize("mode", [None, pytest.param("reduce-overhead", marks=needs_gpu)])
+def test_scalars_may_come_from_numpy_or_from_a_tensor(mode):
+    kernel, (x, w, _) = fresh(SCALARS), linear_inputs()
+    scale = torch.tensor(3.0, device=DEVICE)
+
+    def call(on, small, f, read):
+        given = kernel(x, on, w, small, f, 0, 0, scale, 0)
+        computed = kernel(x, x.shape[0] < 2, w, np.int8(1), 1 / np.sqrt(64), 0, 0, scale, 0)
+        return given, computed, kernel(x, read.item() > 4, w, 0, read.item(), 0, 0, scale, 0)
+
+    compiled = torch.compile(call, fullgraph=True, backend=BACKEND, mode=mode)
+    for step in range(4):
+        scalars = np.bool_(step % 2), np.int32(-step), np.float32(step / 4), scale + step
+        assert_same(compiled(*scalars), call(*scalars))
+    assert (call(*scalars)[1] == 1.125).all()
+
+
+def test_a_tangent_is_refused_in_a_compiled_function():
+    linear, (x, w, bias) = fresh(LINEAR), linear_inputs()
+
+    @torch.compile(fullgraph=True, backend=BACKEND)
+    def derivative(bias):
+        return torch.func.jvp(lambda b: linear(x, w, b) + b, (bias,), (torch.ones_like(bias),))
+
+    with pytest.raises(RuntimeError, match="bias has a tangent"):
+        derivative(bias)
 
 
 def test_kernels_of_one_name_stay_apart():
@@ -146,7 +199,7 @@ def test_an_export_loads_in_another_process_though_the_source_has_moved():
 
     class Layer(torch.nn.Module):
         def forward(self, x, w, bias):
-            return linear(x, w, bias)
+            return linear(x, w, bias) + linear(x, w, bias, out=bias.new_empty(37, 24))
 
     torch.export.save(torch.export.export(Layer(), inputs), "layer.pt2")
     Path("moved.evt").write_text(LINEAR)
@@ -157,7 +210,7 @@ layer = torch.export.load("layer.pt2")
 torch.save(layer.module()(*layer.example_inputs[0]), "y.pt")
 """
     subprocess.run([sys.executable, "-c", job], check=True)
-    assert_same(torch.load("y.pt"), linear_of(*inputs))
+    assert_same(torch.load("y.pt"), 2 * linear_of(*inputs))
 
 
 @needs_gpu

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from programs import LINEAR, RESIDUAL, ROOT, SCALARS, SPARSE, fresh, python_blocks
+from programs import LINEAR, RESIDUAL, ROOT, SCALARS, SCALED, SPARSE, fresh, python_blocks
 from tensors import (
     DEVICE,
     assert_same,
@@ -16,9 +16,11 @@ from tensors import (
     needs_gpu,
     residual_inputs,
     residual_of,
+    scaled_inputs,
+    scaled_of,
+    sparse_weight,
     tensor,
 )
-from torch.utils._python_dispatch import TorchDispatchMode
 
 pytestmark = pytest.mark.filterwarnings("ignore::evtc.CompileWarning")
 
@@ -72,6 +74,9 @@ def test_scalars_change_between_calls():
     assert y.stride() == (1, 37)
     with pytest.raises(ValueError, match="256 is out of range for u"):
         kernel(x, True, w, -7, 0.5, 256, 1000, scale, -9)
+    for call in kernel, kernel.op:
+        with pytest.raises(ValueError, match=r"70000\.0 is out of range for f: f16"):
+            call(x, True, w, -7, 70000.0, 1, 1000, scale, -9)
 
 
 def test_autograd_learns_that_out_was_overwritten():
@@ -103,16 +108,44 @@ def test_out_is_refused_where_it_would_spoil_a_gradient():
         assert_same(linear(x, w, learnt, out=y), linear_of(x, w, bias))
 
 
-def test_a_mode_sees_the_op():
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-            seen.append(op.name())
-            return op(*args, **kwargs or {})
+def test_the_gradient_of_a_sum_and_other_strides_with_no_1():
+    scaled, (x, w, g, r, s) = fresh(SCALED), scaled_inputs()
+    leaf = g.clone().requires_grad_()
+    (ones,) = torch.autograd.grad(leaf.sum(), leaf)
+    assert ones.stride() == (0, 0)
+    spaced = tensor(37, 80, dtype=torch.half)[:, ::2]
+    for inputs in (x, w, ones, s.expand(37), s), (spaced, w, g[:, 1:2].expand(-1, 24), g[:, 0], s):
+        for _ in "new", "remembered":
+            assert_same(scaled(*inputs), scaled_of(*inputs))
+            s += 1
+    assert_same(scaled.op(*inputs), scaled_of(*inputs))
 
-    seen, inputs = [], linear_inputs()
-    with Recorder():
-        fresh(LINEAR)(*inputs)
-    assert [name.split("_")[0] for name in seen] == ["evtc::linear"]
+    both = torch.zeros(37, 25, 2, device=DEVICE)
+    y, top = both[:, :24, 0], both[:, 24, 0]
+    scaled(x, w, g, r, s, out=(y, top))
+    assert_same((y, top), scaled_of(x, w, g, r, s))
+    assert not both[..., 1].any()
+    with pytest.raises(ValueError, match="top overlaps y"):
+        scaled(x, w, g, r, s, out=(y, both[:, 2, 0]))
+    with pytest.raises(ValueError, match="the output top make it overlap itself"):
+        scaled(x, w, g, r, s, out=(y, r[:1].clone().expand(37)))
+
+
+def test_spare_dimensions_of_size_1():
+    scaled, (x, w, g, r, s) = fresh(SCALED), scaled_inputs()
+    assert_same(scaled(x[None], w, g, r[:, None], s[None]), scaled_of(x, w, g, r, s))
+    assert_same(scaled(x, w, g, g[:, :1], s[None, None]), scaled_of(x, w, g, g[:, 0], s))
+
+
+def test_a_sliced_sparse_weight_is_refused_even_after_one_of_its_shape():
+    pruned, x = fresh(SPARSE), tensor(8, 256, dtype=torch.float8_e4m3fn)
+    (dense, *half), (_, data, metadata) = sparse_weight(64, 256), sparse_weight(128, 256)
+    assert_same(pruned(x, *half), linear_of(x, dense, 0))
+    assert_same(pruned(x, *(torch.stack([part] * 2)[1] for part in half)), linear_of(x, dense, 0))
+    for rows in slice(64), slice(64, None):
+        for call in pruned, pruned.op:
+            with pytest.raises(ValueError, match="w or its metadata is a slice of a larger array"):
+                call(x, data[rows], metadata[rows].detach())
 
 
 def test_meta_tensors_and_vmap():
@@ -196,3 +229,15 @@ def test_a_cuda_graph_captures_even_a_first_call():
         inputs[2].add_(1)
         graph.replay()
         assert_same(outputs, residual_of(*inputs))
+
+
+@needs_gpu
+def test_a_cuda_graph_captures_the_copy_of_an_input():
+    scaled, (x, w, _, r, s), graph = fresh(SCALED), scaled_inputs(), torch.cuda.CUDAGraph()
+    inputs = x, w, s.expand(37, 24), r, s
+    with torch.cuda.graph(graph):
+        outputs = scaled(*inputs)
+    for _ in range(2):
+        s += 1
+        graph.replay()
+        assert_same(outputs, scaled_of(*inputs))
