@@ -164,7 +164,7 @@ class AfterAttention(torch.autograd.Function):  # type: ignore[misc, unused-igno
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
         mixed, out, gamma, gate_up, down, h, scaled, rstd, z, gated = ctx.saved_tensors
-        dy = grads[0].contiguous()  # the gradient of a sum, for one, has no stride of 1
+        (dy,) = grads
         dp, drstd = swiglu_backward(dy, down, z, rstd)
         dp = dp.flatten(1)
         dh, dgamma = norm_backward(dp, gate_up, dy, h, gamma, rstd, drstd)
@@ -172,5 +172,7 @@ class AfterAttention(torch.autograd.Function):  # type: ignore[misc, unused-igno
 
 
 def fused_block(x: Tensor, w: Weights, cos: Tensor, sin: Tensor, batch: int) -> Any:
+    if cos.requires_grad or sin.requires_grad:
+        raise ValueError("the fused block has no gradient for cos and sin")
     q, k, v = BeforeAttention.apply(norm(x, w.attention_norm), w.qkv, cos, sin)
     return AfterAttention.apply(x, attend(q, k, v, batch), w.out, w.mlp_norm, w.gate_up, w.down)

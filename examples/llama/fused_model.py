@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 import evtc
 
@@ -58,15 +59,11 @@ qkv, residual_norm, swiglu, residual, logits = (
 )
 
 
-class FusedLayer(nn.Module):  # type: ignore[misc, unused-ignore]
+class FusedLayer(LlamaDecoderLayer):  # type: ignore[misc, unused-ignore]
     """A decoder layer in four calls, on the weights of the original."""
 
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self.layer = layer
-
     def attend(self, x: Tensor, angles: list[Tensor], mask: Tensor | None, cache: Any) -> Any:
-        attention = self.layer.self_attn
+        attention = self.self_attn
         half = attention.head_dim // 2
         projections = attention.q_proj, attention.k_proj, attention.v_proj
         weights = (linear.weight.unflatten(0, (-1, 2, half)) for linear in projections)
@@ -85,11 +82,11 @@ class FusedLayer(nn.Module):  # type: ignore[misc, unused-ignore]
         past_key_values: Any = None,
         **_: Any,
     ) -> Any:
-        layer, mlp, norm = self.layer, self.layer.mlp, self.layer.post_attention_layernorm
-        x = layer.input_layernorm(stream)
+        mlp, norm = self.mlp, self.post_attention_layernorm
+        x = self.input_layernorm(stream)
         mixed = self.attend(x, position_embeddings, attention_mask, past_key_values)
         stream, scaled, rstd = residual_norm(
-            mixed, layer.self_attn.o_proj.weight, stream, norm.weight, norm.variance_epsilon
+            mixed, self.self_attn.o_proj.weight, stream, norm.weight, norm.variance_epsilon
         )
         gated = swiglu(scaled, rstd, mlp.gate_proj.weight, mlp.up_proj.weight)
         return residual(gated, mlp.down_proj.weight, stream)
@@ -111,8 +108,12 @@ def fuse(model: Any) -> Any:
         raise ValueError("the model must be a Llama with SwiGLU")
     if config.attention_bias or config.mlp_bias:
         raise ValueError("the model's linear layers must have no biases")
+    projections = [layer for name, layer in model.named_modules() if name.endswith("_proj")]
+    if any(type(layer) is not nn.Linear for layer in [*projections, model.lm_head]):
+        raise ValueError("the kernels read only weights, so adapters must be merged into them")
     model.set_attn_implementation("sdpa")
-    model.model.layers = nn.ModuleList(map(FusedLayer, model.model.layers))
+    for layer in model.model.layers:
+        layer.__class__ = FusedLayer  # which keeps its hooks, and its names in a checkpoint
     model.lm_head = FusedHead(model.lm_head)
     return model.requires_grad_(False)
 

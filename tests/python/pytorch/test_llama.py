@@ -40,9 +40,16 @@ def test_the_logits_are_the_same_with_no_linear_layer_of_pytorch_s(models, token
     assert models[1](tokens).logits.shape == (2, 19, 328)
 
 
+def test_checkpoints_and_hidden_states_are_as_the_original_s(models, tokens):
+    assert models[1].state_dict().keys() == models[0].state_dict().keys()
+    expected, found = (model(tokens, output_hidden_states=True).hidden_states for model in models)
+    for a, b in zip(found, expected, strict=True):
+        assert (a - b).norm() < 0.04 * b.norm()
+
+
 def test_one_wrong_weight_is_noticed(models, tokens):
     wrong = copy.deepcopy(models[1])
-    wrong.model.layers[1].layer.self_attn.k_proj.weight[:8] *= -1
+    wrong.model.layers[1].self_attn.k_proj.weight[:8] *= -1
     assert not fused_model.same_logits(models[0], wrong, tokens)
 
 
@@ -62,6 +69,26 @@ def test_the_block_s_gradients_are_checked(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     time_block.main()
     assert "grad gate_up" in capsys.readouterr().out
+
+
+def test_what_the_kernels_would_leave_out_is_refused(models):
+    adapted = copy.deepcopy(models[0])
+    mlp = adapted.model.layers[1].mlp
+    mlp.up_proj = type("WithAdapter", (torch.nn.Linear,), {})(192, 200, bias=False)
+    with pytest.raises(ValueError, match="adapters must be merged"):
+        fused_model.fuse(adapted)
+    problem = time_block.Problem(time_block.SMALL, DEVICE, torch.bfloat16)
+    problem.cos.requires_grad_()
+    with pytest.raises(ValueError, match="no gradient for cos and sin"):
+        problem.step(fused_block.fused_block)
+
+
+def test_the_block_takes_the_gradient_of_a_sum():
+    problem = time_block.Problem(time_block.SMALL, DEVICE, torch.bfloat16)
+    problem.dy = problem.dy.new_ones(()).expand_as(problem.dy)
+    expanded = problem.step(fused_block.fused_block)
+    problem.dy = problem.dy.contiguous()
+    torch.testing.assert_close(expanded, problem.step(fused_block.fused_block))
 
 
 def test_a_wrong_gradient_is_noticed(monkeypatch):
