@@ -1,7 +1,6 @@
 """Results that a careless form of the same maths would lose."""
 
 import numpy as np
-import pytest
 from builds import ROOT, Program
 from common import assert_exact, compiled, compiled_for, problem, source
 from machine import GPU

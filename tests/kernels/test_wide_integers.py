@@ -16,7 +16,8 @@ def longs(*shape, seed=0):
 
 
 @both_ways(
-    "y = i64(x @ w) + matrix + by_row + by_column + scalar + passed; copy = by_row; same = passed + 0",
+    "y = i64(x @ w) + matrix + by_row + by_column + scalar + passed\n"
+    "  copy = by_row; same = passed + 0",
     "matrix: i64[M, N], by_row: i64[M], by_column: i64[N], scalar: i64[], passed: i64",
     "y: i64[M, N], copy: i64[M], same: i64[]",
 )

@@ -7,7 +7,6 @@ from array import array
 
 from records import Record, run_probes
 
-
 # The PTX manual's bounds, as (relative, absolute). The simulator's libm adds a last place.
 ERRORS = {
     "ex2_approx": (2.0**-22, 0.0),

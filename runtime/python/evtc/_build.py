@@ -134,15 +134,21 @@ class Toolchain:
 
 
 def _open(name: str, library: bytes) -> ctypes.CDLL:
-    """From a copy of its own: on NFS, a mapped file that another machine removes is a crash."""
+    """From a copy in memory: on NFS, a mapped file that another machine removes is a crash.
+
+    The loader knows a library by its path, so a link gives each a path of its own.
+    """
     try:
-        with tempfile.TemporaryDirectory(prefix="evtc-") as folder:
-            path = Path(folder, "kernel.so")
-            path.write_bytes(library)
-            return ctypes.CDLL(str(path.absolute()))
+        with (
+            open(os.memfd_create(name[:200]), "wb", buffering=0) as copy,
+            tempfile.TemporaryDirectory(prefix="evtc-") as folder,
+        ):
+            copy.write(library)
+            path = Path(folder, "kernel.so").absolute()
+            path.symlink_to(f"/proc/self/fd/{copy.fileno()}")
+            return ctypes.CDLL(str(path))
     except OSError as problem:
-        remedy = "set TMPDIR to a folder where programs can be written and run"
-        raise BuildError(f"cannot load the build of {name}: {problem}; {remedy}") from None
+        raise BuildError(f"cannot load the build of {name}: {problem}") from None
 
 
 def _close(handle: int) -> None:
