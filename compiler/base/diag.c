@@ -1,6 +1,6 @@
 #include "base/diag.h"
 
-enum { MAX_OF_A_SEVERITY = 20, EXCERPT_MARGIN = 100 };
+enum { MAX_OF_A_SEVERITY = 20, EXCERPT_MARGIN = 100, LONGEST_GUESS = 400 };
 
 /* ---- Collecting ---- */
 
@@ -65,6 +65,23 @@ void diag_note(Diag *diag, Span span, const char *format, ...) {
 void diag_fix(Diag *diag, Span span, const char *replacement) {
     diag->fix = replacement;
     diag->fix_span = span;
+}
+
+void diag_guess(Diag *diag, const char *replacement) {
+    char *shown = format(diag->arena, "%s", replacement);
+    for (char *at = shown; *at; at++)
+        if (*at < ' ' || *at > '~') *at = ' ';
+    if (!*shown)
+        diag_note(diag, NOWHERE, "did you mean to leave this out?");
+    else if (strlen(shown) <= LONGEST_GUESS)
+        diag_note(diag, NOWHERE, "did you mean '%s'?", shown);
+}
+
+void diag_offer(Diag *diag, bool is_exact, Span span, const char *replacement) {
+    if (is_exact)
+        diag_fix(diag, span, replacement);
+    else
+        diag_guess(diag, replacement);
 }
 
 /* ---- Printing ---- */

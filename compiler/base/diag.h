@@ -39,7 +39,13 @@ Diag *diag_remark(Diags *diags, Span span, const char *format, ...) PRINTF(3);
 bool diags_lists(const Diags *diags, const Diag *diag);
 
 void diag_note(Diag *diag, Span span, const char *format, ...) PRINTF(3);
+
+/* A fix is exact: it means what was written, as NumPy, PyTorch, Python or C reads that. */
 void diag_fix(Diag *diag, Span span, const char *replacement);
+
+/* Any other replacement is a question, in a note. */
+void diag_guess(Diag *diag, const char *replacement);
+void diag_offer(Diag *diag, bool is_exact, Span span, const char *replacement);
 
 /* All of them, each as `file:line:col: error: ...` with its source line and a caret. */
 const char *diags_render(const Diags *diags, bool color);

@@ -1,6 +1,7 @@
 #include "base/spelling.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 enum { LONGEST_COMPARED = 40 };
 
@@ -24,26 +25,51 @@ static int edit_distance(const char *a, const char *b) {
     return cost[a_length][b_length];
 }
 
-bool suggest_spelling(Diag *diag, Span span, const char *written, const char *const *choices,
-                      int count) {
+static bool same_letter(char a, char b) {
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+static bool have_same_digits(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strcspn(a, "0123456789");
+        b += strcspn(b, "0123456789");
+        if (*a != *b || !*a) return *a == *b;
+    }
+}
+
+/* A start, an end or a digit has a meaning, as in dtanh, gelu_tanh and exp2, so none is a slip. */
+static bool keeps_every_part(const char *a, const char *b) {
+    const size_t a_length = strlen(a), b_length = strlen(b);
+    if (!a_length || !b_length || !have_same_digits(a, b)) return false;
+    if (a_length == b_length) return same_letter(a[0], b[0]) || (a[0] == b[1] && a[1] == b[0]);
+    const size_t shorter = a_length < b_length ? a_length : b_length;
+    return same_letter(a[0], b[0]) && same_letter(a[a_length - 1], b[b_length - 1]) &&
+           strcasecmp(a + a_length - shorter, b + b_length - shorter) != 0;
+}
+
+const char *nearest_spelling(const char *written, const char *const *choices, int count) {
     int too_far = (int)strlen(written) / 3 + 1;
     const char *nearest = NULL;
     for (int i = 0; i < count; i++) {
+        if (*written && same(written + 1, choices[i])) return NULL; /* delu is not drelu */
         const int distance = edit_distance(written, choices[i]);
-        if (distance >= too_far) continue;
+        if (distance >= too_far || !keeps_every_part(written, choices[i])) continue;
         too_far = distance;
         nearest = choices[i];
     }
-    if (nearest) diag_fix(diag, span, nearest);
-    return nearest != NULL;
+    return nearest;
 }
 
-Diag *report_bad_choice(Diags *diags, Span span, const char *written, const char *what,
-                        const char *const *choices, int count) {
-    Text list = {.arena = diags->arena};
+void note_choices(Diag *diag, const char *const *choices, int count) {
+    Text list = {.arena = diag->arena};
     for (int i = 0; i < count; i++) append_listed(&list, choices[i], i, count, "and");
-    Diag *diag = diag_error(diags, span, "'%s' is not %s", written, what);
-    suggest_spelling(diag, span, written, choices, count);
     if (count) diag_note(diag, NOWHERE, "the choices are %s", text_string(&list));
-    return diag;
+}
+
+void report_bad_choice(Diags *diags, Span span, const char *written, const char *what,
+                       const char *const *choices, int count) {
+    Diag *diag = diag_error(diags, span, "'%s' is not %s", written, what);
+    const char *nearest = nearest_spelling(written, choices, count);
+    if (nearest) diag_guess(diag, nearest);
+    note_choices(diag, choices, count);
 }

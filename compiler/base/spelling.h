@@ -6,13 +6,13 @@
 
 typedef VEC(const char *) Names;
 
-/* Adds a fix that replaces `written`, at `span`, with the most similar choice, if any is close.
- * Says whether one was. */
-bool suggest_spelling(Diag *diag, Span span, const char *written, const char *const *choices,
-                      int count);
+/* The choice that `written` may be a slip for, or NULL. It never lacks or gains part of a name. */
+const char *nearest_spelling(const char *written, const char *const *choices, int count);
+
+void note_choices(Diag *diag, const char *const *choices, int count);
 
 /* Reports a word that should have been one of `choices`, and lists them. */
-Diag *report_bad_choice(Diags *diags, Span span, const char *written, const char *what,
-                        const char *const *choices, int count);
+void report_bad_choice(Diags *diags, Span span, const char *written, const char *what,
+                       const char *const *choices, int count);
 
 #endif

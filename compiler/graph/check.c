@@ -18,8 +18,7 @@ static bool suggest_product(Checker *c, Diag *diag, DimSet extra) {
             continue;
         diag_note(diag, node->span, "'*' goes element by element; the matrix product is '@'");
         if (!left->picks.dims && !right->picks.dims)
-            diag_fix(diag, node->span,
-                     format(c->arena, "%s @ %s", left->tensor->name, right->tensor->name));
+            diag_guess(diag, format(c->arena, "%s @ %s", left->tensor->name, right->tensor->name));
         return true;
     }
     return false;

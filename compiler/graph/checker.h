@@ -22,7 +22,6 @@ typedef struct {
     Word name;
     const Node *value;
     Tensor *tensor; /* of an input or an output */
-    Span dtype;     /* in that tensor's declaration */
     const Item *item;
     Scope *scope;
     bool used;
@@ -79,6 +78,7 @@ void list_builtin_constants(Arena *arena, Names *names);
 bool check_integer(Checker *c, const Term *term, int least, int *value);
 const Dim *check_dim(Checker *c, const Term *term);
 bool check_arity(Checker *c, const Term *call, int arity);
+const char *usage_text(Checker *c, const char *name);
 
 /* call.c */
 const Node *check_call(Checker *c, const Term *call);
@@ -105,7 +105,7 @@ void settle_transposes(Checker *c);
 
 /* signature.c */
 void check_signature(Checker *c, const Item *kernel);
-const char *dtype_known_as(const char *name);
+const char *dtype_known_as(const char *name, bool *is_exact);
 
 /* defaults.c */
 void settle_tensors(Graph *graph);

@@ -43,12 +43,12 @@ static bool check_spelling(Checker *c, const Term *directive, const Term *kind, 
     if (!modern_spelling(kind) && !(space && modern_spelling(space))) return true;
     Text modern = {.arena = c->arena};
     append(&modern, "fence_proxy(\"%s\"", string_of(kind));
-    if (space || same(string_of(kind), "async.shared"))
-        append(&modern, ", space=\"%s\"", space ? string_of(space) : "cta");
+    const bool lacks_space = !space && same(string_of(kind), "async.shared");
+    if (space || lacks_space) append(&modern, ", space=\"%s\"", space ? string_of(space) : "cta");
     append(&modern, ")");
     Diag *diag = diag_error(c->diags, directive->span,
                             "'fence_proxy' takes strings, not the old enum members");
-    diag_fix(diag, directive->span, text_string(&modern));
+    diag_offer(diag, !lacks_space, directive->span, text_string(&modern));
     return false;
 }
 

@@ -105,7 +105,7 @@ static const char *dtype_meant(const Checker *c, const Term *term) {
     if (term->type == TERM_MEMBER && same(term->word.text, "dtype")) term = term->args.items[0];
     const Binding *binding = term->type == TERM_NAME ? look_up(c, term->word.text) : NULL;
     if (binding && binding->tensor) return dtype_name(binding->tensor->dtype);
-    return term->word.text ? dtype_known_as(term->word.text) : NULL;
+    return term->word.text ? dtype_known_as(term->word.text, &(bool){0}) : NULL;
 }
 
 static bool fits(Checker *c, Translation *t, const Term *call) {
@@ -154,7 +154,7 @@ static const char *translate(Checker *c, const Translation *t, const Term *call)
     const char *text = apply_edits(c->arena, &t->source, t->ours->span, edits);
     const bool binds_tightly =
         t->ours->type != TERM_OPERATOR ||
-        (same(t->ours->word.text, "@") && c->diags->source->text[call->span.end] == ' ');
+        (same(t->ours->word.text, "@") && suits_product(c->diags->source, call->span));
     return is_operand && !binds_tightly ? format(c->arena, "(%s)", text) : text;
 }
 
@@ -170,7 +170,7 @@ static bool try_idiom(Checker *c, Diag *diag, const Term *call, const Idiom *idi
 
 /* `v.half()` and `np.float32(v)`: any name of a dtype is a cast. */
 static bool try_cast(Checker *c, Diag *diag, const Term *call) {
-    const char *dtype = dtype_known_as(call->word.text);
+    const char *dtype = dtype_known_as(call->word.text, &(bool){0});
     if (!dtype) return false;
     const Idiom cast = {
         format(c->arena, "%s(input)", call->word.text), format(c->arena, "%s(input)", dtype),

@@ -42,6 +42,7 @@ typedef VEC(Edit) Edits;
 
 /* The text at `span`, edited. The edits lie inside it, in order. */
 const char *apply_edits(Arena *arena, const Source *source, Span span, Edits edits);
+int count_mentions(Checker *c, Span span, const char *name);
 void report_reassignment(Checker *c, const Statement *statement, const Binding *earlier);
 void report_unassigned(Checker *c, const Binding *output);
 void report_return(Checker *c, const Statement *statement);

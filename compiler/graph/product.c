@@ -27,8 +27,7 @@ static void report_operand_dtype(Checker *c, const Term *term, const Tensor *ten
         diag_note(diag, tensor->span, "operands are bf16, f16, tf32, e4m3, e5m2, i8 or u8");
         return;
     }
-    const Binding *binding = map_get(&c->kernel->by_name, tensor->name);
-    diag_fix(diag, binding->dtype, "tf32");
+    diag_guess(diag, format(c->arena, "%s: tf32", tensor->name));
     diag_note(diag, NOWHERE, "tf32 is the same bytes, rounded to 10 mantissa bits when multiplied");
 }
 
@@ -97,7 +96,7 @@ static const Dim *infer_contracted(Checker *c, const Term *term, const Node *lef
     Diag *diag = diag_error(c->diags, span, "'%s' and '%s' share %s: say which one to sum over", a,
                             b, dims_text(c->graph, shared));
     if (c->scope == c->kernel) /* a fn cannot name the dimension */
-        diag_fix(diag, span, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
+        diag_guess(diag, format(c->arena, "dot(%s, %s, %s)", a, b, guess));
     else
         diag_note(diag, NOWHERE, "write dot(a, b, D), and take the dimension D as a parameter");
     if (dim_count(summed) > 1)

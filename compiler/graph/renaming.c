@@ -35,6 +35,12 @@ static void rename_in(Checker *c, Span span, const char *name, const char *renam
     }
 }
 
+int count_mentions(Checker *c, Span span, const char *name) {
+    Edits edits = {0};
+    rename_in(c, span, name, name, &edits);
+    return edits.count;
+}
+
 static const char *fresh_name(Checker *c, const char *name) {
     Map assigned = {.arena = c->arena};
     EACH (statement, c->item->body)
@@ -78,10 +84,30 @@ void report_reassignment(Checker *c, const Statement *statement, const Binding *
 void report_unassigned(Checker *c, const Binding *output) {
     Diag *diag =
         diag_error(c->diags, output->name.span, "output '%s' is never assigned", output->name.text);
+    const Binding *likely = NULL;
     EACH (binding, c->kernel->bindings)
         if (!binding->used && !binding->tensor && binding->value &&
             binding->value->dims == tensor_dims(output->tensor))
-            diag_fix(diag, binding->name.span, output->name.text);
+            likely = binding;
+    if (likely)
+        diag_note(diag, likely->name.span, "did you mean to call this value '%s'?",
+                  output->name.text);
+}
+
+/* Python works out all the values before it gives any a name, and then does nothing more. */
+static bool returns_as_assignments(Checker *c, const Statement *statement, Terms values) {
+    const Parameters outputs = c->item->outputs;
+    EACH (later, c->item->body)
+        if (later->type == STATEMENT_ASSIGN && later->span.begin > statement->span.begin)
+            return false;
+    if (values.count != outputs.count) return !values.count;
+    for (int i = 0; i + 1 < values.count; i++) {
+        const char *name = outputs.items[i]->name.text;
+        const Span rest = span_join(values.items[i + 1]->span, LAST(values)->span);
+        if (!same(argument_text(c, values.items[i]), name) && count_mentions(c, rest, name))
+            return false;
+    }
+    return true;
 }
 
 void report_return(Checker *c, const Statement *statement) {
@@ -90,17 +116,18 @@ void report_return(Checker *c, const Statement *statement) {
     const Parameters outputs = c->item->outputs;
     Terms values = statement->terms;
     if (values.count == 1 && values.items[0]->type == TERM_LIST) values = values.items[0]->args;
-    const bool has_fix = diags_lists(c->diags, diag) && values.count == outputs.count;
+    const bool has_fix =
+        diags_lists(c->diags, diag) && returns_as_assignments(c, statement, values);
     Text assignments = {.arena = c->arena};
     for (int i = 0; i < outputs.count; i++) {
         const char *name = outputs.items[i]->name.text;
         Binding *output = map_get(&c->kernel->by_name, name);
         output->meaning = MEANS_VALUE; /* so that it is not also reported as unassigned */
-        const char *value = has_fix ? argument_text(c, values.items[i]) : name;
+        const char *value = has_fix && values.count ? argument_text(c, values.items[i]) : name;
         if (!same(value, name))
             append(&assignments, "%s%s = %s", assignments.length ? "; " : "", name, value);
     }
-    if (has_fix || !values.count) diag_fix(diag, statement->span, text_string(&assignments));
+    if (has_fix) diag_fix(diag, statement->span, text_string(&assignments));
     if (diag->fix && !*diag->fix) diag_note(diag, NOWHERE, "delete this statement");
 }
 
@@ -108,11 +135,7 @@ static void report_clash(Checker *c, const Dim *first, const Dim *second) {
     Diag *diag = diag_error(c->diags, second->span,
                             "%s and %s are two dimensions, since case counts in a name",
                             second->name, first->name);
-    if (!diags_lists(c->diags, diag)) return;
-    Edits edits = {0};
-    rename_in(c, (Span){second->span.begin, LAST(c->item->body)->span.end}, second->name,
-              first->name, &edits);
-    fix_by_edits(c, diag, edits);
+    diag_guess(diag, first->name);
 }
 
 static bool share_a_tensor(const Graph *graph, DimSet dims) {

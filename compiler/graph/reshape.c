@@ -26,15 +26,16 @@ static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
     if (!is_extremum || call->args.count != 2 || arg->label.text) {
         if (report_foreign_arguments(c, call)) return;
         Diag *diag = diag_error(c->diags, arg->span, "expected the name of a dimension");
-        diag_note(diag, NOWHERE, "dimensions go by name, never by position, as in %s(v, N)",
-                  call->word.text);
+        diag_note(diag, NOWHERE, "dimensions go by name, never by position, as in %s",
+                  usage_text(c, call->word.text));
         return;
     }
     const char *pointwise = format(c->arena, "%simum", call->word.text);
     Diag *diag = diag_error(c->diags, call->word.span,
                             "'%s' reduces over a dimension; to choose between two values, use '%s'",
                             call->word.text, pointwise);
-    diag_fix(diag, call->word.span, pointwise);
+    diag_guess(diag, format(c->arena, "%s(%s, %s)", pointwise,
+                            argument_text(c, call->args.items[0]), argument_text(c, arg)));
 }
 
 /* Whether `size`, the value of `arg`, names a dimension of `value`. */

@@ -90,5 +90,6 @@ void report_unknown(Checker *c, const Term *name_or_call) {
         diag_note(diag, NOWHERE, "'//' divides: a comment starts with '#'");
     if (mend_idiom(c, diag, name_or_call)) return;
     const Names names = usable_names(c, called);
-    suggest_spelling(diag, name.span, name.text, names.items, names.count);
+    const char *nearest = nearest_spelling(name.text, names.items, names.count);
+    if (nearest) diag_guess(diag, nearest);
 }

@@ -70,7 +70,7 @@ static void settle_size(Checker *c, Dim *dim) {
 static void report_repeated_dim(Checker *c, const Tensor *tensor, Word name) {
     Diag *diag =
         diag_error(c->diags, name.span, "'%s' has the dimension %s twice", tensor->name, name.text);
-    diag_fix(diag, name.span, format(c->arena, "%s2", name.text));
+    diag_guess(diag, format(c->arena, "%s2", name.text));
     diag_note(diag, NOWHERE,
               "dimensions are told apart by name: use two names, and pass the same size for both");
 }
@@ -137,8 +137,8 @@ static void check_attributes(Checker *c, Tensor *tensor, Terms attributes) {
 
 /* ---- Tensors ---- */
 
-/* The dtype that evt, PyTorch, NumPy or C calls so, or NULL. A module before it does not count. */
-const char *dtype_known_as(const char *name) {
+/* The dtype that evt, PyTorch, NumPy or C calls so, or NULL. A few names stand for several. */
+const char *dtype_known_as(const char *name, bool *is_exact) {
     static const char *const aliases[][2] = {{"fp32", "f32"},         {"fp16", "f16"},
                                              {"float", "f32"},        {"float32", "f32"},
                                              {"half", "f16"},         {"float16", "f16"},
@@ -149,7 +149,10 @@ const char *dtype_known_as(const char *name) {
                                              {"uint8", "u8"},         {"int", "i32"},
                                              {"int32", "i32"},        {"int64", "i64"},
                                              {"long", "i64"}};
+    const bool is_torch_int = same(name, "torch.int");
     if (strrchr(name, '.')) name = strrchr(name, '.') + 1;
+    *is_exact = is_torch_int || (strcasecmp(name, "int") != 0 && strcasecmp(name, "fp8") != 0 &&
+                                 strcasecmp(name, "float8_e4m3") != 0);
     for (int i = 0; i < COUNT(aliases); i++)
         if (strcasecmp(aliases[i][0], name) == 0) return aliases[i][1];
     for (int i = 0; i < EVT_DTYPE_COUNT; i++)
@@ -162,13 +165,15 @@ static bool check_dtype(Checker *c, Word name, evt_dtype *dtype) {
     const char *choices[EVT_DTYPE_COUNT];
     for (int i = 0; i < EVT_DTYPE_COUNT; i++) choices[i] = dtype_name(i);
     const char *written = source_quote(c->arena, c->diags->source, name.span);
-    Diag *diag =
-        report_bad_choice(c->diags, name.span, written, "a dtype", choices, EVT_DTYPE_COUNT);
-    /* Names one letter apart, like f64 and i64, are different types, so nothing else is offered. */
-    diag_fix(diag, name.span, dtype_known_as(written));
+    bool is_exact;
+    const char *known = dtype_known_as(written, &is_exact);
+    /* Names one letter apart, like f64 and i64, are different types, so spelling is no guide. */
+    Diag *diag = diag_error(c->diags, name.span, "'%s' is not a dtype", written);
+    if (known) diag_offer(diag, is_exact, name.span, known);
+    note_choices(diag, choices, EVT_DTYPE_COUNT);
     if (strstr(written, "Tensor") || strstr(written, "rray"))
         diag_note(diag, NOWHERE, "a tensor's type is its dtype and dimensions, as in bf16[M, K]");
-    else if (!diag->fix && (strstr(written, "64") || strstr(written, "double")))
+    else if (!known && (strstr(written, "64") || strstr(written, "double")))
         diag_note(diag, NOWHERE, "no float is wider than f32");
     return false;
 }
@@ -181,7 +186,6 @@ static void check_parameter(Checker *c, const Parameter *parameter, evt_use use)
     Binding *binding =
         declare(c, c->kernel, parameter->name, use == EVT_OUTPUT ? MEANS_OUTPUT : MEANS_VALUE);
     binding->tensor = tensor;
-    binding->dtype = parameter->dtype.span;
     const bool has_dtype = check_dtype(c, parameter->dtype, &tensor->dtype);
     if (!has_dtype) tensor->dtype = EVT_F32;
     EACH (dim, parameter->dims) add_dim(c, tensor, dim);

@@ -19,7 +19,7 @@ static void report_opaque_format(Checker *c, Word name) {
                             "%s is the opaque format of the SPARSELt libraries (cuSPARSELt and "
                             "hipSPARSELt), which only they can read",
                             opaque_name);
-    diag_fix(diag, name.span, format_name);
+    diag_guess(diag, format_name);
     diag_note(diag, NOWHERE,
               "repack the dense weights with `evtc pack`, evt_sparse_pack() or torchao's "
               "SPARSE_2D_DATA_2D_METADATA: the bytes of the two formats differ");

@@ -58,12 +58,13 @@ const Node *make_cast(Checker *c, Span span, evt_dtype dtype, const Node *value)
                             .args = {make_widened(c, value, kind)}});
 }
 
-static bool is_condition(Checker *c, const Term *term, const Node *value) {
+static bool is_condition(Checker *c, Op op, const Term *term, const Node *value) {
     if (value->kind == KIND_BOOL) return true;
     Diag *diag = diag_error(c->diags, term->span, "expected a bool, but this is an %s",
                             kind_name(value->kind));
     const char *text = source_quote(c->arena, c->diags->source, term->span);
-    diag_fix(diag, term->span, format(c->arena, "%s != 0", text));
+    /* Python's `a or b` is one of the two numbers. */
+    diag_offer(diag, op != OP_AND && op != OP_OR, term->span, format(c->arena, "%s != 0", text));
     return false;
 }
 
@@ -88,6 +89,10 @@ static bool takes_bits(Checker *c, const Term *term, Op op, const Node *const *a
         mend_idiom(c, diag, term);
     else if (op == OP_BIT_XOR)
         diag_note(diag, NOWHERE, "did you mean a power? That is pow(a, b)");
+    else if (op == OP_BIT_AND || op == OP_BIT_OR)
+        diag_note(diag, NOWHERE,
+                  "did you mean '%s'? Unlike '%s', it binds more loosely than a comparison",
+                  op == OP_BIT_AND ? "and" : "or", op_info(op)->name);
     return false;
 }
 
@@ -96,7 +101,7 @@ const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const 
     const int conditions = condition_count(info);
     Kind kind = narrowest_kind(info->typing);
     for (int i = 0; i < info->arity; i++) {
-        if (!args[i] || (i < conditions && !is_condition(c, term->args.items[i], args[i])))
+        if (!args[i] || (i < conditions && !is_condition(c, op, term->args.items[i], args[i])))
             return NULL;
         if (args[i]->kind > kind) kind = args[i]->kind;
     }

@@ -10,6 +10,7 @@ static const char *after_blanks(const char *text) {
 static bool is_operator_word(const char *word) {
     const int length = name_length(word);
     return (length == 3 && !strncmp(word, "and", 3)) ||
+           (length == 4 && !strncmp(word, "else", 4)) ||
            (length == 2 && (!strncmp(word, "or", 2) || !strncmp(word, "if", 2)));
 }
 
@@ -19,6 +20,7 @@ bool slashes_start_comment(const Parser *parser, Span slashes, bool after_term) 
     const char *next = after_blanks(parser->source->text + slashes.end);
     const bool in_heading = parser->item == TOK_KERNEL && !parser->open_braces.count;
     if (!after_term || (in_heading && parser->open_brackets.count < 2)) return true;
+    if (parser->source->text[slashes.end] == '=') return false;
     if (*next == '\r' || *next == '\n') return !parser->open_brackets.count;
     if (!name_length(next)) return !*next || !strchr("(-.", *next);
     const char *follower = after_blanks(next + name_length(next));
@@ -62,7 +64,8 @@ void report_foreign_comment(Parser *parser, Span span) {
                             "a comment starts with '#', and ends with its line");
     if (!diags_lists(parser->diags, diag)) return;
     if (text[1] == '/') {
-        diag_fix(diag, span, "#");
+        const char next = *after_blanks(text + 2); /* which could start a divisor too */
+        diag_offer(diag, !next || !strchr("+~\\", next), span, "#");
         return;
     }
     const Span inside = {span.begin + mark, span.end - mark};

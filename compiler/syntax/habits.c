@@ -8,7 +8,7 @@
 typedef enum { AT_TOP, IN_FN, IN_SIGNATURE, IN_BODY, IN_SCHEDULE, ANYWHERE } Place;
 
 /* The pattern must match around the refused token. Its first group is underlined, and the fix
- * replaces that group; in a fix, $2 stands for the second. */
+ * replaces that group; in a fix, $2 stands for the second. The first row that matches is taken. */
 typedef struct {
     Place place;
     const char *pattern, *message, *fix, *note;
@@ -21,17 +21,29 @@ typedef struct {
 #define LINE_END GAP "\r?\n"
 #define TYPE NAME GAP "\\[[^]]*\\]"
 #define INFIX "[-+*/@]"
+#define UPDATE GAP "(\\*\\*|//|<<|>>|[-+*/@%&|^])=" GAP
+#define LIBRARY "(torch|numpy|math|scipy|triton|typing)"
+#define COMPARISON "[^][<>=!,]+([<>]=?|[=!]=)[^][<>=!,()]+"
+
+/* Before a replacement that is not sure to mean what was written. */
+#define GUESS "?"
 
 static const char one_line[] = "a statement ends with its line, unless a parenthesis is open";
 static const char assigned_whole[] = "a name is assigned whole, with no subscript";
+static const char no_declarations[] = "a value needs no declaration";
+static const char no_annotations[] = "a value takes its type from its expression";
 static const char no_updates[] = "a name is assigned once, so nothing is updated in place";
 
 // clang-format off
 static const Habit habits[] = {
-    {AT_TOP, "^" GAP "((import|from) " CODE ")",
+    {AT_TOP, "^" GAP "((import|from) +" LIBRARY "([. ]" CODE ")?)" GAP "([#;\r]|$)",
      "evt has no imports", "", "delete this line: every function is built in"},
-    {AT_TOP, "^" GAP "(@" CODE ")",
+    {AT_TOP, "^" GAP "((import|from) " CODE ")",
+     "evt has no imports", NULL, "write each function that is not built in as a fn"},
+    {AT_TOP, "^" GAP "(@" LIBRARY "\\.(compile|jit|no_grad|inference_mode)(" CODE ")?)",
      "evt has no decorators", "", "delete this line: a kernel is always compiled"},
+    {AT_TOP, "^" GAP "(@" CODE ")",
+     "evt has no decorators"},
     {AT_TOP, "^" GAP "(def) +" NAME GAP "\\([^)]*(\n[^)]*)?\\[",
      "a kernel starts with 'kernel', not 'def'", "kernel"},
     {AT_TOP, "^" GAP "(def +(" NAME GAP "\\([^)]*\\))[^:]*:[ \t\r\n]*return +(" CODE "))",
@@ -66,9 +78,9 @@ static const Habit habits[] = {
     {IN_SIGNATURE, ":" GAP NAME "([(<]([^()<>]*)[)>])",
      "dimensions stand in square brackets", "[$2]"},
     {IN_SIGNATURE, "[[,]" GAP "(1" GAP "," GAP ")",
-     "a tensor needs no dimension of size 1", "", "values broadcast by name"},
+     "a tensor needs no dimension of size 1", GUESS, "values broadcast by name"},
     {IN_SIGNATURE, "(," GAP "1)" GAP "\\]",
-     "a tensor needs no dimension of size 1", "", "values broadcast by name"},
+     "a tensor needs no dimension of size 1", GUESS, "values broadcast by name"},
     {IN_SIGNATURE, "[[,]" GAP "(\\.\\.\\.|\\*|-1|\\?)",
      "every dimension has a name, and the rank is fixed", NULL,
      "a size that is not written is given at run time, as B and S are in bf16[B, S, K]"},
@@ -76,7 +88,7 @@ static const Habit habits[] = {
      "a dimension is a name, not a formula", NULL,
      "give it a name of its own; for 2 * N, declare two dimensions, as in [P=2, N]"},
     {IN_SIGNATURE, ":" GAP NAME "(" GAP "=[^,)]*)",
-     "an input has no default value", "",
+     "an input has no default value", NULL,
      "pass it in each call, or make it a const, which -D can replace"},
     {IN_SIGNATURE, ":" GAP NAME "\\[[^]]*(\\]\\[)",
      "all dimensions stand in one pair of brackets", ", "},
@@ -97,24 +109,37 @@ static const Habit habits[] = {
      "a kernel holds only assignments, as in y = relu(h)"},
     {IN_BODY, "^" GAP "(tile|stages|cluster|raster|split_k|pingpong|cooperative)" GAP "(\\(.*|\r?\n)",
      "a directive stands in a schedule", NULL, "as in schedule { tile(M=128); stages(4) }"},
-    {IN_BODY, "^" GAP NAME GAP "(:=|==|<-)",
+    {IN_BODY, "^" GAP NAME GAP "(:=)",
      "a value is named with '='", "="},
+    {IN_BODY, "^" GAP NAME GAP "(==|<-)",
+     "a value is named with '='", GUESS "="},
     {IN_BODY, "(\\((float|half|int|f32|f16|bf16|i32)\\))" GAP "[A-Za-z0-9_(]",
      "a cast is written as a call", NULL, "as in f32(v) or bf16(v)"},
     {IN_BODY, "=" GAP "(lambda)[ :].*",
      "a function is defined outside the kernel", NULL, "as in fn f(v) = 2 * v"},
-    {IN_BODY, "^" GAP "((let|var|auto|float|int) +)" NAME GAP "=",
-     "a value needs no declaration", ""},
+    {IN_BODY, "^" GAP "((let|var|auto) +)" NAME GAP "=",
+     no_declarations, ""},
+    {IN_BODY, "^" GAP "(float +(" NAME ")" GAP "=" GAP "(" CODE "))",
+     no_declarations, "$2 = f32($3)"},
+    {IN_BODY, "^" GAP "((float|int) +)" NAME GAP "=",
+     no_declarations, GUESS, "unlike C's 'int', a name converts nothing, and '/' gives a float"},
+    {IN_BODY, "^" GAP NAME "(" GAP ":" GAP "(f32|float|(torch\\.)?Tensor))" GAP "=",
+     no_annotations, ""},
     {IN_BODY, "^" GAP NAME "(" GAP ":[^=]*[^= ])" GAP "=",
-     "a value takes its type from its expression", "", "to round it, write a cast: bf16(v)"},
-    {IN_BODY, "^" GAP "((" NAME ")" GAP "(" INFIX ")=" GAP "([A-Za-z0-9_.]+))" GAP "([#;}\r]|$)",
+     no_annotations, GUESS, "to round it, write a cast: bf16(v)"},
+    {IN_BODY, "^" GAP "((" NAME ")" UPDATE "([A-Za-z0-9_.]+))" GAP "([#;}\r]|$)",
      no_updates, "$2 = $2 $3 $4"},
-    {IN_BODY, "^" GAP "((" NAME ")" GAP "(" INFIX ")=" GAP "(" CODE "))",
+    {IN_BODY, "^" GAP "((" NAME ")" UPDATE "(" CODE "))",
      no_updates, "$2 = $2 $3 ($4)"},
-    {IN_BODY, "^" GAP "((" NAME ")\\[([^]]*([<>]|[=!]=)[^]]*)\\]" GAP "=" GAP "(" CODE "))",
+    {IN_BODY, "^" GAP "((" NAME ")\\[(" COMPARISON ")\\]" GAP "=" GAP "(-?([0-9][-+.e0-9]*|inf|nan)))"
+              GAP "([#;}\r]|$)",
      assigned_whole, "$2 = where($3, $5, $2)"},
-    {IN_BODY, "^" GAP NAME "(\\[([ ,:.]|[A-Z][A-Za-z0-9_]*)*\\])" GAP "=",
+    {IN_BODY, "^" GAP "((" NAME ")\\[([^],]*([<>]|[=!]=)[^],]*)\\]" GAP "=" GAP "(" CODE "))",
+     assigned_whole, GUESS "$2 = where($3, $5, $2)"},
+    {IN_BODY, "^" GAP NAME "(\\[[ ,:.]*\\])" GAP "=",
      assigned_whole, ""},
+    {IN_BODY, "^" GAP NAME "(\\[([ ,:.]|[A-Z][A-Za-z0-9_]*)*\\])" GAP "=",
+     assigned_whole, GUESS},
     {IN_BODY, "^" GAP NAME "((" GAP "\\[" GAP "[a-z]" GAP "(," GAP "[a-z]" GAP ")*\\])+)" GAP "\\+?=",
      assigned_whole, NULL,
      "a statement holds for every element, and '@' does the sum, as in y = x @ w + bias"},
@@ -138,7 +163,7 @@ static const Habit habits[] = {
      "directives are separated by ';' or a line break", ";"},
 
     {ANYWHERE, "^" GAP "const +" NAME "(" GAP ":[^=]*[^= ])" GAP "=",
-     "a constant takes its type from its value", ""},
+     "a constant takes its type from its value", GUESS},
     {ANYWHERE, "=" GAP "(([^#;{}\r\\]*[^#;{}\r\\ ])" GAP "\\\\(" LINE_END CODE "))",
      one_line, "($2$3)"},
     {ANYWHERE, "=" GAP "((" CODE GAP INFIX LINE_END ")+[^=#;{}\r]*[^=#;{}\r \t])" GAP "([#;}\r]|$)",
@@ -149,8 +174,10 @@ static const Habit habits[] = {
      "a number has no suffix: with a point or an exponent it is an f32", "$2"},
     {ANYWHERE, WORD_END "(([0-9]+)_([0-9]+)_?([0-9]*)_?([0-9]*))(" WORD_END "|$)",
      "a number has no underscores", "$2$3$4$5"},
+    {ANYWHERE, WORD_END "(0[bBoO][0-7_]+|(0[xX][0-9A-Fa-f]+|[0-9]+)[uUlL]+)(" WORD_END "|$)",
+     "an integer is decimal or hexadecimal, and has no suffix"},
     {IN_BODY, "[-+*/=(, ](([0-9.]+)" GAP "([A-DF-Za-df-wyz][A-Za-z0-9_]*|x|\\())(" WORD_END "|$)",
-     "a product needs its '*'", "$2 * $3"},
+     "a product needs its '*'", GUESS "$2 * $3"},
 };
 // clang-format on
 
@@ -196,6 +223,21 @@ static const char *fill_in(const Parser *parser, const char *fix, const Match *m
     return text_string(&out);
 }
 
+/* Whether the code goes on past the span, which a closing parenthesis would then cut short. */
+static bool is_unfinished(const Source *source, Span span) {
+    int open = 0;
+    for (int i = span.begin; i < span.end; i++)
+        open += !!strchr("([", source->text[i]) - !!strchr(")]", source->text[i]);
+    return open != 0 || strchr("\\+-*/@,", source->text[span.end - 1]);
+}
+
+static void offer_fix(const Parser *parser, Diag *diag, const char *fix, const Match *match) {
+    const Span blamed = match->groups[1];
+    const bool is_guess = fix[0] == GUESS[0];
+    if (!strchr(fix, ')') || !is_unfinished(parser->source, blamed))
+        diag_offer(diag, !is_guess, blamed, fill_in(parser, fix + is_guess, match));
+}
+
 /* The token's line, the one before it, and as much of what follows as a kernel's body takes. */
 static Span window_around(const Source *source, Span token) {
     int begin = source_line(source, token.begin).begin;
@@ -227,7 +269,7 @@ bool report_habit(Parser *parser, Span token) {
         const Span blamed = match.groups[1];
         const bool is_whole = blamed.end < window.end || window.end == parser->source->length;
         Diag *diag = diag_error(parser->diags, blamed, "%s", habit->message);
-        if (habit->fix && is_whole) diag_fix(diag, blamed, fill_in(parser, habit->fix, &match));
+        if (habit->fix && is_whole) offer_fix(parser, diag, habit->fix, &match);
         if (habit->note) diag_note(diag, NOWHERE, "%s", habit->note);
         parser->explained = match.groups[0].end + 1;
         return true;

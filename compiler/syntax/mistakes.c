@@ -14,10 +14,18 @@ void report_chain(Parser *parser, const Term *left, Word symbol, const Term *rig
     if (!diags_lists(parser->diags, diag)) return;
     Arena *arena = parser->arena;
     const Source *source = parser->source;
+    const Term *middle = LAST(left->args);
+    if (middle->type == TERM_OPERATOR && !middle->parenthesised &&
+        strchr("&|^", middle->word.text[0])) {
+        diag_note(diag, NOWHERE,
+                  "did you mean two conditions? '%s' binds more tightly than a comparison, but "
+                  "'and' and 'or' do not",
+                  middle->word.text);
+        return;
+    }
     const Span whole = span_join(left->span, right->span);
-    const char *both =
-        format(arena, "%s and %s", source_quote(arena, source, left->span),
-               source_quote(arena, source, span_join(LAST(left->args)->span, whole)));
+    const char *both = format(arena, "%s and %s", source_quote(arena, source, left->span),
+                              source_quote(arena, source, span_join(middle->span, whole)));
     diag_fix(diag, whole, stands_alone(source, whole) ? both : format(arena, "(%s)", both));
 }
 

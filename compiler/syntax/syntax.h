@@ -104,4 +104,7 @@ Span span_with_label(const Term *arg);
 /* Whether any expression could replace the one at `span` with no parentheses around it. */
 bool stands_alone(const Source *source, Span span);
 
+/* The same for `x @ w`, which binds more tightly than most. */
+bool suits_product(const Source *source, Span span);
+
 #endif

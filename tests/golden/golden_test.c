@@ -5,8 +5,8 @@
  *
  * gives options, and only the output that they ask for counts: `-o -` for the CUDA, `--header -`,
  * or a dump. In the folder `habits`, taking one fix after another must give NAME.mended, a program
- * that compiles. `make update-golden` rewrites the expected files. Run from the repository's root.
- */
+ * that compiles. In `guesses`, no message may have a fix. `make update-golden` rewrites the
+ * expected files. Run from the repository's root. */
 #include "../unit/suite.h"
 #include "driver/files.h"
 #include "driver/options.h"
@@ -113,6 +113,8 @@ START_TEST(matches_its_files_and_its_fixes_work) {
     ck_assert_msg(*messages || *output, "%s gives nothing to compare", path);
     expect_file(path, "err", messages);
     expect_file(path, "out", output);
+    EACH (diag, result.diags.list)
+        ck_assert_msg(!diag->fix || !strstr(path, "/guesses/"), "%s offers %s", path, diag->fix);
     if (strstr(path, "/habits/"))
         expect_file(path, "mended", mend_fully(source, &options).text);
     else
