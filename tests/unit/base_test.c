@@ -98,8 +98,8 @@ END_TEST
 
 static const char *guess(const char *written) {
     static const char *const choices[] = {"relu", "gelu", "gelu_tanh", "M", "sigmoid"};
-    Diag diag = {.arena = &arena};
-    return suggest_spelling(&diag, NOWHERE, written, choices, COUNT(choices)) ? diag.fix : "";
+    const char *nearest = nearest_spelling(written, choices, COUNT(choices));
+    return nearest ? nearest : "";
 }
 
 START_TEST(only_close_spellings_are_suggested) {
