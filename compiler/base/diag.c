@@ -6,7 +6,7 @@ enum { MAX_OF_A_SEVERITY = 20, EXCERPT_MARGIN = 100, LONGEST_GUESS = 400 };
 
 static void list_if_worthwhile(Diags *diags, Diag *diag) {
     const bool is_aside = diags->focus.end && !span_contains(diags->focus, diag->span);
-    if (is_aside && diag->severity != DIAG_ERROR) return;
+    if (diags->muted || (is_aside && diag->severity != DIAG_ERROR)) return;
     int alike = 0;
     EACH (earlier, diags->list) {
         if (earlier->span.begin == diag->span.begin && same(earlier->message, diag->message))

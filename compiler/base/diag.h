@@ -27,6 +27,7 @@ typedef struct {
     VEC(Diag *) list;
     int errors;
     bool overflowed; /* there were too many to list */
+    bool muted;      /* none is listed */
     Span focus;      /* unless it is empty, only errors are listed outside it */
 } Diags;
 

@@ -65,7 +65,7 @@ static void check_assignment(Checker *c, const Statement *statement) {
     else if (earlier->meaning == MEANS_OUTPUT)
         assign_output(c, statement, earlier, value);
     else
-        report_reassignment(c, statement, earlier);
+        report_reassignment(c, statement, earlier, value);
 }
 
 static void check_statement(Checker *c, const Statement *statement) {
@@ -98,6 +98,7 @@ static void start_graph(Checker *c, Arena *home, const Item *item) {
                     .interned = {.arena = c->scratch});
     c->expansions = MAKE(c->scratch, Map, .arena = c->scratch);
     c->asked = (Map){.arena = c->scratch};
+    c->shapes = NULL;
     c->item = item;
     c->statement = item->name.span;
 }
@@ -109,6 +110,7 @@ static Graph *check_kernel(Checker *c, const Item *kernel) {
     check_signature(c, kernel);
     if (c->diags->errors > earlier_errors) return c->graph;
     EACH (statement, kernel->body) check_statement(c, statement);
+    settle_views(c);
     check_outputs_are_assigned(c);
     if (c->diags->errors == 0) warn_of_unused_names(c);
     if (c->diags->errors == earlier_errors) settle_transposes(c);

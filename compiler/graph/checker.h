@@ -42,9 +42,10 @@ typedef struct {
     Scope *prelude, *file, *kernel;
     Scope *scope; /* where names are looked up now */
     Graph *graph;
-    const Item *item; /* the kernel, as written */
-    Map *expansions;  /* in this graph: from an item and its arguments to their value */
-    Map asked;        /* from a term and its scope to the value that a message needed */
+    const Item *item;      /* the kernel, as written */
+    Map *expansions;       /* in this graph: from an item and its arguments to their value */
+    Map asked;             /* from a term and its scope to the value that a message needed */
+    struct Shapes *shapes; /* NULL until a message needs one */
     Span statement;
     bool in_prelude; /* the prelude is another source, so its terms are blamed on `prelude_call` */
     Span prelude_call;

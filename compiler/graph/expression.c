@@ -75,7 +75,10 @@ static const Node *check_operator(Checker *c, const Term *term) {
 }
 
 static const Node *check_member(Checker *c, const Term *term) {
-    return same(term->word.text, "T") ? check_transpose(c, term) : report_dotted(c, term);
+    if (!same(term->word.text, "T")) return report_dotted(c, term);
+    const Node *value = check_transpose(c, term);
+    rely_on_positions(c, value);
+    return value;
 }
 
 static const Node *check_by_type(Checker *c, const Term *term) {
@@ -120,7 +123,7 @@ const Node *check_term(Checker *c, const Term *term) {
     c->depth++;
     const Node *node = check_by_type(c, term);
     c->depth--;
-    return node;
+    return node ? node : remembered_value(c, term->span);
 }
 
 bool check_integer(Checker *c, const Term *term, int least, int *value) {

@@ -32,7 +32,7 @@ static void report_operand_dtype(Checker *c, const Term *term, const Tensor *ten
 }
 
 static const Node *check_operand(Checker *c, const Term *term) {
-    const Node *node = check_term(c, term);
+    const Node *node = without_view(c, check_term(c, term));
     if (!node) return NULL;
     const Node *load = untransposed(node);
     if (load->type != NODE_LOAD)

@@ -61,9 +61,12 @@ static const Statement *previous_assignment(const Checker *c, const Statement *l
 }
 
 /* The earlier value gives up the name, since an output must keep it. An input cannot. */
-void report_reassignment(Checker *c, const Statement *statement, const Binding *earlier) {
+void report_reassignment(Checker *c, const Statement *statement, Binding *earlier,
+                         const Node *value) {
     const char *name = statement->name.text;
     Diag *diag = report_redefinition(c, statement->name, earlier);
+    if (!dim_named(c, &(Term){TERM_NAME, .word = statement->name}))
+        earlier->value = value; /* later fixes must be right for this one */
     if (!diags_lists(c->diags, diag)) return;
     const Statement *previous = previous_assignment(c, statement);
     const char *fresh = fresh_name(c, name);

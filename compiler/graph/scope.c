@@ -88,7 +88,7 @@ void report_unknown(Checker *c, const Term *name_or_call) {
     if (!diags_lists(c->diags, diag) || (!called && note_kernel_name(c, diag, name.text))) return;
     if (follows_slashes(c->diags->source, name.span))
         diag_note(diag, NOWHERE, "'//' divides: a comment starts with '#'");
-    if (mend_idiom(c, diag, name_or_call)) return;
+    if (mend_idiom(c, diag, name_or_call, FROM_ANYWHERE)) return;
     const Names names = usable_names(c, called);
     const char *nearest = nearest_spelling(name.text, names.items, names.count);
     if (nearest) diag_guess(diag, nearest);

@@ -85,8 +85,9 @@ static bool takes_bits(Checker *c, const Term *term, Op op, const Node *const *a
     if (is_integer(widest)) return true;
     Diag *diag = diag_error(c->diags, term->word.span, "'%s' takes integers, not %s",
                             op_info(op)->name, widest == KIND_BOOL ? "bools" : "floats");
-    if (widest == KIND_BOOL && diags_lists(c->diags, diag))
-        mend_idiom(c, diag, term);
+    if (!diags_lists(c->diags, diag)) return false;
+    if (widest == KIND_BOOL)
+        mend_idiom(c, diag, term, FROM_ANYWHERE);
     else if (op == OP_BIT_XOR)
         diag_note(diag, NOWHERE, "did you mean a power? That is pow(a, b)");
     else if (op == OP_BIT_AND || op == OP_BIT_OR)

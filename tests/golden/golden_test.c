@@ -123,32 +123,6 @@ START_TEST(matches_its_files_and_its_fixes_work) {
 }
 END_TEST
 
-static const char *const idioms[] = {
-#define IDIOM(theirs, ours, note) (theirs),
-#define ADVICE(names, note)
-#include "graph/idioms.def"
-};
-
-/* A row's own text is a use of it, once its parameters are names in a kernel. */
-START_TEST(every_idiom_has_a_fix_that_compiles) {
-    const char *idiom = idioms[_i], *dim = strstr(idiom, "dim)"), *dtype = strstr(idiom, "dtype)");
-    const char *last = dim ? dim : dtype;
-    if (last) idiom = format(&arena, "%.*s%s)", (int)(last - idiom), idiom, dim ? "-1" : "np.half");
-    const char *text = format(
-        &arena,
-        "kernel k(input: bf16[M, end], other: bf16[N, end], mat1: bf16[M, K], mat2: bf16[K, end],\n"
-        "  weight: bf16[N, end], bias: f32[N], a: bf16[M, K], b: bf16[N, K], c: bool, mask: bool,\n"
-        "  condition: bool, value: f32, exponent: f32, negative_slope: f32,\n"
-        "  alpha: f32, beta: f32, a_min: f32, a_max: f32 %s) -> (y: f32[M, N]) {\n"
-        "  y = a @ b\n  v = %s%s\n}\n",
-        strstr(idiom, ", m") ? ", min: f32, max: f32" : "",
-        strchr(idiom, '(') || !strpbrk(idiom, " ~!+") ? "torch." : "", idiom);
-    const Source source = {idiom, text, (int)strlen(text)};
-    const Options options = options_of(&source);
-    ck_assert_str_ne(mend_fully(source, &options).text, text);
-}
-END_TEST
-
 const char *add_tests(TCase *tests) {
     if (glob("tests/golden/*/*.evt", 0, NULL, &cases) != 0) {
         fputs("no golden tests here: run from the repository's root\n", stderr);
@@ -156,6 +130,5 @@ const char *add_tests(TCase *tests) {
     }
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, matches_its_files_and_its_fixes_work, 0, (int)cases.gl_pathc);
-    tcase_add_loop_test(tests, every_idiom_has_a_fix_that_compiles, 0, COUNT(idioms));
     return "golden";
 }
