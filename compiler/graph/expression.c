@@ -120,10 +120,11 @@ static bool within_limits(Checker *c) {
 
 const Node *check_term(Checker *c, const Term *term) {
     if (!within_limits(c)) return NULL;
+    const int earlier_errors = c->diags->errors;
     c->depth++;
     const Node *node = check_by_type(c, term);
     c->depth--;
-    return node ? node : remembered_value(c, term->span);
+    return c->diags->errors > earlier_errors && !node ? remembered_value(c, term->span) : node;
 }
 
 bool check_integer(Checker *c, const Term *term, int least, int *value) {

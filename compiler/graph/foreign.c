@@ -22,7 +22,7 @@ void remember_value(Checker *c, Span term, const Node *value) {
 }
 
 const Node *remembered_value(Checker *c, Span term) {
-    return c->asked.count ? answer_for(c, term)->value : NULL;
+    return answer_for(c, term)->value;
 }
 
 const Node *value_of(Checker *c, const Term *term) {
