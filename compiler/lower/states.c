@@ -102,7 +102,7 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
 
 Val result_of_state(Builder *b, const Node *reduction, Val state) {
     if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_result", state);
-    if (reduction->reduction == REDUCE_SUM_EXP) return apply(b, "sum_exp_result", state);
+    if (reduction->reduction == REDUCE_SUM_EXP) return apply(b, "lse_sum_exp", state);
     return finds_index(reduction->reduction) ? apply(b, "index_of_candidate", cast(b, T_U64, state))
                                              : state;
 }

@@ -190,13 +190,17 @@ static void copy_chunks(const Share *s, Spot extent, bool is_rare,
             IF (b, is_in_box(s, (Spot){lower, later}, extent)) copy(s, (Spot){lower, later});
 }
 
+/* Along a summed name, the start may be made of signed counters alone. */
+static Val ends_inside(const Share *s, const Point *corner, const Dim *dim, int length) {
+    const Val end = add(corner->at[dim->index], length);
+    return binary(C_LE, end.expr ? cast(s->l->b, T_U32, end) : end, extent_of(s->l, dim));
+}
+
 static Val lies_inside(const Share *s, const Point *corner) {
     const Box box = s->box;
     const DimSet boxed = box.access->dims & tile_dims(s->l->plan) & ~run_dims(s->l->plan);
-    const Val down =
-        binary(C_LE, add(corner->at[box.across->index], box.outer), extent_of(s->l, box.across));
-    const Val along =
-        binary(C_LE, add(corner->at[box.along->index], box.inner), extent_of(s->l, box.along));
+    const Val down = ends_inside(s, corner, box.across, box.outer);
+    const Val along = ends_inside(s, corner, box.along, box.inner);
     return both(both(s->crew.wanted, is_inside(s->l, corner, boxed)), both(down, along));
 }
 

@@ -63,12 +63,14 @@ static void place_node(Placer *p, const Node *node) {
     if (place->partials || (is_store && node->needs_tile)) place_in_tiling(p, node);
 }
 
-/* An output of a tile's shape leaves with the tile, even if no product goes into it. */
+/* An output of a tile's shape leaves with the tile, even if no product goes into it, unless the
+ * tile has no room for its own. */
 static void place_plain_output(Placer *p, const Node *store) {
     bool has_tiling = false;
     EACH (tiling, p->placement->tilings)
         has_tiling |= tiling->dims == store->dims && tiling->order == 0;
-    (has_tiling ? place_in_tiling : place_in_sweep)(p, store);
+    (has_tiling && !p->placement->graph->schedule.unfused ? place_in_tiling
+                                                          : place_in_sweep)(p, store);
 }
 
 static void list_steps(Placement *placement) {

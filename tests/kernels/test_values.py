@@ -127,3 +127,21 @@ def test_names_with_too_many_products_for_a_tile_are_walked(kernel):
     x, w = ints(12, 8, 64), ints(16, 8, 64)
     h = np.einsum("pmk,qnk->pqmn", x, w)
     assert_exact(kernel(P=12, Q=16, x=x, w=w)["y"], h - h[0, 0])
+
+
+COPIES = range(60)
+
+
+@compiled(
+    source(
+        "y = x @ w\n  " + "\n  ".join(f"y{i} = r + {i}" for i in COPIES),
+        "r: f32[M, N]",
+        "y: f32[M, N], " + ", ".join(f"y{i}: f32[M, N]" for i in COPIES),
+        "stages(2)",
+    )
+)
+def test_more_outputs_than_a_tile_has_room_for(kernel):
+    found = kernel()
+    assert_exact(found["y"], 64)
+    for i in COPIES:
+        assert_exact(found[f"y{i}"], 1 + i)

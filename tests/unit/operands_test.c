@@ -150,7 +150,7 @@ START_TEST(scales_may_be_multiplied_together_first) {
         }
         const float scale = (float)(array_get(&arrays[2], &at) * array_get(&arrays[3], &at));
         const Estimate y = output_at(&problem, at);
-        ck_assert(estimate_allows(&y, part * scale) && fabs(y.truth) < 30);
+        ck_assert(estimate_allows(&y, part * scale) && fabsl(y.truth) < 30);
     }
 }
 END_TEST

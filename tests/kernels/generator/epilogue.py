@@ -23,7 +23,7 @@ def reduce(draft, value, over=None):
     listed = ", ".join(draft.shuffled(over))
     text = f"{name}({value.text}, {listed})"
     if name == "logsumexp" and draft.chance(0.5):
-        text = f"sum(exp({value.text} - max({value.text}, {listed})), {listed})"
+        text = f"sum(exp(f32({value.text}) - max(f32({value.text}), {listed})), {listed})"
     return Value(text, kind or max(value.kind, INT), value.dims - set(over))
 
 
