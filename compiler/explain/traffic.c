@@ -79,14 +79,14 @@ static bool is_in_memory(const Eager *eager, const Node *node) {
     return eager->fates[node->id].operation || (node->tensor && !node->tensor->by_value);
 }
 
-/* As in PyTorch, a float is as wide as the widest of those that it is made from, scalars aside. */
+/* As in PyTorch, a number is as wide as the widest of those that it is made from, scalars aside. */
 static int width_of(const Eager *eager, const Node *node) {
     if (node->tensor) return dtype_bytes(node->tensor->dtype);
     if (node->type == NODE_CAST) return dtype_bytes(node->dtype);
-    if (node->kind != KIND_FLOAT) return node->kind == KIND_BOOL ? 1 : kind_bytes(node->kind);
-    int width = LEAST_FLOAT_BYTES;
+    if (node->kind == KIND_BOOL) return 1;
+    int width = node->kind == KIND_FLOAT ? LEAST_FLOAT_BYTES : kind_bytes(KIND_INT);
     for (int i = 0; i < node->arity; i++)
-        if (node->args[i]->dims && node->args[i]->kind == KIND_FLOAT)
+        if (node->args[i]->dims && node->args[i]->kind == node->kind)
             width = max_int(width, eager->fates[node->args[i]->id].width);
     return width;
 }

@@ -97,6 +97,7 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
     if (inside.expr && same(state_type(reduction), T_FLOAT))
         return apply(b, "masked_f32", combine_states(b, reduction, state, value), inside, state);
     value = neutral_outside(b, reduction, value, inside);
+    if (sums_exponentials(reduction->reduction)) return apply(b, "lse_include", state, value);
     return combine_states(b, reduction, state, state_of(b, reduction, value, point));
 }
 

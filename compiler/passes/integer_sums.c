@@ -122,7 +122,8 @@ static double bound_node(const Graph *graph, const Node *node, const double *bou
     double args[MAX_ARITY] = {0};
     for (int i = 0; i < node->arity; i++) args[i] = bounds[node->args[i]->id];
     if (node->type == NODE_CONSTANT) return fabs((double)node->value);
-    if (node->type == NODE_SIZE || node->type == NODE_INDEX) return largest_size(node->dim, 0);
+    if (node->type == NODE_SIZE) return largest_size(node->dim, 0);
+    if (node->type == NODE_INDEX) return fmax(largest_size(node->dim, 0) - 1, 0);
     if (node->type == NODE_LOAD) return largest_of(node->tensor->dtype);
     if (node->type == NODE_CAST) return fmin(args[0] + 1, largest_of(node->dtype));
     if (node->type == NODE_PRODUCT)
@@ -176,11 +177,34 @@ static const Node *narrow_form(Graph *graph, const Node *node) {
     return graph_constant(graph, node, KIND_INT, node->value);
 }
 
+typedef struct {
+    Graph old;
+    const double *bounds; /* by the old Node.id */
+} Narrowing;
+
+/* Against a value that lies strictly inside i32, as an index does, an i64 may as well saturate. */
+static Node saturate_compared(Graph *graph, Node copy, const Narrowing *n) {
+    const Node *old = n->old.nodes.items[copy.id];
+    for (int side = 0; side < 2 && old->args[side]->kind == KIND_LONG; side++) {
+        const Node *other = copy.args[!side];
+        if (n->bounds[old->args[side]->id] >= INT32_MAX || !narrow_form(graph, copy.args[side]) ||
+            narrow_form(graph, other))
+            continue;
+        const Node cast = {
+            NODE_CAST,       .dtype = EVT_I32,    .kind = KIND_INT,           .arity = 1,
+            .args = {other}, .span = other->span, .statement = copy.statement};
+        copy.args[!side] = graph_widened(graph, graph_node(graph, cast), KIND_LONG);
+    }
+    return copy;
+}
+
 static const Node *narrow_node(Graph *graph, Node copy, const void *context) {
-    const double *bounds = context;
+    const Narrowing *n = context;
+    if (copy.type == NODE_COMPUTE && op_info(copy.op)->typing == TYPING_COMPARE)
+        copy = saturate_compared(graph, copy, n);
     const bool is_long = copy.kind == KIND_LONG && copy.type != NODE_STORE;
     if (copy.type == NODE_CAST && copy.args[0]->kind == KIND_LONG && is_long) return copy.args[0];
-    if (is_long && (bounds[copy.id] > INT32_MAX || !copy.arity || copy.type == NODE_WIDEN ||
+    if (is_long && (n->bounds[copy.id] > INT32_MAX || !copy.arity || copy.type == NODE_WIDEN ||
                     copy.type == NODE_CAST))
         return graph_node(graph, copy);
     Node narrow = copy;
@@ -197,5 +221,5 @@ void narrow_integers(Diags *diags, Graph *graph) {
     (void)diags;
     DimSet summed = 0;
     const int longest_sum = graph->schedule.long_sums ? 0 : longest_narrow_sum(graph, &summed);
-    rebuild_graph(graph, narrow_node, find_bounds(graph, longest_sum));
+    rebuild_graph(graph, narrow_node, &(Narrowing){*graph, find_bounds(graph, longest_sum)});
 }

@@ -34,6 +34,20 @@ def test_an_i64_input_of_any_shape_is_read_whole(kernel, way):
     assert_exact(found["same"], 2**40)
 
 
+@compiled(
+    source(
+        "y = where(index(N) == label, x @ w, 0) + (index(N) < label)",
+        "label: i64[M]",
+        schedule="tile(M=64)",
+    )
+)
+def test_an_index_is_compared_with_all_of_an_i64(kernel):
+    label = np.array([3, 2**32 + 3, 3 - 2**32, -1, 2**31, 2**63 - 1, -(2**63), 0])[:, None]
+    assert_exact(
+        kernel(label=label[:, 0])["y"], 64 * (np.arange(8) == label) + (np.arange(8) < label)
+    )
+
+
 REDUCTIONS = {"sum": np.sum, "max": np.max, "min": np.min, "argmax": np.argmax, "argmin": np.argmin}
 
 
