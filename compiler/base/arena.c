@@ -71,6 +71,14 @@ void *arena_resize(Arena *arena, void *block, size_t bytes) {
     return chunk->bytes;
 }
 
+void arena_adopt(Arena *arena, Arena *other) {
+    Chunk **end = &other->newest;
+    while (*end) end = &(*end)->older;
+    *end = arena->newest;
+    arena->newest = other->newest;
+    other->newest = NULL;
+}
+
 void arena_free(Arena *arena) {
     while (arena->newest) {
         Chunk *chunk = arena->newest;

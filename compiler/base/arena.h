@@ -13,6 +13,9 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((return
 void *arena_copy(Arena *arena, const void *object, size_t size) __attribute__((returns_nonnull));
 void arena_free(Arena *arena);
 
+/* Takes over all that `other` holds, and leaves that empty. No object moves. */
+void arena_adopt(Arena *arena, Arena *other);
+
 /* As realloc, for a large block that keeps growing. `block` is NULL, or the last such result. */
 void *arena_resize(Arena *arena, void *block, size_t bytes) __attribute__((returns_nonnull));
 
