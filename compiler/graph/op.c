@@ -45,7 +45,7 @@ static double real_modulo(double x, double y) {
 
 #define OP(id, name, arity, typing, exact, real, ...) \
     case OP_##id: return real;
-static double real_meaning(Op op, double x, double y, double z) {
+double op_on_floats(Op op, double x, double y, double z) {
     switch (op) {
 #include "graph/ops.def" /* NOLINT(bugprone-branch-clone) */
     }
@@ -81,7 +81,7 @@ static int64_t wrapped(Kind kind, Wide value) {
 
 Number op_apply(Op op, Kind operand_kind, const Number operands[MAX_ARITY]) {
     if (operand_kind != KIND_FLOAT) return wrapped(operand_kind, whole_meaning(op, operands));
-    return real_meaning(op, (double)operands[0], (double)operands[1], (double)operands[2]);
+    return op_on_floats(op, (double)operands[0], (double)operands[1], (double)operands[2]);
 }
 
 bool op_wraps(Op op, Kind operand_kind, const Number operands[MAX_ARITY]) {

@@ -62,7 +62,10 @@ bool op_is_operator(Op op);
 /* The value of `op` on operands of the given kind: in float64 for floats, wrapping for integers. */
 Number op_apply(Op op, Kind operand_kind, const Number operands[MAX_ARITY]);
 
-/* Whether that is on integers, and wraps. */
+/* The same for floats alone. */
+double op_on_floats(Op op, double x, double y, double z);
+
+/* Whether `op` is on integers, and wraps. */
 bool op_wraps(Op op, Kind operand_kind, const Number operands[MAX_ARITY]);
 
 const char *kind_name(Kind kind);
