@@ -89,7 +89,7 @@ $(call objects,runtime/gpu/*.c) $(B)/lib/pkgconfig/evt.pc: $(B)/obj/cuda.setting
 
 $(B)/evtc: $(MAIN) $(B)/obj/libevtc.a
 	$(call say,LINK)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -ldl
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -ldl -lpthread
 
 $(B)/obj/libevtc.a: $(COMPILER)
 $(MAIN) $(COMPILER): | $(GENERATED)

@@ -51,7 +51,7 @@ $(B)/tests/%_test: $(B)/obj/tests/unit/%_test.o $(B)/obj/tests/unit/main.o $(B)/
                    $(B)/lib/libevt-sim.a
 	@mkdir -p $(@D)
 	$(call say,LINK)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -ldl
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -ldl -lpthread
 
 .PHONY: test-unit test-command
 test-unit: $(UNIT_TESTS)

@@ -20,7 +20,7 @@ fuzzers: | $(AFTER_SETUP)
 $(B)/compiler-fuzzer: $(B)/obj/tests/fuzz/mutator.o
 $(B)/%-fuzzer: $(B)/obj/tests/fuzz/%.o $(B)/obj/libevtc.a
 	$(call say,LINK)
-	$(CC) -fsanitize=fuzzer $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lm -ldl
+	$(CC) -fsanitize=fuzzer $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lm -ldl -lpthread
 
 # An input that fails is saved in $(FUZZ). Give it to the fuzzer as its argument to see it again.
 comma := ,

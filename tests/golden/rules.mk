@@ -4,7 +4,7 @@ GOLDEN := $(B)/tests/golden/golden
 $(GOLDEN): $(call objects,tests/golden/golden_test.c tests/unit/main.c) $(B)/obj/libevtc.a
 	@mkdir -p $(@D)
 	$(call say,LINK)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -ldl
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS) -lm -ldl -lpthread
 
 .PHONY: test-golden update-golden test-names
 test-golden: $(GOLDEN)
