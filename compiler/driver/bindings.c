@@ -2,8 +2,12 @@
 
 #include "driver/compress.h"
 #include "driver/npy.h"
+#include "driver/range.h"
+#include "eval/inputs.h"
 #include "evt_sparse.h"
 
+#include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -102,7 +106,9 @@ static Exit require_patience(const Binder *binder) {
 
 static bool parse_number(const char *text, Number *number) {
     char *end;
+    errno = 0;
     *number = strtold(same(text, "true") ? "1" : same(text, "false") ? "0" : text, &end);
+    if (errno == ERANGE && isinf(*number)) *number = copysignl(LDBL_MAX, *number);
     return !*end;
 }
 
@@ -110,9 +116,8 @@ static Exit bind_number(Binder *binder, const Tensor *tensor, const char *text, 
     if (tensor->use == EVT_OUTPUT || tensor->rank > 0)
         return MISUSE("%s=%s: %s is %s, and takes a .npy file", tensor->name, text, tensor->name,
                       tensor->use == EVT_OUTPUT ? "an output" : "not a scalar");
-    if (dtype_kind(tensor->dtype) != KIND_FLOAT && dtype_round(tensor->dtype, number) != number)
-        return MISUSE("%s=%s: that is not a value of %s", tensor->name, text,
-                      dtype_name(tensor->dtype));
+    const char *problem = range_problem(binder->arena, tensor->dtype, number);
+    if (problem) return MISUSE("%s=%s: that is %s", tensor->name, text, problem);
     binder->inputs[tensor->index] = (Given){.how = GIVEN_NUMBER, .number = number};
     return EXIT_OK;
 }
@@ -150,15 +155,33 @@ static Exit bind_tensor(Binder *binder, const Tensor *tensor, const char *text) 
 
 static Exit fill_input(Arena *arena, const Given *given, const Array *array, const Point *sizes) {
     const Tensor *tensor = array->tensor;
-    if (given->how == GIVEN_NUMBER) dtype_encode(tensor->dtype, given->number, array->data);
+    if (given->how == GIVEN_NUMBER) encode_given(tensor->dtype, given->number, array->data);
     if (given->how != GIVEN_FILE) return EXIT_OK;
+    const char *origin = format(arena, "%s ('%s')", tensor->name, given->path);
+    TRY(check_range(arena, &given->file, tensor->dtype, origin));
     npy_load(&given->file, array, sizes);
     if (tensor->example && !npy_equals(&given->file, array, sizes))
         return FAIL("'%s' has different values in elements that the example of %s puts at one "
                     "address",
                     given->path, tensor->name);
-    if (!tensor->sparse) return EXIT_OK;
-    return check_sparsity(array, sizes, format(arena, "%s ('%s')", tensor->name, given->path));
+    return tensor->sparse ? check_sparsity(array, sizes, origin) : EXIT_OK;
+}
+
+/* A file of results must not pass for real if one forgotten input made it random. */
+static Exit require_all_or_none(const Binder *binder) {
+    Strings missing = {0};
+    const Tensor *saved = NULL;
+    bool any_given = false;
+    EACH (tensor, binder->graph->tensors) {
+        if (!saved && binder->bindings->destinations[tensor->index]) saved = tensor;
+        if (binder->inputs[tensor->index].how != GIVEN_NOTHING)
+            any_given = true;
+        else if (tensor->use != EVT_OUTPUT && point_count(tensor_dims(tensor), &binder->sizes) > 0)
+            PUSH(binder->arena, missing, tensor->name);
+    }
+    if (!saved || !any_given || missing.count == 0) return EXIT_OK;
+    return MISUSE("%s would be saved, but %s would be random: give every input, or none",
+                  saved->name, listed(binder->arena, missing));
 }
 
 /* ---- Names ---- */
@@ -210,10 +233,15 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, bool 
     *bindings = (Bindings){0};
     Binder binder = {.arena = arena, .graph = graph, .bindings = bindings};
     TRY(bind_names(&binder, assignments));
+    TRY(require_all_or_none(&binder));
     TRY(require_memory(&binder));
     if (!on_gpu) TRY(require_patience(&binder));
     bindings->problem = problem_new(arena, graph, &binder.sizes);
-    for (int i = 0; i < graph->tensors.count; i++)
+    bool given[MAX_TENSORS] = {0};
+    for (int i = 0; i < graph->tensors.count; i++) {
         TRY(fill_input(arena, &binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes));
+        given[i] = binder.inputs[i].how != GIVEN_NOTHING;
+    }
+    draw_inputs(&bindings->problem, given);
     return EXIT_OK;
 }

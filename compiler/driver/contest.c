@@ -2,6 +2,7 @@
 
 #include "driver/progress.h"
 #include "driver/report.h"
+#include "driver/trial.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -35,15 +36,16 @@ static int count_sets(const Problem *problem) {
     return (int)fmin(wanted, ceil(HUGE_BYTES / all));
 }
 
+Exit begin_contest(Contest *contest) {
+    const Problem *problem = contest->problem;
+    contest->key = answer_key_new(contest->arena, problem, contest->coverage);
+    Verdict *verdicts = compare_with_key(contest->arena, contest->key);
+    EACH (tensor, problem->graph->tensors) verdicts[tensor->index].wrong = 0; /* none has run yet */
+    return report_failures(contest->arena, problem, verdicts);
+}
+
 static Exit prepare(Contest *contest, const Binary *runtime) {
     const Problem *problem = contest->problem;
-    contest->key = answer_key_new(contest->arena, problem);
-    const Verdict *verdicts = compare_with_key(contest->arena, contest->key);
-    erase_progress();
-    EACH (tensor, problem->graph->tensors)
-        if (verdicts[tensor->index].too_large)
-            fprintf(stderr, "%s is NOT checked: it reduces too much for the float64 reference\n",
-                    tensor->name);
     contest->runtime = runtime;
     contest->execution = begin_execution(contest->arena, runtime, contest->kernel, problem);
     return place_problem(contest->execution, count_sets(problem));
@@ -65,13 +67,11 @@ static bool is_well_built(Arena *arena, const Entrant *entrant) {
 }
 
 static Exit check(const Contest *contest, Entrant *entrant) {
-    const Problem *problem = contest->problem;
-    TRY(execute(contest->execution, &entrant->binary, &entrant->contender));
-    const Verdict *verdicts = compare_with_key(contest->arena, contest->key);
-    for (int i = 0; i < problem->graph->tensors.count; i++)
-        if (verdicts[i].wrong)
-            return report_wrong(contest->arena, &problem->arrays[i], &verdicts[i]);
-    return EXIT_OK;
+    Trial trial = {contest->arena, contest->problem, contest->execution, &entrant->binary,
+                   contest->key};
+    TRY(execute(trial.execution, trial.binary, &trial.launch));
+    entrant->contender = trial.launch;
+    return judge_launch(&trial);
 }
 
 static Exit admit(Contest *contest, Entrant *entrant, Entrants *field) {

@@ -15,18 +15,22 @@ typedef struct {
 
 typedef VEC(Entrant *) Entrants;
 
-/* Start one with the first four fields. */
+/* Start one with the first five fields. */
 typedef struct {
     Arena *arena;
     const Toolchain *toolchain;
     const Interface *kernel;
     const Problem *problem;
+    Coverage coverage;
 
     const Binary *runtime; /* of the first entrant to be built */
     Execution *execution;
-    const AnswerKey *key;
+    AnswerKey *key;
     int wrong; /* entrants */
 } Contest;
+
+/* Works out what the outputs should be. Fails if no entrant could be checked against that. */
+Exit begin_contest(Contest *contest);
 
 /* Builds and checks the entrants, and adds those that pass to `field`. The rest are reported. */
 Exit qualify(Contest *contest, Entrants entrants, Entrants *field);

@@ -161,10 +161,12 @@ void end_execution(Execution *execution) {
 
 /* ---- A launch ---- */
 
+size_t workspace_bytes(const Execution *execution, const Binary *binary) {
+    return binary->workspace_size(new_args(execution, execution->sets.items[0], &(Guarded){0}));
+}
+
 static Exit place_workspace(Execution *execution, const Binary *binary, Guarded *workspace) {
-    *workspace = (Guarded){.name = "its workspace"};
-    workspace->bytes =
-        binary->workspace_size(new_args(execution, execution->sets.items[0], workspace));
+    *workspace = (Guarded){.name = "its workspace", .bytes = workspace_bytes(execution, binary)};
     TRY(reserve(execution, workspace, BULK_ALIGN_BYTES, 0));
     Arena scratch = {0};
     uint8_t *poison = memset(NEW(&scratch, uint8_t, workspace->bytes), POISON, workspace->bytes);
@@ -208,4 +210,63 @@ Exit execute(Execution *execution, const Binary *binary, evt_contender *contende
     TRY(binary_status(binary, binary->launch(args[0], NULL)));
     TRY(collect(execution));
     return check_guards(execution, &workspace);
+}
+
+/* ---- Elements that are never written ---- */
+
+/* Counts the elements that are poison in `array` and, unless `again` is NULL, zeros in that. */
+static int64_t count_untouched(const Array *array, const uint8_t *again, const Point *sizes,
+                               Point *first) {
+    static const uint8_t zeros[sizeof(int64_t)];
+    const size_t width = dtype_bytes(array->tensor->dtype);
+    const Grid rows = array_rows(array, sizes);
+    int64_t count = 0;
+    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk)) {
+        const size_t row = array_element(array, &walk.at) - array->data;
+        for (size_t at = row, place = 0; at < row + array->row_bytes; at += width, place++) {
+            if (array->data[at] != POISON || !is_poison(array->data + at, width)) continue;
+            if (again && memcmp(again + at, zeros, width) != 0) continue;
+            if (count++ == 0) *first = array_along_row(array, sizes, &walk.at, place);
+        }
+    }
+    return count;
+}
+
+static Exit launch_over_zeros(const Execution *execution, const Binary *binary, const void *args,
+                              Arena *scratch, Verdict *verdicts) {
+    const Problem *problem = execution->problem;
+    const Guarded *memory = execution->sets.items[0]->tensors;
+    uint8_t *again[MAX_TENSORS] = {0};
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        if (!verdicts[i].unwritten) continue;
+        again[i] = NEW(scratch, uint8_t, memory[i].bytes);
+        TRY(fill(execution, &memory[i], again[i]));
+    }
+    TRY(binary_status(binary, binary->launch(args, NULL)));
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        if (!again[i]) continue;
+        RUNTIME_TRY(download, again[i], memory[i].data, memory[i].bytes);
+        verdicts[i].unwritten = count_untouched(&problem->arrays[i], again[i], &problem->sizes,
+                                                &verdicts[i].first_unwritten);
+    }
+    return EXIT_OK;
+}
+
+Exit find_unwritten(const Execution *execution, const Binary *binary,
+                    const evt_contender *contender, Verdict *verdicts) {
+    const Problem *problem = execution->problem;
+    bool suspected = false;
+    EACH (tensor, problem->graph->tensors) {
+        Verdict *verdict = &verdicts[tensor->index];
+        if (tensor->use != EVT_OUTPUT || verdict->wrong) continue;
+        verdict->unwritten = count_untouched(&problem->arrays[tensor->index], NULL, &problem->sizes,
+                                             &verdict->first_unwritten);
+        suspected |= verdict->unwritten > 0;
+    }
+    if (!suspected) return EXIT_OK;
+    Arena scratch = {0};
+    const Exit status =
+        launch_over_zeros(execution, binary, contender->args[0], &scratch, verdicts);
+    arena_free(&scratch);
+    return status;
 }

@@ -4,6 +4,7 @@
 
 #include "driver/binary.h"
 #include "eval/problem.h"
+#include "eval/verdict.h"
 
 /* A problem in device memory. */
 typedef struct Execution Execution;
@@ -18,6 +19,13 @@ Exit place_problem(Execution *execution, int sets);
 /* Launches a build of the kernel on the first set, and fills the problem's outputs. Fails if it
  * wrote anywhere else nearby. `contender` is then ready to be timed on all sets. */
 Exit execute(Execution *execution, const Binary *binary, evt_contender *contender);
+
+/* After that, adds to the verdicts what the kernel did not write. If an element still holds poison,
+ * which may be its right value, this launches it again over other bytes. */
+Exit find_unwritten(const Execution *execution, const Binary *binary,
+                    const evt_contender *contender, Verdict *verdicts);
+
+size_t workspace_bytes(const Execution *execution, const Binary *binary);
 
 /* Whether the device still answers: after a kernel has faulted, it does not. */
 bool device_works(const Execution *execution);

@@ -182,7 +182,8 @@ static int64_t place_of(const Npy *npy, const Tensor *tensor, const Point *at) {
 void npy_load(const Npy *npy, const Array *array, const Point *sizes) {
     const Grid grid = whole_grid(tensor_dims(array->tensor), sizes);
     for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
-        array_set(array, &walk.at, npy_element(npy, place_of(npy, array->tensor, &walk.at)));
+        encode_given(array->tensor->dtype, npy_element(npy, place_of(npy, array->tensor, &walk.at)),
+                     array_element(array, &walk.at));
 }
 
 bool npy_equals(const Npy *npy, const Array *array, const Point *sizes) {
@@ -190,7 +191,7 @@ bool npy_equals(const Npy *npy, const Array *array, const Point *sizes) {
     const Grid grid = whole_grid(tensor_dims(tensor), sizes);
     for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk)) {
         uint8_t element[sizeof(int64_t)];
-        dtype_encode(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
+        encode_given(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
         if (memcmp(element, array_element(array, &walk.at), dtype_bytes(tensor->dtype)) != 0)
             return false;
     }

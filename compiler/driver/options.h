@@ -4,6 +4,7 @@
 
 #include "driver/compile.h"
 #include "driver/exit.h"
+#include "eval/compare.h"
 
 typedef enum {
     ACTION_COMPILE,
@@ -46,6 +47,8 @@ typedef struct {
     Machine machine;
     const char *edited_cuda, *trace; /* or NULL */
     Defines assignments;             /* NAME=VALUE */
+    Coverage coverage;
+    bool has_coverage;
 
     bool html; /* for `evtc explain` */
     PackOptions pack;

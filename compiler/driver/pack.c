@@ -1,6 +1,7 @@
 #include "driver/pack.h"
 
 #include "driver/npy.h"
+#include "driver/range.h"
 #include "host/packing.h"
 
 #include <inttypes.h>
@@ -52,7 +53,7 @@ static uint8_t *round_dense(Arena *arena, const Npy *npy, int64_t count, const P
         for (int i = 0; i < EVT_SPARSE_GROUP; i++) four[i] = npy_in_c_order(npy, first + i);
         if (pack->prune) prune(four);
         for (int i = 0; i < EVT_SPARSE_GROUP; i++)
-            evt_dtype_encode(pack->dtype, four[i], &dense[first + i]);
+            encode_given(pack->dtype, four[i], &dense[first + i]);
     }
     return dense;
 }
@@ -63,8 +64,10 @@ Exit pack_command(Arena *arena, const Options *options) {
     evt_packing p;
     TRY(npy_read(arena, options->input, &npy));
     TRY(measure_dense(arena, options->input, &npy, &p));
+    const char *origin = format(arena, "'%s'", options->input);
+    TRY(check_range(arena, &npy, pack->dtype, origin));
     p.dense = round_dense(arena, &npy, p.rows * p.stride, pack);
-    if (evt_check_groups(format(arena, "'%s'", options->input), &p) != EVT_OK)
+    if (evt_check_groups(origin, &p) != EVT_OK)
         return FAIL("%s; --prune keeps the two largest of each four", evt_last_error());
     p.data = NEW(arena, uint8_t, p.sizes.data_bytes);
     p.meta = NEW(arena, uint8_t, p.sizes.meta_bytes);

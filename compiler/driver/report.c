@@ -3,6 +3,7 @@
 #include "driver/strings.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 const char *problem_text(Arena *arena, const Problem *problem) {
@@ -34,8 +35,8 @@ static const char *element_text(Arena *arena, const Tensor *tensor, const Point 
     return format(arena, "%s[%s]", tensor->name, text_string(&text));
 }
 
-/* An i64 needs all its digits. */
-static const char *number_text(Arena *arena, Number value) {
+const char *number_text(Arena *arena, Number value) {
+    if (isnan(value)) return "nan"; /* whatever its sign */
     return format(arena, value == dtype_round(EVT_I64, value) ? "%.0Lf" : "%.10Lg", value);
 }
 
@@ -66,16 +67,61 @@ static const char *expected_text(Arena *arena, const Estimate *expected) {
                   number_text(arena, expected->low), number_text(arena, expected->high));
 }
 
-Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
+static Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
+    const Witness *wrong = &verdict->first_wrong;
     return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements checked\n"
                 "  %s is %s, and should be %s",
                 array->tensor->name, verdict->wrong, verdict->checked,
-                element_text(arena, array->tensor, &verdict->at),
-                found_text(arena, array, &verdict->at), expected_text(arena, &verdict->expected));
+                element_text(arena, array->tensor, &wrong->at),
+                found_text(arena, array, &wrong->at), expected_text(arena, &wrong->expected));
+}
+
+static int64_t count_elements(const Problem *problem, const Tensor *tensor) {
+    return (int64_t)point_count(tensor_dims(tensor), &problem->sizes);
+}
+
+static Exit report_doubt(Arena *arena, const Array *array, const Verdict *verdict) {
+    const Tensor *tensor = array->tensor;
+    static const char skip[] = "--check=none skips the check";
+    if (verdict->doubt == DOUBT_TOO_LARGE)
+        return FAIL("%s was NOT checked: the reference would take about %.0f minutes\n"
+                    "  Try smaller sizes. --check=full checks it all the same, and %s.",
+                    tensor->name, ceil(verdict->seconds / 60), skip);
+    const Point *at = &verdict->in_doubt.at;
+    const bool has_run = !is_poison(array_element(array, at), dtype_bytes(tensor->dtype));
+    const char *found = has_run ? format(arena, " is %s, and", found_text(arena, array, at)) : "";
+    const bool too_wide = verdict->doubt == DOUBT_TOO_WIDE;
+    return FAIL("%s was NOT checked: in %" PRId64 " of %" PRId64 " elements, the reference %s\n"
+                "  %s%s should be %s\n"
+                "  Try %s. %s.",
+                tensor->name, verdict->doubtful, verdict->checked,
+                too_wide ? "allows too much to mean anything" : "is NaN or has overflowed",
+                element_text(arena, tensor, at), found,
+                expected_text(arena, &verdict->in_doubt.expected),
+                too_wide ? "shorter sums, or inputs that cancel less or are small whole numbers"
+                         : "inputs that keep it finite",
+                skip);
+}
+
+static Exit report_failure(Arena *arena, const Problem *problem, const Tensor *tensor,
+                           const Verdict *verdict) {
+    if (verdict->wrong) return report_wrong(arena, &problem->arrays[tensor->index], verdict);
+    if (!verdict->unwritten) return report_doubt(arena, &problem->arrays[tensor->index], verdict);
+    return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements\n  %s was never written",
+                tensor->name, verdict->unwritten, count_elements(problem, tensor),
+                element_text(arena, tensor, &verdict->first_unwritten));
+}
+
+Exit report_failures(Arena *arena, const Problem *problem, const Verdict *verdicts) {
+    Exit status = EXIT_OK;
+    EACH (tensor, problem->graph->tensors)
+        if (!verdict_passes(&verdicts[tensor->index]))
+            status = report_failure(arena, problem, tensor, &verdicts[tensor->index]);
+    return status;
 }
 
 static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
-    const int64_t total = (int64_t)point_count(tensor_dims(tensor), &problem->sizes);
+    const int64_t total = count_elements(problem, tensor);
     printf("%s agrees with the float64 reference: ", tensor->name);
     if (total == 1)
         printf("its one element");
@@ -86,21 +132,14 @@ static void report_right(const Problem *problem, const Tensor *tensor, const Ver
     printf(", largest difference %.3g\n", verdict->largest_difference);
 }
 
-Exit report_verdicts(Arena *arena, const Problem *problem, const Verdict *verdicts) {
-    Exit status = EXIT_OK;
+void report_passes(const Problem *problem, const Verdict *verdicts, Coverage coverage) {
     EACH (tensor, problem->graph->tensors) {
-        if (tensor->use != EVT_OUTPUT) continue;
-        const Verdict *verdict = &verdicts[tensor->index];
-        if (verdict->wrong)
-            status = report_wrong(arena, &problem->arrays[tensor->index], verdict);
-        else if (verdict->too_large)
-            printf("%s was NOT checked: it reduces too much for the float64 reference; try smaller "
-                   "sizes\n",
-                   tensor->name);
+        if (tensor->use != EVT_OUTPUT || !verdict_passes(&verdicts[tensor->index])) continue;
+        if (coverage == CHECK_NONE)
+            printf("%s was written, but not checked, as --check=none asks\n", tensor->name);
         else
-            report_right(problem, tensor, verdict);
+            report_right(problem, tensor, &verdicts[tensor->index]);
     }
-    return status;
 }
 
 void report_time(const Problem *problem, double seconds) {

@@ -10,15 +10,17 @@ const char *problem_text(Arena *arena, const Problem *problem);
 
 void report_start(Arena *arena, const Problem *problem, const char *machine);
 
-/* Whoever edits a kernel that these sizes do not launch must not think it tested. `names` ends
- * with a NULL. */
+/* `names` ends with a NULL. */
 void report_launches(Arena *arena, const char *const *names);
 
-/* Always fails. */
-Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict);
+/* With all the digits of an i64. */
+const char *number_text(Arena *arena, Number value);
 
-/* A line for each output. Fails if any is wrong. */
-Exit report_verdicts(Arena *arena, const Problem *problem, const Verdict *verdicts);
+/* Says what is wrong with each output that does not pass, and then fails. */
+Exit report_failures(Arena *arena, const Problem *problem, const Verdict *verdicts);
+
+/* A line for each output that passes. */
+void report_passes(const Problem *problem, const Verdict *verdicts, Coverage coverage);
 
 void report_time(const Problem *problem, double seconds);
 

@@ -2,11 +2,12 @@
 
 #include "driver/bindings.h"
 #include "driver/edits.h"
-#include "driver/execute.h"
 #include "driver/fit.h"
 #include "driver/npy.h"
 #include "driver/report.h"
 #include "driver/translate.h"
+#include "driver/trial.h"
+#include "eval/team.h"
 
 #include <stdlib.h>
 
@@ -51,10 +52,20 @@ static Exit find_cuda(const Run *run, Source *cuda) {
     return EXIT_OK;
 }
 
-static Exit execute_traced(const Run *run, const Binary *binary, Execution *execution,
-                           evt_contender *launch) {
+static void encode_results(const Run *run) {
+    const Problem *problem = &run->bindings.problem;
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        if (!run->results[i]) continue;
+        const Text file = npy_encode(run->arena, &problem->arrays[i], &problem->sizes);
+        run->results[i]->bytes = file.bytes;
+        run->results[i]->length = file.length;
+    }
+}
+
+static Exit execute_traced(const Run *run, Trial *trial) {
+    const Binary *binary = trial->binary;
     if (!binary->start_trace || !binary->start_trace()) return FAIL("cannot start a trace");
-    const Exit status = execute(execution, binary, launch);
+    const Exit status = execute(trial->execution, binary, &trial->launch);
     char *json = binary->take_trace();
     if (!json) return FAIL("there is no memory for the trace");
     run->trace->length = strlen(json);
@@ -63,19 +74,25 @@ static Exit execute_traced(const Run *run, const Binary *binary, Execution *exec
     return status;
 }
 
-static Exit check_and_time(const Run *run, const Binary *binary, Execution *execution,
-                           bool on_gpu) {
-    const Problem *problem = &run->bindings.problem;
-    evt_contender launch;
-    TRY(place_problem(execution, 1));
-    TRY(run->trace ? execute_traced(run, binary, execution, &launch)
-                   : execute(execution, binary, &launch));
+/* No output is said to agree until every configuration has had its turn. */
+static Exit check_and_time(const Run *run, Trial *trial, const Steering *steering, bool on_gpu) {
+    const Problem *problem = trial->problem;
+    const Binary *binary = trial->binary;
+    evt_contender *launch = &trial->launch;
+    TRY(place_problem(trial->execution, 1));
+    TRY(run->trace ? execute_traced(run, trial) : execute(trial->execution, binary, launch));
     if (run->compilation.strategies.count > 1 && binary->kernels_run)
         report_launches(run->arena, binary->kernels_run());
-    TRY(report_verdicts(run->arena, problem, compare_outputs(run->arena, problem)));
-    if (!on_gpu || problem_multiply_adds(problem) == 0) return EXIT_OK;
-    TRY(binary_status(binary, binary->time(launch.launcher, launch.args[0], &launch.seconds)));
-    report_time(problem, launch.seconds);
+    trial->key = answer_key_new(run->arena, problem, run->options->coverage);
+    const Exit status = judge_launch(trial);
+    if (status == EXIT_OK) {
+        encode_results(run);
+        TRY(try_other_configurations(*trial, steering));
+    }
+    if (trial->verdicts) report_passes(problem, trial->verdicts, run->options->coverage);
+    if (status != EXIT_OK || !on_gpu || problem_multiply_adds(problem) == 0) return status;
+    TRY(binary_status(binary, binary->time(launch->launcher, launch->args[0], &launch->seconds)));
+    report_time(problem, launch->seconds);
     return EXIT_OK;
 }
 
@@ -91,13 +108,18 @@ static Exit run_and_check(const Run *run) {
     if (run->options->edited_cuda && toolchain.machine != ON_GPU)
         TRY(check_ptx_definitions(&cuda, &run->compilation, &run->options->compile));
     report_start(arena, problem, toolchain.description);
-    Build build = {&cuda};
+    const Interface *kernel = run->compilation.chosen;
+    Steering steering =
+        run->options->edited_cuda ? add_steering(arena, &cuda, kernel) : (Steering){cuda};
+    Build build = {&steering.cuda};
     TRY(build_one(arena, &toolchain, &build));
-    TRY(load_binary(&build, run->compilation.chosen, &binary));
+    build.cuda = &cuda; /* reports quote the user's own lines */
+    TRY(load_binary(&build, kernel, &binary));
+    connect_steering(&steering, &build);
 
-    Execution *execution = begin_execution(arena, &binary, run->compilation.chosen, problem);
-    const Exit status = check_and_time(run, &binary, execution, toolchain.machine == ON_GPU);
-    end_execution(execution);
+    Trial trial = {arena, problem, begin_execution(arena, &binary, kernel, problem), &binary};
+    const Exit status = check_and_time(run, &trial, &steering, toolchain.machine == ON_GPU);
+    end_execution(trial.execution);
     return status;
 }
 
@@ -105,17 +127,8 @@ static Exit compute(const Run *run) {
     if (run->options->machine != ON_REFERENCE) return run_and_check(run);
     report_start(run->arena, &run->bindings.problem, "the float64 reference");
     reference_run(run->arena, &run->bindings.problem);
+    encode_results(run);
     return EXIT_OK;
-}
-
-static void encode_results(const Run *run) {
-    const Problem *problem = &run->bindings.problem;
-    for (int i = 0; i < problem->graph->tensors.count; i++) {
-        if (!run->results[i]) continue;
-        const Text file = npy_encode(run->arena, &problem->arrays[i], &problem->sizes);
-        run->results[i]->bytes = file.bytes;
-        run->results[i]->length = file.length;
-    }
 }
 
 static Exit compile_for_this_machine(Run *run) {
@@ -140,6 +153,5 @@ Exit run_command(Arena *arena, const Options *options) {
     /* The CUDA is written first: it is most wanted when the run fails. */
     TRY(write_outputs(arena, requested_outputs(arena, options, &run.compilation)));
     TRY(compute(&run));
-    encode_results(&run);
     return write_outputs(arena, results);
 }

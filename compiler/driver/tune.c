@@ -67,8 +67,9 @@ static Exit set_up(Tuning *t, const Options *options) {
             return MISUSE("%s is an output, and `evtc tune` writes none", tensor->name);
     if (problem_multiply_adds(&t->bindings.problem) == 0)
         return MISUSE("at these sizes there is nothing to multiply, and so nothing to tune");
-    t->contest = (Contest){t->arena, &t->toolchain, kernel, &t->bindings.problem};
-    return EXIT_OK;
+    t->contest =
+        (Contest){t->arena, &t->toolchain, kernel, &t->bindings.problem, options->coverage};
+    return begin_contest(&t->contest);
 }
 
 /* ---- Entrants ---- */
@@ -159,6 +160,7 @@ static void print_winner(const Tuning *t) {
     printf("# %.2f us, %.1f TFLOP/s", seconds * 1e6,
            2 * problem_multiply_adds(problem) / seconds / 1e12);
     if (unscheduled) printf("; with no schedule, %.2f us", unscheduled->contender.seconds * 1e6);
+    if (t->contest.coverage == CHECK_NONE) printf("; not checked");
     printf("\nschedule {\n");
     char *rest = format(t->arena, "%s", winner->schedule);
     for (const char *directive; (directive = strsep(&rest, ";"));)

@@ -1,5 +1,7 @@
 #include "eval/array.h"
 
+#include <math.h>
+
 static DimSet row_dims(const Tensor *tensor) {
     DimSet dims = 0;
     for (int depth = 0; depth < min_int(tensor->rank, 1 + tensor->interleaved); depth++)
@@ -67,8 +69,21 @@ Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes) {
     return array;
 }
 
+Array array_corner(const Array *array, const Point *sizes) {
+    Array corner = *array;
+    corner.row_bytes = row_length(array->tensor, sizes) * dtype_bytes(array->tensor->dtype);
+    return corner;
+}
+
 Grid array_rows(const Array *array, const Point *sizes) {
     return whole_grid(array->bytes ? outer_dims(array->tensor) : tensor_dims(array->tensor), sizes);
+}
+
+Point array_along_row(const Array *array, const Point *sizes, const Point *row, size_t place) {
+    Point at = *row;
+    for (int depth = 0; depth < dim_count(row_dims(array->tensor)); depth++)
+        place = move_to_number(dim_bit(dim_at_depth(array->tensor, depth)), sizes, place, &at);
+    return at;
 }
 
 int64_t array_step_bytes(const Array *array, const Dim *dim) {
@@ -100,6 +115,11 @@ Number array_get(const Array *array, const Point *at) {
 
 void array_set(const Array *array, const Point *at, Number value) {
     dtype_encode(array->tensor->dtype, value, array_element(array, at));
+}
+
+void encode_given(evt_dtype dtype, Number value, uint8_t *element) {
+    dtype_encode(dtype, value, element);
+    if (dtype == EVT_E5M2 && isinf(value)) ++*element; /* it follows the largest value */
 }
 
 bool is_poison(const uint8_t *bytes, size_t count) {

@@ -25,8 +25,14 @@ double array_bytes(const Tensor *tensor, const Point *sizes);
 /* All poison, padding included. */
 Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes);
 
+/* The same memory, seen at smaller sizes. */
+Array array_corner(const Array *array, const Point *sizes);
+
 /* Where each row starts. */
 Grid array_rows(const Array *array, const Point *sizes);
+
+/* The coordinates of the element at this place in the row that starts at `row`. */
+Point array_along_row(const Array *array, const Point *sizes, const Point *row, size_t place);
 
 int64_t array_step_bytes(const Array *array, const Dim *dim);
 
@@ -36,6 +42,9 @@ uint8_t *array_picked_element(const Array *array, const Picks *picks, const Poin
 uint8_t *array_element(const Array *array, const Point *at);
 Number array_get(const Array *array, const Point *at);
 void array_set(const Array *array, const Point *at, Number value);
+
+/* As dtype_encode, for a value that is given rather than stored: e5m2 keeps its infinities. */
+void encode_given(evt_dtype dtype, Number value, uint8_t *element);
 
 bool is_poison(const uint8_t *bytes, size_t count);
 bool array_padding_is_poison(const Array *array, const Point *sizes);

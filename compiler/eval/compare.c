@@ -1,131 +1,123 @@
 #include "eval/compare.h"
 
 #include "eval/cost.h"
-#include "eval/sample.h"
+#include "eval/team.h"
 
 #include <math.h>
 
-/* In multiply-adds of a product. */
-typedef struct {
-    double sample; /* on top of what the smallest one costs ... */
-    double most;   /* ... which may be this much */
-} Budget;
+/* In nanoseconds of one core: what a sample may take on top of the smallest one, and what that may
+ * take of each core. A machine counts as having at least two. */
+static const double SAMPLE_ALLOWANCE = 1.1e9, MOST_PER_CORE = 60e9;
 
-/* About a second, and half a minute. A key is held in memory, and its user is in a hurry. */
-static const Budget FOR_ONE_RUN = {0x1p30, 0x1p35}, FOR_A_KEY = {0x1p28, 0x1p32};
-
-/* Outputs with the same dimensions, and where they are checked. */
+/* Outputs with the same dimensions are checked together, and so share their products. */
 typedef struct {
     Nodes stores;
-    Grid grid;
-    Estimate *answers; /* in a key: for each point of the walk, one for each store */
-} Sample;
+    Sample sample;
+    Estimate *answers; /* for the latest batch: for each point, one for each store */
+    int64_t answered;  /* the first point of that batch, or -1 */
+} Group;
 
 struct AnswerKey {
     const Problem *problem;
-    VEC(Sample *) samples;
-    bool too_large[MAX_TENSORS];
+    Team *team;
+    VEC(Group *) groups;
+    double excess_seconds[MAX_TENSORS]; /* of an output that is too large, or else 0 */
 };
 
-static void judge(Verdict *verdict, const Array *output, const Point *at, Estimate expected) {
-    const Number value = array_get(output, at);
-    const double difference = fabs((double)(value - expected.truth));
-    if (isfinite(difference))
-        verdict->largest_difference = fmax(verdict->largest_difference, difference);
-    verdict->checked++;
-    /* Poison would pass for true. */
-    const bool malformed = output->tensor->dtype == EVT_BOOL && *array_element(output, at) > 1;
-    if (estimate_allows(&expected, value) && !malformed) return;
-    if (verdict->wrong++ > 0) return;
-    verdict->at = *at;
-    verdict->expected = expected;
+/* ---- What to check ---- */
+
+static double cost_of(const AnswerKey *key, Nodes stores, double count) {
+    return measure_reference(&key->team->leader, stores, count).nanoseconds;
 }
 
-static double least_cost(Reference *reference, Nodes stores) {
-    const Grid grid =
-        sample_grid(reference->arena, stores.items[0]->dims, &reference->problem->sizes, 0);
-    return reference_cost(reference, stores, &grid.counts);
+static double least_cost(const AnswerKey *key, Nodes stores) {
+    return cost_of(key, stores, least_sample(key->problem, stores.items[0]));
 }
 
 /* The cost is not in proportion to the points, since some of them share a reduction. */
-static Grid affordable_sample(Reference *reference, Nodes stores, double allowance) {
-    const Point *sizes = &reference->problem->sizes;
-    const DimSet dims = stores.items[0]->dims;
-    const double budget = allowance + least_cost(reference, stores);
-    Grid grid = whole_grid(dims, sizes);
-    for (;;) {
-        const double cost = reference_cost(reference, stores, &grid.counts);
-        if (cost <= budget) return grid;
-        const double limit = point_count(dims, &grid.counts) * fmin(budget / cost, 0.75);
-        grid = sample_grid(reference->arena, dims, sizes, limit);
-    }
+static double affordable_count(const AnswerKey *key, Nodes stores) {
+    const double budget = SAMPLE_ALLOWANCE + least_cost(key, stores);
+    double count = point_count(stores.items[0]->dims, &key->problem->sizes);
+    while (cost_of(key, stores, count) > budget) count = floor(0.75 * count);
+    return count;
 }
 
-/* Outputs with the same dimensions are checked together, and so share their products. */
-static Nodes stores_like(Arena *arena, Nodes stores, const Node *model) {
-    Nodes alike = {0};
-    EACH (store, stores)
-        if (store->dims == model->dims) PUSH(arena, alike, store);
-    return alike;
+static Group *group_for(Arena *arena, AnswerKey *key, const Node *store) {
+    EACH (group, key->groups)
+        if (group->stores.items[0]->dims == store->dims) return group;
+    PUSH(arena, key->groups, MAKE(arena, Group, .answered = -1));
+    return LAST(key->groups);
 }
 
-/* The key has no answers yet. */
-static AnswerKey choose_samples(Reference *reference, Budget budget) {
-    Arena *arena = reference->arena;
-    const Problem *problem = reference->problem;
-    AnswerKey key = {problem};
-    Nodes stores = {0};
-    EACH (node, problem->graph->nodes) {
-        if (node->type != NODE_STORE || point_count(node->dims, &problem->sizes) == 0) continue;
-        const Node *alone = node;
-        if (least_cost(reference, (Nodes){&alone, 1, 1}) > budget.most)
-            key.too_large[node->tensor->index] = true;
-        else
-            PUSH(arena, stores, node);
+static void add_store(Arena *arena, AnswerKey *key, const Node *store, bool in_full) {
+    const double cost = least_cost(key, (Nodes){&store, 1, 1});
+    if (!in_full && cost > MOST_PER_CORE * max_int(count_workers(), 2)) {
+        key->excess_seconds[store->tensor->index] = cost / 1e9 / count_workers();
+        return;
     }
-    EACH (store, stores) {
-        const Nodes alike = stores_like(arena, stores, store);
-        if (alike.count > 0 && store == alike.items[0])
-            PUSH(arena, key.samples,
-                 MAKE(arena, Sample, alike, affordable_sample(reference, alike, budget.sample)));
+    Group *group = group_for(arena, key, store);
+    PUSH(arena, group->stores, store);
+}
+
+AnswerKey *answer_key_new(Arena *arena, const Problem *problem, Coverage coverage) {
+    AnswerKey *key = MAKE(arena, AnswerKey, problem);
+    if (coverage == CHECK_NONE) return key;
+    const bool in_full = coverage == CHECK_FULL;
+    key->team = team_new(arena, problem);
+    EACH (node, problem->graph->nodes)
+        if (node->type == NODE_STORE && point_count(node->dims, &problem->sizes) > 0)
+            add_store(arena, key, node, in_full);
+    EACH (group, key->groups) {
+        const double count = in_full ? INFINITY : affordable_count(key, group->stores);
+        group->sample = choose_sample(arena, problem, group->stores.items[0], count);
+        group->answers =
+            NEW(arena, Estimate, batch_length(&group->sample, group->stores) * group->stores.count);
+        team_prepare(key->team, group->stores, (double)group->sample.count);
     }
     return key;
 }
 
-/* Asks the reference for whatever answers the key lacks. */
-static const Verdict *compare(Arena *arena, const AnswerKey *key, Reference *reference) {
-    const Problem *problem = key->problem;
-    Verdict *verdicts = NEW(arena, Verdict, problem->graph->tensors.count);
+/* ---- Checking it ---- */
+
+static void hear_batch(AnswerKey *key, Group *group, Batch batch, Jury **juries) {
+    if (group->answered != batch.first)
+        team_evaluate(key->team, group->stores, batch, group->answers);
+    group->answered = batch.first;
+    const Estimate *answer = group->answers;
+    Point at = {0};
+    for (int64_t i = 0; i < batch.count; i++) {
+        move_to_sampled(batch.sample, batch.first + i, &at);
+        EACH (store, group->stores) jury_hear(juries[store->tensor->index], &at, answer++);
+    }
+}
+
+/* The mean of nothing is NaN whatever the inputs, so there is no better check to be had. */
+static bool has_empty_size(const Problem *problem) {
     EACH (tensor, problem->graph->tensors)
-        verdicts[tensor->index].too_large = key->too_large[tensor->index];
-    EACH (sample, key->samples) {
-        const Estimate *answer = sample->answers;
-        for (Walk walk = walk_start(&sample->grid); !walk.done; walk_next(&walk))
-            EACH (store, sample->stores)
-                judge(&verdicts[store->tensor->index], &problem->arrays[store->tensor->index],
-                      &walk.at, answer ? *answer++ : reference_value(reference, store, &walk.at));
+        if (point_count(tensor_dims(tensor), &problem->sizes) == 0) return true;
+    return false;
+}
+
+Verdict *compare_with_key(Arena *arena, AnswerKey *key) {
+    const Problem *problem = key->problem;
+    Arena scratch = {0};
+    Jury *juries[MAX_TENSORS];
+    EACH (tensor, problem->graph->tensors)
+        juries[tensor->index] = jury_new(&scratch, &problem->arrays[tensor->index]);
+    EACH (group, key->groups) {
+        const int64_t length = batch_length(&group->sample, group->stores);
+        for (int64_t first = 0; first < group->sample.count; first += length)
+            hear_batch(key, group, batch_from(&group->sample, first, length), juries);
     }
+    Verdict *verdicts = NEW(arena, Verdict, problem->graph->tensors.count);
+    EACH (tensor, problem->graph->tensors) {
+        Verdict *verdict = &verdicts[tensor->index];
+        *verdict = jury_verdict(juries[tensor->index]);
+        if (verdict->doubt == DOUBT_NOT_FINITE && has_empty_size(problem))
+            verdict->doubt = DOUBT_NONE;
+        verdict->seconds = key->excess_seconds[tensor->index];
+        if (verdict->seconds > 0) verdict->doubt = DOUBT_TOO_LARGE;
+    }
+    arena_free(&scratch);
     return verdicts;
-}
-
-const Verdict *compare_outputs(Arena *arena, const Problem *problem) {
-    Reference reference = reference_new(arena, problem);
-    const AnswerKey key = choose_samples(&reference, FOR_ONE_RUN);
-    return compare(arena, &key, &reference);
-}
-
-const AnswerKey *answer_key_new(Arena *arena, const Problem *problem) {
-    Reference reference = reference_new(arena, problem);
-    const AnswerKey key = choose_samples(&reference, FOR_A_KEY);
-    EACH (sample, key.samples) {
-        const size_t points = (size_t)point_count(sample->grid.dims, &sample->grid.counts);
-        Estimate *answer = sample->answers = NEW(arena, Estimate, points * sample->stores.count);
-        for (Walk walk = walk_start(&sample->grid); !walk.done; walk_next(&walk))
-            EACH (store, sample->stores) *answer++ = reference_value(&reference, store, &walk.at);
-    }
-    return arena_copy(arena, &key, sizeof key);
-}
-
-const Verdict *compare_with_key(Arena *arena, const AnswerKey *key) {
-    return compare(arena, key, NULL);
 }

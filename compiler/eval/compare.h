@@ -2,27 +2,21 @@
 #ifndef EVAL_COMPARE_H
 #define EVAL_COMPARE_H
 
-#include "eval/reference.h"
+#include "eval/problem.h"
+#include "eval/verdict.h"
 
-typedef struct {
-    int64_t checked, wrong; /* elements; fewer are checked than there are if that would take long */
-    double largest_difference; /* from the rounded truth, among finite values */
-    bool too_large;            /* even a few elements would take too long, so none was checked */
-
-    /* The first wrong element. */
-    Point at;
-    Estimate expected;
-} Verdict;
-
-/* By Tensor.index; only the outputs' are filled in. */
-const Verdict *compare_outputs(Arena *arena, const Problem *problem);
-
-/* What a smaller sample of the outputs should be: worked out once, for checking many kernels. */
+/* What the outputs should be. As much as is practical is worked out once, for many kernels. */
 typedef struct AnswerKey AnswerKey;
 
-const AnswerKey *answer_key_new(Arena *arena, const Problem *problem);
+typedef enum {
+    CHECK_SAMPLE, /* of a large output; one whose sample would take too long is left in doubt */
+    CHECK_FULL,
+    CHECK_NONE,
+} Coverage;
 
-/* For whatever the problem's outputs now hold. */
-const Verdict *compare_with_key(Arena *arena, const AnswerKey *key);
+AnswerKey *answer_key_new(Arena *arena, const Problem *problem, Coverage coverage);
+
+/* For whatever the problem's outputs now hold. By Tensor.index; only the outputs' are filled in. */
+Verdict *compare_with_key(Arena *arena, AnswerKey *key);
 
 #endif

@@ -4,7 +4,15 @@
 
 #include "eval/reference.h"
 
-/* For these stores at `counts` coordinates along each dimension, in multiply-adds of a product. */
-double reference_cost(Reference *reference, Nodes stores, const Point *counts);
+/* Of one core, roughly, for one value of each of the roots, less what their reductions take. */
+double step_nanoseconds(Reference *reference, Nodes roots);
+
+typedef struct {
+    double nanoseconds;
+    Nodes tabled; /* reductions that are asked for so often that all their values should be kept */
+} Effort;
+
+/* For the stores, which have the same dimensions, at `count` points. */
+Effort measure_reference(Reference *reference, Nodes stores, double count);
 
 #endif

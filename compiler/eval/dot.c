@@ -6,6 +6,9 @@
 
 #include <float.h>
 #include <math.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 enum { LANES = 4 };
 
@@ -37,11 +40,11 @@ static Sum sum_products(const float *a, const float *b, int64_t length) {
     return sum;
 }
 
-Estimate estimate_dot(const float *a, const float *b, int64_t length, Kind kind) {
+Estimate estimate_dot(const float *a, const float *b, int64_t length, double *peak) {
     const Sum sum = sum_products(a, b, length);
-    if (kind == KIND_INT) return estimate_exactly((int32_t)(uint32_t)(int64_t)sum.total);
+    *peak = sum.highest - sum.lowest;
     Estimate estimate = estimate_exactly(sum.total);
-    if (kind == KIND_LONG || !isfinite(sum.total)) return estimate;
+    if (!isfinite(sum.total)) return estimate;
 
     const double terms = (double)length, gap = sum.highest - sum.lowest;
     const double underflow = sum.magnitude > 0 ? terms * FLT_MIN : 0;
@@ -59,9 +62,60 @@ Estimate estimate_dot(const float *a, const float *b, int64_t length, Kind kind)
     return estimate;
 }
 
+/* The reference spends most of its time here, and gcc does not find these instructions at -O2. */
+#ifdef __SSE2__
+static __m128i add_eight(__m128i sums, const int16_t *a, const int16_t *b) {
+    return _mm_add_epi32(sums, _mm_madd_epi16(_mm_loadu_si128((const __m128i *)a),
+                                              _mm_loadu_si128((const __m128i *)b)));
+}
+
+static int32_t sum_stretch(const int16_t *a, const int16_t *b, int64_t length) {
+    __m128i sums[2] = {_mm_setzero_si128(), _mm_setzero_si128()};
+    for (int64_t k = 0; k < length; k += DOT_GROUP) {
+        sums[0] = add_eight(sums[0], a + k, b + k);
+        sums[1] = add_eight(sums[1], a + k + DOT_GROUP / 2, b + k + DOT_GROUP / 2);
+    }
+    int32_t lanes[2 * LANES], total = 0;
+    memcpy(lanes, sums, sizeof lanes);
+    for (int i = 0; i < COUNT(lanes); i++) total += lanes[i];
+    return total;
+}
+#else
+static int32_t sum_stretch(const int16_t *a, const int16_t *b, int64_t length) {
+    int32_t total = 0;
+    for (int64_t k = 0; k < length; k++) total += a[k] * b[k];
+    return total;
+}
+#endif
+
+int64_t whole_dot(const int16_t *a, const int16_t *b, int64_t length) {
+    enum { STRETCH = 1 << 14 };
+    int64_t total = 0;
+    for (int64_t k = 0; k < length; k += STRETCH)
+        total += sum_stretch(a + k, b + k, length - k < STRETCH ? length - k : STRETCH);
+    return total;
+}
+
+float least_normal(evt_dtype dtype) {
+    return ldexpf(1, 2 - (1 << (evt_dtype_describe(dtype)->exponent_bits - 1)));
+}
+
+Addends join_addends(Addends a, Addends b) {
+    return (Addends){a.terms + b.terms, a.magnitude + b.magnitude, a.peak + b.peak,
+                     fmax(a.place, b.place), fmin(a.grain, b.grain)};
+}
+
+/* The total loses its low bits once for each power of two that it passes. Each term may lose some
+ * too, unless it has none so low. */
+static double loss_when_added(Addends terms, Addends total) {
+    const double unit = terms.place * (terms.peak + total.peak);
+    return 2 * unit + (2 * unit < terms.grain ? 0 : terms.terms * terms.place * total.magnitude);
+}
+
 void allow_one_accumulator(Estimate *sum, Addends a, Addends b) {
-    const double error = FLT_EPSILON * (a.terms * b.magnitude + b.terms * a.magnitude);
-    if (a.terms == 0 || b.terms == 0 || !isfinite(error)) return;
+    if (a.terms == 0 || b.terms == 0) return;
+    const double error = loss_when_added(a, b) + loss_when_added(b, a);
+    if (!isfinite(error)) return;
     sum->low -= error;
     sum->high += error;
 }

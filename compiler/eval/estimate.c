@@ -77,6 +77,13 @@ static void try_quarter_turns(Trials *trials, const Estimate *range) {
     for (int i = 0; i < QUARTERS_PER_TURN; i++) try_inside(trials, range, (first + i) * M_PI_2);
 }
 
+/* Whether only its ends need be tried, whatever the other operands. Most values are like that. */
+static bool is_plain(Op op, const Estimate *range) {
+    const bool turns = op == OP_SIN || op == OP_COS || op == OP_LOG1P || op == OP_MOD ||
+                       op == OP_FLOOR_DIV || op_info(op)->typing == TYPING_COMPARE;
+    return !turns && !range->may_be_nan && (double)range->low * (double)range->high > 0;
+}
+
 static void choose_trials(Trials *trials, const OpInfo *op, const Estimate *args, int which) {
     const Estimate *range = &args[which];
     try_basics(trials, range);
@@ -107,6 +114,30 @@ static bool jumps(Op op, const Estimate args[MAX_ARITY]) {
     if (op == OP_FLOOR_DIV || op == OP_MOD) return args[1].low <= 0 && args[1].high >= 0;
     if (op == OP_SHIFT_LEFT || op == OP_SHIFT_RIGHT) return args[1].low < args[1].high;
     return op_info(op)->typing == TYPING_BITS;
+}
+
+/* The same as range_of on plain floats, several times as fast. Gives up at a zero or a NaN. */
+static bool range_of_corners(Op op, const Estimate args[MAX_ARITY], Estimate *result) {
+    const int arity = op_info(op)->arity;
+    double ends[MAX_ARITY][2] = {{0}}, truths[MAX_ARITY] = {0}, low = INFINITY, high = -INFINITY;
+    int open = 0; /* a bit for each operand whose ends differ */
+    for (int i = 0; i < arity; i++) {
+        if (!is_plain(op, &args[i])) return false;
+        ends[i][0] = (double)args[i].low;
+        ends[i][1] = (double)args[i].high;
+        truths[i] = (double)args[i].truth;
+        open |= (ends[i][0] != ends[i][1]) << i;
+    }
+    for (int corner = 0; corner < 1 << arity; corner++) {
+        if (corner & ~open) continue;
+        const double value =
+            op_on_floats(op, ends[0][corner & 1], ends[1][corner >> 1 & 1], ends[2][corner >> 2]);
+        if (!(fabs(value) > 0)) return false;
+        low = value < low ? value : low;
+        high = value > high ? value : high;
+    }
+    *result = (Estimate){op_on_floats(op, truths[0], truths[1], truths[2]), low, high};
+    return true;
 }
 
 static Estimate range_of(Op op, Kind kind, const Estimate args[MAX_ARITY]) {
@@ -156,14 +187,16 @@ static void loosen(Estimate *estimate, Tolerance tolerance) {
 
 /* The unrounded value stays allowed, since that is what a fused multiply-add passes on. */
 static void allow_f32_rounding(Estimate *estimate) {
-    if (estimate->low > estimate->high) return;
-    estimate_allow(estimate, (float)estimate->low);
-    estimate_allow(estimate, (float)estimate->high);
+    const float low = (float)estimate->low, high = (float)estimate->high;
+    if (low < estimate->low) estimate->low = low;
+    if (high > estimate->high) estimate->high = high;
 }
 
 Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math) {
     const OpInfo *info = op_info(op);
-    Estimate result = range_of(op, operand_kind, args);
+    Estimate result;
+    if (operand_kind != KIND_FLOAT || !range_of_corners(op, args, &result))
+        result = range_of(op, operand_kind, args);
     const bool is_gate = op == OP_NORMAL_CDF || op == OP_NORMAL_CDF_TANH;
     if (!info->exact && operand_kind == KIND_FLOAT)
         loosen(&result, fast_math ? HARDWARE_FORM : is_gate ? GATE : INEXACT);

@@ -15,6 +15,7 @@ typedef struct {
     Number truth;     /* in float64, rounded only where the program says so */
     Number low, high; /* low > high if it can only be NaN */
     bool may_be_nan;
+    float faults;        /* how many steps on the way overflowed or made a NaN, on average */
     const Choices *only; /* unless NULL, the rest of the range is ruled out, as for an argmax */
 } Estimate;
 

@@ -6,6 +6,7 @@
 
 #include "eval/dot.h"
 
+#include <float.h>
 #include <math.h>
 
 /* The most steps between two moves to f32: 128 terms, or 512 when sparse. */
@@ -24,6 +25,7 @@ typedef struct {
     int step, window;
     bool fast_accum;
     float least_normal[2];
+    double grain;
     int64_t steps;
     double total, lost, gained; /* the truth, and how far below and above it the sum may be */
     Start recent[SPARSE_STEPS];
@@ -71,6 +73,7 @@ static double add_step(Progress *p, const float *a, const float *b) {
 static void charge_step(Progress *p, const float *a, const float *b, double largest) {
     if (largest == 0) return;
     const float unit = ldexpf(1, ilogb(largest) - FP8_FRACTION_BITS), per_unit = 1 / unit;
+    if (unit < p->grain) return; /* no bit lies that low */
     float net = 0, gross = 0;
     for (int k = 0; k < p->step; k++) {
         const float units = a[k] * b[k] * per_unit, cut = units - (float)(int32_t)units;
@@ -82,20 +85,23 @@ static void charge_step(Progress *p, const float *a, const float *b, double larg
     p->gained += unit * ((gross - net) / 2 + 2);
 }
 
-static float least_normal(evt_dtype dtype) {
-    return ldexpf(1, 2 - (1 << (evt_dtype_describe(dtype)->exponent_bits - 1)));
+int64_t fp8_longest_run(const Fp8Product *product, int64_t length) {
+    const int window = product->sparse ? FP8_SPARSE_STEP * SPARSE_STEPS : FP8_STEP * DENSE_STEPS;
+    return (product->fast_accum || length < window ? length : window) / (product->sparse ? 2 : 1);
 }
 
-Estimate estimate_fp8_dot(const float *a, const float *b, int64_t length,
-                          const Fp8Product *product) {
-    Estimate estimate = estimate_dot(a, b, length, KIND_FLOAT);
+Estimate estimate_fp8_dot(const float *a, const float *b, int64_t length, const Fp8Product *product,
+                          double *peak) {
+    Estimate estimate = estimate_dot(a, b, length, peak);
     if (!isfinite(estimate.truth)) return estimate;
     Progress p = {product->sparse ? FP8_SPARSE_STEP : FP8_STEP,
                   product->sparse ? SPARSE_STEPS : DENSE_STEPS,
                   product->fast_accum,
-                  {least_normal(product->dtypes[0]), least_normal(product->dtypes[1])}};
+                  {least_normal(product->dtypes[0]), least_normal(product->dtypes[1])},
+                  product->grain};
     for (int64_t k = 0; k < length; k += p.step, p.steps++)
         charge_step(&p, a + k, b + k, add_step(&p, a + k, b + k));
+    if (p.lost == 0 && 4 * FLT_EPSILON * *peak < p.grain) return estimate_exact_sum(p.total);
     estimate.low -= p.lost;
     estimate.high += p.gained;
     return estimate;

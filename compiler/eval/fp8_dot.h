@@ -11,10 +11,14 @@ typedef struct {
     evt_dtype dtypes[2];
     bool sparse;
     bool fast_accum; /* the sum never moves to f32 on the way */
+    double grain;    /* a power of two that divides every term, or 0 */
 } Fp8Product;
 
-/* Both rows are padded with zeros to whole steps. */
-Estimate estimate_fp8_dot(const float *a, const float *b, int64_t length,
-                          const Fp8Product *product);
+/* The most terms that may meet in the tensor core, less the zeros that it skips. */
+int64_t fp8_longest_run(const Fp8Product *product, int64_t length);
+
+/* Both rows are padded with zeros to whole steps. `peak` is as for estimate_dot. */
+Estimate estimate_fp8_dot(const float *a, const float *b, int64_t length, const Fp8Product *product,
+                          double *peak);
 
 #endif

@@ -1,56 +1,130 @@
+/* Decoding is slow, and no operand has more than 19 bits that count. So each such code that occurs
+ * is decoded once. */
 #include "eval/operand.h"
 
 #include "eval/dot.h"
 #include "eval/fp8_dot.h"
+#include "eval/parallel.h"
 
-struct OperandRows {
-    Arena *arena;
-    const Problem *problem;
-    const Node *load;
-    const Dim *summed;
-    DimSet others;
-    const float **rows; /* by their number along `others` */
-    float *decoded;     /* by an element's bits, if it has at most 16: decoding is slow */
-};
+#include <float.h>
+#include <math.h>
 
-static float decode(evt_dtype dtype, const void *element) {
-    const double value = evt_dtype_decode(dtype, element);
-    return (float)(dtype == EVT_TF32 ? evt_dtype_round(EVT_TF32, value) : value); /* kept as f32 */
+enum { TF32_DROPPED_BITS = 13, ROWS_PER_TASK = 32 };
+
+/* ---- Codes ---- */
+
+/* tf32 is stored as f32, and rounded to nearest on its way in. */
+static uint32_t code_of(const uint8_t *element, int bytes) {
+    if (bytes == 1) return element[0];
+    if (bytes == 2) return element[0] | element[1] << 8;
+    float value;
+    uint32_t bits;
+    memcpy(&value, element, sizeof value);
+    if (isnan(value)) value = NAN;
+    memcpy(&bits, &value, sizeof bits);
+    return (bits + (1 << (TF32_DROPPED_BITS - 1))) >> TF32_DROPPED_BITS;
 }
 
-OperandRows *operand_rows_new(Arena *arena, const Problem *problem, const Node *product, int side) {
-    const Node *load = product->args[side];
-    const DimSet others = load->dims & ~dim_bit(product->dim);
-    const bool tabled = dtype_bytes(load->tensor->dtype) <= (int)sizeof(uint16_t);
-    return MAKE(arena, OperandRows, arena, problem, load, product->dim, others,
-                NEW(arena, const float *, (size_t)point_count(others, &problem->sizes)),
-                tabled ? NEW(arena, float, UINT16_MAX + 1) : NULL);
+static float value_of(evt_dtype dtype, uint32_t code) {
+    if (dtype == EVT_TF32) code <<= TF32_DROPPED_BITS;
+    return (float)evt_dtype_decode(dtype, &code);
 }
 
-static float element_value(const OperandRows *rows, const uint8_t *element) {
-    const evt_dtype dtype = rows->load->tensor->dtype;
-    if (!rows->decoded) return decode(dtype, element);
-    const int bits = element[0] | (dtype_bytes(dtype) > 1 ? element[1] << 8 : 0);
-    if (rows->decoded[bits] == 0) rows->decoded[bits] = decode(dtype, element);
-    return rows->decoded[bits];
+static const uint8_t *find_codes(Arena *arena, const Array *array, const Point *sizes, int count) {
+    uint8_t *occurs = NEW(arena, uint8_t, count);
+    const int bytes = dtype_bytes(array->tensor->dtype);
+    const Grid rows = array_rows(array, sizes);
+    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk)) {
+        const uint8_t *row = array_element(array, &walk.at), *end = row + array->row_bytes;
+        for (; row < end; row += bytes) occurs[code_of(row, bytes)] = true;
+    }
+    return occurs;
 }
 
-static const float *decode_row(const OperandRows *rows, const Point *at) {
-    const int64_t length = rows->problem->sizes.along[rows->summed->index];
-    const int padding = dtype_is_fp8(rows->load->tensor->dtype) ? FP8_SPARSE_STEP : DOT_GROUP;
-    float *row = NEW(rows->arena, float, round_up(length, padding));
-    if (length == 0) return row;
-    const Array *array = &rows->problem->arrays[rows->load->tensor->index];
-    Point start = *at;
-    start.along[rows->summed->index] = 0;
-    const uint8_t *first = array_picked_element(array, &rows->load->picks, &start);
-    const int64_t step = array_step_bytes(array, rows->summed);
-    for (int64_t k = 0; k < length; k++) row[k] = element_value(rows, first + k * step);
-    return row;
+static double lowest_bit(float value) {
+    int exponent;
+    const uint32_t digits = (uint32_t)ldexpf(frexpf(fabsf(value), &exponent), FLT_MANT_DIG);
+    return ldexp(1, exponent - FLT_MANT_DIG + __builtin_ctz(digits));
 }
 
-const float *operand_row(OperandRows *rows, const Point *at) {
-    const float **row = &rows->rows[point_number(rows->others, &rows->problem->sizes, at)];
-    if (!*row) *row = decode_row(rows, at);
-    return *row;
+static void measure(OperandRows *operand, evt_dtype dtype, float value) {
+    if (!isfinite(value)) operand->largest = INFINITY;
+    if (!isfinite(value) || value == 0) return;
+    const float least = dtype_kind(dtype) == KIND_FLOAT ? least_normal(dtype) : 0;
+    operand->largest = fmax(operand->largest, fmaxf(fabsf(value), least));
+    operand->grain = fmin(operand->grain, lowest_bit(value));
+}
+
+OperandRows *operand_new(Arena *arena, const Problem *problem, const Node *load,
+                         const Dim *summed) {
+    const evt_dtype dtype = load->tensor->dtype;
+    const int codes = 1 << (dtype == EVT_TF32 ? 32 - TF32_DROPPED_BITS : 8 * dtype_bytes(dtype));
+    const int padding = dtype_is_fp8(dtype) ? FP8_SPARSE_STEP : DOT_GROUP;
+    float *values = NEW(arena, float, codes);
+    OperandRows *operand =
+        MAKE(arena, OperandRows, problem, load, summed, .grain = INFINITY, .values = values,
+             .pitch = round_up(problem->sizes.along[summed->index], padding));
+    Arena scratch = {0};
+    const uint8_t *occurs =
+        find_codes(&scratch, &problem->arrays[load->tensor->index], &problem->sizes, codes);
+    for (const uint8_t *at = occurs; (at = memchr(at, true, occurs + codes - at)); at++)
+        measure(operand, dtype, values[at - occurs] = value_of(dtype, at - occurs));
+    arena_free(&scratch);
+    if (isinf(operand->grain)) operand->grain = 1; /* all are 0 */
+    return operand;
+}
+
+/* ---- Rows ---- */
+
+typedef struct {
+    const OperandRows *operand;
+    bool in_grains;
+    int64_t rows;
+} Decoding;
+
+static DimSet other_dims(const OperandRows *operand) {
+    return operand->load->dims & ~dim_bit(operand->summed);
+}
+
+static void decode_rows(void *context, int worker, int64_t task) {
+    (void)worker;
+    const Decoding *d = context;
+    const OperandRows *operand = d->operand;
+    const Point *sizes = &operand->problem->sizes;
+    const Array *array = &operand->problem->arrays[operand->load->tensor->index];
+    const int bytes = dtype_bytes(array->tensor->dtype);
+    const int64_t length = sizes->along[operand->summed->index];
+    const int64_t step = array_step_bytes(array, operand->summed);
+    const double per_grain = 1 / operand->grain;
+    Point at = {0};
+    for (int64_t row = task * ROWS_PER_TASK; row < d->rows && row / ROWS_PER_TASK == task; row++) {
+        move_to_number(other_dims(operand), sizes, row, &at);
+        const uint8_t *first = array_picked_element(array, &operand->load->picks, &at);
+        for (int64_t k = 0, place = row * operand->pitch; k < length; k++, place++) {
+            const float value = operand->values[code_of(first + k * step, bytes)];
+            if (d->in_grains)
+                ((int16_t *)operand->rows[true])[place] = (int16_t)(value * per_grain);
+            else
+                ((float *)operand->rows[false])[place] = value;
+        }
+    }
+}
+
+static size_t element_bytes(bool in_grains) {
+    return in_grains ? sizeof(int16_t) : sizeof(float);
+}
+
+void operand_decode(Arena *arena, OperandRows *operand, bool in_grains) {
+    if (operand->rows[in_grains]) return;
+    const double rows = point_count(other_dims(operand), &operand->problem->sizes);
+    Decoding decoding = {operand, in_grains, operand->pitch ? (int64_t)fmin(rows, 0x1p62) : 0};
+    operand->rows[in_grains] =
+        arena_alloc(arena, decoding.rows, operand->pitch * element_bytes(in_grains));
+    run_in_parallel(decode_rows, &decoding, ceil_div(decoding.rows, ROWS_PER_TASK),
+                    rows * (double)operand->pitch);
+}
+
+const void *operand_row(const OperandRows *operand, bool in_grains, const Point *at) {
+    const uint64_t row = point_number(other_dims(operand), &operand->problem->sizes, at);
+    return (const char *)operand->rows[in_grains] + row * operand->pitch * element_bytes(in_grains);
 }

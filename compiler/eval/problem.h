@@ -11,9 +11,7 @@ typedef struct {
     Array *arrays; /* by Tensor.index, scalars included */
 } Problem;
 
-/* The inputs hold random values, the same ones every time, and the outputs hold poison.
- * Products are of order 1: float operands are scaled for that, while integer ones fill their range
- * and their scale is small. Integers that are compared with an index fall within its range. */
+/* Every tensor holds poison. */
 Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes);
 
 /* Of all the products. */

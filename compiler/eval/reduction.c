@@ -1,5 +1,6 @@
 #include "eval/reduction.h"
 
+#include "eval/product.h"
 #include "eval/sum.h"
 
 #include <float.h>
@@ -18,6 +19,7 @@ typedef struct {
 
 typedef struct {
     int64_t terms;
+    double faults;
     FloatSum floats;
     IntSum ints;
     Estimate extreme;
@@ -34,12 +36,53 @@ struct Reducer {
     Reduction reduction;
     Kind kind; /* of the terms */
     bool fast_math;
+    int scales;    /* of each term of a sum of scaled products */
+    double looped; /* terms that a main loop may add up */
     Progress so_far;
     VEC(Contender) contenders;
 };
 
 static bool must_be_nan(const Estimate *estimate) {
     return estimate->low > estimate->high;
+}
+
+/* ---- sum ---- */
+
+static bool is_scaling(const Node *node) {
+    return node->type == NODE_COMPUTE && node->kind == KIND_FLOAT &&
+           (node->op == OP_MUL || node->op == OP_DIV);
+}
+
+/* A kernel may sum `product * a * b` as `product * (a * b)`, which rounds in other places. This
+ * counts the factors of such a term, or gives 0 for any other. */
+static int count_scales(const Graph *graph, const Node *term) {
+    Arena scratch = {0};
+    int *scales = NEW(&scratch, int, term->id + 1); /* plus 1, by Node.id */
+    for (int id = 0; id <= term->id; id++) {
+        const Node *node = graph->nodes.items[id];
+        if (node->type == NODE_PRODUCT) scales[id] = 1;
+        if (node->type == NODE_WIDEN) scales[id] = scales[node->args[0]->id];
+        if (!is_scaling(node)) continue;
+        const int before = max_int(scales[node->args[0]->id], scales[node->args[1]->id]);
+        scales[id] = before + (before > 0);
+    }
+    const int count = max_int(scales[term->id] - 1, 0);
+    arena_free(&scratch);
+    return count;
+}
+
+static void allow_regrouping(Estimate *term, int scales) {
+    const double error = scales * (double)FLT_EPSILON;
+    if (isfinite(term->low)) term->low -= error * fabsl(term->low);
+    if (isfinite(term->high)) term->high += error * fabsl(term->high);
+}
+
+static void add_to_sum(Reducer *reducer, Estimate term) {
+    if (reducer->scales) allow_regrouping(&term, reducer->scales);
+    if (reducer->kind == KIND_FLOAT)
+        float_sum_add(&reducer->so_far.floats, &term);
+    else
+        int_sum_add(&reducer->so_far.ints, &term);
 }
 
 /* ---- max and min ---- */
@@ -51,11 +94,17 @@ static Estimate extreme_of_nothing(const Reducer *reducer) {
 
 static void add_to_extreme(Reducer *reducer, const Estimate *term) {
     const Op op = reducer->reduction == REDUCE_MAX ? OP_MAXIMUM : OP_MINIMUM;
+    const Estimate *extreme = &reducer->so_far.extreme;
+    const bool loses = op == OP_MAXIMUM ? term->high < extreme->low : term->low > extreme->high;
+    if (loses && !term->may_be_nan && !isnan(term->truth)) return;
     const Estimate args[MAX_ARITY] = {reducer->so_far.extreme, *term};
     reducer->so_far.extreme = estimate_op(op, reducer->kind, args, false);
 }
 
 /* ---- logsumexp, which rises with each term ---- */
+
+/* Each level of the tree rescales what it adds. */
+enum { ROUNDINGS_PER_LEVEL = 4 };
 
 static void add_exponential(Exponentials *sum, double exponent) {
     if (sum->scaled == 0 || exponent > sum->shift)
@@ -80,8 +129,8 @@ static void add_to_logsumexp(Progress *so_far, const Estimate *term) {
 static Estimate logsumexp_result(const Progress *so_far, bool fast_math) {
     if (so_far->exponentials.must_be_nan) return estimate_exactly(NAN);
     /* A relative error in the exponentials, or in their sum, is an absolute one in the result. */
-    const double error =
-        estimate_function_error(1, fast_math) + (double)so_far->terms * FLT_EPSILON / 2;
+    const double roundings = fmin((double)so_far->terms, ROUNDINGS_PER_LEVEL * MAX_TREE_DEPTH);
+    const double error = estimate_function_error(1, fast_math) + roundings * FLT_EPSILON / 2;
     const double low = logarithm(so_far->exponentials.low) - error;
     const double high = logarithm(so_far->exponentials.high) + error;
     return (Estimate){
@@ -131,8 +180,15 @@ static void start(Reducer *reducer) {
     reducer->contenders.count = 0;
 }
 
-Reducer *reducer_new(Arena *arena, const Node *node, bool fast_math) {
-    Reducer *reducer = MAKE(arena, Reducer, arena, node->reduction, node->args[0]->kind, fast_math);
+Reducer *reducer_new(Arena *arena, const Problem *problem, const Node *node) {
+    const Graph *graph = problem->graph;
+    Reducer *reducer =
+        MAKE(arena, Reducer, arena, node->reduction, node->args[0]->kind, graph->fast_math);
+    if (node->reduction == REDUCE_SUM) reducer->scales = count_scales(graph, node->args[0]);
+    DimSet batch = 0;
+    EACH (product, graph->nodes)
+        if (product->type == NODE_PRODUCT) batch |= batch_dims(product);
+    reducer->looped = point_count(node->over & batch, &problem->sizes);
     start(reducer);
     return reducer;
 }
@@ -140,12 +196,7 @@ Reducer *reducer_new(Arena *arena, const Node *node, bool fast_math) {
 void reducer_add(Reducer *reducer, const Estimate *term) {
     Progress *so_far = &reducer->so_far;
     switch (reducer->reduction) {
-    case REDUCE_SUM:
-        if (reducer->kind == KIND_FLOAT)
-            float_sum_add(&so_far->floats, term);
-        else
-            int_sum_add(&so_far->ints, term);
-        break;
+    case REDUCE_SUM: add_to_sum(reducer, *term); break;
     case REDUCE_MAX:
     case REDUCE_MIN: add_to_extreme(reducer, term); break;
     case REDUCE_LOGSUMEXP: add_to_logsumexp(so_far, term); break;
@@ -154,13 +205,14 @@ void reducer_add(Reducer *reducer, const Estimate *term) {
     case REDUCE_SUM_EXP: break; /* only a pass makes these */
     }
     so_far->terms++;
+    so_far->faults += term->faults;
 }
 
 static Estimate result_of(Reducer *reducer) {
     const Progress *so_far = &reducer->so_far;
     switch (reducer->reduction) {
     case REDUCE_SUM:
-        return reducer->kind == KIND_FLOAT ? float_sum_result(&so_far->floats)
+        return reducer->kind == KIND_FLOAT ? float_sum_result(&so_far->floats, reducer->looped)
                                            : int_sum_result(&so_far->ints, reducer->kind);
     case REDUCE_MAX:
     case REDUCE_MIN: return so_far->extreme;
@@ -173,7 +225,8 @@ static Estimate result_of(Reducer *reducer) {
 }
 
 Estimate reducer_finish(Reducer *reducer) {
-    const Estimate result = result_of(reducer);
+    Estimate result = result_of(reducer);
+    result.faults = (float)(reducer->so_far.faults / fmax((double)reducer->so_far.terms, 1));
     start(reducer);
     return result;
 }

@@ -3,12 +3,12 @@
 #define EVAL_REDUCTION_H
 
 #include "eval/estimate.h"
-#include "graph/graph.h"
+#include "eval/problem.h"
 
 typedef struct Reducer Reducer;
 
 /* For a NODE_REDUCE. It starts with no terms. */
-Reducer *reducer_new(Arena *arena, const Node *node, bool fast_math);
+Reducer *reducer_new(Arena *arena, const Problem *problem, const Node *node);
 
 /* Terms come in the order of their indices. */
 void reducer_add(Reducer *reducer, const Estimate *term);

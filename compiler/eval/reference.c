@@ -1,14 +1,12 @@
 #include "eval/reference.h"
 
 #include "eval/dot.h"
-#include "eval/product.h"
 #include "eval/reduction.h"
 
-#include <float.h>
 #include <math.h>
 
 /* A prime, so that the points of a walk spread over the whole table. */
-enum { MAX_KEPT = 1048573 };
+enum { MAX_KEPT = 65521 };
 
 typedef struct {
     bool filled;
@@ -16,13 +14,12 @@ typedef struct {
     Estimate estimate;
 } Value;
 
-/* A reduction keeps every value, as far as there is room. Its walk is here and not on the stack,
- * since reductions may nest thousands deep. */
+/* A reduction that has no table keeps its values as far as there is room. Its walk is here and not
+ * on the stack, since reductions may nest thousands deep. */
 typedef struct {
     Value *kept;
     uint64_t room;
     Reducer *reducer;
-    int scales; /* of each term of a sum of scaled products */
     Grid grid;
     Walk walk;
 } Reduced;
@@ -32,7 +29,6 @@ typedef struct {
 typedef struct Memo {
     Value latest;
     Addends addends; /* of the latest value */
-    Product *product;
     Reduced *reduced;
 
     /* If it has been asked for: */
@@ -41,7 +37,14 @@ typedef struct Memo {
 } Memo;
 
 Reference reference_new(Arena *arena, const Problem *problem) {
-    return (Reference){arena, problem, NEW(arena, Memo, problem->graph->nodes.count)};
+    const int count = problem->graph->nodes.count;
+    return (Reference){arena, problem, products_new(arena, problem),
+                       NEW(arena, const Estimate *, count), NEW(arena, Memo, count)};
+}
+
+Reference reference_fork(Arena *arena, const Reference *reference) {
+    return (Reference){arena, reference->problem, reference->products, reference->tables,
+                       NEW(arena, Memo, reference->problem->graph->nodes.count)};
 }
 
 static const Array *array_of(const Reference *reference, const Node *node) {
@@ -56,42 +59,7 @@ static bool holds(const Value *value, uint64_t point) {
     return value->filled && value->point == point;
 }
 
-/* ---- Products and reductions ---- */
-
-static Estimate multiplied_value(Reference *reference, const Node *node, const Point *at) {
-    Product **product = &reference->memos[node->id].product;
-    if (!*product) *product = product_new(reference->arena, reference->problem, node);
-    return product_value(*product, at);
-}
-
-static bool is_scaling(const Node *node) {
-    return node->type == NODE_COMPUTE && node->kind == KIND_FLOAT &&
-           (node->op == OP_MUL || node->op == OP_DIV);
-}
-
-/* A kernel may sum `product * a * b` as `product * (a * b)`, which rounds in other places. This
- * counts the factors of such a term, or gives 0 for any other. */
-static int count_scales(const Reference *reference, const Node *term) {
-    Arena scratch = {0};
-    int *scales = NEW(&scratch, int, term->id + 1); /* plus 1, by Node.id */
-    for (int id = 0; id <= term->id; id++) {
-        const Node *node = reference->problem->graph->nodes.items[id];
-        if (node->type == NODE_PRODUCT) scales[id] = 1;
-        if (node->type == NODE_WIDEN) scales[id] = scales[node->args[0]->id];
-        if (!is_scaling(node)) continue;
-        const int before = max_int(scales[node->args[0]->id], scales[node->args[1]->id]);
-        scales[id] = before + (before > 0);
-    }
-    const int count = max_int(scales[term->id] - 1, 0);
-    arena_free(&scratch);
-    return count;
-}
-
-static void allow_regrouping(Estimate *term, int scales) {
-    const double error = scales * (double)FLT_EPSILON;
-    if (isfinite(term->low)) term->low -= error * fabsl(term->low);
-    if (isfinite(term->high)) term->high += error * fabsl(term->high);
-}
+/* ---- Reductions ---- */
 
 static Reduced *reduced_new(const Reference *reference, const Node *node) {
     const Problem *problem = reference->problem;
@@ -99,8 +67,7 @@ static Reduced *reduced_new(const Reference *reference, const Node *node) {
     Reduced *reduced = NEW(reference->arena, Reduced, 1);
     reduced->room = points < MAX_KEPT ? (uint64_t)points : MAX_KEPT;
     reduced->kept = NEW(reference->arena, Value, reduced->room);
-    reduced->reducer = reducer_new(reference->arena, node, problem->graph->fast_math);
-    if (node->reduction == REDUCE_SUM) reduced->scales = count_scales(reference, node->args[0]);
+    reduced->reducer = reducer_new(reference->arena, problem, node);
     reduced->grid.dims = node->over;
     reduced->grid.counts = problem->sizes;
     reduced->walk.grid = &reduced->grid;
@@ -108,18 +75,18 @@ static Reduced *reduced_new(const Reference *reference, const Node *node) {
 }
 
 static Estimate reduced_value(Reference *reference, const Node *node, const Point *at) {
+    const uint64_t point = number_for(reference, node, at);
+    if (reference->tables[node->id]) return reference->tables[node->id][point];
     Memo *memo = &reference->memos[node->id];
     if (!memo->reduced) memo->reduced = reduced_new(reference, node);
     Reduced *reduced = memo->reduced;
-    const uint64_t point = number_for(reference, node, at);
     Value *kept = &reduced->kept[point % reduced->room];
     if (holds(kept, point)) return kept->estimate;
 
     Walk *walk = &reduced->walk;
     walk->at = *at;
     for (walk_restart(walk); !walk->done; walk_next(walk)) {
-        Estimate term = reference_value(reference, node->args[0], &walk->at);
-        if (reduced->scales) allow_regrouping(&term, reduced->scales);
+        const Estimate term = reference_value(reference, node->args[0], &walk->at);
         reducer_add(reduced->reducer, &term);
     }
     *kept = (Value){true, point, reducer_finish(reduced->reducer)};
@@ -138,12 +105,10 @@ static bool is_float_sum(const Node *node) {
 }
 
 static Addends addends_of(const Reference *reference, const Node *node, double truth) {
-    if (node->type == NODE_PRODUCT)
-        return (Addends){product_terms(reference->problem, node), fabs(truth)};
-    if (!is_float_sum(node)) return (Addends){0, fabs(truth)};
-    const Addends a = arg_memo(reference, node, 0)->addends;
-    const Addends b = arg_memo(reference, node, 1)->addends;
-    return (Addends){a.terms + b.terms, a.magnitude + b.magnitude};
+    if (node->type == NODE_PRODUCT) return reference->memos[node->id].addends; /* set with it */
+    if (!is_float_sum(node)) return (Addends){0, fabs(truth), fabs(truth), 0, INFINITY};
+    return join_addends(arg_memo(reference, node, 0)->addends,
+                        arg_memo(reference, node, 1)->addends);
 }
 
 static Estimate compute_value(const Reference *reference, const Node *node) {
@@ -174,7 +139,9 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_SIZE: return estimate_exactly((double)sizes->along[node->dim->index]);
     case NODE_INDEX: return estimate_exactly((double)at->along[node->dim->index]);
     case NODE_LOAD: return loaded_value(reference, node, at);
-    case NODE_PRODUCT: return multiplied_value(reference, node, at);
+    case NODE_PRODUCT:
+        return product_value(reference->products[node->id], at,
+                             &reference->memos[node->id].addends);
     case NODE_COMPUTE: return compute_value(reference, node);
     case NODE_WIDEN: return rounded_arg(reference, node, kind_dtype(node->kind));
     case NODE_CAST: return rounded_arg(reference, node, node->dtype);
@@ -183,6 +150,28 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_REDUCE: break; /* reference_value does these first */
     }
     BUG("cannot evaluate a node of type %d", node->type);
+}
+
+/* 0 if finite, 1 for an infinity and 2 for a NaN. */
+static int trouble_of(double value) {
+    return isnan(value) ? 2 : !isfinite(value);
+}
+
+/* An infinity or a NaN that the source or an input gives, as a mask does, is no fault. Nor is one
+ * in the branch that a `where` does not take. */
+static float count_faults(const Reference *reference, const Node *node, double truth) {
+    if (node->arity == 0) return 0;
+    float faults = 0;
+    int inherited = 0;
+    for (int i = 0; i < node->arity && node->type != NODE_PRODUCT; i++) {
+        const Estimate *arg = &arg_memo(reference, node, i)->latest.estimate;
+        if (is_operation(node, OP_WHERE) &&
+            i == (arg_memo(reference, node, 0)->latest.estimate.truth != 0 ? 2 : 1))
+            continue;
+        faults += arg->faults;
+        inherited = max_int(inherited, trouble_of((double)arg->truth));
+    }
+    return faults + (float)(trouble_of((float)truth) > inherited);
 }
 
 /* ---- The walk ---- */
@@ -216,6 +205,8 @@ static void remember(Reference *reference, const Node *node, uint64_t point, Est
     Memo *memo = &reference->memos[node->id];
     memo->latest = (Value){true, point, estimate};
     memo->addends = addends_of(reference, node, estimate.truth);
+    if (node->type != NODE_REDUCE)
+        memo->latest.estimate.faults = count_faults(reference, node, estimate.truth);
 }
 
 /* Takes the steps in order, so a long chain of nodes makes no deep recursion. */
@@ -238,15 +229,4 @@ Estimate reference_value(Reference *reference, const Node *node, const Point *at
         memo->reduced_values[i] = reduced_value(reference, memo->reductions.items[i], at);
     take_steps(reference, memo, at);
     return memo->latest.estimate;
-}
-
-void reference_run(Arena *arena, const Problem *problem) {
-    Reference reference = reference_new(arena, problem);
-    EACH (node, problem->graph->nodes) {
-        if (node->type != NODE_STORE) continue;
-        const Grid grid = whole_grid(tensor_dims(node->tensor), &problem->sizes);
-        for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
-            array_set(array_of(&reference, node), &walk.at,
-                      reference_value(&reference, node, &walk.at).truth);
-    }
 }

@@ -3,17 +3,23 @@
 #ifndef EVAL_REFERENCE_H
 #define EVAL_REFERENCE_H
 
-#include "eval/estimate.h"
-#include "eval/problem.h"
+#include "eval/product.h"
 
 typedef struct {
     Arena *arena;
     const Problem *problem;
-    struct Memo *memos; /* by Node.id */
+
+    /* By Node.id. */
+    const Product **products;
+    const Estimate **tables; /* of a reduction: its values by point_number, or NULL */
+    struct Memo *memos;
 } Reference;
 
 /* The problem's inputs must not change while it is in use. */
 Reference reference_new(Arena *arena, const Problem *problem);
+
+/* For another thread, with its own arena. It shares the products and the tables. */
+Reference reference_fork(Arena *arena, const Reference *reference);
 
 /* Of `at`, only the node's own dimensions matter. A store's value is what it leaves in memory. */
 Estimate reference_value(Reference *reference, const Node *node, const Point *at);
@@ -21,8 +27,5 @@ Estimate reference_value(Reference *reference, const Node *node, const Point *at
 /* What one value of `root` takes at its own coordinates, in order, ending with `root`. That leaves
  * out the operands of products and of reductions. */
 Nodes reference_steps(Reference *reference, const Node *root);
-
-/* Fills the problem's outputs with the truth, rounded to their dtypes. */
-void reference_run(Arena *arena, const Problem *problem);
 
 #endif

@@ -1,13 +1,11 @@
 /* An f32 addition loses at most half a unit in the last place of its result. The textbook bound
  * charges each of the n additions for the sum of all magnitudes, which soon hides a missing term.
- * But a kernel shuffles its terms only in a tree of modest depth, and any longer run of additions
- * follows the indices, where no partial sum exceeds the range of the running total. */
+ * But a kernel adds in f32 only in a tree of modest depth, and in a main loop. That follows the
+ * indices, so none of its partial sums exceeds the range of the running total. */
 #include "eval/sum.h"
 
 #include <float.h>
 #include <math.h>
-
-enum { MAX_TREE_DEPTH = 256 };
 
 static double finite_part(double value) {
     return isfinite(value) ? value : 0;
@@ -28,14 +26,15 @@ void float_sum_add(FloatSum *sum, const Estimate *term) {
     sum->highest = fmax(sum->highest, sum->running);
 }
 
-static double rounding_error(const FloatSum *sum) {
+static double rounding_error(const FloatSum *sum, double looped) {
     const double additions = fmax(sum->terms - 1, 0), gap = sum->highest - sum->lowest + sum->width;
+    const double depth = fmin(additions, MAX_TREE_DEPTH + looped);
     return FLT_EPSILON / 2 *
-           fmin(additions * sum->magnitude, additions * gap + MAX_TREE_DEPTH * sum->magnitude);
+           fmin(depth * sum->magnitude, additions * gap + MAX_TREE_DEPTH * sum->magnitude);
 }
 
-Estimate float_sum_result(const FloatSum *sum) {
-    const double error = rounding_error(sum);
+Estimate float_sum_result(const FloatSum *sum, double looped) {
+    const double error = rounding_error(sum, looped);
     /* An end is NaN where one term is certain to be infinite, and another may be its opposite. */
     Estimate result = {.truth = sum->truth,
                        .low = isnan(sum->low) ? INFINITY : -(error - sum->low), /* 0 becomes -0 */

@@ -4,6 +4,8 @@
 
 #include "eval/estimate.h"
 
+enum { MAX_TREE_DEPTH = 256 };
+
 /* A zeroed one is empty. */
 typedef struct {
     double terms, truth, low, high;
@@ -14,7 +16,9 @@ typedef struct {
 } FloatSum;
 
 void float_sum_add(FloatSum *sum, const Estimate *term);
-Estimate float_sum_result(const FloatSum *sum);
+
+/* `looped` is how many terms a main loop may add one after another. */
+Estimate float_sum_result(const FloatSum *sum, double looped);
 
 typedef struct {
     uint64_t truth, low;

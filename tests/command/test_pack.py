@@ -61,7 +61,25 @@ def test_a_round_trip_keeps_the_values(evtc, shape, dtype):
 
 
 def test_values_are_rounded_before_zeros_are_counted(evtc):
-    assert round_trip(evtc, np.array([[1e-9, 1.05, -0.0, 1e9]])).tolist() == [[0, 1, 0, 448]]
+    assert round_trip(evtc, np.array([[1e-9, 1.05, -0.0, 460]])).tolist() == [[0, 1, 0, 448]]
+
+
+@pytest.mark.parametrize("options", [[], ["--prune"]])
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("e4m3", 1000), ("e4m3", -465), ("e4m3", np.inf), ("e5m2", 61440)]
+)
+def test_a_value_out_of_range_is_refused(evtc, dtype, value, options):
+    dense = np.zeros((3, 8), order="F")
+    dense[2, 5] = value
+    np.save("w.npy", dense)
+    message = evtc("pack", "w.npy", "--dtype", dtype, *FILES, *options, status=1).stderr
+    assert f"'w.npy' has {value} at [2, 5]: that is outside the range of {dtype}" in message
+    assert not Path("d.npy").exists()
+
+
+def test_e5m2_keeps_its_infinities(evtc):
+    dense = np.array([[np.inf, 0, -np.inf, 0]])
+    np.testing.assert_array_equal(round_trip(evtc, dense, dtype="e5m2"), dense)
 
 
 def test_pruning_keeps_the_two_largest_and_the_earlier_of_equals(evtc):

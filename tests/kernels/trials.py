@@ -2,6 +2,8 @@
 
 `evtc run` checks each output against the float64 reference, and the guard bytes around it and
 between its rows. Where the inputs are small integers, the outputs must also equal NumPy's.
+A random program may be NaN or ill-conditioned whatever its inputs. `evtc run` then fails it as not
+checked, and unless NumPy can check it, it is counted as that.
 """
 
 import os
@@ -23,6 +25,7 @@ NOTES = {
     "fallback from Hopper": "uses the slower sm_80 main loop",
     "not fused": "go through the workspace",
 }
+UNCHECKED = "not checked"
 TOO_MANY_NAMES = "has more dimensions than the copy engine takes"
 
 
@@ -101,31 +104,41 @@ def file_arguments(folder, draft, inputs):
     return [f"{tensor.name}={tensor.name}.npy" for tensor in draft.inputs + draft.outputs]
 
 
-def run_draft(folder, draft, files):
-    """Returns the report."""
-    result = evtc(
+def run_draft(folder, draft, *arguments):
+    return evtc(
         folder,
-        *["run", "k.evt", "--on", ON, *draft.size_arguments(), *draft.options(), *files],
+        *["run", "k.evt", "--on", ON, *draft.size_arguments(), *draft.options(), *arguments],
         CC=" ".join(CC + CFLAGS),
         NVCC=" ".join([*NVCC, "-Xptxas", "-v", "-Werror=all-warnings"]),
         EVT_SIM_SEED=str(draft.seed % 3),
         EVT_SIM_SMS=str(1 + draft.seed % 8),
     )
-    require_success(result)
-    for tensor in draft.outputs:
-        assert re.search(rf"^{tensor.name} agrees\b", result.stdout, re.M), result.stdout
-    return result.stdout
+
+
+def unchecked_outputs(draft, result):
+    """Each of the others must agree, and nothing else may be amiss."""
+    unchecked = re.findall(r"^evtc: error: (\w+) was NOT checked: in ", result.stdout, re.M)
+    agreed = re.findall(r"^(\w+) agrees\b", result.stdout, re.M)
+    assert sorted(unchecked + agreed) == sorted(t.name for t in draft.outputs), result.stdout
+    assert result.returncode == bool(unchecked), result.stdout
+    return unchecked
 
 
 def check_draft(folder, draft):
+    """Returns the report."""
+    inputs = small_integers(draft) if draft.is_exact else None
+    files = file_arguments(folder, draft, inputs) if draft.is_exact else []
+    result = run_draft(folder, draft, *files)
+    unchecked = unchecked_outputs(draft, result)
     if not draft.is_exact:
-        return run_draft(folder, draft, [])
-    inputs = small_integers(draft)
-    report = run_draft(folder, draft, file_arguments(folder, draft, inputs))
+        draft.features.update([UNCHECKED] if unchecked else [])
+        return result.stdout
+    if unchecked:
+        require_success(run_draft(folder, draft, *files, "--check=none"))
     for name, wanted in exact_outputs(draft, inputs).items():
         assert_exact(np.load(folder / f"{name}.npy"), wanted, name)
         draft.features.add("equal to NumPy")
-    return report
+    return result.stdout
 
 
 def try_draft(folder, draft):

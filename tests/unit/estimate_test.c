@@ -120,6 +120,7 @@ END_TEST
 
 enum { LENGTH = 16384 };
 static float a[LENGTH], b[LENGTH];
+static double peak;
 
 static void fill_operands(uint64_t seed, bool positive) {
     Random random = {seed};
@@ -144,7 +145,7 @@ static double truncating_sum(int begin, int end) {
 START_TEST(a_truncating_sum_is_allowed_whole_or_split) {
     for (int seed = 0; seed < 20; seed++) {
         fill_operands(seed, seed % 2);
-        const Estimate dot = estimate_dot(a, b, LENGTH, KIND_FLOAT);
+        const Estimate dot = estimate_dot(a, b, LENGTH, &peak);
         ck_assert(allows(dot, truncating_sum(0, LENGTH)));
         ck_assert(allows(dot, truncating_sum(0, 5000) + truncating_sum(5000, LENGTH)));
     }
@@ -153,17 +154,17 @@ END_TEST
 
 START_TEST(one_missing_term_in_sixteen_thousand_is_noticed) {
     fill_operands(1, false);
-    const Estimate dot = estimate_dot(a, b, LENGTH, KIND_FLOAT);
+    const Estimate dot = estimate_dot(a, b, LENGTH, &peak);
     ck_assert(!allows(dot, dot.truth - 1));
 }
 END_TEST
 
 START_TEST(a_product_may_overflow_on_the_way) {
     const float big[DOT_GROUP] = {1e30f, 1e30f}, mixed[DOT_GROUP] = {1e30f, -1e30f};
-    const Estimate positive = estimate_dot(big, big, 2, KIND_FLOAT);
+    const Estimate positive = estimate_dot(big, big, 2, &peak);
     ck_assert(is_only(estimate_round(EVT_F32, &positive), INFINITY));
-    ck_assert(allows(estimate_dot(big, mixed, 2, KIND_FLOAT), NAN));
-    ck_assert(is_only(estimate_dot(big, big, 0, KIND_FLOAT), 0));
+    ck_assert(allows(estimate_dot(big, mixed, 2, &peak), NAN));
+    ck_assert(is_only(estimate_dot(big, big, 0, &peak), 0));
 }
 END_TEST
 

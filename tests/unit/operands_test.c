@@ -1,8 +1,8 @@
 /* The reference's bounds and its random inputs, for 8-bit, tf32 and sparse operands. */
 #include "eval/fp8_dot.h"
 #include "eval/random.h"
-#include "eval/reference.h"
 #include "program.h"
+#include "random_problem.h"
 
 /* ---- FP8 sums ---- */
 
@@ -47,7 +47,8 @@ static float tensor_core_sum(int step, int period) {
 }
 
 static Estimate estimate(bool sparse, bool fast_accum) {
-    return estimate_fp8_dot(a, b, LENGTH, &(Fp8Product){{EVT_E4M3, EVT_E4M3}, sparse, fast_accum});
+    return estimate_fp8_dot(a, b, LENGTH, &(Fp8Product){{EVT_E4M3, EVT_E4M3}, sparse, fast_accum},
+                            &(double){0});
 }
 
 START_TEST(every_legal_period_of_promotion_is_allowed) {
@@ -78,7 +79,7 @@ END_TEST
 /* ---- Whole problems ---- */
 
 static Problem problem_for(const char *text, Point sizes) {
-    return problem_new(&arena, checked_graph(text, (Defines){0}), &sizes);
+    return random_problem(checked_graph(text, (Defines){0}), &sizes);
 }
 
 static Estimate output_at(const Problem *problem, Point at) {
@@ -93,6 +94,28 @@ START_TEST(an_integer_product_is_exact_and_wraps) {
     for (int i = 0; i < 2; i++) memset(problem.arrays[i].data, 255, problem.arrays[i].bytes);
     const Estimate y = output_at(&problem, (Point){{0}});
     ck_assert(y.low == 255.0 * 255 * 40000 - 0x1p32 && y.high == y.low);
+}
+END_TEST
+
+static const char *const on_a_grid[] = {
+    PRODUCT("bf16", "bf16[N, K]", "f32"),
+    PRODUCT("f16", "f16[N, K]", "f32"),
+    PRODUCT("tf32", "tf32[N, K]", "f32"),
+    PRODUCT("e4m3", "e5m2[N, K]", "f32"),
+    PRODUCT("e4m3", "e4m3[N, K] sparse", "f32"),
+    "kernel k(x: e4m3[M, K], w: e4m3[N, K]) -> (y: f32[M, N]) { y = x @ w; allow(fast_accum) }"};
+
+START_TEST(random_products_are_exact_until_one_value_leaves_the_grid) {
+    for (int length = 4; length <= 4096; length *= 4) {
+        const Problem problem = problem_for(on_a_grid[_i], (Point){{2, length, 2}});
+        const Estimate exact = output_at(&problem, (Point){{0}});
+        ck_assert(exact.low == exact.truth && exact.high == exact.truth);
+        array_set(&problem.arrays[0], &(Point){{0, 0}}, 448);
+        array_set(&problem.arrays[0], &(Point){{0, 1}}, 0x1p-9);
+        array_set(&problem.arrays[1], &(Point){{0, 0}}, 448);
+        const Estimate inexact = output_at(&problem, (Point){{0}});
+        ck_assert(inexact.low < inexact.truth && inexact.high > inexact.truth);
+    }
 }
 END_TEST
 
@@ -160,6 +183,8 @@ const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_legal_period_of_promotion_is_allowed, 0, 4);
     tcase_add_test(tests, the_bounds_are_narrow_on_random_data);
     tcase_add_test(tests, an_integer_product_is_exact_and_wraps);
+    tcase_add_loop_test(tests, random_products_are_exact_until_one_value_leaves_the_grid, 0,
+                        COUNT(on_a_grid));
     tcase_add_test(tests, random_tf32_operands_still_need_rounding);
     tcase_add_test(tests, random_sparse_operands_have_every_pattern_along_rows_and_down_them);
     tcase_add_test(tests, a_nan_that_faces_a_pruned_weight_may_be_skipped);

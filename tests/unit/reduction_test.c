@@ -1,18 +1,19 @@
 /* The reference's reductions, picks and sums of products. The graphs are made by hand, so that
  * these tests lean on no other stage. */
-#include "eval/compare.h"
 #include "eval/random.h"
 #include "eval/reduction.h"
+#include "eval/sum.h"
+#include "random_problem.h"
 #include "suite.h"
-#include "test_arena.h"
 
 #include <math.h>
 
 /* ---- One reduction ---- */
 
 static Reducer *reducer_for(Reduction reduction, Kind kind) {
-    const Node terms = {.kind = kind};
-    return reducer_new(&arena, &(Node){.reduction = reduction, .args = {&terms}}, false);
+    Node terms = {.kind = kind}, *nodes[] = {&terms};
+    const Problem problem = {&(Graph){.nodes = {nodes, COUNT(nodes)}}};
+    return reducer_new(&arena, &problem, &(Node){.reduction = reduction, .args = {&terms}});
 }
 
 static Estimate reduce_within(Reduction reduction, Kind kind, const double *values, int count,
@@ -89,7 +90,7 @@ static float strided_sum(const double *values, int count, int stride) {
     return total;
 }
 
-START_TEST(a_sum_may_take_any_order_but_lose_no_term) {
+START_TEST(a_sum_may_take_any_shallow_tree_but_lose_no_term) {
     enum { TERMS = 2000 };
     double values[TERMS];
     Random random = {1};
@@ -98,9 +99,20 @@ START_TEST(a_sum_may_take_any_order_but_lose_no_term) {
         values[i] = (float)kinds[_i];
     }
     const Estimate sum = reduce_within(REDUCE_SUM, KIND_FLOAT, values, TERMS, 0);
-    for (int stride = 1; stride <= 1024; stride *= 2)
+    for (int stride = 16; stride <= 128; stride *= 2)
         ck_assert(estimate_allows(&sum, strided_sum(values, TERMS, stride)));
     ck_assert(!estimate_allows(&sum, sum.truth - 0.1));
+}
+END_TEST
+
+START_TEST(only_a_main_loop_may_add_up_one_term_after_another) {
+    enum { TERMS = 100000 };
+    const Estimate term = estimate_exactly(0.1f);
+    FloatSum sum = {0};
+    float drifted = 0;
+    for (int i = 0; i < TERMS; i++, drifted += 0.1f) float_sum_add(&sum, &term);
+    const Estimate in_loop = float_sum_result(&sum, TERMS), in_tree = float_sum_result(&sum, 1);
+    ck_assert(estimate_allows(&in_loop, drifted) && !estimate_allows(&in_tree, drifted));
 }
 END_TEST
 
@@ -170,7 +182,7 @@ START_TEST(a_reduced_value_is_used_again_and_reduced_again) {
     const Node *h = input(EVT_F32, "MN");
     const Node *centred = compute(OP_SUB, h, reduce(REDUCE_MAX, h, 1 << N));
     const Node *y = store("MN", centred), *low = store("", reduce(REDUCE_MIN, centred, h->dims));
-    const Problem problem = problem_new(&arena, &graph, &(Point){{[M] = 3, [N] = 2}});
+    const Problem problem = random_problem(&graph, &(Point){{[M] = 3, [N] = 2}});
     reference_run(&arena, &problem);
     double lowest = 0;
     for (int i = 0; i < 6; i++) {
@@ -188,7 +200,7 @@ START_TEST(a_batched_product_takes_a_slice_of_an_interleaved_operand) {
     pairs->interleaved = true;
     const Node *x = input(EVT_BF16, "MBK"), *w = load(pairs, (Picks){1 << P, {[2] = 1}});
     const Node *y = store("BMN", product(x, w));
-    const Problem problem = problem_new(&arena, &graph, &(Point){{2, 3, 4, 5, 2}});
+    const Problem problem = random_problem(&graph, &(Point){{2, 3, 4, 5, 2}});
     const int64_t *strides = problem.arrays[pairs->index].strides;
     ck_assert(strides[0] == 16 && strides[1] == 2 && strides[2] == 1);
     reference_run(&arena, &problem);
@@ -202,7 +214,7 @@ END_TEST
 START_TEST(small_terms_may_be_lost_beside_another_products_total) {
     const Node *x = input(EVT_BF16, "K"), *s = input(EVT_BF16, "K");
     const Node *large = product(x, x), *y = store("", compute(OP_ADD, large, product(s, s)));
-    const Problem problem = problem_new(&arena, &graph, &(Point){{[K] = 1024}});
+    const Problem problem = random_problem(&graph, &(Point){{[K] = 1024}});
     for (Point at = {0}; at.along[K] < 1024; at.along[K]++) {
         array_set(&problem.arrays[x->tensor->index], &at, at.along[K] == 0);
         array_set(&problem.arrays[s->tensor->index], &at, 0x1p-12);
@@ -214,16 +226,15 @@ START_TEST(small_terms_may_be_lost_beside_another_products_total) {
 }
 END_TEST
 
-START_TEST(the_sample_shrinks_with_the_cost_of_an_element) {
+START_TEST(an_output_that_would_take_hours_is_in_doubt) {
     const Node *a = input(EVT_F32, "M"), *outer = compute(OP_MUL, a, input(EVT_F32, "N"));
-    const Node *rows = store("M", reduce(REDUCE_SUM, outer, 1 << N));
+    const Node *copy = store("M", a), *rows = store("M", reduce(REDUCE_SUM, outer, 1 << N));
     const Node *all = store("", reduce(REDUCE_SUM, outer, outer->dims));
-    const Problem problem = problem_new(&arena, &graph, &(Point){{[M] = 50000, [N] = 50000}});
-    const Verdict *verdicts = compare_outputs(&arena, &problem);
-    const Verdict *by_row = &verdicts[rows->tensor->index], *whole = &verdicts[all->tensor->index];
-    ck_assert(!by_row->too_large && by_row->checked > 20 && by_row->checked < 100);
-    ck_assert_int_eq(by_row->wrong, by_row->checked); /* still poison */
-    ck_assert(whole->too_large && whole->checked == 0);
+    const Problem problem = random_problem(&graph, &(Point){{[M] = 200000, [N] = 2000000}});
+    const Verdict *verdicts = compare_outputs(&problem);
+    ck_assert_int_eq(verdicts[copy->tensor->index].checked, 200000);
+    ck_assert_int_eq(verdicts[rows->tensor->index].doubt, DOUBT_TOO_LARGE);
+    ck_assert(!verdict_passes(&verdicts[all->tensor->index]));
 }
 END_TEST
 
@@ -233,10 +244,10 @@ START_TEST(nested_reductions_are_computed_once) {
     for (int i = 0; i < 3000; i++)
         value = compute(OP_MINIMUM, h, reduce(REDUCE_MAX, value, 1 << N));
     const Node *y = store("N", value);
-    const Problem problem = problem_new(&arena, &graph, &(Point){{[N] = 4}});
+    const Problem problem = random_problem(&graph, &(Point){{[N] = 4}});
     reference_run(&arena, &problem);
     ck_assert_double_eq(get(&problem, y, (Point){{[N] = 2}}), get(&problem, h, (Point){{[N] = 2}}));
-    ck_assert_int_eq(compare_outputs(&arena, &problem)[y->tensor->index].checked, 4);
+    ck_assert_int_eq(compare_outputs(&problem)[y->tensor->index].checked, 4);
 }
 END_TEST
 
@@ -244,7 +255,7 @@ START_TEST(random_labels_name_classes_or_are_ignored) {
     const Node *label = input(EVT_I64, "M");
     compute(OP_EQ, add((Node){NODE_INDEX, .dim = &dims[N], .dims = 1 << N}), label);
     compute(OP_NE, label, add((Node){NODE_CONSTANT, .value = -100}));
-    const Problem problem = problem_new(&arena, &graph, &(Point){{[M] = 400, [N] = 1000}});
+    const Problem problem = random_problem(&graph, &(Point){{[M] = 400, [N] = 1000}});
     int ignored = 0, high = 0;
     for (Point at = {0}; at.along[M] < 400; at.along[M]++) {
         const double value = get(&problem, label, at);
@@ -260,11 +271,12 @@ const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, release);
     tcase_add_loop_test(tests, edge_cases_follow_the_language, 0, COUNT(known));
     tcase_add_test(tests, a_near_tie_may_fall_on_any_contender_and_nothing_between);
-    tcase_add_loop_test(tests, a_sum_may_take_any_order_but_lose_no_term, 0, 3);
+    tcase_add_loop_test(tests, a_sum_may_take_any_shallow_tree_but_lose_no_term, 0, 3);
+    tcase_add_test(tests, only_a_main_loop_may_add_up_one_term_after_another);
     tcase_add_test(tests, a_reduced_value_is_used_again_and_reduced_again);
     tcase_add_test(tests, a_batched_product_takes_a_slice_of_an_interleaved_operand);
     tcase_add_test(tests, small_terms_may_be_lost_beside_another_products_total);
-    tcase_add_test(tests, the_sample_shrinks_with_the_cost_of_an_element);
+    tcase_add_test(tests, an_output_that_would_take_hours_is_in_doubt);
     tcase_add_test(tests, nested_reductions_are_computed_once);
     tcase_add_test(tests, random_labels_name_classes_or_are_ignored);
     return "reductions";

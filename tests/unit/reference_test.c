@@ -1,6 +1,5 @@
-#include "eval/compare.h"
-#include "eval/sample.h"
 #include "program.h"
+#include "random_problem.h"
 
 #include <math.h>
 
@@ -9,7 +8,7 @@ enum { M, K, N };
 enum { X, W, B, Y };
 
 static Problem problem_of(const char *text, Point sizes) {
-    return problem_new(&arena, checked_graph(text, (Defines){0}), &sizes);
+    return random_problem(checked_graph(text, (Defines){0}), &sizes);
 }
 
 static Problem problem_for(const char *dtype, const char *body, Point sizes) {
@@ -55,7 +54,7 @@ static Verdict verdict_on(Kernel kernel) {
     for (int m = 0; m < 20; m++)
         for (int n = 0; n < 30; n++)
             array_set(&problem.arrays[Y], &(Point){{m, 0, n}}, kernel(&problem, m, n));
-    return compare_outputs(&arena, &problem)[Y];
+    return compare_outputs(&problem)[Y];
 }
 
 START_TEST(f32_arithmetic_passes) {
@@ -69,15 +68,16 @@ START_TEST(small_mistakes_fail) {
     ck_assert_int_gt(verdict_on(drops_a_term).wrong, 300);
     ck_assert_int_gt(verdict_on(truncates).wrong, 200);
     const Verdict shifted = verdict_on(shifts_a_column);
-    ck_assert(shifted.wrong == 20 && shifted.at.along[M] == 0 && shifted.at.along[N] == 7);
+    const Point *first = &shifted.first_wrong.at;
+    ck_assert(shifted.wrong == 20 && first->along[M] == 0 && first->along[N] == 7);
 }
 END_TEST
 
 START_TEST(an_output_that_was_never_written_fails) {
     const Problem problem = problem_for("bool", "y = x @ w + b < inf", (Point){{3, 8, 5}});
-    ck_assert_int_eq(compare_outputs(&arena, &problem)[Y].wrong, 15);
+    ck_assert_int_eq(compare_outputs(&problem)[Y].wrong, 15);
     reference_run(&arena, &problem);
-    ck_assert_int_eq(compare_outputs(&arena, &problem)[Y].wrong, 0);
+    ck_assert_int_eq(compare_outputs(&problem)[Y].wrong, 0);
 }
 END_TEST
 
@@ -120,14 +120,114 @@ START_TEST(random_products_are_of_order_one) {
 }
 END_TEST
 
-START_TEST(a_sample_has_both_edges_and_no_wide_gap) {
-    const Point sizes = {{10001, 3}};
-    const Grid grid = sample_grid(&arena, 3, &sizes, 3000);
-    const int64_t count = grid.counts.along[0], *rows = grid.chosen[0];
-    ck_assert(count > 700 && count <= 1000 && grid.counts.along[1] == 3);
-    ck_assert(rows[0] == 0 && rows[15] == 15 && rows[count - 1] == 10000);
-    for (int64_t i = 1; i < count; i++)
-        ck_assert(rows[i] > rows[i - 1] && rows[i] < rows[i - 1] + 32);
+/* Each pair of B and S is a row of the product, and each pair of B and N a column. */
+START_TEST(the_smallest_sample_meets_every_row_and_column) {
+    enum { BATCH = 3, ROWS = 1001, COLUMNS = 517 };
+    const Problem problem = problem_of(
+        "kernel k(x: bf16[B, S, K], w: bf16[B, N, K]) -> (y: f32[B, S, N]) { y = x @ w }",
+        (Point){{BATCH, ROWS, 0, COLUMNS}});
+    const Sample sample = choose_sample(&arena, &problem, LAST(problem.graph->nodes), 0);
+    ck_assert_int_lt(sample.count, BATCH * ROWS * COLUMNS / 50);
+    int in_row[BATCH][ROWS] = {{0}}, in_column[BATCH][COLUMNS] = {{0}};
+    Point at = {0};
+    for (int64_t i = 0; i < sample.count; i++) {
+        move_to_sampled(&sample, i, &at);
+        const int64_t b = at.along[0], s = at.along[1], n = at.along[3];
+        in_row[b][s] |= n == 0 ? 1 : n == COLUMNS - 1 ? 2 : 4;
+        in_column[b][n] |= s == 0 ? 1 : s == ROWS - 1 ? 2 : 4;
+    }
+    for (int b = 0; b < BATCH; b++) {
+        for (int s = 0; s < ROWS; s++) ck_assert_int_eq(in_row[b][s], 7);
+        for (int n = 0; n < COLUMNS; n++) ck_assert_int_eq(in_column[b][n], 7);
+    }
+}
+END_TEST
+
+#define SIDE_INPUTS "s: f32, t: f32, b: f32[N], c: e4m3[M, N], n: i32[N], i: i32"
+
+static const char *const needy[] = {
+    "h / sqrt(s) + log(t)",
+    "h * rsqrt(b)",
+    "h / n + h / i",
+    "h / c",
+    "h + log(b) + sqrt(c)",
+    "h + pow(b, s) + pow(t, b)",
+    "h + sqrt(-b) + sqrt(-s)",
+    "h + sqrt(1 - b * b)",
+    "h + log(s - 100)",
+    "h + sqrt(0.01 - s)",
+    "h + sqrt(b - c)",
+    "h + log(n - 3)",
+    "h + log1p(b) + sqrt(n)",
+    "sqrt(h)",
+    "log(-h)",
+    "log(h + b)",
+    "sqrt(h + 3)",
+    "exp(100 * h)",
+    "h + exp(1000 * s)",
+    "f16(1e6 * h * b)",
+    "h + sqrt(sqrt(b) - 2)",
+    "h + sum(log(b * c), N)",
+    "h + log(sum(c, N))",
+    "h + (sqrt(b) > 0.7) + sqrt(b)",
+};
+
+static Problem problem_with_side_inputs(const char *value) {
+    return problem_of(TEXT("kernel k(x: bf16[M, K], w: bf16[N, K], " SIDE_INPUTS
+                           ") -> (y: f32[M, N]) { h = x @ w; y = %s }",
+                           value),
+                      (Point){{100, 64, 90}});
+}
+
+static int count_results(const Problem *problem, double low, double high) {
+    reference_run(&arena, problem);
+    int count = 0;
+    for (int i = 0; i < 100 * 90; i++) {
+        const double value = get(problem, problem->graph->tensors.count - 1, i / 90, 0, i % 90);
+        count += value > low && value < high;
+    }
+    return count;
+}
+
+START_TEST(random_inputs_give_finite_results) {
+    const Problem problem = problem_with_side_inputs(needy[_i]);
+    ck_assert_msg(count_results(&problem, -INFINITY, INFINITY) == 100 * 90, "%s", needy[_i]);
+}
+END_TEST
+
+static const char *const guarded[] = {"where(h > 0, 100 + log(h), h)", "where(h > 0, -inf, h)",
+                                      "where(h > 0, 100 + log(h), h) * sqrt(b)",
+                                      "h * sqrt(b) * sqrt(c)"};
+
+START_TEST(products_keep_both_signs_unless_they_need_one) {
+    const Problem problem = problem_with_side_inputs(guarded[_i]);
+    ck_assert_int_gt(count_results(&problem, -INFINITY, 0), 100 * 90 / 3);
+}
+END_TEST
+
+static const struct {
+    const char *value;
+    Doubt doubt;
+} doubts[] = {
+    {"h + nan", DOUBT_NOT_FINITE},
+    {"h / 0", DOUBT_NOT_FINITE},
+    {"where(index(N) < 30, h, sqrt(-1 - h * h))", DOUBT_NOT_FINITE},
+    {"where(index(N) < 60, h, sqrt(-1 - h * h))", DOUBT_NONE},
+    {"where(index(N) < 2, h, -inf)", DOUBT_NONE},
+    {"softmax(where(index(N) < 2, h, -inf), N)", DOUBT_NONE},
+    {"relu(h - 2)", DOUBT_NONE},
+    {"0 * h", DOUBT_NONE},
+    {"(h + 1e9) - 1e9", DOUBT_TOO_WIDE},
+    {"where(index(N) < 10, (h + 1e9) - 1e9, 0)", DOUBT_TOO_WIDE},
+    {"sin(exp(h) * 1e7)", DOUBT_TOO_WIDE},
+    {"exp(h) > exp(h)", DOUBT_TOO_WIDE},
+};
+
+START_TEST(a_reference_that_tells_little_is_in_doubt) {
+    const Problem problem = problem_with_side_inputs(doubts[_i].value);
+    reference_run(&arena, &problem);
+    const Verdict verdict = compare_outputs(&problem)[problem.graph->tensors.count - 1];
+    ck_assert_msg(!verdict.wrong && verdict.doubt == doubts[_i].doubt, "%s", doubts[_i].value);
 }
 END_TEST
 
@@ -148,7 +248,10 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, an_output_that_was_never_written_fails);
     tcase_add_test(tests, the_longest_chain_needs_no_deep_stack);
     tcase_add_test(tests, random_products_are_of_order_one);
-    tcase_add_test(tests, a_sample_has_both_edges_and_no_wide_gap);
+    tcase_add_test(tests, the_smallest_sample_meets_every_row_and_column);
     tcase_add_test(tests, a_product_that_is_also_picked_counts_once);
+    tcase_add_loop_test(tests, random_inputs_give_finite_results, 0, COUNT(needy));
+    tcase_add_loop_test(tests, products_keep_both_signs_unless_they_need_one, 0, COUNT(guarded));
+    tcase_add_loop_test(tests, a_reference_that_tells_little_is_in_doubt, 0, COUNT(doubts));
     return "reference";
 }
