@@ -47,6 +47,11 @@ Exit check_combination(Options *options) {
     if (!options->input) return MISUSE("no input file; see evtc --help");
     if (options->html && options->action != ACTION_EXPLAIN)
         return MISUSE("--html is an option of `evtc explain`");
+    const bool checks = options->action == ACTION_RUN || options->action == ACTION_TUNE;
+    if (options->has_coverage && !checks)
+        return MISUSE("--check is an option of `evtc run` and `evtc tune`");
+    if (options->has_coverage && options->machine == ON_REFERENCE)
+        return MISUSE("--on reference runs no kernel, so it cannot take --check");
     if (options->trace) TRY(settle_tracing(options));
     if (options->action == ACTION_TUNE) return check_tuning(options);
     if (options->action == ACTION_EXPLAIN) return check_explaining(options);

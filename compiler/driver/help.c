@@ -27,9 +27,11 @@ static const char help[] =
     "\n"
     "For `evtc run`:\n"
     "  NAME=VALUE       a size (M=512), a scalar (alpha=0.5), or a tensor's file (x=x.npy);\n"
-    "                   sizes also come from files, and inputs not given are random\n"
+    "                   sizes also come from files, and inputs not given are random;\n"
+    "                   to save an output (y=y.npy), give every input or none\n"
     "  --on WHERE       gpu, sim or reference; by default a suitable GPU, or else sim\n"
-    "  --cu FILE        run this edited copy of the generated CUDA\n"
+    "  --check HOW      full, sample (of large outputs; the default) or none\n"
+    "  --cu FILE        run every configuration in this edited copy of the generated CUDA\n"
     "  --trace FILE     run on the simulator, and write its timeline for Perfetto\n"
     "\n"
     "`evtc explain` says what the compiler made of a kernel, and why. With sizes, it also\n"
@@ -37,7 +39,7 @@ static const char help[] =
     "  --html           write a page with pictures, and the source beside the CUDA\n"
     "\n"
     "`evtc tune` times schedules on the GPU, and prints the fastest as a block to paste. It\n"
-    "takes NAME=VALUE, --kernel, -D, --target and --example as `evtc run` does.\n"
+    "takes NAME=VALUE, --check, --kernel, -D, --target and --example as `evtc run` does.\n"
     "\n"
     "`evtc pack` compresses 2:4 sparse weights, and `evtc unpack` writes them back:\n"
     "  --dtype DTYPE    e4m3 or e5m2, which the values are rounded to\n"
@@ -45,7 +47,8 @@ static const char help[] =
     "  --meta FILE      their places, likewise\n"
     "  --prune          first keep only the two largest of each four\n"
     "\n"
-    "Exit status: 0; 1 for a bad program, file or result, or a hazard; 2 for bad usage.\n";
+    "Exit status: 0; 1 for a bad program, file or result, an output that could not be\n"
+    "checked, or a hazard; 2 for bad usage.\n";
 
 const char *help_text(void) {
     return help;

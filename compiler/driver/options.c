@@ -20,6 +20,7 @@ enum {
     OPTION_ON,
     OPTION_KERNEL,
     OPTION_CU,
+    OPTION_CHECK,
     OPTION_TRACE,
     OPTION_HTML,
     OPTION_DTYPE,
@@ -43,6 +44,7 @@ static const struct option long_options[] = {
     {"t", required_argument, NULL, OPTION_TARGET}, /* it meant --target before there was --trace */
     {"html", no_argument, NULL, OPTION_HTML},
     {"cu", required_argument, NULL, OPTION_CU},
+    {"check", required_argument, NULL, OPTION_CHECK},
     {NULL, 0, NULL, 0},
 };
 
@@ -90,6 +92,16 @@ static Exit set_machine(Arena *arena, const char *word, Options *options) {
     int machine = 0;
     TRY(choose(arena, "--on", word, machines, COUNT(machines), &machine));
     options->machine = machine;
+    return EXIT_OK;
+}
+
+static Exit set_coverage(Arena *arena, const char *word, Options *options) {
+    static const Choice coverages[] = {
+        {"full", CHECK_FULL}, {"sample", CHECK_SAMPLE}, {"none", CHECK_NONE}};
+    int coverage = 0;
+    TRY(choose(arena, "--check", word, coverages, COUNT(coverages), &coverage));
+    options->coverage = coverage;
+    options->has_coverage = true;
     return EXIT_OK;
 }
 
@@ -201,6 +213,7 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     case OPTION_DUMP: return add_dump(arena, value, options);
     case OPTION_COLOR: return set_color(arena, value, options);
     case OPTION_ON: return set_machine(arena, value, options);
+    case OPTION_CHECK: return set_coverage(arena, value, options);
     case OPTION_EXAMPLE: return add_example(arena, value, &options->compile.examples);
     case OPTION_DTYPE: return set_dtype(arena, value, options);
     case OPTION_DATA: options->pack.data = value; break;

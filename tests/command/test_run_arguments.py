@@ -80,6 +80,47 @@ def test_scalars_come_from_numbers_or_files_and_are_rounded(evtc):
     assert "neither a number nor a file" in on_reference(evtc, "a=0,5", status=2).stderr
 
 
+def test_an_output_is_saved_only_with_every_input_or_none(evtc, files):
+    message = on_reference(evtc, files.replace("b=b.npy", ""), status=2).stderr
+    assert "y would be saved, but b would be random" in message
+    on_reference(evtc, "x=x.npy w=w.npy")
+    write_kernel("a: f32", "f32", "a * x @ w")
+    assert "but a would" in on_reference(evtc, "x=x.npy w=w.npy y=y.npy", status=2).stderr
+    assert "but x and w would" in on_reference(evtc, "M=1 N=1 K=1 a=2 y=y.npy", status=2).stderr
+    assert not Path("y.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "taken", "refused"),
+    [
+        ("i8", [-128, 127], [300, -129, 0.5, np.nan, np.inf]),
+        ("u8", [0, 255], [-1, 256]),
+        ("i32", [-(2**31), 2**31 - 1], [2**31, 1.5]),
+        ("i64", [-(2**63), 2**63 - 1], [2**63, -1e19, np.nan]),
+        ("bool", [0, 1], [2, -1, 0.5, np.nan]),
+        ("e4m3", [448, -464, np.nan], [465, np.inf]),
+        ("e5m2", [57344, -np.inf], [61440]),
+        ("f16", [65519, np.inf, 1e-30], [65520, -1e5]),
+        ("bf16", [3.39e38, -np.inf], [3.4e38]),
+        ("tf32", [3.4e38], [3.4025e38]),
+        ("f32", [3.4028235e38, np.nan], [3.5e38, -1e300]),
+    ],
+)
+def test_a_value_that_the_dtype_cannot_hold_is_refused(evtc, dtype, taken, refused):
+    write_kernel(f"b: {dtype}[N], s: {dtype}", "f32", "x @ w + b + s")
+    for value in taken:
+        np.save("b", [0, value])
+        on_reference(evtc, f"M=1 K=1 b=b.npy s={value}")
+    for value in refused:
+        np.save("b", np.array([0, value], np.array(value).dtype))
+        np.save("s", value)
+        message = on_reference(evtc, "M=1 K=1 b=b.npy", status=1).stderr
+        assert "b ('b.npy') has " in message and " at [1]: " in message and dtype in message
+        assert "s ('s.npy') has" in on_reference(evtc, "M=1 N=1 K=1 s=s.npy", status=1).stderr
+        assert f"s={value}: that" in on_reference(evtc, f"s={value}", status=2).stderr
+    assert "s=1e9999: that" in on_reference(evtc, "s=1e9999", status=2).stderr
+
+
 def test_inputs_not_given_are_random_but_repeatable(evtc):
     on_reference(evtc, "M=20 N=20 K=100 y=first.npy")
     on_reference(evtc, "M=20 N=20 K=100 y=second.npy")
@@ -102,6 +143,8 @@ def test_inputs_not_given_are_random_but_repeatable(evtc):
         ("--kernel other", "no kernel 'other', only lin"),
         ("--on cpu", "gpu, sim or reference"),
         ("--cu k.cu", "cannot take --cu"),
+        ("--check=some", "full, sample or none"),
+        ("--check=full", "cannot take --check"),
     ],
 )
 def test_bad_usage(evtc, args, words):
@@ -170,7 +213,7 @@ def test_a_bad_file_is_named_and_nothing_is_lost(evtc, files, save, words):
 
 
 def test_an_input_file_is_never_overwritten(evtc, files):
-    assert "also an input" in on_reference(evtc, "N=1 x=x.npy y=./x.npy", status=1).stderr
+    assert "also an input" in on_reference(evtc, files.replace("y.npy", "./x.npy"), status=1).stderr
     np.testing.assert_array_equal(np.load("x.npy"), X)
 
 

@@ -98,6 +98,23 @@ def test_bad_candidates_are_dropped_and_a_wrong_one_fails_the_command(evtc):
     assert len(tried(result.stderr)) <= 48 and not os.listdir("tmp")
 
 
+def test_nothing_is_timed_unchecked_unless_that_is_asked_for(evtc):
+    Path("k.evt").write_text((PLAIN % "").replace("x @ w", "x @ w + nan"))
+    env = machine(evtc, "ok wrong")
+    result = evtc("tune", "k.evt", *SIZES, env=env, status=1)
+    assert "y was NOT checked" in result.stderr and not result.stdout
+    assert not Path("built").exists()
+    result = evtc("tune", "k.evt", *SIZES, "--check=none", env=env, status=1)
+    assert "; not checked\nschedule {" in result.stdout and "never written" in result.stderr
+
+
+def test_a_value_out_of_range_is_refused(evtc):
+    Path("k.evt").write_text(SUMMED % "")
+    np.save("x.npy", np.full((8, 64), 300))
+    message = evtc("tune", "k.evt", "x=x.npy", "N=8", env=machine(evtc), status=1).stderr
+    assert "x ('x.npy') has 300 at [0, 0]: that is not a value of i8" in message
+
+
 def test_other_kernels_are_not_warned_of(evtc):
     unused = (PLAIN % "").replace("(x:", "(spare: f32, x:")
     Path("k.evt").write_text(unused.replace(" k(", " other(") + unused)
