@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from generator import generate
-from trials import Trial, may_be_beyond_limits
+from trials import UNCHECKED, Trial, may_be_beyond_limits
 
 USUAL_COUNT = 48
 FIRST = int(os.environ.get("EVT_RANDOM_SEED", "0"))
@@ -76,3 +76,8 @@ def test_the_batch_covers_every_feature(tally):
 @whole_batch
 def test_most_written_schedules_are_accepted(tally):
     assert tally["schedule accepted"] > 2 * tally["schedule refused"]
+
+
+@whole_batch
+def test_few_programs_are_beyond_checking(tally):
+    assert tally[UNCHECKED] <= len(TRIALS) // 10
