@@ -267,7 +267,7 @@ def test_a_kernel_of_several_launches(evtc):
 
 def test_parts_are_combined_once_however_many_launches_need_the_result(evtc):
     text = words(explain(evtc, example("cross_entropy").read_text(), "M=300", "V=900", "K=64"))
-    assert re.findall(r"launch (\d) combines them", text) == ["2", "2"]
+    assert re.findall(r"launch (\d) combines them", text) == ["2", "2", "2"]
 
 
 def test_sizes_come_from_wherever_a_run_takes_them(evtc):

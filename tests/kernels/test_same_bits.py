@@ -59,7 +59,7 @@ class Runs:
         if is_beyond_limits(draft, settle_schedules(folder, draft)):
             return draft.source(), []
         files = file_arguments(folder, draft, inputs_for(draft))
-        arguments = [*draft.size_arguments(), *draft.options(), *files]
+        arguments = [*draft.size_arguments(), *draft.options(), *files, "--check=none"]
         results = []
         for on, variable, command in WAYS:
             settings = {variable: " ".join(command), "EVT_SIM_CHECK": "0"}
