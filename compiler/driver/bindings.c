@@ -241,6 +241,7 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, bool 
     for (int i = 0; i < graph->tensors.count; i++) {
         TRY(fill_input(arena, &binder.inputs[i], &bindings->problem.arrays[i], &binder.sizes));
         given[i] = binder.inputs[i].how != GIVEN_NOTHING;
+        bindings->problem.drawn[i] = !given[i] && graph->tensors.items[i]->use != EVT_OUTPUT;
     }
     draw_inputs(&bindings->problem, given);
     return EXIT_OK;

@@ -115,7 +115,9 @@ Exit race(const Contest *contest, Entrants field, int rounds) {
     evt_contender *contenders = NEW(contest->arena, evt_contender, field.count);
     for (int i = 0; i < field.count; i++) contenders[i] = field.items[i]->contender;
     show_progress("timing", 0, field.count);
+    TRY(swap_operands(contest->execution, true));
     TRY(binary_status(contest->runtime, contest->runtime->race(contenders, field.count, rounds)));
+    TRY(swap_operands(contest->execution, false));
     erase_progress();
     for (int i = 0; i < field.count; i++) field.items[i]->contender = contenders[i];
     qsort(field.items, field.count, sizeof *field.items, by_time);

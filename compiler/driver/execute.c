@@ -2,6 +2,7 @@
 
 #include "driver/compress.h"
 #include "driver/crash.h"
+#include "eval/draw.h"
 
 #define RUNTIME_TRY(function, ...) \
     TRY(binary_status(execution->binary, execution->binary->function(__VA_ARGS__)))
@@ -147,6 +148,35 @@ Exit place_problem(Execution *execution, int sets) {
             TRY(place_tensor(execution, LAST(execution->sets), tensor));
     }
     return EXIT_OK;
+}
+
+static Exit refill(Execution *execution, Arena *scratch, const Array *array) {
+    const int index = array->tensor->index;
+    Compressed compressed;
+    if (array->tensor->sparse) {
+        TRY(compress(scratch, array, &execution->problem->sizes, &compressed));
+        EACH (set, execution->sets) TRY(fill(execution, &set->metadata[index], compressed.meta));
+        array = &compressed.data;
+    }
+    EACH (set, execution->sets) TRY(fill(execution, &set->tensors[index], array->data));
+    return EXIT_OK;
+}
+
+Exit swap_operands(Execution *execution, bool lifelike) {
+    const Problem *problem = execution->problem;
+    Exit status = EXIT_OK;
+    EACH (tensor, problem->graph->tensors) {
+        if (status != EXIT_OK || !problem->drawn[tensor->index] || tensor->use != EVT_OPERAND ||
+            dtype_kind(tensor->dtype) != KIND_FLOAT)
+            continue;
+        Arena scratch = {0};
+        const Array array = lifelike ? array_new(&scratch, tensor, &problem->sizes)
+                                     : problem->arrays[tensor->index];
+        if (lifelike) draw_input(problem, &array, (Style){.lifelike = true});
+        status = refill(execution, &scratch, &array);
+        arena_free(&scratch);
+    }
+    return status;
 }
 
 bool device_works(const Execution *execution) {

@@ -62,6 +62,9 @@ static const char *expected_text(Arena *arena, const Estimate *expected) {
     if (expected->only)
         return format(arena, "%s (%s would do)", number_text(arena, expected->truth),
                       choices_text(arena, expected->only));
+    if (expected->low == expected->high && expected->low != expected->truth)
+        return format(arena, "%s (%s in float64)", number_text(arena, expected->low),
+                      number_text(arena, expected->truth));
     if (expected->low >= expected->high) return number_text(arena, expected->truth);
     return format(arena, "%s (from %s to %s would do)", number_text(arena, expected->truth),
                   number_text(arena, expected->low), number_text(arena, expected->high));
@@ -120,6 +123,12 @@ Exit report_failures(Arena *arena, const Problem *problem, const Verdict *verdic
     return status;
 }
 
+static bool has_random_input(const Problem *problem) {
+    EACH (tensor, problem->graph->tensors)
+        if (problem->drawn[tensor->index]) return true;
+    return false;
+}
+
 static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
     const int64_t total = count_elements(problem, tensor);
     printf("%s agrees with the float64 reference: ", tensor->name);
@@ -130,6 +139,8 @@ static void report_right(const Problem *problem, const Tensor *tensor, const Ver
     else
         printf("a sample of %" PRId64 " of %" PRId64 " elements", verdict->checked, total);
     printf(", largest difference %.3g\n", verdict->largest_difference);
+    if (verdict->checked > 1 && !verdict->varies && has_random_input(problem))
+        printf("  That shows little: with these inputs, each of them is %Lg.\n", verdict->first);
 }
 
 void report_passes(const Problem *problem, const Verdict *verdicts, Coverage coverage) {

@@ -91,6 +91,7 @@ static Exit check_and_time(const Run *run, Trial *trial, const Steering *steerin
     }
     if (trial->verdicts) report_passes(problem, trial->verdicts, run->options->coverage);
     if (status != EXIT_OK || !on_gpu || problem_multiply_adds(problem) == 0) return status;
+    TRY(swap_operands(trial->execution, true));
     TRY(binary_status(binary, binary->time(launch->launcher, launch->args[0], &launch->seconds)));
     report_time(problem, launch->seconds);
     return EXIT_OK;

@@ -16,11 +16,8 @@ Exit judge_launch(Trial *trial) {
 }
 
 static bool has_long_sums(const Problem *problem) {
-    DimSet summed = 0;
-    const int longest = longest_narrow_sum(problem->graph, &summed);
-    while (summed)
-        if (problem->sizes.along[take_dim(&summed)] > longest) return true;
-    return false;
+    const Node *when = long_sums_condition(problem->graph);
+    return when && condition_holds(when, problem->sizes.along);
 }
 
 /* A `when` only says where a schedule is fast. Each is right at any sizes, unless its integer sums

@@ -26,6 +26,7 @@ static const double PRODUCT_MEAN = 1.0 / 16, INPUT_MEAN = 0.25;
 typedef struct {
     Style style;
     bool is_scalar;
+    bool is_long;        /* it is an i64, and an output could show its high bits */
     double deviation;    /* beside the usual one */
     double terms;        /* of the longest sum that it is an operand of, or else 0 */
     double levels;       /* how many steps of its grid such an operand may lie from 0 */
@@ -98,7 +99,7 @@ static double constant_factor(const Problem *problem, const Node *node, const Te
 static Distribution distribution_of(const Problem *problem, const Tensor *tensor, Style style) {
     const int64_t *sizes = problem->sizes.along;
     const evt_dtype_info *type = evt_dtype_describe(tensor->dtype);
-    Distribution d = {style, tensor->rank == 0, 1, .levels = 2 << type->mantissa_bits};
+    Distribution d = {style, tensor->rank == 0, .deviation = 1, .levels = 2 << type->mantissa_bits};
     EACH (node, problem->graph->nodes) {
         if (is_product_of(node, tensor)) {
             d.terms = fmax(d.terms, fmax((double)sizes[node->dim->index], 1));
@@ -109,6 +110,8 @@ static Distribution distribution_of(const Problem *problem, const Tensor *tensor
         const Node *product = dequantised_by(node, tensor);
         if (product && type->exponent_bits == 8) /* f32's range */
             d.deviation = 1 / (BYTE_TERM * sqrt(1.0 + sizes[product->dim->index]));
+        d.is_long |=
+            tensor->dtype == EVT_I64 && node->type == NODE_STORE && node->tensor->dtype == EVT_I64;
         const Node *other = compared_with(node, tensor);
         if (other && other->type == NODE_INDEX) d.classes = sizes[other->dim->index];
         if (other && other->type == NODE_CONSTANT) d.special = other;
@@ -126,6 +129,7 @@ static double random_between(Random *random, double low, double high) {
  * factor has the deviation K^(-1/4), or, where they have one sign, the mean K^(-1/2). */
 static double random_float_operand(Random *random, evt_dtype dtype, const Distribution *d) {
     const Style *style = &d->style;
+    if (style->lifelike) return random_normal(random) * pow(d->terms, -0.25);
     const double usual = style->sign ? 2 / sqrt(d->terms) : sqrt(3 / sqrt(d->terms));
     const double reach =
         ldexp(usual * d->deviation, style->exponent + (style->harsh && !style->sign));
@@ -171,6 +175,7 @@ static double random_value(Random *random, evt_dtype dtype, const Distribution *
     if (dtype == EVT_BOOL) return real > INPUT_MEAN;
     if (is_float) return copysign(fmax(fabs(d->deviation * real), least_normal(dtype)), real);
     const double whole = INTEGER_SPREAD * (dtype == EVT_U8 ? fabs(real) : real);
+    if (d->is_long && random_below(random, SPECIAL_ONE_IN) == 0) return ldexp(whole, 40);
     return style->sign ? copysign(ceil(fabs(whole)), whole) : whole;
 }
 
@@ -197,8 +202,8 @@ static void thin_out(Random *random, uint8_t *row, size_t length) {
     }
 }
 
-void draw_input(const Problem *problem, const Tensor *tensor, Style style) {
-    const Array *array = &problem->arrays[tensor->index];
+void draw_input(const Problem *problem, const Array *array, Style style) {
+    const Tensor *tensor = array->tensor;
     const Distribution distribution = distribution_of(problem, tensor, style);
     const int width = dtype_bytes(tensor->dtype);
     const bool pooled = array->bytes / width > POOL;

@@ -10,10 +10,12 @@ typedef struct {
     int exponent; /* they are scaled by this power of two */
     bool harsh; /* extremes and exact zeros are common, as they are somewhere in a large problem */
     int seed;
+    bool lifelike; /* float operands are normal, with all their bits, and so not exact */
 } Style;
 
-/* Products are of order 1: float operands are scaled for that, while integer ones fill their range
- * and their scale is small. Integers that are compared with an index fall within its range. */
-void draw_input(const Problem *problem, const Tensor *tensor, Style style);
+/* Fills the array. Products are of order 1: float operands are scaled for that, while integer ones
+ * fill their range and their scale is small. Integers that are compared with an index fall within
+ * its range. */
+void draw_input(const Problem *problem, const Array *array, Style style);
 
 #endif

@@ -185,14 +185,27 @@ static void loosen(Estimate *estimate, Tolerance tolerance) {
     estimate->high += slack(estimate->high, tolerance);
 }
 
-/* The unrounded value stays allowed, since that is what a fused multiply-add passes on. */
+static bool is_f32(const Estimate *estimate) {
+    return (float)estimate->low == estimate->low && (float)estimate->high == estimate->high;
+}
+
+/* With an unrounded operand, float64 has itself rounded, and may have made a tie. */
+static void round_to_f32(Estimate *estimate, Op op, const Estimate args[MAX_ARITY]) {
+    bool may_be_tie = false;
+    for (int i = 0; i < op_info(op)->arity; i++) may_be_tie |= !is_f32(&args[i]);
+    const double low = (double)estimate->low, high = (double)estimate->high;
+    estimate->low = (float)(may_be_tie && low != 0 ? nextafter(low, -INFINITY) : low);
+    estimate->high = (float)(may_be_tie && high != 0 ? nextafter(high, INFINITY) : high);
+}
+
 static void allow_f32_rounding(Estimate *estimate) {
     const float low = (float)estimate->low, high = (float)estimate->high;
     if (low < estimate->low) estimate->low = low;
     if (high > estimate->high) estimate->high = high;
 }
 
-Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math) {
+Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], Latitude latitude) {
+    const bool fast_math = latitude & FAST_MATH;
     const OpInfo *info = op_info(op);
     Estimate result;
     if (operand_kind != KIND_FLOAT || !range_of_corners(op, args, &result))
@@ -202,7 +215,10 @@ Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], b
         loosen(&result, fast_math ? HARDWARE_FORM : is_gate ? GATE : INEXACT);
     else if (fast_math && info->typing == TYPING_REAL)
         loosen(&result, INEXACT); /* division and the square root */
-    if (operand_kind == KIND_FLOAT) allow_f32_rounding(&result);
+    if (operand_kind == KIND_FLOAT && (latitude & MAY_STAY_UNROUNDED))
+        allow_f32_rounding(&result);
+    else if (operand_kind == KIND_FLOAT)
+        round_to_f32(&result, op, args);
     if (op == OP_WHERE && args[0].low == args[0].high) result.only = args[args[0].low ? 1 : 2].only;
     return result;
 }

@@ -32,7 +32,9 @@ double estimate_function_error(double value, bool fast_math);
 /* For integers of which nothing is known but their truth. */
 Estimate estimate_anything(Kind kind, Number truth);
 
-Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], bool fast_math);
+typedef enum { STRICT = 0, FAST_MATH = 1, MAY_STAY_UNROUNDED = 2 } Latitude; /* a set of bits */
+
+Estimate estimate_op(Op op, Kind operand_kind, const Estimate args[MAX_ARITY], Latitude latitude);
 
 Estimate estimate_round(evt_dtype dtype, const Estimate *estimate);
 

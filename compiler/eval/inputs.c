@@ -118,7 +118,8 @@ static double faults_with(Search *search, const Styles *styles) {
         EACH (tensor, miniature->graph->tensors) {
             const Style *style = &styles->of[tensor->index];
             if (is_drawn(search->given, tensor))
-                draw_input(miniature, tensor, (Style){style->sign, style->exponent, true, seed});
+                draw_input(miniature, &miniature->arrays[tensor->index],
+                           (Style){style->sign, style->exponent, true, seed});
         }
         faults += faults_in_outputs(miniature);
         search->spent += fmax(count_values(miniature->graph, &miniature->sizes), MINIATURE_VALUES);
@@ -189,5 +190,6 @@ void draw_inputs(const Problem *problem, const bool given[MAX_TENSORS]) {
         find_styles(&search);
     arena_free(&scratch);
     EACH (tensor, problem->graph->tensors)
-        if (is_drawn(given, tensor)) draw_input(problem, tensor, search.best.of[tensor->index]);
+        if (is_drawn(given, tensor))
+            draw_input(problem, &problem->arrays[tensor->index], search.best.of[tensor->index]);
 }

@@ -8,7 +8,8 @@
 typedef struct {
     const Graph *graph;
     Point sizes;
-    Array *arrays; /* by Tensor.index, scalars included */
+    Array *arrays;           /* by Tensor.index, scalars included */
+    bool drawn[MAX_TENSORS]; /* likewise: the input is random */
 } Problem;
 
 /* Every tensor holds poison. */

@@ -98,7 +98,7 @@ static void add_to_extreme(Reducer *reducer, const Estimate *term) {
     const bool loses = op == OP_MAXIMUM ? term->high < extreme->low : term->low > extreme->high;
     if (loses && !term->may_be_nan && !isnan(term->truth)) return;
     const Estimate args[MAX_ARITY] = {reducer->so_far.extreme, *term};
-    reducer->so_far.extreme = estimate_op(op, reducer->kind, args, false);
+    reducer->so_far.extreme = estimate_op(op, reducer->kind, args, STRICT);
 }
 
 /* ---- logsumexp, which rises with each term ---- */

@@ -38,12 +38,20 @@ typedef struct Memo {
 
 Reference reference_new(Arena *arena, const Problem *problem) {
     const int count = problem->graph->nodes.count;
-    return (Reference){arena, problem, products_new(arena, problem),
-                       NEW(arena, const Estimate *, count), NEW(arena, Memo, count)};
+    return (Reference){arena,
+                       problem,
+                       count_users(arena, problem->graph),
+                       products_new(arena, problem),
+                       NEW(arena, const Estimate *, count),
+                       NEW(arena, Memo, count)};
 }
 
 Reference reference_fork(Arena *arena, const Reference *reference) {
-    return (Reference){arena, reference->problem, reference->products, reference->tables,
+    return (Reference){arena,
+                       reference->problem,
+                       reference->users,
+                       reference->products,
+                       reference->tables,
                        NEW(arena, Memo, reference->problem->graph->nodes.count)};
 }
 
@@ -111,12 +119,19 @@ static Addends addends_of(const Reference *reference, const Node *node, double t
                         arg_memo(reference, node, 1)->addends);
 }
 
+/* Only a factor's one user can fuse it, into a multiply-add or a scaled sum. */
+static Latitude latitude_of(const Reference *reference, const Node *node) {
+    const bool may_fuse =
+        (node->op == OP_MUL || node->op == OP_DIV) && reference->users[node->id] == 1;
+    return (reference->problem->graph->fast_math ? FAST_MATH : STRICT) |
+           (may_fuse ? MAY_STAY_UNROUNDED : STRICT);
+}
+
 static Estimate compute_value(const Reference *reference, const Node *node) {
     Estimate args[MAX_ARITY];
     for (int i = 0; i < node->arity; i++) args[i] = arg_memo(reference, node, i)->latest.estimate;
     const Kind operand_kind = node->args[node->arity - 1]->kind; /* past the test of a `where` */
-    Estimate result =
-        estimate_op(node->op, operand_kind, args, reference->problem->graph->fast_math);
+    Estimate result = estimate_op(node->op, operand_kind, args, latitude_of(reference, node));
     if (is_float_sum(node))
         allow_one_accumulator(&result, arg_memo(reference, node, 0)->addends,
                               arg_memo(reference, node, 1)->addends);

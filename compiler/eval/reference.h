@@ -10,6 +10,7 @@ typedef struct {
     const Problem *problem;
 
     /* By Node.id. */
+    const int *users;
     const Product **products;
     const Estimate **tables; /* of a reduction: its values by point_number, or NULL */
     struct Memo *memos;

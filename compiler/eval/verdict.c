@@ -26,9 +26,12 @@ Jury *jury_new(Arena *arena, const Array *output) {
     return MAKE(arena, Jury, output);
 }
 
+/* The truth counts too: where f32 cancels all of it, a kernel that computes nothing would pass. */
 static double width_of(const Estimate *estimate) {
     if (estimate->only) return estimate->only->count - 1;
-    return estimate->low < estimate->high ? (double)(estimate->high - estimate->low) : 0;
+    const Number low = fminl(estimate->low, estimate->truth),
+                 high = fmaxl(estimate->high, estimate->truth);
+    return low < high ? (double)(high - low) : 0;
 }
 
 static void weigh(Jury *jury, const Point *at, const Estimate *expected) {
@@ -55,7 +58,8 @@ void jury_hear(Jury *jury, const Point *at, const Estimate *expected) {
     const double difference = fabs((double)(value - expected->truth));
     if (isfinite(difference) && difference > verdict->largest_difference)
         verdict->largest_difference = difference;
-    verdict->checked++;
+    if (verdict->checked++ == 0) verdict->first = expected->truth;
+    verdict->varies |= expected->truth != verdict->first;
     weigh(jury, at, expected);
     const bool malformed = dtype == EVT_BOOL && *element > 1; /* it would pass for true */
     if ((estimate_allows(expected, value) && !malformed) || verdict->wrong++ > 0) return;

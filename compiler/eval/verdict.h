@@ -22,6 +22,8 @@ typedef struct {
     int64_t checked, wrong; /* elements; fewer are checked than there are if that would take long */
     Witness first_wrong;
     double largest_difference; /* from the rounded truth, among finite values */
+    bool varies;               /* if not, all should be `first` */
+    Number first;
 
     Doubt doubt;
     int64_t doubtful; /* elements */

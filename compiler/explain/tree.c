@@ -66,7 +66,7 @@ static void explain_rewriting(const Explainer *e) {
 
 void explain_tree(const Explainer *e) {
     const Graph *graph = e->strategy->graph;
-    Tree t = {e, find_places(e), count_users(graph),
+    Tree t = {e, find_places(e), count_users(graph->arena, graph),
               NEW(e->arena, bool, (size_t)graph->nodes.count)};
     heading(e->doc, "The visitor tree");
     say(e->doc, "Each node takes the values of those under it; functions are written out. The main "

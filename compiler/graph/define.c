@@ -17,12 +17,19 @@ static bool is_decimal(const char *text) {
     return end != text && !*end && strspn(text, "0123456789+-.eE") == strlen(text);
 }
 
+static bool is_hexadecimal(const char *text) {
+    char *end;
+    (void)strtoll(text, &end, 16);
+    return strpbrk(text, "xX") && !*end;
+}
+
 static const Node *parse_value(Checker *c, const Define *define, Span span, Kind least) {
     const char *text = define->value;
     if (is_decimal(text)) {
         const bool needs_point = least == KIND_FLOAT && !strpbrk(text, ".eE");
         return make_number(c, span, needs_point ? format(c->arena, "%s.0", text) : text);
     }
+    if (is_hexadecimal(text)) return make_number(c, span, text);
     const bool negated = same(text, "-inf");
     const Node *named = builtin_constant(c, span, text + negated);
     if (named) return negated ? make_constant(c, span, KIND_FLOAT, -named->value) : named;

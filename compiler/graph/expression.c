@@ -60,6 +60,46 @@ static const Node *check_name(Checker *c, const Term *term) {
     return report_function_as_value(c, name);
 }
 
+/* ---- Operators, of which a few uses are valid but seldom meant ---- */
+
+static void warn_of_wrapping(Checker *c, const Term *term, Op op, const Node *const *args,
+                             const Node *result) {
+    Number operands[MAX_ARITY] = {0};
+    for (int i = 0; i < term->args.count; i++) operands[i] = args[i]->value;
+    if (result->kind != KIND_INT || !op_wraps(op, KIND_INT, operands)) return;
+    Diag *diag = diag_warning(c->diags, term->span, "this does not fit an i32, and wraps to %.0Lf",
+                              result->value);
+    diag_note(diag, NOWHERE, "for 64 bits, put i64(...) around an operand");
+}
+
+static void warn_of_power(Checker *c, const Term *term) {
+    const Term *base = term->args.items[0];
+    if (base->type != TERM_INTEGER || !(same(base->word.text, "2") || same(base->word.text, "10")))
+        return;
+    Diag *diag = diag_warning(c->diags, term->word.span, "'^' is an exclusive or, not a power");
+    diag_note(diag, NOWHERE, "write pow(%s, n) for a power, or 0x%X ^ n if the bits are meant",
+              base->word.text, same(base->word.text, "2") ? 2 : 10);
+}
+
+static bool mentions(const Term *term, const char *name) {
+    if (term->type == TERM_NAME && same(term->word.text, name)) return true;
+    EACH (arg, term->args)
+        if (mentions(arg, name)) return true;
+    return false;
+}
+
+/* As in `y = h + bias // bias`. */
+static void warn_of_comment(Checker *c, const Term *term) {
+    const Term *divisor = term->args.items[1];
+    if (divisor->type != TERM_NAME || divisor->span.end != c->statement.end ||
+        !mentions(term->args.items[0], divisor->word.text))
+        return;
+    Diag *diag = diag_warning(c->diags, term->word.span, "'//' divides by '%s', and rounds down",
+                              divisor->word.text);
+    diag_note(diag, NOWHERE,
+              "a comment starts with '#'; if a division is meant, put it in brackets");
+}
+
 static const Node *check_operator(Checker *c, const Term *term) {
     const Term *first = term->args.items[0];
     if (same(term->word.text, "@")) return check_product(c, term, NULL);
@@ -71,8 +111,15 @@ static const Node *check_operator(Checker *c, const Term *term) {
     if (!op_find(term->word.text, term->args.count, &op)) return report_foreign_operator(c, term);
     const Node *args[MAX_ARITY] = {0};
     for (int i = 0; i < term->args.count; i++) args[i] = check_term(c, term->args.items[i]);
-    return make_compute(c, term, op, args);
+    const Node *result = make_compute(c, term, op, args);
+    if (!result) return NULL;
+    if (result->type == NODE_CONSTANT) warn_of_wrapping(c, term, op, args, result);
+    if (op == OP_BIT_XOR) warn_of_power(c, term);
+    if (op == OP_FLOOR_DIV) warn_of_comment(c, term);
+    return result;
 }
+
+/* ---- Any term ---- */
 
 static const Node *check_member(Checker *c, const Term *term) {
     if (!same(term->word.text, "T")) return report_dotted(c, term);

@@ -141,6 +141,9 @@ const Node *graph_widened(Graph *graph, const Node *value, Kind kind);
 const Node *graph_compute(Graph *graph, const Node *origin, Op op, const Node *first,
                           const Node *second, const Node *third);
 
+/* Whether the `when` of a schedule holds, with these sizes by Dim.index. */
+bool condition_holds(const Node *condition, const int64_t sizes[MAX_DIMS]);
+
 /* ---- queries.c ---- */
 
 /* Whether both come from one expression of the source, and `part` has only some of its values. */
@@ -160,9 +163,10 @@ const Node *graph_product(const Graph *graph);
 
 /* The names that operand 0 or 1 of a product has alone. */
 DimSet own_dims(const Node *product, int operand);
+DimSet shared_dims(const Node *product);
 
 /* By Node.id: how often the node is an operand. */
-int *count_users(const Graph *graph);
+int *count_users(Arena *arena, const Graph *graph);
 
 DimSet implied_dims(const Graph *graph);
 

@@ -47,7 +47,7 @@ static double real_modulo(double x, double y) {
     case OP_##id: return real;
 double op_on_floats(Op op, double x, double y, double z) {
     switch (op) {
-#include "graph/ops.def" /* NOLINT(bugprone-branch-clone) */
+#include "graph/ops.def"
     }
     BUG("unknown operation %d", op);
 }
@@ -70,7 +70,7 @@ static int shift_count(Wide count) {
 static Wide whole_meaning(Op op, const Number operands[MAX_ARITY]) {
     const Wide x = (int64_t)operands[0], y = (int64_t)operands[1], z = (int64_t)operands[2];
     switch (op) {
-#include "graph/ops.def" /* NOLINT(bugprone-branch-clone) */
+#include "graph/ops.def"
     }
     BUG("unknown operation %d", op);
 }

@@ -34,8 +34,12 @@ DimSet own_dims(const Node *product, int operand) {
     return product->args[operand]->dims & ~product->args[!operand]->dims;
 }
 
-int *count_users(const Graph *graph) {
-    int *users = NEW(graph->arena, int, (size_t)graph->nodes.count);
+DimSet shared_dims(const Node *product) {
+    return product->args[0]->dims & product->args[1]->dims;
+}
+
+int *count_users(Arena *arena, const Graph *graph) {
+    int *users = NEW(arena, int, (size_t)graph->nodes.count);
     EACH (node, graph->nodes)
         for (int i = 0; i < node->arity; i++) users[node->args[i]->id]++;
     return users;

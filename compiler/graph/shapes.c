@@ -217,7 +217,7 @@ void settle_views(Checker *c) {
     catch_up(c);
     bool is_complete = true;
     EACH (binding, c->kernel->bindings) is_complete &= binding->value != NULL;
-    const int *users = count_users(c->graph);
+    const int *users = count_users(c->graph->arena, c->graph);
     EACH (node, c->graph->nodes)
         if (!is_complete && !users[node->id]) rely_on_positions(c, node);
 }

@@ -56,7 +56,8 @@ static Val is_nonzero(Builder *b, Val value) {
     return binary(C_NE, (Val){expr_of(b->arena, value), 0}, VAL(0));
 }
 
-Val decode(Builder *b, evt_dtype dtype, Val stored) {
+Val decode(Builder *b, evt_dtype dtype, Kind kind, Val stored) {
+    if (kind < dtype_kind(dtype)) return apply(b, "saturate_i32", stored);
     if (dtype == EVT_BOOL) return is_nonzero(b, stored);
     return storage[dtype].unpack ? apply(b, storage[dtype].unpack, stored)
                                  : cast(b, kind_type(dtype_kind(dtype)), stored);

@@ -16,7 +16,7 @@ Val shuffle_xor(Builder *b, const char *type, Val value, Val bit);
 Val load_global(Builder *b, const char *type, Val pointer);
 Val load_shared(Builder *b, const char *type, Val address);
 void store_shared(Builder *b, const char *type, Val address, Val stored);
-Val decode(Builder *b, evt_dtype dtype, Val stored);
+Val decode(Builder *b, evt_dtype dtype, Kind kind, Val stored);
 Val encode(Builder *b, evt_dtype dtype, Kind kind, Val value);
 
 /* The type that two elements make together, or NULL if they are converted one by one. */

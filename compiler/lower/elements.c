@@ -55,7 +55,7 @@ static Val node_value(const Lowering *l, const Node *node, const Val *args) {
     if (node->type == NODE_COMPUTE)
         return compute(l, node->op, node->args[node->arity - 1]->kind, args, node->arity);
     if (node->type == NODE_WIDEN) return cast(b, kind_type(node->kind), args[0]);
-    return decode(b, node->dtype, encode(b, node->dtype, node->args[0]->kind, args[0]));
+    return decode(b, node->dtype, node->kind, encode(b, node->dtype, node->args[0]->kind, args[0]));
 }
 
 /* Where there are several, each is called after the operands of its first term. */

@@ -50,12 +50,12 @@ static Val read_staged(const Epilogue *e, const Staged *input, const Node *load)
     Builder *b = e->l->b;
     const evt_dtype dtype = load->tensor->dtype;
     if (input->in_blocks)
-        return decode(b, dtype,
+        return decode(b, dtype, load->kind,
                       cast(b, T_U16,
                            binary(C_SHR, element(e->registers[load->id], quot(e->i, 2)),
                                   mul(16, rem(e->i, 2)))));
     return decode(
-        b, dtype,
+        b, dtype, load->kind,
         load_shared(b, storage_type(dtype),
                     staged_value_address(e->l, input, load, e->buffers[load->id], e->pair, e->i)));
 }

@@ -37,8 +37,8 @@ Val read_at(Lowering *l, const Node *access, const Point *point) {
     const evt_dtype dtype = held_as(access);
     const Val given = address_at(l, access, point);
     if (!access->tensor || !access->tensor->by_value)
-        return decode(b, dtype, load_global(b, storage_type(dtype), given));
-    return decode(b, dtype,
+        return decode(b, dtype, access->kind, load_global(b, storage_type(dtype), given));
+    return decode(b, dtype, access->kind,
                   by_value_dtype(dtype) == dtype ? given : encode(b, dtype, KIND_FLOAT, given));
 }
 

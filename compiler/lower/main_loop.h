@@ -62,8 +62,10 @@ void pin_sums(const Consumer *c);
 typedef struct {
     const Consumer *c;
     const Phase *phase;
+    bool has_scales;
     Nodes loads;     /* from memory, for the scales */
     Val *now, *next; /* by Node.id: their values for this step and the one after */
+    Val *normal;     /* by a product's: whether this step's factors may be multiplied together */
 } Promoter;
 
 Promoter start_promoting(const Consumer *c, const Phase *phase);

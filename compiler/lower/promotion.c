@@ -105,22 +105,25 @@ static void start_at_one(const Promoter *p, const Node *load) {
 Promoter start_promoting(const Consumer *c, const Phase *phase) {
     const Lowering *l = c->l;
     Builder *b = l->b;
-    Promoter p = {c, phase, .now = per_node(l), .next = per_node(l)};
+    Promoter p = {c, phase, .now = per_node(l), .next = per_node(l), .normal = per_node(l)};
     EACH (multiplication, phase->multiplications) {
         const Nodes loads = loads_of(l, multiplication);
+        const Node *product = multiplication->products.items[0];
+        if (regroups(l, product)) p.normal[product->id] = variable(b, T_BOOL, "normal", NULL, 0);
+        p.has_scales |= is_scaled_product(product);
         EACH (load, loads) {
             if (load->tensor->by_value || contains_node(p.loads, load)) continue;
             PUSH(b->arena, p.loads, load);
             p.next[load->id] = declare_values(l, load, storage_type(load->tensor->dtype), "_next");
             p.now[load->id] = declare_values(l, load, word_type(load->kind), "_now");
-            if (regroups(l, multiplication->products.items[0])) start_at_one(&p, load);
+            if (regroups(l, product)) start_at_one(&p, load);
         }
     }
     if (p.loads.count) load_scales(&p, VAL(0));
     return p;
 }
 
-void advance_scales(const Promoter *p, Val k) {
+static void take_scales(const Promoter *p) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
     if (!p->loads.count) return;
@@ -129,14 +132,13 @@ void advance_scales(const Promoter *p, Val k) {
     EACH (load, p->loads) {
         UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
             UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
-                const Val value =
-                    decode(b, load->tensor->dtype, element(element(p->next[load->id], r), c));
+                const Val value = decode(b, load->tensor->dtype, load->kind,
+                                         element(element(p->next[load->id], r), c));
                 assign(b, element(element(p->now[load->id], r), c),
                        shuffle_xor(b, word_type(load->kind), value, VAL(0)));
             }
         }
     }
-    load_scales(p, add(k, 1));
 }
 
 /* ---- Adding up ---- */
@@ -186,7 +188,9 @@ static Val with_term(const Place *place, Val total, bool regrouped) {
     if (!is_scaled_product(place->product)) return COMPUTE(l, OP_ADD, kind, total, partial);
     const Node *term = root_value(place->product);
     const Val *values = compute_term(*place, regrouped ? VAL(1) : partial);
-    if (regrouped) return COMPUTE(l, OP_FMA, kind, partial, values[term->id], total);
+    if (regrouped)
+        return apply(l->b, "masked_f32", COMPUTE(l, OP_FMA, kind, partial, values[term->id], total),
+                     place->p->normal[place->product->id], total);
     if (kind != KIND_FLOAT || term->op != OP_MUL)
         return COMPUTE(l, OP_ADD, kind, total, values[term->id]);
     return COMPUTE(l, OP_FMA, kind, values[term->args[0]->id], values[term->args[1]->id], total);
@@ -203,39 +207,47 @@ static void add_terms(Place place, bool regrouped) {
     }
 }
 
-/* Whether no product of the first few factors overflows or underflows, in any of the thread's
- * values. Most of them share their factors, and nvcc tests each once. */
-static Val factors_stay_normal(Place place) {
-    const Lowering *l = place.p->c->l;
+/* No product of the first few factors may overflow or underflow, in any of the thread's values.
+ * Most of those share their factors, and nvcc tests each once. */
+static void test_factors(const Promoter *p, const Multiplication *multiplication, Val k) {
+    const Lowering *l = p->c->l;
     Builder *b = l->b;
+    Place place = {p, multiplication, multiplication->products.items[0]};
+    const Val normal = p->normal[place.product->id];
+    if (!normal.expr) return;
     comment(b,
             "The factors may be multiplied together first, unless that overflows or underflows.");
-    const Val normal = variable(b, T_BOOL, "normal", NULL, 0);
-    initialise(b, VAL(1));
-    UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
-        place.i = i;
-        const Val *values = compute_term(place, VAL(1));
-        for (const Node *step = root_value(place.product); step->arity; step = step->args[0])
-            if (step->op == OP_DIV || step->args[0]->arity)
-                assign(b, normal,
-                       binary(C_BIT_AND, normal, apply(b, "is_normal_f32", values[step->id])));
+    locate_scales(p, k, &place.step);
+    assign(b, normal, VAL(1));
+    UNROLLED_FOR (b, part, l->slabs) {
+        UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
+            place.slab = part;
+            place.i = i;
+            const Val *values = compute_term(place, VAL(1));
+            for (const Node *step = root_value(place.product); step->arity; step = step->args[0])
+                if (step->op == OP_DIV || step->args[0]->arity)
+                    assign(b, normal,
+                           binary(C_BIT_AND, normal, apply(b, "is_normal_f32", values[step->id])));
+        }
     }
-    return normal;
 }
 
+void advance_scales(const Promoter *p, Val k) {
+    take_scales(p);
+    EACH (multiplication, p->phase->multiplications) test_factors(p, multiplication, k);
+    if (p->loads.count) load_scales(p, add(k, 1));
+}
+
+/* The usual case comes before any branch, which would keep the tensor cores waiting. */
 void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k,
              Val slab) {
     Builder *b = p->c->l->b;
     Place place = {p, multiplication, multiplication->products.items[0], .partials = partial,
                    .slab = slab};
+    const Val normal = p->normal[place.product->id];
     /* Beyond the sum, zeros times an infinite scale would be NaN. */
     IF (b, is_scaled_product(place.product) ? locate_scales(p, k, &place.step) : VAL(1)) {
-        if (regroups(p->c->l, place.product)) {
-            const Val normal = factors_stay_normal(place);
-            IF (b, normal) add_terms(place, true);
-            ELSE (b) add_terms(place, false);
-        } else {
-            add_terms(place, false);
-        }
+        if (normal.expr) add_terms(place, true);
+        IF (b, unary(C_NOT, normal)) add_terms(place, false);
     }
 }

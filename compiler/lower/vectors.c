@@ -53,10 +53,10 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) 
             IF (b, l->plan->axes[vector->axis].tile % GROUP_THREADS
                        ? less(at, l->tile[vector->axis])
                        : VAL(1))
-                store_shared(
-                    b, word_type(vector->load->kind),
-                    add(values, mul(kind_bytes(vector->load->kind), at)),
-                    decode(b, held_as(vector->load), element(loaded[vector->load->id], i)));
+                store_shared(b, word_type(vector->load->kind),
+                             add(values, mul(kind_bytes(vector->load->kind), at)),
+                             decode(b, held_as(vector->load), vector->load->kind,
+                                    element(loaded[vector->load->id], i)));
         }
     }
     sync_group(l, group, "each thread reads parts of the vectors that others have written");

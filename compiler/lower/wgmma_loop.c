@@ -167,7 +167,7 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
             DO0(b, "wgmma_commit");
-            if (number == 0 && s->promoter.loads.count)
+            if (number == 0 && s->promoter.has_scales)
                 IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
             const Val is_last =
                 number < count_promoted(s->phase) - 1

@@ -41,7 +41,7 @@ static const Node *fuse_node(Graph *graph, Node copy, const void *context) {
 void fuse_multiply_adds(Diags *diags, Graph *graph) {
     (void)diags;
     if (may_overlap_a_pick(graph)) return;
-    const int *users = count_users(graph);
+    const int *users = count_users(graph->arena, graph);
     int *sides = NEW(graph->arena, int, (size_t)graph->nodes.count);
     EACH (node, graph->nodes) sides[node->id] = fused_operand(node, users);
     rebuild_graph(graph, fuse_node, sides);

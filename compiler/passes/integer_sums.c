@@ -98,10 +98,8 @@ static double largest_term(const Node *product) {
            largest_of(product->args[1]->tensor->dtype);
 }
 
-static double largest_size(const Dim *dim, int unless_fixed) {
-    return dim->fixed != SIZE_AT_RUN_TIME ? (double)dim->fixed
-           : unless_fixed                 ? unless_fixed
-                                          : INT32_MAX;
+static double largest_size(const Dim *dim, double if_open) {
+    return dim->fixed == SIZE_AT_RUN_TIME ? if_open : (double)dim->fixed;
 }
 
 static double bound_operation(Op op, double x, double y, double z) {
@@ -118,54 +116,93 @@ static bool may_be_extreme(const Graph *graph, const Node *node) {
 }
 
 static double bound_node(const Graph *graph, const Node *node, const double *bounds,
-                         int longest_sum) {
+                         double open_size) {
     double args[MAX_ARITY] = {0};
     for (int i = 0; i < node->arity; i++) args[i] = bounds[node->args[i]->id];
     if (node->type == NODE_CONSTANT) return fabs((double)node->value);
-    if (node->type == NODE_SIZE) return largest_size(node->dim, 0);
-    if (node->type == NODE_INDEX) return fmax(largest_size(node->dim, 0) - 1, 0);
+    if (node->type == NODE_SIZE) return largest_size(node->dim, open_size);
+    if (node->type == NODE_INDEX) return fmax(largest_size(node->dim, open_size) - 1, 0);
     if (node->type == NODE_LOAD) return largest_of(node->tensor->dtype);
+    if (node->kind == KIND_BOOL) return 1;
     if (node->type == NODE_CAST) return fmin(args[0] + 1, largest_of(node->dtype));
-    if (node->type == NODE_PRODUCT)
-        return largest_term(node) *
-               largest_size(node->dim, node->kind == KIND_LONG ? longest_sum : 0);
+    if (node->type == NODE_PRODUCT) return largest_term(node) * largest_size(node->dim, open_size);
     if (node->type == NODE_COMPUTE) return bound_operation(node->op, args[0], args[1], args[2]);
     if (node->type == NODE_REDUCE && finds_index(node->reduction)) return INT32_MAX;
     if (may_be_extreme(graph, node)) return INFINITY;
     EACH (dim, graph->dims)
-        if (is_sum(node) && (node->over & dim_bit(dim))) args[0] *= largest_size(dim, 0);
+        if (is_sum(node) && (node->over & dim_bit(dim))) args[0] *= largest_size(dim, open_size);
     return args[0];
 }
 
-/* By Node.id: the most that the node's magnitude can be. */
-static const double *find_bounds(const Graph *graph, int longest_sum) {
+/* By Node.id: the most that the node's magnitude can be, if no open size exceeds `open_size`, and
+ * any `guarded` nodes fit an i32. */
+static const double *find_bounds(const Graph *graph, double open_size, const bool *guarded) {
     double *bounds = NEW(graph->arena, double, (size_t)graph->nodes.count);
     EACH (node, graph->nodes)
-        bounds[node->id] = node->kind == KIND_FLOAT
-                               ? INFINITY
-                               : fmin(bound_node(graph, node, bounds, longest_sum),
-                                      largest_of(kind_dtype(node->kind)));
+        bounds[node->id] =
+            node->kind == KIND_FLOAT
+                ? INFINITY
+                : fmin(bound_node(graph, node, bounds, open_size),
+                       guarded && guarded[node->id] ? INT32_MAX
+                                                    : largest_of(kind_dtype(node->kind)));
     return bounds;
 }
 
-static bool may_outgrow_i32(const Node *node) {
-    return node->type == NODE_PRODUCT && node->kind == KIND_LONG &&
-           node->dim->fixed == SIZE_AT_RUN_TIME;
+/* ---- Sums that fit 32 bits at all but the largest sizes, which the launcher sets apart ---- */
+
+/* Products that are added up, or summed over a batch, share an accumulator and the room in it. */
+static bool stays_in_accumulator(const Node *node, const bool *guarded) {
+    if (node->type == NODE_PRODUCT) return true;
+    if (is_operation(node, OP_ADD)) return guarded[node->args[0]->id] && guarded[node->args[1]->id];
+    return is_sum(node) && node->args[0]->type == NODE_PRODUCT &&
+           !(node->over & ~shared_dims(node->args[0]));
 }
 
-/* Products that are added up share an accumulator, and so the room in it. */
-int longest_narrow_sum(const Graph *graph, DimSet *summed) {
-    double *terms = NEW(graph->arena, double, (size_t)graph->nodes.count), largest = 0;
-    EACH (node, graph->nodes) {
-        if (may_outgrow_i32(node)) {
-            *summed |= dim_bit(node->dim);
-            terms[node->id] = largest_term(node);
-        } else if (is_operation(node, OP_ADD)) {
-            terms[node->id] = terms[node->args[0]->id] + terms[node->args[1]->id];
-        }
-        largest = fmax(largest, terms[node->id]);
+static const bool *find_guarded(const Graph *graph) {
+    const double *at_least = find_bounds(graph, 1, NULL);
+    bool *guarded = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes)
+        guarded[node->id] = node->kind == KIND_LONG && at_least[node->id] <= INT32_MAX &&
+                            stays_in_accumulator(node, guarded);
+    return guarded;
+}
+
+static const Node NO_ORIGIN = {.span = {-1, -1}, .statement = {-1, -1}};
+
+static const Node *combine(Graph *own, Op op, const Node *first, const Node *second) {
+    return first ? graph_compute(own, &NO_ORIGIN, op, first, second, NULL) : second;
+}
+
+/* A guarded node's bound, as a formula of the sizes. */
+static const Node *bound_formula(Graph *own, const Node *node) {
+    if (node->type == NODE_COMPUTE)
+        return combine(own, OP_ADD, bound_formula(own, node->args[0]),
+                       bound_formula(own, node->args[1]));
+    const bool is_product = node->type == NODE_PRODUCT;
+    const Node *bound = is_product ? graph_constant(own, &NO_ORIGIN, KIND_INT, largest_term(node))
+                                   : bound_formula(own, node->args[0]);
+    EACH (dim, own->dims)
+        if (is_product ? dim == node->dim : node->over & dim_bit(dim))
+            bound = combine(own, OP_MUL, bound,
+                            graph_node(own, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT}));
+    return bound;
+}
+
+const Node *long_sums_condition(const Graph *graph) {
+    const bool *guarded = find_guarded(graph);
+    const double *bounds = find_bounds(graph, INT32_MAX, NULL);
+    bool *is_part = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    Graph own = {graph->arena, .dims = graph->dims, .interned = {.arena = graph->arena}};
+    const Node *limit = graph_constant(&own, &NO_ORIGIN, KIND_INT, INT32_MAX), *any = NULL;
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        for (int i = 0; i < node->arity; i++) is_part[node->args[i]->id] |= guarded[id];
+        if (!guarded[id] || is_part[id] || bounds[id] <= INT32_MAX) continue;
+        const int known = own.nodes.count;
+        const Node *outgrows = combine(&own, OP_GT, bound_formula(&own, node), limit);
+        if (outgrows->id >= known) any = combine(&own, OP_OR, any, outgrows);
     }
-    return largest ? (int)fmax(INT32_MAX / largest, 1) : 0;
+    return any;
 }
 
 /* ---- Narrowing, which changes no value ---- */
@@ -216,10 +253,30 @@ static const Node *narrow_node(Graph *graph, Node copy, const void *context) {
     return graph_widened(graph, graph_node(graph, narrow), KIND_LONG);
 }
 
-/* It runs before any name is written out, and so finds the same longest sum as the plan does. */
+/* A label is held in 32 bits from the moment that it is read. */
+static const Node *saturate_on_loading(Graph *graph, Node copy, const void *context) {
+    const bool *folds = context;
+    if (!folds[copy.id]) return graph_node(graph, copy);
+    Node load = *copy.args[0];
+    load.kind = KIND_INT;
+    return graph_node(graph, load);
+}
+
+static void narrow_loads(Graph *graph) {
+    rebuild_graph(graph, NULL, NULL);
+    const int *users = count_users(graph->arena, graph);
+    bool *folds = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes)
+        folds[node->id] = node->type == NODE_CAST && node->dtype == EVT_I32 &&
+                          node->args[0]->type == NODE_LOAD && node->args[0]->kind == KIND_LONG &&
+                          users[node->args[0]->id] == 1;
+    rebuild_graph(graph, saturate_on_loading, folds);
+}
+
+/* It runs before any name is written out, and so guards the same sums as the launcher does. */
 void narrow_integers(Diags *diags, Graph *graph) {
     (void)diags;
-    DimSet summed = 0;
-    const int longest_sum = graph->schedule.long_sums ? 0 : longest_narrow_sum(graph, &summed);
-    rebuild_graph(graph, narrow_node, &(Narrowing){*graph, find_bounds(graph, longest_sum)});
+    const bool *guarded = graph->schedule.long_sums ? NULL : find_guarded(graph);
+    rebuild_graph(graph, narrow_node, &(Narrowing){*graph, find_bounds(graph, INT32_MAX, guarded)});
+    narrow_loads(graph);
 }

@@ -12,9 +12,8 @@ Graph *run_passes(Diags *diags, const Graph *graph, const Schedule *schedule);
 /* Completes a checked graph, before anything reads it: the reference must see this too. */
 void widen_integer_sums(Graph *graph);
 
-/* How long the sums along `summed` may be while every i64 product still fits an i32. 0 if no such
- * product has an open size. */
-int longest_narrow_sum(const Graph *graph, DimSet *summed);
+/* The sizes at which an integer sum may outgrow the tensor cores' 32 bits, or NULL if none. */
+const Node *long_sums_condition(const Graph *graph);
 
 void remove_dead_nodes(Diags *diags, Graph *graph);
 void fuse_multiply_adds(Diags *diags, Graph *graph);

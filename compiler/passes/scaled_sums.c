@@ -18,10 +18,6 @@ static const Node *scaled_operand(const Node *node) {
                : NULL;
 }
 
-static DimSet shared_dims(const Node *product) {
-    return product->args[0]->dims & product->args[1]->dims;
-}
-
 /* An integer product that meets a float must be whole by then, and so be one partial sum. */
 static bool stays_exact(const Node *product, const Node *sum) {
     enum { LONGEST_PARTIAL_SUM = 128 };
@@ -105,7 +101,7 @@ static const Node *fold_sum(Graph *graph, Node sum, const void *context) {
 
 void fold_scaled_sums(Diags *diags, Graph *graph) {
     remove_dead_nodes(diags, graph);
-    const int *users = count_users(graph);
+    const int *users = count_users(graph->arena, graph);
     bool *folds = NEW(graph->arena, bool, (size_t)graph->nodes.count);
     EACH (node, graph->nodes)
         folds[node->id] = !graph->schedule.unfolded && is_scaled_sum(node, users);

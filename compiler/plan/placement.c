@@ -29,7 +29,7 @@ static void find_scale_loads(Placer *p, const Node *product) {
 /* A sum absorbs its operands if they are products, or such sums, and nothing else needs them. */
 static void find_accumulators(Placer *p) {
     const Graph *graph = p->placement->graph;
-    const int *uses = count_users(graph);
+    const int *uses = count_users(graph->arena, graph);
     Nodes *terms = NEW(p->arena, Nodes, (size_t)graph->nodes.count);
     EACH (node, graph->nodes) {
         if (node->type == NODE_PRODUCT) terms[node->id] = just_node(p->arena, node);

@@ -41,7 +41,8 @@ Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *sche
 /* quotas.c */
 void check_program_size(Diags *diags, const Graph *graph);
 void check_operations(Diags *diags, const Placement *placement);
-bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *so_far);
+bool has_room_for(const Strategy *strategy, int *operations);
+bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *operations);
 void check_schedule_counts(Diags *diags, const Graph *graph);
 
 /* advice.c */

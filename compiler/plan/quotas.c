@@ -5,8 +5,8 @@ enum { MAX_STAGES = 64, MAX_BAND = 1 << 15, MAX_SPLIT = 1024 };
 
 enum { MAX_PRODUCTS = 256, MAX_REDUCTIONS = 256, MAX_OPERATIONS = 3 * MAX_NODES };
 
-/* Enough for all the tiles that the compiler adds by itself. */
-enum { MAX_SCHEDULED_OPERATIONS = 6 * MAX_OPERATIONS };
+/* Each takes up to 5 KB of the compiler's memory. */
+enum { MAX_SCHEDULED_OPERATIONS = 3 * MAX_OPERATIONS };
 
 static void check_limit(Diags *diags, const Graph *graph, int count, int most, const char *what) {
     if (count > most)
@@ -49,9 +49,20 @@ static int count_all_operations(const Placement *placement) {
     return count;
 }
 
-bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *so_far) {
-    *so_far += count_all_operations(strategy->placement);
-    if (*so_far <= MAX_SCHEDULED_OPERATIONS) return true;
+/* A block's scale is written out thrice: to be tested, regrouped, and as it stands. */
+bool has_room_for(const Strategy *strategy, int *operations) {
+    int count = count_all_operations(strategy->placement);
+    EACH (node, strategy->graph->nodes)
+        if (is_scaled_product(node))
+            count +=
+                3 * count_operations(strategy->placement, just_node(strategy->graph->arena, node));
+    if (*operations + count > MAX_SCHEDULED_OPERATIONS) return false;
+    *operations += count;
+    return true;
+}
+
+bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *operations) {
+    if (has_room_for(strategy, operations)) return true;
     diag_error(diags, strategy->graph->span,
                "each schedule has its own copy of the operations of '%s', and together they may "
                "come to at most %d",

@@ -111,7 +111,7 @@ static int epilogue_instructions(Arena *arena, const Strategy *strategy) {
 }
 
 /* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
-static void add_smaller(Arena *arena, const Graph *graph, const Strategy *largest,
+static void add_smaller(Arena *arena, const Graph *graph, const Strategy *largest, int operations,
                         Strategies *strategies) {
     const Strategy *found[COUNT(smaller_tiles)] = {0}, *next = largest;
     const int instructions = epilogue_instructions(arena, largest);
@@ -120,7 +120,9 @@ static void add_smaller(Arena *arena, const Graph *graph, const Strategy *larges
         Schedule schedule = largest->graph->schedule;
         schedule.most_sums = smaller_tiles[i].most_sums;
         Strategy *smaller = try_schedule(arena, graph, &schedule, TARGET_SM_90A);
-        if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next)) continue;
+        if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next) ||
+            !has_room_for(smaller, &operations))
+            continue;
         smaller->name = smaller_tiles[i].name;
         next = found[i] = smaller;
     }
@@ -128,28 +130,11 @@ static void add_smaller(Arena *arena, const Graph *graph, const Strategy *larges
         if (found[i]) PUSH(arena, *strategies, found[i]);
 }
 
-/* When any of these sizes exceeds `longest`. */
-static const Node *any_longer(Arena *arena, const Graph *graph, DimSet dims, int longest) {
-    Graph own = {arena, .interned = {.arena = arena}};
-    const Node origin = {.span = NOWHERE, .statement = NOWHERE}, *any = NULL;
-    EACH (dim, graph->dims) {
-        if (!(dims & dim_bit(dim))) continue;
-        const Node *size = graph_node(&own, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
-        const Node *longer = graph_compute(&own, &origin, OP_GT, size,
-                                           graph_constant(&own, &origin, KIND_INT, longest), NULL);
-        any = any ? graph_compute(&own, &origin, OP_OR, any, longer, NULL) : longer;
-    }
-    return any;
-}
-
 /* The tensor cores' integers have 32 bits. A sum that may outgrow them has a strategy of its own,
  * with 64-bit accumulators, so that all others can rule it out. */
 static bool add_long_sums(Diags *diags, const Graph *graph, Target target, Strategies *strategies) {
-    DimSet summed = 0;
-    const int longest = longest_narrow_sum(graph, &summed);
-    if (!longest) return true;
-    const Schedule schedule = {.when = any_longer(diags->arena, graph, summed, longest),
-                               .long_sums = true};
+    const Schedule schedule = {.when = long_sums_condition(graph), .long_sums = true};
+    if (!schedule.when) return true;
     Diags own = {.arena = diags->arena, .source = diags->source};
     Strategy *strategy = fit_strategy(&own, graph, schedule, target);
     if (!strategy) return fit_strategy(diags, graph, schedule, target); /* to say why */
@@ -162,6 +147,8 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     Strategies strategies = {0};
     if (!add_long_sums(diags, graph, target, &strategies)) return (Strategies){0};
     int cases = 0, operations = 0;
+    if (strategies.count && !check_scheduled_operations(diags, strategies.items[0], &operations))
+        return (Strategies){0};
     EACH (schedule, graph->conditional) {
         Strategy *strategy = fit_strategy(diags, graph, *schedule, target);
         if (!strategy || !check_scheduled_operations(diags, strategy, &operations))
@@ -172,12 +159,9 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     Schedule otherwise = graph->schedule;
     otherwise.when = NULL;
     const Strategy *last = fit_strategy(diags, graph, otherwise, target);
-    if (!last) return (Strategies){0};
+    if (!last || !check_scheduled_operations(diags, last, &operations)) return (Strategies){0};
     if (!graph->schedule.written && has_open_size(last))
-        add_smaller(diags->arena, graph, last, &strategies);
+        add_smaller(diags->arena, graph, last, operations, &strategies);
     PUSH(diags->arena, strategies, last);
-    for (int i = strategies.count - 1; i >= 0 && !strategies.items[i]->graph->schedule.when; i--)
-        if (!check_scheduled_operations(diags, strategies.items[i], &operations))
-            return (Strategies){0};
     return strategies;
 }

@@ -5,6 +5,7 @@
 #include "sim/scheduler.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { DEFAULT_SMS = 4, MAX_SMS = 1024 };
@@ -44,14 +45,20 @@ static evt_status check_kernel(const evt_kernel *kernel) {
 }
 
 /* What one thread might do with a tensor for one item: fewer than one instruction for each step
- * along a contracted dimension, or a few for each element that a finishing kernel reduces. */
+ * along a contracted dimension, a few hundred for each matrix of a batch that is summed, or a few
+ * for each element that a finishing kernel reduces. */
 static double steps_for(const evt_tensor *tensor) {
-    double along = 0, elements = 1;
+    double along = 0, elements = 1, least = INFINITY, next = INFINITY;
     for (const evt_size *const *dim = tensor->dims; *dim; dim++) {
-        along += (double)(*dim)->value;
-        elements *= (double)(*dim)->value;
+        const double size = fmax((double)(*dim)->value, 1);
+        along += size;
+        elements *= size;
+        next = fmin(next, fmax(least, size));
+        least = fmin(least, size);
     }
-    return 2 * (tensor->use == EVT_OPERAND ? along + elements / LANES : along + elements);
+    if (tensor->use != EVT_OPERAND) return 2 * (along + elements);
+    const double most_matrices = elements / least / next;
+    return 2 * (along + elements / LANES) + 256 * most_matrices;
 }
 
 /* An item also takes a thread a few thousand instructions for the epilogue. A thread that goes far

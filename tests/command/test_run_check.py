@@ -90,6 +90,30 @@ def test_a_reference_that_tells_nothing_fails_unless_waived(evtc, value, scalar,
     assert "not checked" in report and "agrees" not in report and Path("y.npy").exists()
 
 
+def test_a_value_that_is_used_twice_is_rounded_once_for_both(evtc):
+    write_kernel("y: f32[M, N]", "y = softmax(h * 3.7e7, N)")
+    assert "y agrees" in simulate(evtc, "-D N=8 M=64 K=64").stdout
+
+
+def test_an_output_that_random_inputs_leave_constant_is_pointed_out(evtc):
+    write_kernel("y: bool[M, N], z: f32[M, N]", "y = h > 1e9; z = h")
+    assert simulate(evtc, SMALL).stdout.count("each of them is 0") == 1
+
+
+def test_random_i64_inputs_have_high_bits(evtc):
+    write_kernel("y: i64[M, N]", "y = i64(h) + r", "r: i64[M, N]")
+    simulate(evtc, f"{SMALL} y=y.npy")
+    assert abs(np.load("y.npy")).max() > 2**32
+
+
+def test_a_long_batch_of_small_products_is_no_endless_loop(evtc):
+    Path("k.evt").write_text(
+        "kernel k(x: bf16[B, M, K], w: bf16[B, N, K], s: f32[B]) -> (y: f32[M, N]) {\n"
+        "  y = sum(dot(x, w, K) * s, B); schedule { tile(M=64, N=8) } }"
+    )
+    assert "y agrees" in simulate(evtc, "B=6000 M=8 N=8 K=8").stdout
+
+
 def test_the_mean_of_nothing_is_checked(evtc):
     write_kernel("y: f32[M]", "y = mean(h, N)")
     assert "y agrees" in simulate(evtc, "M=8 N=0 K=64").stdout

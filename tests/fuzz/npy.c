@@ -36,7 +36,7 @@ static void load_and_save(Arena *arena, const Npy *npy, size_t choice) {
     const int64_t count = (int64_t)point_count(tensor_dims(&tensor), &sizes);
     for (int64_t i = 0; i < count; i++) {
         uint8_t element[sizeof(int64_t)];
-        evt_dtype_encode(tensor.dtype, npy_in_c_order(npy, i), element);
+        encode_given(tensor.dtype, npy_in_c_order(npy, i), element);
         const double wanted = evt_dtype_decode(tensor.dtype, element);
         const double found = npy_element(&again, i);
         if (found != wanted && !(isnan(found) && isnan(wanted))) BUG("%g became %g", wanted, found);

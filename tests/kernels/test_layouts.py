@@ -120,7 +120,7 @@ INTEGER_SCALARS = {
 
 
 def small_inputs_program(dtype):
-    wide = "i32" if dtype in INTEGER_SCALARS else "f32"
+    wide = "i64" if dtype in INTEGER_SCALARS else "f32"
     return source(
         "y = x @ w + p - 2 * q; s = by_value + (x @ w > inf); t = in_memory + (x @ w > inf)",
         f"p: {dtype}[M], q: {dtype}[N], by_value: {dtype}, in_memory: {dtype}[]",

@@ -139,6 +139,37 @@ def test_products_that_fit_apart_do_not_wrap_together(kernel, k):
     assert_exact(kernel(K=k, x=255, w=255, v=255)["y"], np.float32(2 * 255 * 255 * k))
 
 
+WIDEST = "tile(M=128, N=256)"  # which has room for one 32-bit accumulator
+
+
+@compiled(
+    source(
+        "y = x @ w + a @ b",
+        "a: u8[M, R=64], b: u8[N, R]",
+        operands="x: u8[M, K], w: u8[N, K]",
+        schedule=WIDEST,
+    )
+)
+@pytest.mark.parametrize("k", [32960, 32976])
+def test_a_short_product_takes_its_share_of_the_accumulator(kernel, k):
+    assert_exact(
+        kernel(K=k, R=64, x=255, w=255, a=255, b=255)["y"], np.float32(255 * 255 * (k + 64))
+    )
+
+
+@compiled(
+    source("y = sum(dot(x, w, K), B)", operands="x: u8[B, M, K], w: u8[B, N, K]", schedule=WIDEST)
+)
+@pytest.mark.parametrize("b", [32, 33])
+def test_a_sum_over_a_batch_is_long_when_its_sizes_together_are(kernel, b):
+    assert_exact(kernel(B=b, K=1024, x=255, w=255)["y"], np.float32(255 * 255 * 1024 * b))
+
+
+@compiled(source("y = x @ w * (index(N) == 0) * 100000", operands="x: u8[M, K=16], w: u8[N=1, K]"))
+def test_a_comparison_of_zeros_may_still_be_one(kernel):
+    assert_exact(kernel(N=1, K=16, x=255, w=255)["y"], np.float32(255 * 255 * 16 * 100000))
+
+
 @compiled(
     source(
         "y = sum(x @ w, N); wrapped = sum(x @ w, N); total = sum(counts, N)",

@@ -38,7 +38,7 @@ def test_builds_share_their_stacks_and_old_ones_are_unloaded(monkeypatch):
         call(kernel, m)
     after = mappings()
     assert len(after) < len(before) + 100
-    assert sum("kernel.so" in line for line in after) == sum("kernel.so" in line for line in before)
+    assert sum("evtc-" in line for line in after) == sum("evtc-" in line for line in before) > 0
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ static Estimate between(double low, double high) {
 }
 
 static Estimate unary(Op op, Estimate x) {
-    return estimate_op(op, KIND_FLOAT, (Estimate[MAX_ARITY]){x}, false);
+    return estimate_op(op, KIND_FLOAT, (Estimate[MAX_ARITY]){x}, MAY_STAY_UNROUNDED);
 }
 
 static Estimate binary(Op op, Estimate x, Estimate y) {
-    return estimate_op(op, KIND_FLOAT, (Estimate[MAX_ARITY]){x, y}, false);
+    return estimate_op(op, KIND_FLOAT, (Estimate[MAX_ARITY]){x, y}, MAY_STAY_UNROUNDED);
 }
 
 static bool allows(Estimate estimate, Number value) {
@@ -41,7 +41,7 @@ START_TEST(every_operation_stays_within_its_estimate) {
         }
         /* pow is NaN or not as a negative base meets a fraction or a whole number. */
         if (op == OP_POW && args[0].low < 0) args[1] = estimate_exactly(inside[1] = trial % 5 - 2);
-        const Estimate result = estimate_op(op, KIND_FLOAT, args, false);
+        const Estimate result = estimate_op(op, KIND_FLOAT, args, MAY_STAY_UNROUNDED);
         escapes += !allows(result, (float)op_apply(op, KIND_FLOAT, inside));
     }
     ck_assert_msg(escapes == 0, "%s escaped %d times", op_info(op)->mnemonic, escapes);
@@ -63,7 +63,8 @@ START_TEST(every_operation_on_integers_stays_within_its_estimate) {
             inside[i] = low + random_below(&random, width + 1);
             args[i] = (Estimate){low, low, low + width};
         }
-        escapes += !allows(estimate_op(op, kind, args, false), op_apply(op, kind, inside));
+        escapes +=
+            !allows(estimate_op(op, kind, args, MAY_STAY_UNROUNDED), op_apply(op, kind, inside));
     }
     ck_assert_msg(escapes == 0, "%s escaped %d times", op_info(op)->mnemonic, escapes);
 }
@@ -109,10 +110,12 @@ END_TEST
 START_TEST(fast_math_allows_more_but_not_much) {
     const Estimate args[MAX_ARITY] = {estimate_exactly(1)};
     const double truth = 0.7615941559557649;
-    ck_assert(allows(estimate_op(OP_TANH, KIND_FLOAT, args, false), truth * (1 + 9e-6)));
-    ck_assert(!allows(estimate_op(OP_TANH, KIND_FLOAT, args, false), truth * (1 + 2e-5)));
-    ck_assert(allows(estimate_op(OP_TANH, KIND_FLOAT, args, true), truth * (1 + 0x1p-11)));
-    ck_assert(!allows(estimate_op(OP_TANH, KIND_FLOAT, args, true), truth * (1 + 2e-3)));
+    ck_assert(
+        allows(estimate_op(OP_TANH, KIND_FLOAT, args, MAY_STAY_UNROUNDED), truth * (1 + 9e-6)));
+    ck_assert(
+        !allows(estimate_op(OP_TANH, KIND_FLOAT, args, MAY_STAY_UNROUNDED), truth * (1 + 2e-5)));
+    ck_assert(allows(estimate_op(OP_TANH, KIND_FLOAT, args, FAST_MATH), truth * (1 + 0x1p-11)));
+    ck_assert(!allows(estimate_op(OP_TANH, KIND_FLOAT, args, FAST_MATH), truth * (1 + 2e-3)));
 }
 END_TEST
 

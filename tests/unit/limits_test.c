@@ -215,6 +215,19 @@ static long peak_megabytes(void) {
     return usage.ru_maxrss / 1024;
 }
 
+static const char *with_schedules(int count) {
+    return TEXT(KERNEL("h0 = x @ w\n%sy = h4950\n%sschedule { tile(M=64) }"),
+                numbered("h$ = e4m3(e5m2(h<))\n", 4950),
+                numbered("schedule when $ >= M { tile(M=64, N=64) }\n", count));
+}
+
+START_TEST(all_schedules_together_have_a_limit) {
+    expect_success(with_schedules(SANITIZED ? 1 : 8));
+    expect_error(with_schedules(9), "at most 90000");
+    ck_assert_msg(SANITIZED || peak_megabytes() < 512, "%ld MB", peak_megabytes());
+}
+END_TEST
+
 static const char *many_kernels(const char *name, const char *body, int count) {
     return numbered(TEXT("kernel %s$" SIGNATURE " { %s }\n", name, body), count);
 }
@@ -337,6 +350,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_launch_holds_32_kilobytes_of_parameters);
     tcase_add_loop_test(tests, a_schedule_may_ask_for_the_largest_numbers, 0, COUNT(directives));
     tcase_add_test(tests, a_signature_has_limits);
+    tcase_add_test(tests, all_schedules_together_have_a_limit);
     tcase_add_test(tests, a_finished_kernel_leaves_little_but_its_text);
     tcase_add_test(tests, a_checked_kernel_leaves_little_but_its_nodes);
     tcase_add_test(tests, a_file_has_4096_kernels);

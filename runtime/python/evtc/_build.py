@@ -28,6 +28,8 @@ SIMULATOR_SYMBOLS = "evt_dtype_convert", "evt_sim_use_stack_pool"
 # nvcc takes options from these too.
 NVCC_SETTINGS = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"
 
+MFD_CLOEXEC = 1
+
 # By key, since many calls' layouts give the same code.
 _loaded: weakref.WeakValueDictionary[str, ctypes.CDLL] = weakref.WeakValueDictionary()
 
@@ -139,8 +141,13 @@ def _open(name: str, library: bytes) -> ctypes.CDLL:
     The loader knows a library by its path, so a link gives each a path of its own.
     """
     try:
+        # conda's Python is built without os.memfd_create.
+        libc = ctypes.CDLL(None, use_errno=True)
+        file = libc.memfd_create(f"evtc-{name[:200]}".encode(), MFD_CLOEXEC)
+        if file < 0:
+            raise OSError(os.strerror(ctypes.get_errno()))
         with (
-            open(os.memfd_create(name[:200]), "wb", buffering=0) as copy,
+            open(file, "wb", buffering=0) as copy,
             tempfile.TemporaryDirectory(prefix="evtc-") as folder,
         ):
             copy.write(library)

@@ -144,6 +144,15 @@ def _defined_name(identity: str, writes: bool) -> str:
     return _name(identity, writes)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
+def _keep_out_of_cuda_graphs(name: str) -> None:
+    """Inductor records a CUDA graph again for each new integer, but cannot take a new float."""
+    from torch._inductor import config
+
+    if f"evtc::{name}" not in config.custom_should_partition_ops:
+        config.custom_should_partition_ops = [*config.custom_should_partition_ops, f"evtc::{name}"]
+
+
 # ---- Calling them ----
 
 
@@ -164,6 +173,10 @@ def _traced(parameter: Parameter, arg: Any) -> Any:
         is_constant = symbolic_shapes.has_static_value(arg)
         return bool(arg) if is_constant else torch.sym_ite(arg, 1, 0)
     return arg
+
+
+def _is_varying_float(arg: Any) -> bool:
+    return isinstance(arg, (float, torch.SymFloat)) and not symbolic_shapes.has_static_value(arg)
 
 
 def _checked(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
@@ -193,7 +206,10 @@ def call(
     args = [*(_traced(p, arg) for p, arg in zip(signature.inputs, inputs, strict=True)), *given]
     if given and torch.is_grad_enabled():
         _refuse_gradients(signature, args)
-    op = getattr(torch.ops.evtc, _defined_name(identity, len(given) > 0)).default
+    name = _defined_name(identity, len(given) > 0)
+    if not is_eager and any(map(_is_varying_float, args)):
+        _keep_out_of_cuda_graphs(name)
+    op = getattr(torch.ops.evtc, name).default
     results = _call_eagerly(op, signature, args) if is_eager else op(*args)
     if given or len(signature.outputs) == 1:
         return given or (results,)

@@ -162,6 +162,8 @@ class Products:
                 sides[draft.choice([0, 1])] -= {draft.choice("SHB")}
             operands = [self.operand(contraction, side, sides[side]) for side in (0, 1)]
             form = draft.choice(["{} + {}"] * 3 + ["{} - {}", "{} + 2 * {}"])
+            if draft.rounds and self.main.groups:
+                form = "{} - {}"  # in one accumulator, tensor cores would add to an inexact sum
             total = combined(form, INT, total, self.multiply(contraction, *operands))
         return total
 

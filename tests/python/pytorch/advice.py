@@ -94,7 +94,8 @@ def simulate_together(jobs, inputs, operands, folder):
     source, used = kernel("all", inputs, operands, outputs, body)
     (folder / "all.evt").write_text("\n".join(source))
     names = [f"out_{number}" for number in range(len(jobs))]
-    command = [EVTC, "run", "all.evt", "--on", "sim", *(f"{n}={n}.npy" for n in used + names)]
+    files = [f"{name}={name}.npy" for name in [*used, "left", "right", *names]]
+    command = [EVTC, "run", "all.evt", "--on", "sim", "--check=none", *files]
     ran = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stderr
     return {job: np.load(folder / f"{name}.npy") for job, name in zip(jobs, names, strict=True)}
@@ -102,7 +103,7 @@ def simulate_together(jobs, inputs, operands, folder):
 
 def simulate(jobs, inputs, operands, folder):
     """The `out` of each (lines, dtype, shape), on the simulator: float64 would hide instability."""
-    for name, array in inputs.items():
+    for name, array in (inputs | {"left": np.ones((1, 16)), "right": np.ones((1, 16))}).items():
         np.save(folder / f"{name}.npy", array)
     products = [job for job in jobs if re.search(r"@|dot\(", " ".join(job[0]))]
     others = [job for job in jobs if job not in products]
