@@ -180,6 +180,24 @@ static Val read_partial(const Place *place) {
         read_sum(l, element(place->partials, place->i), partial_kind(place->multiplication)));
 }
 
+static bool has_finite_partials(const Node *product) {
+    const Tensor *first = product->args[0]->tensor, *second = product->args[1]->tensor;
+    return is_integer(product->args[0]->kind) ||
+           (first->dtype == EVT_E4M3 && second->dtype == EVT_E4M3);
+}
+
+/* Adds nothing unless the factors are normal. Masking the factor is 4% faster on an H100 than
+ * masking each result, but 0 times an infinity would be NaN. */
+static Val with_regrouped_term(const Place *place, Val total, Val partial, Val factor) {
+    const Lowering *l = place->p->c->l;
+    const Val normal = place->p->normal[place->product->id];
+    if (has_finite_partials(place->product))
+        return COMPUTE(l, OP_FMA, KIND_FLOAT, partial,
+                       apply(l->b, "masked_f32", factor, normal, real(l->b, 0)), total);
+    return apply(l->b, "masked_f32", COMPUTE(l, OP_FMA, KIND_FLOAT, partial, factor, total), normal,
+                 total);
+}
+
 /* The accumulator's next value. A last multiplication is fused into the addition. */
 static Val with_term(const Place *place, Val total, bool regrouped) {
     const Lowering *l = place->p->c->l;
@@ -188,9 +206,7 @@ static Val with_term(const Place *place, Val total, bool regrouped) {
     if (!is_scaled_product(place->product)) return COMPUTE(l, OP_ADD, kind, total, partial);
     const Node *term = root_value(place->product);
     const Val *values = compute_term(*place, regrouped ? VAL(1) : partial);
-    if (regrouped)
-        return apply(l->b, "masked_f32", COMPUTE(l, OP_FMA, kind, partial, values[term->id], total),
-                     place->p->normal[place->product->id], total);
+    if (regrouped) return with_regrouped_term(place, total, partial, values[term->id]);
     if (kind != KIND_FLOAT || term->op != OP_MUL)
         return COMPUTE(l, OP_ADD, kind, total, values[term->id]);
     return COMPUTE(l, OP_FMA, kind, values[term->args[0]->id], values[term->args[1]->id], total);

@@ -136,6 +136,18 @@ def test_block_scales_overflow_only_where_the_written_order_does(
     assert_allclose(found[::2], wanted, rtol=1e-4)
 
 
+@compiled(
+    source(
+        "y = sum(dot(x, w, C) * a * a, G)",
+        "a: f32[M, G]",
+        schedule="tile(M=64, N=16)",
+        operands="x: bf16[M, G, C=128], w: bf16[N, G, C]",
+    )
+)
+def test_an_infinite_block_stays_infinite_under_tiny_scales(kernel):
+    assert (kernel(G=2, C=128, x=np.inf, w=1, a=1e-30)["y"] == np.inf).all()
+
+
 @compiled(source("y = sum(dot(x, w, S) / B, B)", operands="x: bf16[B, M, S], w: bf16[B, N, S]"))
 def test_a_sum_over_nothing_is_0_whatever_its_terms_are_divided_by(kernel):
     assert_exact(kernel(B=0, S=64)["y"], 0)
