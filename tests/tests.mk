@@ -20,7 +20,7 @@ $(call objects,tests/*/*.c): | $(GENERATED)
 
 # The slowest come first, so that the short ones fill the gaps.
 PARTS := test-kernels test-mutation test-sanitized test-toolchain test-cutlass test-names \
-         test-command test-probes test-unit test-golden test-warnings lint
+         test-command test-probes test-unit test-golden test-plans test-warnings lint
 
 # On every core, unless a -jN says how many.
 IN_PARALLEL = --output-sync=target $(if $(filter -j1 --jobserver%,$(MAKEFLAGS)),,-j$(JOBS))

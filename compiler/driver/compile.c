@@ -54,6 +54,7 @@ static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph
     if (c->options->dumps & DUMP_TENSORS) dump_tensors(&c->dump, LAST(strategies));
     if (c->options->dumps & DUMP_GRAPH) dump_graph(&c->dump, LAST(strategies)->graph);
     if (c->options->dumps & DUMP_DOT) dump_dot(&c->dump, LAST(strategies)->graph);
+    if (c->options->dumps & DUMP_PLAN) dump_plan(&c->dump, strategies);
     return part;
 }
 

@@ -13,8 +13,9 @@ typedef enum {
     DUMP_TENSORS = 1 << 0,
     DUMP_GRAPH = 1 << 1,
     DUMP_DOT = 1 << 2,
-    DUMP_KERNEL = 1 << 3,
-    DUMP_INTERFACE = 1 << 4,
+    DUMP_PLAN = 1 << 3,
+    DUMP_KERNEL = 1 << 4,
+    DUMP_INTERFACE = 1 << 5,
 } Dump;
 
 enum { MAX_CUDA_BYTES = 128 << 20 };

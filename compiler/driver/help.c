@@ -18,7 +18,7 @@ static const char help[] =
     "  --target ARCH    sm_90a for Hopper (the default), or sm_80 for any GPU since Ampere\n"
     "  --example x=SHAPE:STRIDES[:OFFSET]\n"
     "                   take x's layout and alignment from a tensor, as in x=128,60:64,1:4\n"
-    "  --dump=STAGE     print tensors, graph, dot, kernel or all, in place of the CUDA\n"
+    "  --dump=STAGE     print tensors, graph, dot, plan, kernel or all, and no CUDA\n"
     "  --dump=interface print each kernel's argument struct as JSON\n"
     "  --kernel NAME    take just this one of the file's kernels\n"
     "  --color=WHEN     auto, always or never\n"

@@ -63,7 +63,7 @@ typedef struct {
     int value;
 } Choice;
 
-enum { DUMP_ALL = DUMP_TENSORS | DUMP_GRAPH | DUMP_DOT | DUMP_KERNEL };
+enum { DUMP_ALL = DUMP_TENSORS | DUMP_GRAPH | DUMP_DOT | DUMP_PLAN | DUMP_KERNEL };
 
 static Exit choose(Arena *arena, const char *option, const char *word, const Choice *choices,
                    int count, int *value) {
@@ -77,9 +77,13 @@ static Exit choose(Arena *arena, const char *option, const char *word, const Cho
 }
 
 static Exit add_dump(Arena *arena, const char *word, Options *options) {
-    static const Choice stages[] = {{"interface", DUMP_INTERFACE}, {"tensors", DUMP_TENSORS},
-                                    {"graph", DUMP_GRAPH},         {"dot", DUMP_DOT},
-                                    {"kernel", DUMP_KERNEL},       {"all", DUMP_ALL}};
+    static const Choice stages[] = {{"interface", DUMP_INTERFACE},
+                                    {"tensors", DUMP_TENSORS},
+                                    {"graph", DUMP_GRAPH},
+                                    {"dot", DUMP_DOT},
+                                    {"plan", DUMP_PLAN},
+                                    {"kernel", DUMP_KERNEL},
+                                    {"all", DUMP_ALL}};
     int dumps = 0;
     TRY(choose(arena, "--dump", word, stages, COUNT(stages), &dumps));
     options->compile.dumps |= dumps;

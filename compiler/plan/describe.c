@@ -75,7 +75,7 @@ const char *copying_instruction(Copy copy, const Tensor *tensor) {
     return copy.chunk_bytes >= LEAST_CP_ASYNC ? "cp.async" : "ld.global";
 }
 
-static const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor) {
+const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor) {
     const char *instruction = copying_instruction(copy, tensor);
     if (copy.bulk) return instruction;
     return format(arena, "%s, %d byte%s", instruction, copy.chunk_bytes,

@@ -198,6 +198,10 @@ const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedu
 /* The instruction that moves a matrix to or from shared memory. */
 const char *copying_instruction(Copy copy, const Tensor *tensor);
 
+/* The same, with how much a thread moves at a time. */
+const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor);
+
 void dump_tensors(Text *out, const Strategy *strategy);
+void dump_plan(Text *out, Strategies strategies);
 
 #endif

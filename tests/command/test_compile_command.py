@@ -43,7 +43,7 @@ def test_a_dump_takes_the_place_of_the_code_on_standard_output(evtc):
         ("k.evt other.evt", "one input file"),
         ("k.evt M=5", "did you mean -D"),
         ("k.evt -D C", "expected NAME=VALUE"),
-        ("k.evt --dump=ast", "tensors, graph, dot, kernel or all"),
+        ("k.evt --dump=ast", "tensors, graph, dot, plan, kernel or all"),
         ("k.evt --color=blue", "auto, always or never"),
         ("k.evt --target sm_75", "sm_90a or sm_80"),
         ("k.evt --on sim", "options of `evtc run`"),

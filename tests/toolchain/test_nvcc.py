@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import statistics
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -159,12 +160,17 @@ def test_too_old_an_architecture_stops_with_one_error_naming_the_least(example, 
 # ---- Machine code ----
 
 
+@cache
+def listings_of(code):
+    listing = run("cuobjdump", "-sass", compile_cuda(code).binary, env={"PATH": TOOL_PATH})
+    return listing.split("Function :")[1:]
+
+
 def functions_of(code):
     """Each is a dictionary from address to instruction."""
-    listing = run("cuobjdump", "-sass", compile_cuda(code).binary, env={"PATH": TOOL_PATH})
     return [
         {int(at, 16): text for at, text in re.findall(r"/\*([0-9a-f]{4,})\*/ +(.*?) *;", function)}
-        for function in listing.split("Function :")[1:]
+        for function in listings_of(code)
     ]
 
 
@@ -210,3 +216,30 @@ def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
     loops = [loop for loop in loops_of(function) if holds(loop, "UTMALDG")]
     innermost = min((loop for loop in loops if holds(loop, "TRYWAIT")), key=len)
     assert len(innermost) <= HAND_WRITTEN_PRODUCER_LOOP, "\n".join(innermost)
+
+
+# ---- The planner's estimate of registers ----
+
+
+def registers_used(code, variant):
+    """`ptxas -v` counts those that a thread starts with, so after setmaxnreg the SASS must tell."""
+    symbol = rf"_Z\d+{variant}_kernel\d"
+    (listing,) = [text for text in listings_of(code) if re.match(rf" *{symbol}", text)]
+    if "USETMAXREG" in listing:
+        return 1 + max(map(int, re.findall(r"\bR(\d+)", listing)))
+    return int(re.search(rf"{symbol}.*?Used (\d+) registers", compile_cuda(code).log, re.S)[1])
+
+
+@needs_disassembler
+def test_the_estimate_of_registers_is_near_what_ptxas_uses():
+    """ptxas takes more than it needs where there is room, so only the median is held close.
+    `pytest -rP -k estimate` shows the table."""
+    errors = []
+    for example in sorted(ROOT.glob("examples/*.evt")):
+        plan, code = translate(example, "--dump=plan"), translate(example)
+        for variant, estimate in re.findall(r"variant (\w+)\n.*?(\d+) of \d+ reg", plan, re.S):
+            used = registers_used(code, plan.split()[1] if variant == "main" else variant)
+            print(f"{example.stem:20} {variant:7} estimated {estimate:>3}, used {used:3}")
+            errors.append(int(estimate) - used)
+    assert statistics.median(map(abs, errors)) <= 16
+    assert max(errors) <= 64, "too high an estimate rules out tiles that would fit"

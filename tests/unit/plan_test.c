@@ -1,0 +1,170 @@
+/* What holds of every plan, and the choices that follow from the hardware, not from fitted costs.
+ */
+#include "plan/facts.h"
+#include "program.h"
+
+#define OPERANDS "(x: bf16[M, K], w: bf16[N, K]"
+
+static const char *const programs[] = {
+    OPERANDS ") -> (y: bf16[M, N]) { y = x @ w",
+    OPERANDS ", b: f32[N], r: f32[M, N]) -> (y: f32[M, N] col_major) { y = gelu(x @ w + b) + r",
+    OPERANDS ", v: bf16[N, K]) -> (y: e4m3[M, N]) { y = silu(x @ w) * (x @ v)",
+    OPERANDS ", a: bf16[M, R], b: bf16[R, N]) -> (y: f16[M, N]) { y = x @ w + a @ b",
+    OPERANDS ") -> (y: i32[M], z: f32[N]) { y = argmax(x @ w, N); z = sum(x @ w, M)",
+    "(x: f16[M, K], w: f16[H, D=64, K]) -> (y: f16[M, H, D]) { y = softmax(x @ w, D)",
+    "(x: f16[M=48, K], w: f16[N, K]) -> (y: f16[M, N]) { y = softmax(x @ w, M)",
+    "(x: i8[B, M, K], w: i8[B, N, K], s: f32[M]) -> (y: bf16[B, M, N]) { y = dot(x, w, K) * s",
+    "(x: e4m3[M, G, C=128], w: e4m3[N, G, C], s: f32[M, G]) -> (y: bf16[M, N])"
+    "{ y = sum(dot(x, w, C) * s, G)",
+    "(x: bf16[M=8, K=16384], w: bf16[N=512, K]) -> (y: bf16[M, N]) { y = x @ w",
+    "(x: bf16[M, K] align(1), w: bf16[N, K]) -> (y: bf16[M, N] align(1)) { y = x @ w"};
+
+static Strategies variants_of(const char *program, const char *schedule, Target target) {
+    const Source *source = source_of(TEXT("kernel k%s\n%s }", program, schedule));
+    const Compilation result = compile(&arena, source, &(CompileOptions){.target = target});
+    ck_assert_msg(!result.diags.errors, "%s", diags_render(&result.diags, false));
+    return result.strategies;
+}
+
+static const Plan *plan_of(const char *program, const char *schedule, Target target) {
+    const Strategies variants = variants_of(program, schedule, target);
+    return LAST(variants)->plans.items[0];
+}
+
+static int end_of(const Buffer *buffer) {
+    return buffer->offset + buffer_bytes(buffer);
+}
+
+static void expect_buffers_to_fit(const Plan *plan) {
+    ck_assert_int_le(plan->shared_bytes, on_hopper(plan) ? 227 * 1024 : 99 * 1024);
+    EACH (buffer, plan->buffers) {
+        ck_assert_int_eq(buffer->offset % buffer->align, 0);
+        ck_assert_int_le(end_of(buffer), plan->shared_bytes);
+        EACH (other, plan->buffers) {
+            const bool is_ring = other == plan->rings[AXIS_ROWS] || other == plan->rings[AXIS_COLS];
+            if (other == buffer || other->overlays > buffer->overlays ||
+                (buffer->overlays && is_ring))
+                continue;
+            ck_assert_msg(end_of(buffer) <= other->offset || end_of(other) <= buffer->offset,
+                          "%s meets %s", buffer->name, other->name);
+        }
+    }
+}
+
+static void expect_registers_to_fit(const Plan *plan) {
+    const int producer = on_hopper(plan) ? producer_registers(plan) : 0;
+    ck_assert_int_le(GROUP_THREADS * (producer + plan->consumers * consumer_registers(plan)),
+                     65536);
+    ck_assert_int_gt(expected_registers(&arena, plan), accumulators_per_thread(plan));
+    ck_assert_int_le(expected_registers(&arena, plan), consumer_registers(plan));
+}
+
+static void expect_operands_to_fit_a_stage(const Plan *plan) {
+    EACH (phase, plan->phases) {
+        EACH (operand, phase->operands) {
+            ck_assert_int_eq(operand_bytes(operand), plan->axes[operand->side].tile * phase->tile *
+                                                         dtype_bytes(operand_dtype(operand)));
+            ck_assert_int_le(operand->offset + operand_bytes(operand),
+                             plan->rings[operand->side]->bytes_each);
+        }
+    }
+}
+
+START_TEST(every_variant_fits_the_hardware) {
+    const Strategies variants = variants_of(programs[_i / 2], "", _i % 2);
+    EACH (variant, variants) {
+        EACH (plan, variant->plans) {
+            expect_buffers_to_fit(plan);
+            expect_registers_to_fit(plan);
+            expect_operands_to_fit_a_stage(plan);
+        }
+    }
+}
+END_TEST
+
+/* A schedule does not say which operand is A, so that alone may change. */
+START_TEST(a_chosen_schedule_can_be_written_down) {
+    const Strategies variants = variants_of(programs[_i / 2], "", _i % 2);
+    EACH (variant, variants) {
+        if (variant->graph->schedule.long_sums) continue;
+        const Plan *chosen = variant->plans.items[0];
+        const char *schedule = TEXT("schedule { %s }", schedule_text(&arena, chosen));
+        const Plan *again = plan_of(programs[_i / 2], schedule, _i % 2);
+        ck_assert_mem_eq(again->extents, chosen->extents, sizeof chosen->extents);
+        ck_assert_int_eq(again->phases.items[0]->tile, chosen->phases.items[0]->tile);
+        ck_assert_int_eq(count_parts(again->phases.items[0]), count_parts(chosen->phases.items[0]));
+        ck_assert_int_eq(again->stages, chosen->stages);
+        ck_assert_int_eq(cluster_blocks(again), cluster_blocks(chosen));
+        ck_assert_int_eq(again->band, chosen->band);
+        ck_assert(again->pingpong == chosen->pingpong);
+    }
+}
+END_TEST
+
+START_TEST(dynamic_sizes_get_tiles_that_grow_and_fixed_ones_get_one) {
+    const Strategies variants = variants_of(programs[0], "", TARGET_SM_90A);
+    ck_assert_int_ge(variants.count, 3);
+    for (int i = 1; i < variants.count; i++)
+        ck_assert_int_lt(sums_per_tile(variants.items[i - 1]->plans.items[0]),
+                         sums_per_tile(variants.items[i]->plans.items[0]));
+    ck_assert_int_eq(variants_of(programs[0], "schedule {}", TARGET_SM_90A).count, 1);
+    const char *fixed = "(x: bf16[M=999, K], w: bf16[N=999, K]) -> (y: bf16[M, N]) { y = x @ w";
+    ck_assert_int_eq(variants_of(fixed, "", TARGET_SM_90A).count, 1);
+}
+END_TEST
+
+START_TEST(a_tile_of_few_rows_swaps_the_operands) {
+    const Plan *plan = plan_of(programs[0], "schedule { tile(M=8) }", TARGET_SM_90A);
+    ck_assert_str_eq(first_operand(plan, AXIS_COLS)->load->tensor->name, "x");
+    ck_assert_int_eq(plan->axes[AXIS_COLS].tile, 8);
+}
+END_TEST
+
+START_TEST(a_sparse_operand_is_always_operand_a) {
+    const Plan *plan = plan_of("(x: e4m3[M, K], w: e4m3[N, K] sparse) -> (y: bf16[M, N])"
+                               "{ y = x @ w",
+                               "", TARGET_SM_90A);
+    ck_assert_str_eq(first_operand(plan, AXIS_ROWS)->load->tensor->name, "w");
+}
+END_TEST
+
+START_TEST(gemms_share_an_operand_or_an_accumulator) {
+    const Plan *gated = plan_of(programs[2], "", TARGET_SM_90A);
+    ck_assert_int_eq(gated->phases.count, 1);
+    ck_assert_int_eq(gated->phases.items[0]->operands.count, 3);
+    ck_assert_int_eq(gated->tiling->accumulators.count, 2);
+    const Plan *added = plan_of(programs[3], "", TARGET_SM_90A);
+    ck_assert_int_eq(added->phases.count, 2);
+    ck_assert_int_eq(added->tiling->accumulators.count, 1);
+}
+END_TEST
+
+START_TEST(only_a_reduction_that_leaves_its_tile_needs_a_workspace) {
+    ck_assert_int_eq(plan_of(programs[4], "", TARGET_SM_90A)->placement->temporaries.count, 2);
+    const Plan *heads = plan_of(programs[5], "", TARGET_SM_90A);
+    ck_assert_int_eq(heads->placement->temporaries.count, 0);
+    ck_assert_int_eq(heads->tiling->passes.count, 3); /* the maximum, the sum and the output */
+}
+END_TEST
+
+START_TEST(an_operand_that_tma_cannot_take_gets_the_older_main_loop) {
+    const Plan *plan = plan_of(programs[COUNT(programs) - 1], "", TARGET_SM_90A);
+    ck_assert(!on_hopper(plan));
+    EACH (operand, plan->phases.items[0]->operands)
+        ck_assert_int_eq(operand->copy.chunk_bytes,
+                         same(operand->load->tensor->name, "x") ? 2 : 16);
+}
+END_TEST
+
+const char *add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, NULL, release);
+    tcase_add_loop_test(tests, every_variant_fits_the_hardware, 0, 2 * COUNT(programs));
+    tcase_add_loop_test(tests, a_chosen_schedule_can_be_written_down, 0, 2 * COUNT(programs));
+    tcase_add_test(tests, dynamic_sizes_get_tiles_that_grow_and_fixed_ones_get_one);
+    tcase_add_test(tests, a_tile_of_few_rows_swaps_the_operands);
+    tcase_add_test(tests, a_sparse_operand_is_always_operand_a);
+    tcase_add_test(tests, gemms_share_an_operand_or_an_accumulator);
+    tcase_add_test(tests, only_a_reduction_that_leaves_its_tile_needs_a_workspace);
+    tcase_add_test(tests, an_operand_that_tma_cannot_take_gets_the_older_main_loop);
+    return "plan";
+}
