@@ -115,8 +115,7 @@ Unit *lower_module(Arena *arena, const Module *module) {
 
 static void print_include(Text *out) {
     append(out, "\n#include <evt_kernel.h>\n\n");
-    append(out, "#if EVT_KERNEL_INTERFACE != %d || EVT_KERNEL_REVISION < %d\n",
-           EVT_KERNEL_INTERFACE, EVT_KERNEL_REVISION);
+    append(out, "#if EVT_KERNEL_INTERFACE != %d\n", EVT_KERNEL_INTERFACE);
     append(out, "#error \"this file was generated for another version of the evt runtime: run "
                 "evtc again\"\n#endif\n");
 }

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The runtime's structs grow at their ends, and 0 there means what an older file meant. */
+/* Generated code leaves out a struct's last fields where they are 0. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 /* A program may compare a value with itself, or divide a float by 0, and its code then does too. */

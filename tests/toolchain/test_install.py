@@ -27,9 +27,6 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 ANSWER = "y[0][0] = 65\n"
 MOCKS = ROOT / "tests/mock"
 
-# As evtc wrote it before the runtime had revisions. It must never be generated again.
-OLD_FILE = ROOT / "tests/toolchain/stored/revision_0.cu"
-
 
 def files_under(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
@@ -169,23 +166,18 @@ def other_headers(prefix, macro, value):
     return "-Iother"
 
 
-@pytest.mark.parametrize(
-    ("macro", "value"), [("EVT_KERNEL_INTERFACE", 99), ("EVT_KERNEL_REVISION", 0)]
-)
-def test_incompatible_or_older_headers_stop_the_build(prefix, project, macro, value):
-    result = build_for_simulator(prefix, other_headers(prefix, macro, value))
-    assert result.returncode == 1 and "another version of the evt runtime" in result.stdout
+@pytest.mark.parametrize("interface", [1, 99])
+def test_headers_of_another_interface_stop_the_build(prefix, project, interface):
+    result = build_for_simulator(prefix, other_headers(prefix, "EVT_KERNEL_INTERFACE", interface))
+    assert result.returncode == 1 and "run evtc again" in result.stdout
 
 
-@pytest.mark.parametrize(
-    ("macro", "value", "shown"),
-    [("EVT_VERSION", '"99.0.0"', "libevt-sim 99.0.0"), ("EVT_KERNEL_REVISION", 99, ".99)")],
-)
-def test_newer_headers_compile_and_refuse_an_older_library(prefix, project, macro, value, shown):
-    assert build_for_simulator(prefix, other_headers(prefix, macro, value)).stdout == ""
+def test_an_object_refuses_a_library_of_another_version(prefix, project):
+    headers = other_headers(prefix, "EVT_VERSION", '"99.0.0"')
+    assert build_for_simulator(prefix, headers).stdout == ""
     result = attempt("./a.out")
     compiled, linked = result.stdout.split("but linked with")
-    assert result.returncode == 1 and shown in compiled and shown not in linked
+    assert result.returncode == 1 and "libevt-sim 99.0.0" in compiled and "99" not in linked
 
 
 @needs_nvcc
@@ -195,17 +187,3 @@ def test_an_object_for_the_gpu_refuses_the_simulator(prefix, project):
     assert re.search(
         "compiled for libevt .*, but linked with libevt-sim ", attempt("./a.out").stdout
     )
-
-
-def test_a_file_from_an_earlier_evtc_still_runs(prefix, project):
-    shutil.copy(OLD_FILE, "k.cu")
-    assert build_for_simulator(prefix).stdout == ""
-    assert_prints("./a.out", "sim", ANSWER)
-
-
-@needs_nvcc
-def test_a_file_from_an_earlier_evtc_still_builds_for_the_gpu(prefix, project):
-    shutil.copy(OLD_FILE, "k.cu")
-    compile_for_gpu(prefix)
-    run("cc", "main.c", "k.o", *pkg_config(prefix, "--cflags", "--libs", "evt"))
-    assert_prints("./a.out", "gpu", ANSWER)

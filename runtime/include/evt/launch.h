@@ -7,11 +7,8 @@
 
 #include <stdalign.h>
 
-/* Changes whenever code generated for one runtime would not work with the next. */
-#define EVT_KERNEL_INTERFACE 1
-
-/* Grows whenever the runtime gains a function or a field. Older generated code still compiles. */
-#define EVT_KERNEL_REVISION 2
+/* Changes with anything that generated code uses. A file compiles only against its own. */
+#define EVT_KERNEL_INTERFACE 2
 
 enum { EVT_MAX_RANK = 8 };
 
@@ -24,11 +21,9 @@ enum { EVT_MAX_RANK = 8 };
 
 /* ---- Versions ---- */
 
-/* Such as "libevt 0.1.0 (interface 1.1)". An object works only with the library of its headers,
- * since the structs below may have grown in any other. */
+/* Such as "libevt 0.1.0 (interface 2)". An object works only with the library of its headers. */
 #define EVT_RUNTIME(library) \
-    library " " EVT_VERSION  \
-            " (interface " EVT_TEXT(EVT_KERNEL_INTERFACE) "." EVT_TEXT(EVT_KERNEL_REVISION) ")"
+    library " " EVT_VERSION " (interface " EVT_TEXT(EVT_KERNEL_INTERFACE) ")"
 #define EVT_TEXT(macro) EVT_TEXT_OF(macro)
 #define EVT_TEXT_OF(value) #value
 
@@ -139,11 +134,6 @@ EVT_API evt_status evt_make_map_across(evt_tensor_map *map, const evt_tensor *te
 /* The lines of the last box along a dimension, if the others have `most`. */
 static inline int evt_edge_lines(const evt_size *across, int most) {
     return across->value < 1 ? 1 : (int)((across->value - 1) % most) + 1;
-}
-
-/* The same of the first box. Files from earlier versions of evtc call it. */
-static inline int evt_box_lines(const evt_size *across, int most) {
-    return across->value < 1 ? 1 : across->value < most ? (int)across->value : most;
 }
 
 /* ---- Sparse operands ---- */
