@@ -203,7 +203,7 @@ static void thin_out(Random *random, uint8_t *row, size_t length) {
 }
 
 void draw_input(const Problem *problem, const Array *array, Style style) {
-    const Tensor *tensor = array->tensor;
+    const Tensor *tensor = problem->graph->tensors.items[array->tensor->index]; /* not a copy */
     const Distribution distribution = distribution_of(problem, tensor, style);
     const int width = dtype_bytes(tensor->dtype);
     const bool pooled = array->bytes / width > POOL;

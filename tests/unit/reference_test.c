@@ -227,7 +227,9 @@ START_TEST(a_reference_that_tells_little_is_in_doubt) {
     const Problem problem = problem_with_side_inputs(doubts[_i].value);
     reference_run(&arena, &problem);
     const Verdict verdict = compare_outputs(&problem)[problem.graph->tensors.count - 1];
-    ck_assert_msg(!verdict.wrong && verdict.doubt == doubts[_i].doubt, "%s", doubts[_i].value);
+    ck_assert_msg(verdict.doubt == doubts[_i].doubt, "%s", doubts[_i].value);
+    /* Where f32 cancels everything, the float64 values are not what a kernel must give. */
+    ck_assert_msg(!verdict.wrong == !strstr(doubts[_i].value, "1e9"), "%s", doubts[_i].value);
 }
 END_TEST
 
