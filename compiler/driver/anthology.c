@@ -23,7 +23,7 @@ static void keep_primitives(Anthology *anthology, const Unit *unit) {
     EACH (primitive, unit->primitives) {
         if (map_get(&anthology->primitives, primitive->name)) continue;
         map_put(&anthology->primitives, primitive->name, anthology->file);
-        if (!find_primitive(primitive->name))
+        if (primitive->id == P_NONE)
             PUSH(arena, anthology->made_on_demand, copy_primitive(arena, *primitive));
     }
 }
@@ -50,9 +50,9 @@ void anthology_add(Anthology *anthology, Arena *scratch, Module part, bool show_
 
 const char *anthology_finish(Anthology *anthology, const Module *whole) {
     Unit opening = {anthology->file->arena};
-    for (int i = 0; i < primitive_count(); i++)
-        if (map_get(&anthology->primitives, primitive_at(i)->name))
-            PUSH(opening.arena, opening.primitives, primitive_at(i));
+    EACH_PRIMITIVE (row)
+        if (map_get(&anthology->primitives, row->name))
+            PUSH(opening.arena, opening.primitives, row);
     EACH (primitive, anthology->made_on_demand) PUSH(opening.arena, opening.primitives, primitive);
     insert(anthology, 0, generate_cuda(opening.arena, whole, &opening));
     return anthology->text;

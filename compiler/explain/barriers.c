@@ -1,27 +1,22 @@
 /* Every barrier, fence and wait of a kernel, found in its IR, with the reason for each. */
 #include "explain/explainer.h"
 
-typedef struct {
-    const char *prefix; /* of the primitives' names */
-    const char *meaning;
-} Meaning;
-
 /* What they do, wherever they stand. Lowering, or the sync pass, adds why they stand there. */
-static const Meaning meanings[] = {
-    {"sync_warp", "The warp's 32 lanes meet"},
-    {"sync_threads", "The warps that work on this tile meet"},
-    {"sync_block", "All of the block's threads meet"},
-    {"sync_cluster", "All threads of the cluster's blocks meet"},
-    {"fence_mbarrier_init", "Makes the new barriers visible to whoever will arrive on them"},
-    {"wait_for_earlier_kernels", "This kernel is started while the one before it still runs, and "
-                                 "must not touch global memory until that has finished"},
-    {"tma_store_commit", "Closes a group of bulk stores, so that it can be waited for"},
-    {"tma_store_wait", "Waits until the bulk stores have read shared memory"},
-    {"cp_async_commit", "Closes a group of this thread's copies, so that it can be waited for"},
-    {"cp_async_wait", "Waits until this thread's copies have landed"},
-    {"wgmma_fence", "Orders the threads' own use of the accumulators before the tensor cores'"},
-    {"wgmma_commit", "Closes a group of wgmmas, so that it can be waited for"},
-    {"wgmma_wait", "Waits until the wgmmas have finished"},
+static const char *const meanings[PRIMITIVE_END] = {
+    [P_sync_warp] = "The warp's 32 lanes meet",
+    [P_sync_threads] = "The warps that work on this tile meet",
+    [P_sync_block] = "All of the block's threads meet",
+    [P_sync_cluster] = "All threads of the cluster's blocks meet",
+    [P_fence_mbarrier_init] = "Makes the new barriers visible to whoever will arrive on them",
+    [P_wait_for_earlier_kernels] = "This kernel is started while the one before it still runs, and "
+                                   "must not touch global memory until that has finished",
+    [P_tma_store_commit] = "Closes a group of bulk stores, so that it can be waited for",
+    [P_tma_store_wait] = "Waits until the bulk stores have read shared memory",
+    [P_cp_async_commit] = "Closes a group of this thread's copies, so that it can be waited for",
+    [P_cp_async_wait] = "Waits until this thread's copies have landed",
+    [P_wgmma_fence] = "Orders the threads' own use of the accumulators before the tensor cores'",
+    [P_wgmma_commit] = "Closes a group of wgmmas, so that it can be waited for",
+    [P_wgmma_wait] = "Waits until the wgmmas have finished",
 };
 
 /* An mbarrier is a conversation between two sides. */
@@ -54,15 +49,16 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
 
 static const char *mbarrier_meaning(Arena *arena, const Plan *plan, const Expr *call) {
     const Conversation conversation = conversation_on(plan, call->args.items[0]->buffer);
-    if (same(call->primitive->name, "mbar_wait")) return conversation.waiting;
-    if (!same(call->primitive->name, "mbar_init")) return conversation.arriving;
+    if (call->primitive->id == P_mbar_wait) return conversation.waiting;
+    if (call->primitive->id != P_mbar_init) return conversation.arriving;
     return format(arena, "It will open after %s: %s",
                   counted(arena, (double)call->args.items[1]->value, "arrival"),
                   conversation.arrivals);
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+static bool is_on_mbarrier(PrimitiveId id) {
+    return id == P_mbar_init || id == P_mbar_arrive || id == P_mbar_arrive_remote ||
+           id == P_mbar_expect || id == P_mbar_wait;
 }
 
 static bool waits_for_groups(const Expr *call) {
@@ -73,7 +69,7 @@ static bool waits_for_groups(const Expr *call) {
  * synchronises nothing. */
 static const char *reason_for(Arena *arena, const Plan *plan, const Stmt *stmt, const Stmt *guard) {
     const Expr *call = stmt->value;
-    const char *name = call->primitive->name;
+    const PrimitiveId id = call->primitive->id;
     const char *why = guard->reason ? guard->reason : stmt->reason;
     Text text = {.arena = arena};
     if (stmt->buffers.count)
@@ -81,15 +77,14 @@ static const char *reason_for(Arena *arena, const Plan *plan, const Stmt *stmt, 
                       "A proxy fence, which %s. The copy engine goes through the async proxy, "
                       "which no barrier orders after ordinary accesses.",
                       stmt->text);
-    if (starts_with(name, "mbar_")) append(&text, "%s", mbarrier_meaning(arena, plan, call));
-    for (int i = 0; i < COUNT(meanings); i++)
-        if (starts_with(name, meanings[i].prefix)) append(&text, "%s", meanings[i].meaning);
+    if (is_on_mbarrier(id)) append(&text, "%s", mbarrier_meaning(arena, plan, call));
+    if (meanings[id]) append(&text, "%s", meanings[id]);
     if (!text.length) return NULL;
     const int pending = waits_for_groups(call) ? (int)call->args.items[0]->value : 0;
     if (pending)
         append(&text, " (all but the newest %s)",
                pending > 1 ? counted(arena, pending, "group") : "group");
-    if (!why && !starts_with(name, "mbar_")) why = stmt->text;
+    if (!why && !is_on_mbarrier(id)) why = stmt->text;
     if (why) append(&text, ", because %s", why);
     append(&text, ".");
     return text_string(&text);

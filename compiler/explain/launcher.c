@@ -44,11 +44,11 @@ static double operate(const Expr *expr, double x, double y) {
     }
 }
 
-static double call(const char *name, double x, double y) {
-    if (same(name, "evt_times")) return fmin(x * y, (double)INT64_MAX);
-    if (same(name, "evt_ceil_div")) return ceil(x / y);
-    if (same(name, "evt_larger")) return x > y ? x : y;
-    if (same(name, "evt_min")) return x < y ? x : y;
+static double call(PrimitiveId id, double x, double y) {
+    if (id == P_evt_times) return fmin(x * y, (double)INT64_MAX);
+    if (id == P_evt_ceil_div) return ceil(x / y);
+    if (id == P_evt_larger) return x > y ? x : y;
+    if (id == P_evt_min) return x < y ? x : y;
     return NAN;
 }
 
@@ -64,7 +64,7 @@ static double evaluate(Host *host, const Expr *expr) {
     case EXPR_SELECT: return args[0] != 0 ? args[1] : args[2];
     case EXPR_CAST: return same(expr->type, T_DOUBLE) ? args[0] : trunc(args[0]);
     case EXPR_MEMBER: return argument(host, expr->text);
-    case EXPR_CALL: return expr->primitive ? call(expr->primitive->name, args[0], args[1]) : NAN;
+    case EXPR_CALL: return expr->primitive ? call(expr->primitive->id, args[0], args[1]) : NAN;
     default: return NAN;
     }
 }

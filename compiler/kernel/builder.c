@@ -180,7 +180,7 @@ const char *claim_name(Builder *b, const char *wanted) {
     const bool shouts = isupper((unsigned char)wanted[0]);
     const char *name =
         format(b->arena, "%s%s", shouts ? upper_case(b->arena, b->prefix) : b->prefix, wanted);
-    while (map_get(&b->unit->taken, name) || find_primitive(name) || c_owns_global_name(name))
+    while (map_get(&b->unit->taken, name) || is_primitive_name(name) || c_owns_global_name(name))
         name = format(b->arena, "%s_", name);
     map_put(&b->unit->taken, name, b->unit);
     return name;

@@ -97,17 +97,17 @@ Val with_type(Val value, const char *type);
 
 /* A call's value. To make a call for its effect, use DO. */
 Val apply_primitive(Builder *b, const Primitive *primitive, const Val *args, int count);
-Val apply_named(Builder *b, const char *name, const Val *args, int count);
+Val apply_id(Builder *b, PrimitiveId id, const Val *args, int count);
 Val apply_function(Builder *b, Function *function, const Val *args, int count);
-#define apply(b, name, ...) apply_named(b, name, VALS(__VA_ARGS__))
-#define apply0(b, name) apply_named(b, name, NULL, 0)
+#define apply(b, id, ...) apply_id(b, id, VALS(__VA_ARGS__))
+#define apply0(b, id) apply_id(b, id, NULL, 0)
 #define invoke(b, function, ...) apply_function(b, function, VALS(__VA_ARGS__))
 
 /* ---- Statements ---- */
 
 void perform(Builder *b, Val call);
-#define DO(b, name, ...) perform(b, apply(b, name, __VA_ARGS__))
-#define DO0(b, name) perform(b, apply0(b, name))
+#define DO(b, id, ...) perform(b, apply(b, id, __VA_ARGS__))
+#define DO0(b, id) perform(b, apply0(b, id))
 
 /* A name for a value. A number, or what already has a name, is returned as it is. */
 Val let(Builder *b, const char *name, Val value);

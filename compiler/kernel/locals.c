@@ -8,7 +8,7 @@ Locals no_locals(const Unit *unit) {
 
 static bool is_free(const Locals *locals, const char *name) {
     return !map_get(&locals->visible, name) && !map_get(&locals->unit->taken, name) &&
-           !find_primitive(name);
+           !is_primitive_name(name);
 }
 
 /* `stem` itself, or else with the next number that makes it free. */

@@ -2,32 +2,29 @@
 
 #include <ctype.h>
 
-/* clang-format off */
-#define NO_PARAMS {{0}}
-/* clang-format on */
-
-static const Primitive rows[] = {
-#include "kernel/primitives_ptx.def"
-
-#include "kernel/primitives_math.def"
-
-#include "kernel/primitives_reduce.def"
-
-#include "kernel/primitives_outside.def"
+static const Primitive rows[PRIMITIVE_END] = {
+#define PRIMITIVE(name, ...) [P_##name] = {#name, __VA_ARGS__, .id = P_##name},
+#include "kernel/primitives.def"
 };
 
-int primitive_count(void) {
-    return COUNT(rows);
+const Primitive *primitive_of(PrimitiveId id) {
+    if (id == P_NONE) BUG("there is no primitive for this case");
+    return &rows[id];
 }
 
-const Primitive *primitive_at(int index) {
-    return &rows[index];
+bool is_primitive_name(const char *name) {
+    EACH_PRIMITIVE (row)
+        if (same(row->name, name)) return true;
+    return false;
 }
 
-const Primitive *find_primitive(const char *name) {
-    for (int i = 0; i < COUNT(rows); i++)
-        if (same(rows[i].name, name)) return &rows[i];
-    return NULL;
+PrimitiveId tma_primitive(TmaCopy copy, int rank) {
+    static const PrimitiveId by_rank[][4] = {
+        [TMA_LOAD] = {P_tma_load_2d, P_tma_load_3d, P_tma_load_4d, P_tma_load_5d},
+        [TMA_MULTICAST] = {P_tma_multicast_2d, P_tma_multicast_3d, P_tma_multicast_4d,
+                           P_tma_multicast_5d},
+        [TMA_STORE] = {P_tma_store_2d, P_tma_store_3d, P_tma_store_4d, P_tma_store_5d}};
+    return rank >= 2 && rank <= 5 ? by_rank[copy][rank - 2] : P_NONE;
 }
 
 bool primitive_calls(const Primitive *caller, const Primitive *callee) {

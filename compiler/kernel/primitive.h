@@ -50,23 +50,39 @@ typedef struct {
 
 enum { MAX_PARAMS = 9 };
 
-/* In PTX, {name} stands for an operand, and {result} for the result. */
-typedef struct {
+/* P_ and the name that generated code calls, so that one search finds both. */
+typedef enum {
+    P_NONE,
+#define PRIMITIVE(name, ...) P_##name,
+#include "kernel/primitives.def"
+    PRIMITIVE_END
+} PrimitiveId;
+
+/* In PTX, {name} stands for an operand, and {result} for the result. The fields are in the order
+ * that the rows give them. */
+typedef struct { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     const char *name, *result;
     Param params[MAX_PARAMS];
     Definition definition;
     const char *doc, *body;
     Proxy proxy;
     Handoff handoff;
+    PrimitiveId id;        /* P_NONE for a wgmma or an mma, which are made to order */
     const char *simulated; /* what the name means in the simulator, if that cannot know it */
 } Primitive;
 
-/* The rows, in the order that they are printed: each after any that it calls. */
-int primitive_count(void);
-const Primitive *primitive_at(int index);
+const Primitive *primitive_of(PrimitiveId id);
+bool is_primitive_name(const char *name);
 
-/* NULL if there is none. */
-const Primitive *find_primitive(const char *name);
+/* Visits the rows in the order that they are printed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `row` is being declared */
+#define EACH_PRIMITIVE(row)                                                                       \
+    for (const Primitive *row = primitive_of(P_NONE + 1); row <= primitive_of(PRIMITIVE_END - 1); \
+         row++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+typedef enum { TMA_LOAD, TMA_MULTICAST, TMA_STORE } TmaCopy;
+PrimitiveId tma_primitive(TmaCopy copy, int rank);
 
 /* One wgmma: 64 rows of a by `cols` of b, and 32 stored bytes of a deep. */
 typedef struct {

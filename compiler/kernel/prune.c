@@ -10,9 +10,9 @@ typedef struct {
 static void use_primitive(Pruner *pruner, const Primitive *primitive) {
     if (map_get(&pruner->primitives, primitive->name)) return;
     map_put(&pruner->primitives, primitive->name, pruner);
-    if (!find_primitive(primitive->name)) PUSH(pruner->unit->arena, pruner->unlisted, primitive);
-    for (int i = 0; i < primitive_count(); i++)
-        if (primitive_calls(primitive, primitive_at(i))) use_primitive(pruner, primitive_at(i));
+    if (primitive->id == P_NONE) PUSH(pruner->unit->arena, pruner->unlisted, primitive);
+    EACH_PRIMITIVE (row)
+        if (primitive_calls(primitive, row)) use_primitive(pruner, row);
 }
 
 static void use(Pruner *pruner, const Expr *expr);
@@ -72,9 +72,8 @@ static void drop_unused_constants(Symbols *constants) {
 
 static void list_primitives(const Pruner *pruner) {
     Unit *unit = pruner->unit;
-    for (int i = 0; i < primitive_count(); i++)
-        if (map_get(&pruner->primitives, primitive_at(i)->name))
-            PUSH(unit->arena, unit->primitives, primitive_at(i));
+    EACH_PRIMITIVE (row)
+        if (map_get(&pruner->primitives, row->name)) PUSH(unit->arena, unit->primitives, row);
     EACH (primitive, pruner->unlisted) PUSH(unit->arena, unit->primitives, primitive);
 }
 

@@ -144,10 +144,10 @@ static Accesses walk_block(const Pass *pass, Block *block) {
 }
 
 void insert_fences(Arena *arena, Function *kernel, FenceForm form) {
-    static const char *const fences[] = {[FENCE_SHARED_CTA] = "fence_proxy_async_cta",
-                                         [FENCE_SHARED_CLUSTER] = "fence_proxy_async_cluster",
-                                         [FENCE_ALL_SPACES] = "fence_proxy_async"};
-    const Pass pass = {arena, find_primitive(fences[form]),
+    static const PrimitiveId fences[] = {[FENCE_SHARED_CTA] = P_fence_proxy_async_cta,
+                                         [FENCE_SHARED_CLUSTER] = P_fence_proxy_async_cluster,
+                                         [FENCE_ALL_SPACES] = P_fence_proxy_async};
+    const Pass pass = {arena, primitive_of(fences[form]),
                        all_effects(arena, &(Stmt){.body = kernel->body})};
     walk_block(&pass, &kernel->body);
 }

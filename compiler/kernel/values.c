@@ -215,10 +215,8 @@ Val apply_primitive(Builder *b, const Primitive *primitive, const Val *args, int
     return new_val(b->arena, (Expr){EXPR_CALL, .type = type, .primitive = primitive}, args, count);
 }
 
-Val apply_named(Builder *b, const char *name, const Val *args, int count) {
-    const Primitive *primitive = find_primitive(name);
-    if (!primitive) BUG("no primitive is called %s", name);
-    return apply_primitive(b, primitive, args, count);
+Val apply_id(Builder *b, PrimitiveId id, const Val *args, int count) {
+    return apply_primitive(b, primitive_of(id), args, count);
 }
 
 Val apply_function(Builder *b, Function *function, const Val *args, int count) {

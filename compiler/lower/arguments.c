@@ -6,8 +6,8 @@ static Val describe_size(const Launcher *h, const Dim *dim) {
     const Val name = string(b, dim->name);
     const Val given = dim->implied ? VAL(0) : argument(h, FIELD_SIZE, dim);
     const Val size = dim->fixed == SIZE_AT_RUN_TIME
-                         ? apply(b, "EVT_SIZE", name, given)
-                         : apply(b, "EVT_FIXED_SIZE", name, dim->fixed, given);
+                         ? apply(b, P_EVT_SIZE, name, given)
+                         : apply(b, P_EVT_FIXED_SIZE, name, dim->fixed, given);
     if (!h->merges) return let_typed(b, "evt_size", dim->name, size);
     const Val changeable = variable(b, "evt_size", dim->name, NULL, 0);
     initialise(b, size);
@@ -39,7 +39,7 @@ static Val size_along(const Launcher *h, const Tensor *tensor, const Dim *dim) {
     const Val size = address_of(h->sizes[dim->index]);
     if (!tensor->sparse || dim != contiguous_dim(tensor)) return size;
     return address_of(let_typed(b, "evt_size", format(b->arena, "%s_kept", tensor->name),
-                                apply(b, "evt_kept_size", size)));
+                                apply(b, P_evt_kept_size, size)));
 }
 
 static Val describe_tensor(const Launcher *h, const Tensor *tensor) {
@@ -61,7 +61,7 @@ static Val describe_metadata(const Launcher *h, const Tensor *tensor) {
     Builder *b = h->l->b;
     const char *name = find_field(h->l->interface, FIELD_METADATA, tensor)->name;
     const Val metadata = variable(b, "evt_metadata", name, NULL, 0);
-    DO(b, "evt_describe_metadata", address_of(metadata), string(b, name),
+    DO(b, P_evt_describe_metadata, address_of(metadata), string(b, name),
        address_of(h->tensors[tensor->index]), argument(h, FIELD_METADATA, tensor));
     return metadata;
 }
@@ -85,7 +85,7 @@ void check_arguments(Launcher *h, Function *workspace_size) {
     const Graph *graph = h->l->graph;
     const Val name = string(b, graph->name);
     const bool has_workspace = needs_workspace(h->all);
-    DO(b, "EVT_TRY", apply(b, "evt_check_call", name, h->args));
+    DO(b, P_EVT_TRY, apply(b, P_evt_check_call, name, h->args));
     describe_sizes(h, false);
     Val *addresses = NEW(b->arena, Val, 2 * (size_t)graph->tensors.count + 2);
     int count = describe_tensors(h, addresses);
@@ -94,8 +94,8 @@ void check_arguments(Launcher *h, Function *workspace_size) {
     if (has_workspace) addresses[count++] = address_of(describe_workspace(h, needed));
     addresses[count++] = constant(b, "NULL");
     h->tensor_list = table(b, "const evt_tensor *", "tensors", list_of(b, addresses, count));
-    DO(b, "EVT_TRY", apply(b, "evt_check_arguments", name, h->tensor_list));
+    DO(b, P_EVT_TRY, apply(b, P_evt_check_arguments, name, h->tensor_list));
     if (has_workspace)
-        DO(b, "EVT_TRY",
-           apply(b, "evt_check_workspace", name, argument(h, FIELD_WORKSPACE_SIZE, NULL), needed));
+        DO(b, P_EVT_TRY,
+           apply(b, P_evt_check_workspace, name, argument(h, FIELD_WORKSPACE_SIZE, NULL), needed));
 }

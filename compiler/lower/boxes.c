@@ -7,8 +7,8 @@ Val map_for(Lowering *l, Box box) {
                          box.outer, box.line_bytes, box.at_edge, box.access->tensor, box.across}));
 }
 
-void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corner,
-              const Val *before, int before_count, const Val *after, int after_count) {
+void copy_box(Lowering *l, TmaCopy copy, Box box, Val map, const Point *corner, const Val *before,
+              int before_count, const Val *after, int after_count) {
     const Tensor *tensor = box.access->tensor;
     Val args[MAX_PARAMS];
     int count = 0;
@@ -21,7 +21,7 @@ void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corn
         if (dim != contiguous_dim(tensor) && dim != box.along && dim != box.across)
             args[count++] = coordinate(box.access, corner, i);
     }
-    const char *name = format(l->b->arena, "tma_%s_%dd", verb, count - before_count - 1);
+    const PrimitiveId instruction = tma_primitive(copy, count - before_count - 1);
     for (int i = 0; i < after_count; i++) args[count++] = after[i];
-    perform(l->b, apply_named(l->b, name, args, count));
+    perform(l->b, apply_id(l->b, instruction, args, count));
 }

@@ -18,9 +18,10 @@ typedef struct {
 
 Val map_for(Lowering *l, Box box);
 
-/* Calls tma_VERB_Nd on the arguments `before`, the map, the corner's coordinates and `after`. */
-void copy_box(Lowering *l, const char *verb, Box box, Val map, const Point *corner,
-              const Val *before, int before_count, const Val *after, int after_count);
+/* Calls the copy's primitive on the arguments `before`, the map, the corner's coordinates and
+ * `after`. */
+void copy_box(Lowering *l, TmaCopy copy, Box box, Val map, const Point *corner, const Val *before,
+              int before_count, const Val *after, int after_count);
 
 /* ---- thread_copies.c: by threads ---- */
 

@@ -27,7 +27,7 @@ static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
 
 void pin_sums(const Consumer *c) {
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
-        if (is_added_to_by_wgmma(c->l->plan, kind)) DO(c->l->b, "EVT_PIN", c->sums.of[kind]);
+        if (is_added_to_by_wgmma(c->l->plan, kind)) DO(c->l->b, P_EVT_PIN, c->sums.of[kind]);
 }
 
 static Val declare_sums(const Lowering *l, Kind kind) {
@@ -82,7 +82,7 @@ Function *define_consumer(Lowering *l, MainLoop loop, Function *epilogue) {
     }
     if (any_copied(l->plan->outputs, true)) {
         comment(b, "Shared memory must outlive the stores that read it.");
-        IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", 0);
+        IF (b, apply0(b, P_elect_one)) DO(b, P_tma_store_wait, 0);
         because(b, "the block's shared memory is gone once it ends");
     }
     return function;

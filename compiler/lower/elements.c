@@ -9,9 +9,10 @@
 typedef struct {
     const char *noun; /* for a result that has no name in the source */
     Operator infix;
-    const char *on_floats, *on_ints; /* the second without its width */
-    const char *fast;
+    PrimitiveId on_floats, on_i32, on_i64, fast;
 } Spelling;
+
+#define ON_INTS(name) .on_i32 = P_##name##_i32, .on_i64 = P_##name##_i64
 
 static const Spelling spellings[OP_COUNT] = {
 #define OP(id, name, arity, typing, exact, real, whole, ...) {__VA_ARGS__},
@@ -24,13 +25,9 @@ Operator operator_for(Op op) {
 
 Val compute(const Lowering *l, Op op, Kind kind, const Val *args, int count) {
     const Spelling *spelling = &spellings[op];
-    const char *primitive =
-        l->graph->fast_math && spelling->fast ? spelling->fast : spelling->on_floats;
-    if (kind != KIND_FLOAT)
-        primitive = spelling->on_ints
-                        ? format(l->b->arena, "%s_%s", spelling->on_ints, kind_name(kind))
-                        : NULL;
-    if (primitive) return apply_named(l->b, primitive, args, count);
+    PrimitiveId id = l->graph->fast_math && spelling->fast ? spelling->fast : spelling->on_floats;
+    if (kind != KIND_FLOAT) id = kind == KIND_LONG ? spelling->on_i64 : spelling->on_i32;
+    if (id) return apply_id(l->b, id, args, count);
     if (spelling->on_floats) return args[0]; /* an integer is whole already */
     if (op == OP_WHERE) return choose(l->b, args[0], args[1], args[2]);
     return count == 1 ? unary(spelling->infix, args[0]) : binary(spelling->infix, args[0], args[1]);

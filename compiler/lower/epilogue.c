@@ -156,7 +156,7 @@ static void finish_piece(Epilogue *e) {
     if (!e->l->plan->stacks_slabs) finish_piece_reductions(&e->reducer, e->pass, e->piece);
     if (writes) stage_outputs(e);
     if (reads || writes) {
-        DO0(e->l->b, "sync_warp");
+        DO0(e->l->b, P_sync_warp);
         because(e->l->b, writes
                              ? "every lane must have finished with the piece before it is sent off"
                              : "every lane must have read the piece before its slot is refilled");
@@ -168,7 +168,7 @@ static void finish_piece(Epilogue *e) {
 static Val fresh_lane(Builder *b, Val lane, const char *turn) {
     comment(b, "Without this shuffle, ptxas would keep each address for the next %s, and spill.",
             turn);
-    return let(b, "lane", rem(apply(b, "shuffle", lane, lane), WARP_THREADS));
+    return let(b, "lane", rem(apply(b, P_shuffle, lane, lane), WARP_THREADS));
 }
 
 static void finish_slab(Epilogue *e, Val slab, Val given_lane) {

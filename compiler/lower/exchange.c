@@ -55,7 +55,7 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
 /* Barrier 0 is the whole block's, and each warpgroup has the one after its number. */
 static void sync_tile(const Reducer *r) {
     const Plan *plan = r->c.l->plan;
-    DO(r->c.l->b, "sync_threads", plan->pingpong ? add(1, r->c.group) : VAL(1 + plan->consumers),
+    DO(r->c.l->b, P_sync_threads, plan->pingpong ? add(1, r->c.group) : VAL(1 + plan->consumers),
        GROUP_THREADS * groups_per_tile(plan));
 }
 

@@ -54,12 +54,12 @@ static void fetch_in_bulk(Lowering *l, const Point *corner, Val warp, Val slot) 
     Val bytes = VAL(0);
     EACH (input, l->plan->inputs)
         if (input->copy.bulk) bytes = add(bytes, part_bytes(l, input->pieces));
-    DO(b, "mbar_expect", landed, bytes);
+    DO(b, P_mbar_expect, landed, bytes);
     EACH (input, l->plan->inputs) {
         const Box box = piece_box(l, input, l->plan->staging.piece_cols);
         if (input->copy.bulk)
-            copy_box(l, "load", box, map_for(l, box), corner, VALS(part_of(l, input->pieces, slot)),
-                     VALS(landed));
+            copy_box(l, TMA_LOAD, box, map_for(l, box), corner,
+                     VALS(part_of(l, input->pieces, slot)), VALS(landed));
     }
 }
 
@@ -103,11 +103,11 @@ static void start_fetch(const Consumer *c, Val number, Val slot, Val wanted) {
     Lowering *l = c->l;
     Builder *b = l->b;
     if (l->fetch_piece)
-        IF (b, both(wanted, apply0(b, "elect_one")))
+        IF (b, both(wanted, apply0(b, P_elect_one)))
             perform(b, CALL(l, l->fetch_piece, c->tile, c->warp, c->lane, number, slot));
     if (!l->copy_piece) return;
     IF (b, wanted) perform(b, CALL(l, l->copy_piece, c->tile, c->warp, c->lane, number, slot));
-    DO0(b, "cp_async_commit");
+    DO0(b, P_cp_async_commit);
 }
 
 void request_inputs(const Consumer *c) {
@@ -126,9 +126,9 @@ Val await_fetch(const Consumer *c, Val number) {
     LET(b, slot, ring_slot(ring, position));
     if (l->fetch_piece) ring_wait(l, ring, slot, position);
     if (l->copy_piece) {
-        DO(b, "cp_async_wait", refills(l) ? l->plan->staging.input_depth - 1 : 0);
+        DO(b, P_cp_async_wait, refills(l) ? l->plan->staging.input_depth - 1 : 0);
         because(b, "the oldest piece is about to be read");
-        DO0(b, "sync_warp");
+        DO0(b, P_sync_warp);
         because(b, "each lane reads what other lanes have copied");
     }
     return slot;

@@ -58,7 +58,7 @@ Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
 
 Val read_sum(const Lowering *l, Val sum, Kind kind) {
     return on_hopper(l->plan) && kind != KIND_LONG
-               ? with_type(apply(l->b, "EVT_ACC", sum), kind_type(kind))
+               ? with_type(apply(l->b, P_EVT_ACC, sum), kind_type(kind))
                : sum;
 }
 

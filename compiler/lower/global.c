@@ -44,7 +44,7 @@ Val read_at(Lowering *l, const Node *access, const Point *point) {
 
 void write_at(Lowering *l, const Node *access, const Point *point, Val value) {
     const Kind kind = access->type == NODE_STORE ? access->args[0]->kind : access->kind;
-    DO(l->b, "EVT_STORE", address_at(l, access, point), encode(l->b, held_as(access), kind, value));
+    DO(l->b, P_EVT_STORE, address_at(l, access, point), encode(l->b, held_as(access), kind, value));
 }
 
 /* ---- The workspace ---- */

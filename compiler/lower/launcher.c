@@ -14,7 +14,7 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
         if (!param->tensor->by_value) return argument(h, FIELD_DATA, param->tensor);
         return with_type(argument(h, FIELD_SCALAR, param->tensor), param->member->type);
     case PARAM_STRIDE:
-        return apply(b, "evt_stride", address_of(h->tensors[param->tensor->index]),
+        return apply(b, P_evt_stride, address_of(h->tensors[param->tensor->index]),
                      place_of(param->tensor, param->dim));
     case PARAM_TEMPORARY: {
         const Val start = argument(h, FIELD_WORKSPACE, NULL),
@@ -40,14 +40,14 @@ static Val make_map(const Launcher *h, const KernelParam *param, Val map) {
     const Val described = address_of(h->tensors[tensor->index]),
               across = address_of(h->sizes[param->dim->index]);
     const Val lines =
-        param->at_edge ? apply(b, "evt_edge_lines", across, param->outer) : VAL(param->outer);
+        param->at_edge ? apply(b, P_evt_edge_lines, across, param->outer) : VAL(param->outer);
     const int swizzle = swizzle_for(param->line_bytes);
     if (param->kind == PARAM_METADATA_MAP)
-        return apply(b, "evt_make_metadata_map", map, address_of(h->metadata[tensor->index]),
+        return apply(b, P_evt_make_metadata_map, map, address_of(h->metadata[tensor->index]),
                      across, param->outer);
     if (param->kind == PARAM_MAP && tensor->rank == 2 && !param->dim->implied)
-        return apply(b, "evt_make_map", map, described, param->inner, lines, swizzle);
-    return apply(b, param->kind == PARAM_MAP ? "evt_make_map_across" : "evt_make_tf32_map", map,
+        return apply(b, P_evt_make_map, map, described, param->inner, lines, swizzle);
+    return apply(b, param->kind == PARAM_MAP ? P_evt_make_map_across : P_evt_make_tf32_map, map,
                  described, across, param->inner, lines, swizzle);
 }
 
@@ -56,7 +56,7 @@ static void fill_param(const Launcher *h, const KernelParam *param) {
     const Val field =
         cited(member(h->params, param->member->name, param->member->type), param->member->origin);
     if (is_map(param))
-        DO(b, "EVT_TRY", make_map(h, param, address_of(field)));
+        DO(b, P_EVT_TRY, make_map(h, param, address_of(field)));
     else
         assign(b, field, cast(b, param->member->type, value_of(h, param)));
 }
@@ -68,7 +68,7 @@ static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
     for (int i = 0; i < tensor->rank; i++) {
         const Dim *dim = dim_at_depth(tensor, i);
         if (axis->merged & dim_bit(dim))
-            DO(h->l->b, "evt_merge_dims", h->tensor_list, address_of(h->sizes[dim->index]),
+            DO(h->l->b, P_evt_merge_dims, h->tensor_list, address_of(h->sizes[dim->index]),
                address_of(h->sizes[axis->dim->index]));
     }
 }

@@ -45,12 +45,12 @@ static inline Val size_of(const Launcher *h, const Dim *dim) {
 static inline Val times(Builder *b, Val left, Val right) {
     return is_known(left, 1)    ? right
            : is_known(right, 1) ? left
-                                : apply(b, "evt_times", left, right);
+                                : apply(b, P_evt_times, left, right);
 }
 
 static inline Val parts_of(Builder *b, Val total, Val part) {
     if (!total.expr && !part.expr) return VAL(ceil_div(total.immediate, part.immediate));
-    return is_known(part, 1) ? total : apply(b, "evt_ceil_div", total, part);
+    return is_known(part, 1) ? total : apply(b, P_evt_ceil_div, total, part);
 }
 
 static inline Val count_of(const Launcher *h, DimSet dims, const int *lengths) {

@@ -87,7 +87,7 @@ static void lower_kernel(Diags *diags, Lowering kernel, const Strategies *strate
 }
 
 bool is_reserved_globally(const char *name) {
-    return c_owns_global_name(name) || find_primitive(name);
+    return c_owns_global_name(name) || is_primitive_name(name);
 }
 
 static Unit *new_unit(Arena *arena, const Module *module) {

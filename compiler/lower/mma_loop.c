@@ -44,7 +44,7 @@ static Val line_along_sum(const Consumer *c, const Operand *operand, Val tile, V
     const Quarter q = quarter_of(c->lane, operand);
     const int slices = operand->line_bytes / SLICE_BYTES;
     const Val row = add(first_row(c, operand), add(mul(8, q.lower), q.line));
-    LET(b, own, add(tile, apply(b, "swizzled", row, mul(16, q.later), operand->line_bytes)));
+    LET(b, own, add(tile, apply(b, P_swizzled, row, mul(16, q.later), operand->line_bytes)));
     const Val in_panel =
         within(binary(C_XOR, own, mul(SLICE_BYTES, rem(slice, slices))), own.expr->buffer);
     const int panel_bytes = operand->lines * operand->line_bytes;
@@ -60,7 +60,7 @@ static Val transposed_line(const Multiplier *m, const Operand *operand, Val tile
     const Val lines =
         add(mul(operand->lines, quot(byte, operand->line_bytes)), mul(m->phase->slice, slice));
     return add(add(tile, mul(operand->line_bytes, lines)),
-               apply(b, "swizzled", add(mul(8, q.later), q.line), rem(byte, operand->line_bytes),
+               apply(b, P_swizzled, add(mul(8, q.later), q.line), rem(byte, operand->line_bytes),
                      operand->line_bytes));
 }
 
@@ -86,11 +86,11 @@ static void load_fragments(const Multiplier *m, const Operand *operand, Val k, V
     UNROLLED_FOR (b, i, count_fragments(l, operand)) {
         const Val fragment = element(m->next[operand->load->id], i);
         if (operand->transposed)
-            DO(b, "ldmatrix_x4_trans", fragment,
+            DO(b, P_ldmatrix_x4_trans, fragment,
                transposed_line(m, operand, tile, add(start, mul(fragment_pitch(operand), i)),
                                slice));
         else
-            DO(b, "ldmatrix_x4", fragment,
+            DO(b, P_ldmatrix_x4, fragment,
                add(start, mul(fragment_pitch(operand) * operand->line_bytes, i)));
     }
 }
@@ -109,7 +109,7 @@ static void take_fragments(const Multiplier *m) {
             UNROLLED_FOR (b, j, FRAGMENT_REGISTERS) {
                 const Val bits = element(element(m->next[id], i), j);
                 assign(b, element(element(m->now[id], i), j),
-                       operand_dtype(operand) == EVT_TF32 ? apply(b, "tf32_bits", bits) : bits);
+                       operand_dtype(operand) == EVT_TF32 ? apply(b, P_tf32_bits, bits) : bits);
             }
         }
     }
@@ -166,15 +166,15 @@ static Function *define_fill(Lowering *l, const Phase *phase) {
     filling.thread = parameter(b, T_U32, "thread");
     filling.stage = let(b, "stage", rem(filling.k, l->stages));
     fill_operands(l, phase, filling);
-    DO0(b, "cp_async_commit");
+    DO0(b, P_cp_async_commit);
     return function;
 }
 
 /* Until `landed` of the ring's stages are no longer on their way. */
 static void await_step(const Lowering *l, int landed) {
-    DO(l->b, "cp_async_wait", sub(l->stages, landed));
+    DO(l->b, P_cp_async_wait, sub(l->stages, landed));
     because(l->b, "the oldest stage is about to be read");
-    DO0(l->b, "sync_block");
+    DO0(l->b, P_sync_block);
     because(l->b, "each warp reads what other threads have copied, and a stage must not be "
                   "refilled while any warp still reads it");
 }
@@ -219,7 +219,7 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
     Builder *b = l->b;
 
     comment(b, "%s", quote_products(l, phase));
-    DO0(b, "sync_block");
+    DO0(b, P_sync_block);
     note(b, "every warp has finished with the ring");
     because(b, "a slower warp may still be using the shared memory that is about to be filled");
     IF (b, greater(steps_of(l, phase), 0)) {
@@ -233,7 +233,7 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
         load_next_fragments(&m, VAL(0), VAL(0));
         FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER)
             multiply_step(&m, k, CALL(l, fill, c->tile, add(k, l->stages), thread));
-        DO(b, "cp_async_wait", 0);
+        DO(b, P_cp_async_wait, 0);
         note(b, "the zeros must not land on what comes next");
     }
 }
@@ -248,7 +248,7 @@ static void multiply(const Consumer *c) {
 
 static void finish(const Consumer *c) {
     if (!c->l->plan->outputs.count || !c->l->plan->outputs.items[0]->pieces->overlays) return;
-    DO0(c->l->b, "sync_block");
+    DO0(c->l->b, P_sync_block);
     note(c->l->b, "the outputs' pieces now take the ring's place");
 }
 

@@ -73,7 +73,7 @@ static Val sharing_blocks(const Filler *f) {
 
 static Val lines_from(Lowering *l, const Operand *operand, const Point *corner, Val most) {
     const Dim *own = l->plan->axes[operand->side].dim;
-    return apply(l->b, "evt_inside", extent_of(l, own), corner->at[own->index], most);
+    return apply(l->b, P_evt_inside, extent_of(l, own), corner->at[own->index], most);
 }
 
 Val lines_in_tile(Lowering *l, const Operand *operand, Val tile, const Trim *trims) {
@@ -127,10 +127,10 @@ const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank) {
 
 static void load_in_bulk(const Filler *f, Box box, Val map, const Point *corner, Val to) {
     if (f->operand->sharers > 1)
-        copy_box(f->l, "multicast", box, map, corner, VALS(to),
+        copy_box(f->l, TMA_MULTICAST, box, map, corner, VALS(to),
                  VALS(f->filling.full, sharing_blocks(f)));
     else
-        copy_box(f->l, "load", box, map, corner, VALS(to), VALS(f->filling.full));
+        copy_box(f->l, TMA_LOAD, box, map, corner, VALS(to), VALS(f->filling.full));
 }
 
 /* Only in a cluster can a box lie wholly outside. */
@@ -191,10 +191,10 @@ static void load_metadata_box(const Filler *f, int rows, const Point *corner, Va
         if (tensor->dims[i] != own && tensor->dims[i] != f->phase->dim)
             args[count++] = coordinate(f->operand->load, corner, i);
     const bool shared = f->operand->sharers > 1;
-    const char *name = format(l->b->arena, "tma_%s_%dd", shared ? "multicast" : "load", count - 2);
+    const PrimitiveId instruction = tma_primitive(shared ? TMA_MULTICAST : TMA_LOAD, count - 2);
     args[count++] = f->filling.full;
     if (shared) args[count++] = sharing_blocks(f);
-    perform(l->b, apply_named(l->b, name, args, count));
+    perform(l->b, apply_id(l->b, instruction, args, count));
 }
 
 static void load_metadata(const Filler *f) {

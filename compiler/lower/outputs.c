@@ -64,10 +64,10 @@ void stage_outputs(Epilogue *e) {
             FOR_NODES (b, output->accesses) pack_pairs(e, output->accesses.items[0]);
     comment(b, "Stage the results, once the store that last used this buffer has read it.");
     if (any_copied(l->plan->outputs, true)) {
-        IF (b, apply0(b, "elect_one")) DO(b, "tma_store_wait", depth - 1);
+        IF (b, apply0(b, P_elect_one)) DO(b, P_tma_store_wait, depth - 1);
         because(b, "the warp is about to overwrite the buffer that an earlier piece left from");
     }
-    DO0(b, "sync_warp");
+    DO0(b, P_sync_warp);
     because(b, "no lane may overwrite the buffer until the piece before has left it");
     EACH (output, l->plan->outputs) {
         locate_buffer(e, output, add(mul(depth, e->c->warp), rem(number, depth)));
@@ -86,5 +86,5 @@ void send_outputs(const Epilogue *e) {
                         e->piece.width, e->c->lane));
     }
     if (any_copied(l->plan->outputs, true))
-        IF (b, apply0(b, "elect_one")) DO0(b, "tma_store_commit");
+        IF (b, apply0(b, P_elect_one)) DO0(b, P_tma_store_commit);
 }

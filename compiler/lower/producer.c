@@ -33,7 +33,7 @@ static void fill_stage(const Producer *p, const Phase *phase, Val k, Val bytes) 
     wait_until_empty(l, p->cursor);
     because(b, "the copies would overwrite what they still read");
     LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
-    DO(b, "mbar_expect", full, bytes);
+    DO(b, P_mbar_expect, full, bytes);
     note(b, cluster_blocks(l->plan) > 1 ? "all of it, whoever fetches it"
                                         : "what the copies will bring");
     fill_operands(l, phase,

@@ -193,8 +193,8 @@ static Val with_regrouped_term(const Place *place, Val total, Val partial, Val f
     const Val normal = place->p->normal[place->product->id];
     if (has_finite_partials(place->product))
         return COMPUTE(l, OP_FMA, KIND_FLOAT, partial,
-                       apply(l->b, "masked_f32", factor, normal, real(l->b, 0)), total);
-    return apply(l->b, "masked_f32", COMPUTE(l, OP_FMA, KIND_FLOAT, partial, factor, total), normal,
+                       apply(l->b, P_masked_f32, factor, normal, real(l->b, 0)), total);
+    return apply(l->b, P_masked_f32, COMPUTE(l, OP_FMA, KIND_FLOAT, partial, factor, total), normal,
                  total);
 }
 
@@ -243,7 +243,7 @@ static void test_factors(const Promoter *p, const Multiplication *multiplication
             for (const Node *step = root_value(place.product); step->arity; step = step->args[0])
                 if (step->op == OP_DIV || step->args[0]->arity)
                     assign(b, normal,
-                           binary(C_BIT_AND, normal, apply(b, "is_normal_f32", values[step->id])));
+                           binary(C_BIT_AND, normal, apply(b, P_is_normal_f32, values[step->id])));
         }
     }
 }

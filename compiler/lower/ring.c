@@ -26,19 +26,19 @@ void init_rings(const Lowering *l) {
     Builder *b = l->b;
     const Plan *plan = l->plan;
     FOR (b, stage, l->stages) {
-        DO(b, "mbar_init", part_of(l, plan->full, stage), 1);
+        DO(b, P_mbar_init, part_of(l, plan->full, stage), 1);
         note(b, "the producer, and then its bytes");
-        DO(b, "mbar_init", part_of(l, plan->empty, stage),
+        DO(b, P_mbar_init, part_of(l, plan->empty, stage),
            mul(GROUP_WARPS * groups_per_tile(plan), l->cluster_blocks));
         note(b, "each warp that reads the stage");
     }
     if (plan->issued)
         FOR (b, group, l->consumers)
-            DO(b, "mbar_init", part_of(l, plan->issued, group), GROUP_WARPS);
+            DO(b, P_mbar_init, part_of(l, plan->issued, group), GROUP_WARPS);
     if (plan->inputs_full)
         FOR (b, slot, plan->inputs_full->count)
-            DO(b, "mbar_init", part_of(l, plan->inputs_full, slot), 1);
-    DO0(b, "fence_mbarrier_init");
+            DO(b, P_mbar_init, part_of(l, plan->inputs_full, slot), 1);
+    DO0(b, P_fence_mbarrier_init);
 }
 
 Val ring_slot(Ring ring, Val position) {
@@ -50,7 +50,7 @@ Val ring_barrier(const Lowering *l, Ring ring, Val slot) {
 }
 
 void ring_wait(const Lowering *l, Ring ring, Val slot, Val position) {
-    DO(l->b, "mbar_wait", ring_barrier(l, ring, slot), rem(quot(position, ring.slots), 2));
+    DO(l->b, P_mbar_wait, ring_barrier(l, ring, slot), rem(quot(position, ring.slots), 2));
 }
 
 Cursor start_cursor(const Lowering *l) {
@@ -63,7 +63,7 @@ Cursor start_cursor(const Lowering *l) {
 }
 
 void wait_until_empty(const Lowering *l, Cursor cursor) {
-    DO(l->b, "mbar_wait", ring_barrier(l, empty_ring(l), cursor.stage), cursor.parity);
+    DO(l->b, P_mbar_wait, ring_barrier(l, empty_ring(l), cursor.stage), cursor.parity);
 }
 
 void advance_cursor(const Lowering *l, Cursor cursor) {
@@ -78,13 +78,13 @@ void release_stage(const Lowering *l, Val stage, Val lane) {
     Builder *b = l->b;
     const Val barrier = ring_barrier(l, empty_ring(l), stage);
     if (cluster_blocks(l->plan) > 1)
-        IF (b, less(lane, l->cluster_blocks)) DO(b, "mbar_arrive_remote", barrier, lane);
+        IF (b, less(lane, l->cluster_blocks)) DO(b, P_mbar_arrive_remote, barrier, lane);
     else
-        IF (b, equal(lane, 0)) DO(b, "mbar_arrive", barrier);
+        IF (b, equal(lane, 0)) DO(b, P_mbar_arrive, barrier);
 }
 
 void announce_issued(const Lowering *l, Val job, Val lane) {
     const Ring ring = issued_ring(l);
-    IF (l->b, equal(lane, 0)) DO(l->b, "mbar_arrive", ring_barrier(l, ring, ring_slot(ring, job)));
+    IF (l->b, equal(lane, 0)) DO(l->b, P_mbar_arrive, ring_barrier(l, ring, ring_slot(ring, job)));
     note(l->b, "the other's turn");
 }

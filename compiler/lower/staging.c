@@ -24,7 +24,7 @@ static Val staged_address(const Lowering *l, const Staged *staged, const Node *a
     const int pick = tensor->interleaved ? access->picks.at[place_at_depth(tensor, 0)] : 0;
     const Val byte =
         add(mul(element_pitch(tensor), place.at[inner]), pick * dtype_bytes(tensor->dtype));
-    return add(piece, apply(l->b, "swizzled", place.at[!inner], byte, staged->line_bytes));
+    return add(piece, apply(l->b, P_swizzled, place.at[!inner], byte, staged->line_bytes));
 }
 
 /* The two values of a pair share a 16-byte part, and saying so lets nvcc move them together. */
@@ -41,15 +41,14 @@ void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, V
                 Val pairs) {
     Builder *b = l->b;
     const Node *access = staged->accesses.items[0];
-    const char *suffix = staged->transposed ? "_trans" : "";
     const bool whole_blocks = l->plan->axes[AXIS_COLS].tile % 16 == 0;
     UNROLLED_FOR (b, block, quot(whole_blocks ? width : add(width, 8), 16)) {
         const Val line = staged_address(l, staged, access, piece,
                                         place_of_line(l, lane, block, staged->transposed));
         const Val four = address_of(element(pairs, mul(4, block)));
         if (access->type == NODE_STORE)
-            DO(b, format(b->arena, "stmatrix_x4%s", suffix), line, four);
+            DO(b, staged->transposed ? P_stmatrix_x4_trans : P_stmatrix_x4, line, four);
         else
-            DO(b, format(b->arena, "ldmatrix_x4%s", suffix), four, line);
+            DO(b, staged->transposed ? P_ldmatrix_x4_trans : P_ldmatrix_x4, four, line);
     }
 }

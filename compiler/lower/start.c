@@ -97,7 +97,7 @@ static Val describe_kernel(const Launcher *h, const Launch *launch) {
     const Val kernel =
         let_typed(b, "evt_kernel", name_for(b, launch, "kernel"),
                   list(b, string(b, h->l->graph->name), constant(b, "__FILE__"),
-                       apply(b, "EVT_ENTRY", symbol_val(b->arena, launch->function->symbol)),
+                       apply(b, P_EVT_ENTRY, symbol_val(b->arena, launch->function->symbol)),
                        l ? l->threads : VAL(launch->threads), l ? l->cluster_blocks : VAL(1),
                        l ? l->shared_bytes : VAL(launch->shared_bytes), buffers, roles,
                        sm == HOPPER_SM ? 0 : sm, constant(b, sm == HOPPER_SM ? "true" : "false")));
@@ -115,8 +115,8 @@ void start_kernel(const Launcher *h, const Launch *launch) {
         if (launch->tiles)
             comment(b, "The names of buffers and roles are for the simulator's reports.");
         const Val kernel = describe_kernel(h, launch);
-        DO(b, "EVT_TRY",
-           apply(b, "evt_launch", address_of(kernel), address_of(h->params), items, h->tensor_list,
+        DO(b, P_EVT_TRY,
+           apply(b, P_evt_launch, address_of(kernel), address_of(h->params), items, h->tensor_list,
                  h->stream));
     }
 }

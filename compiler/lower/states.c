@@ -51,7 +51,7 @@ static Val neutral_value(Builder *b, const Node *reduction) {
 Val empty_state(Builder *b, const Node *reduction) {
     if (finds_index(reduction->reduction)) return VAL(0);
     const Val neutral = neutral_value(b, reduction);
-    return sums_exponentials(reduction->reduction) ? apply(b, "lse_pair", neutral, real(b, 0))
+    return sums_exponentials(reduction->reduction) ? apply(b, P_lse_pair, neutral, real(b, 0))
                                                    : neutral;
 }
 
@@ -59,26 +59,26 @@ Val empty_state(Builder *b, const Node *reduction) {
 static Val candidate_of(Builder *b, const Node *reduction, Val value, Val index) {
     if (reduction->reduction == REDUCE_ARGMIN)
         value = on_floats(reduction) ? unary(C_NEG, value) : sub(-1, value);
-    if (on_longs(reduction)) return apply(b, "candidate_i64", value, index);
-    return apply(b, "candidate",
-                 apply(b, on_floats(reduction) ? "rank_of_f32" : "rank_of_i32", value), index);
+    if (on_longs(reduction)) return apply(b, P_candidate_i64, value, index);
+    return apply(b, P_candidate,
+                 apply(b, on_floats(reduction) ? P_rank_of_f32 : P_rank_of_i32, value), index);
 }
 
 Val state_of(Builder *b, const Node *reduction, Val value, const Point *point) {
-    if (sums_exponentials(reduction->reduction)) return apply(b, "lse_pair", value, real(b, 1));
+    if (sums_exponentials(reduction->reduction)) return apply(b, P_lse_pair, value, real(b, 1));
     if (!finds_index(reduction->reduction)) return value;
     return candidate_of(b, reduction, value, point->at[__builtin_ctzll(reduction->over)]);
 }
 
 Val combine_states(Builder *b, const Node *reduction, Val first, Val second) {
-    static const char *const combiners[REDUCTION_COUNT][KIND_COUNT] = {
-        [REDUCE_SUM] = {NULL, "wrapping_add_i32", "wrapping_add_i64", "__fadd_rn"},
-        [REDUCE_MAX] = {NULL, "max_i32", "max_i64", "max_nan"},
-        [REDUCE_MIN] = {NULL, "min_i32", "min_i64", "min_nan"},
-        [REDUCE_LOGSUMEXP] = {[KIND_FLOAT] = "lse_combine"},
-        [REDUCE_SUM_EXP] = {[KIND_FLOAT] = "lse_combine"},
-        [REDUCE_ARGMAX] = {NULL, "best_candidate", "best_candidate_i64", "best_candidate"},
-        [REDUCE_ARGMIN] = {NULL, "best_candidate", "best_candidate_i64", "best_candidate"},
+    static const PrimitiveId combiners[REDUCTION_COUNT][KIND_COUNT] = {
+        [REDUCE_SUM] = {P_NONE, P_wrapping_add_i32, P_wrapping_add_i64, P___fadd_rn},
+        [REDUCE_MAX] = {P_NONE, P_max_i32, P_max_i64, P_max_nan},
+        [REDUCE_MIN] = {P_NONE, P_min_i32, P_min_i64, P_min_nan},
+        [REDUCE_LOGSUMEXP] = {[KIND_FLOAT] = P_lse_combine},
+        [REDUCE_SUM_EXP] = {[KIND_FLOAT] = P_lse_combine},
+        [REDUCE_ARGMAX] = {P_NONE, P_best_candidate, P_best_candidate_i64, P_best_candidate},
+        [REDUCE_ARGMIN] = {P_NONE, P_best_candidate, P_best_candidate_i64, P_best_candidate},
     };
     return apply(b, combiners[reduction->reduction][reduction->args[0]->kind], first, second);
 }
@@ -87,7 +87,7 @@ static Val neutral_outside(Builder *b, const Node *reduction, Val value, Val ins
     if (!inside.expr) return value;
     const Val neutral = neutral_value(b, reduction);
     return let(b, "counted",
-               on_floats(reduction) ? apply(b, "masked_f32", value, inside, neutral)
+               on_floats(reduction) ? apply(b, P_masked_f32, value, inside, neutral)
                                     : choose(b, inside, value, neutral));
 }
 
@@ -95,16 +95,16 @@ Val extend_state(Builder *b, const Node *reduction, Val state, Val value, const 
                  Val inside) {
     /* In this form, ptxas makes one conditional instruction of both. */
     if (inside.expr && same(state_type(reduction), T_FLOAT))
-        return apply(b, "masked_f32", combine_states(b, reduction, state, value), inside, state);
+        return apply(b, P_masked_f32, combine_states(b, reduction, state, value), inside, state);
     value = neutral_outside(b, reduction, value, inside);
-    if (sums_exponentials(reduction->reduction)) return apply(b, "lse_include", state, value);
+    if (sums_exponentials(reduction->reduction)) return apply(b, P_lse_include, state, value);
     return combine_states(b, reduction, state, state_of(b, reduction, value, point));
 }
 
 Val result_of_state(Builder *b, const Node *reduction, Val state) {
-    if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, "lse_result", state);
-    if (reduction->reduction == REDUCE_SUM_EXP) return apply(b, "lse_sum_exp", state);
-    return finds_index(reduction->reduction) ? apply(b, "index_of_candidate", cast(b, T_U64, state))
+    if (reduction->reduction == REDUCE_LOGSUMEXP) return apply(b, P_lse_result, state);
+    if (reduction->reduction == REDUCE_SUM_EXP) return apply(b, P_lse_sum_exp, state);
+    return finds_index(reduction->reduction) ? apply(b, P_index_of_candidate, cast(b, T_U64, state))
                                              : state;
 }
 
@@ -132,10 +132,10 @@ void add_to_tally(const Tally *tally, Val state) {
         assign(b, tally->total, add(tally->total, state));
     } else {
         LET(b, next, state);
-        LET(b, largest, apply(b, "lse_largest", tally->state));
-        assign(b, tally->total, apply(b, "lse_extend", tally->total, largest, next));
+        LET(b, largest, apply(b, P_lse_largest, tally->state));
+        assign(b, tally->total, apply(b, P_lse_extend, tally->total, largest, next));
         assign(b, tally->state,
-               apply(b, "lse_pair", apply(b, "max_nan", largest, apply(b, "lse_largest", next)),
+               apply(b, P_lse_pair, apply(b, P_max_nan, largest, apply(b, P_lse_largest, next)),
                      real(b, 0)));
     }
 }
@@ -147,7 +147,7 @@ void finish_tally(const Tally *tally) {
     assign(b, tally->state,
            tally->reduction->reduction == REDUCE_SUM
                ? total
-               : apply(b, "lse_pair", apply(b, "lse_largest", tally->state), total));
+               : apply(b, P_lse_pair, apply(b, P_lse_largest, tally->state), total));
 }
 
 /* ---- Between lanes ---- */
@@ -170,12 +170,12 @@ bool can_have_leader(const Node *reduction) {
 }
 
 Val first_leader(Builder *b) {
-    return apply(b, "leader_at", real(b, -INFINITY), 0);
+    return apply(b, P_leader_at, real(b, -INFINITY), 0);
 }
 
 Val challenge_leader(Builder *b, const Node *reduction, Val leader, Val value, Val place,
                      Val inside) {
     value = neutral_outside(b, reduction, value, inside);
     if (reduction->reduction == REDUCE_ARGMIN) value = unary(C_NEG, value);
-    return apply(b, "challenge", leader, value, place);
+    return apply(b, P_challenge, leader, value, place);
 }

@@ -18,8 +18,8 @@ static void store_in_bulk(Lowering *l, const Outgoing *out, const Point *corner)
         map = let(b, "map",
                   choose(b, equal(out->width, l->piece_cols), map,
                          map_for(l, piece_box(l, out->output, tile_cols % piece_cols))));
-    IF (b, apply0(b, "elect_one"))
-        copy_box(l, "store", box, map, corner, NULL, 0, VALS(out->piece));
+    IF (b, apply0(b, P_elect_one))
+        copy_box(l, TMA_STORE, box, map, corner, NULL, 0, VALS(out->piece));
 }
 
 static void store_in_chunks(Lowering *l, const Outgoing *out, const Point *corner, int bytes,

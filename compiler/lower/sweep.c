@@ -184,7 +184,7 @@ static void write_results(Sweeper *s) {
 
 static void meet_helpers(const Sweeper *s, const char *reason) {
     if (!shares(s)) return;
-    DO0(s->l->b, "sync_block");
+    DO0(s->l->b, P_sync_block);
     because(s->l->b, reason);
 }
 

@@ -107,7 +107,7 @@ static Val global_address(const Share *s, Spot further) {
 }
 
 static Val shared_address(const Share *s, Spot further) {
-    return add(s->buffer, apply(s->l->b, "swizzled", add(s->first.line, further.line),
+    return add(s->buffer, apply(s->l->b, P_swizzled, add(s->first.line, further.line),
                                 mul(element_bytes(s->box), add(s->first.element, further.element)),
                                 s->box.line_bytes));
 }
@@ -152,9 +152,13 @@ static void load_chunk(const Share *s, Spot further) {
         chunk_elements(s) == 1 || s->is_inside
             ? VAL(bytes)
             : mul(element_bytes(s->box),
-                  apply(b, "min_i32", sub(s->left.element, further.element), chunk_elements(s)));
-    DO(b, format(b->arena, "cp_async_%d", bytes), shared_address(s, further),
-       global_address(s, further), choose(b, starts_inside(s, further), present, 0));
+                  apply(b, P_min_i32, sub(s->left.element, further.element), chunk_elements(s)));
+    DO(b,
+       bytes == 4   ? P_cp_async_4
+       : bytes == 8 ? P_cp_async_8
+                    : P_cp_async_16,
+       shared_address(s, further), global_address(s, further),
+       choose(b, starts_inside(s, further), present, 0));
 }
 
 static void store_chunk(const Share *s, Spot further) {
@@ -165,7 +169,7 @@ static void store_chunk(const Share *s, Spot further) {
     LET(b, from, shared_address(s, further));
     LET(b, chunk, load_shared(b, type, from));
     const Val to = cast(b, format(b->arena, "%s *", type), global_address(s, further));
-    IF (b, starts_inside(s, further)) DO(b, "EVT_STORE", to, chunk);
+    IF (b, starts_inside(s, further)) DO(b, P_EVT_STORE, to, chunk);
 }
 
 /* ---- All of them ---- */

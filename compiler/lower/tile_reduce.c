@@ -119,7 +119,7 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
         EACH (dim, l->graph->dims)
             point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
         LET(l->b, part, temporary_address(l, partials, &point, r->c.warp));
-        DO(l->b, "EVT_STORE", part, state);
+        DO(l->b, P_EVT_STORE, part, state);
     }
 }
 
@@ -271,7 +271,7 @@ static void finish_rows(const Reducer *r, const Node *root) {
         const bool one_run = count_kept_runs(l, root, AXIS_COLS) == 1;
         const Point start = start_of_run(r, root, quot(i, ROWS_PER_THREAD));
         if (has_leader(l, root))
-            assign(b, state, apply(b, "leader_as_candidate", state, own_column(r, &start)));
+            assign(b, state, apply(b, P_leader_as_candidate, state, own_column(r, &start)));
         combine_lanes(b, root, state, ROW_LANE_BITS);
         LET(b, row, row_of(r->c.lane, one_run ? i : rem(i, ROWS_PER_THREAD)));
         write_partial(r, root, moved(l, start, (Offset){{row}}),

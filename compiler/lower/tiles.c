@@ -69,7 +69,7 @@ static Offset walk_bands(Lowering *l, Val item) {
     const Val length = items_param(l, banded), breadth = items_param(l, !banded);
     LET(b, band, quot(quot(item, breadth), l->band));
     LET(b, in_band, sub(item, mul(mul(band, l->band), breadth)));
-    LET(b, depth, apply(b, "evt_min", l->band, sub(length, mul(band, l->band))));
+    LET(b, depth, apply(b, P_evt_min, l->band, sub(length, mul(band, l->band))));
     Offset items;
     items.at[banded] = let(b, names[banded], add(mul(band, l->band), rem(in_band, depth)));
     comment(b, "Odd bands run backwards, over what the last one left in L2.");

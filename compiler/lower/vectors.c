@@ -36,7 +36,7 @@ Val *load_vectors(Lowering *l, Val tile, Val thread) {
 
 /* Barrier 0 is the whole block's. */
 static void sync_group(const Lowering *l, Val group, const char *reason) {
-    DO(l->b, "sync_threads", add(1, group), GROUP_THREADS);
+    DO(l->b, P_sync_threads, add(1, group), GROUP_THREADS);
     because(l->b, reason);
 }
 

@@ -35,7 +35,7 @@ static Val describe_operand(const Issuer *s, const Operand *operand, Val slab, V
                      mul(operand->slice_bytes, rem(slice, slices_per_line)));
     /* Only a transposed operand has wgmma cross from one panel to the next. */
     const Val descriptor =
-        apply(l->b, "descriptor", s->tiles[operand->side], add(operand->offset, offset),
+        apply(l->b, P_descriptor, s->tiles[operand->side], add(operand->offset, offset),
               operand->line_bytes, operand->transposed ? panel_bytes : 0);
     const char *name = s->phase->multiplications.count > 1 ? view_name(l->b->arena, operand->load)
                                                            : operand->load->tensor->name;
@@ -113,10 +113,10 @@ static void read_metadata(Issuer *s, const Operand *operand) {
                     : add(mul(operand->lines * METADATA_BYTES, quot(slice, SLICES_PER_SLAB)),
                           mul(SLICE_METADATA_BYTES, rem(slice, SLICES_PER_SLAB)));
             LET(b, stored, load_shared(b, T_U32, add(start, within_step)));
-            assign(b, element(element(words, slab), slice), apply(b, "distinct_places", stored));
+            assign(b, element(element(words, slab), slice), apply(b, P_distinct_places, stored));
         }
     }
-    DO(b, "EVT_PIN", words);
+    DO(b, P_EVT_PIN, words);
     s->metadata[operand->load->id] = words;
 }
 
@@ -135,12 +135,12 @@ static void issue_unpromoted(const Issuer *s) {
     Builder *b = l->b;
     if (count_promoted(s->phase) == s->phase->multiplications.count) return;
     if (shares_sums(s->phase)) pin_sums(s->c);
-    DO0(b, "wgmma_fence");
+    DO0(b, P_wgmma_fence);
     UNROLLED_FOR (b, slice, count_slices(s))
         UNROLLED_FOR (b, slab, l->slabs)
             EACH (multiplication, s->phase->multiplications)
                 if (!multiplication->promoted) issue(s, multiplication, slab, slice, VAL(1));
-    DO0(b, "wgmma_commit");
+    DO0(b, P_wgmma_commit);
 }
 
 /* Where each step must finish before the next, it waits for the next one's operands meanwhile. */
@@ -163,10 +163,10 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
     const int length = slices_per_promotion(s->phase), slices = s->phase->tile / s->phase->slice;
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         UNROLLED_FOR (b, slab, l->slabs) {
-            DO0(b, "wgmma_fence");
+            DO0(b, P_wgmma_fence);
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
-            DO0(b, "wgmma_commit");
+            DO0(b, P_wgmma_commit);
             if (number == 0 && s->promoter.has_scales)
                 IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
             const Val is_last =
@@ -175,9 +175,9 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                     : both(equal(first, slices - length), equal(slab, sub(l->slabs, 1)));
             if (looks_ahead(l->plan, s->phase))
                 IF (b, is_last) await_step(s, add(k, 1));
-            DO(b, "wgmma_wait", 0);
+            DO(b, P_wgmma_wait, 0);
             because(b, "their partial sum is about to be read");
-            DO(b, "EVT_PIN", partial_sums(s, multiplication));
+            DO(b, P_EVT_PIN, partial_sums(s, multiplication));
             if (shares_sums(s->phase)) pin_sums(s->c);
             IF (b, is_last) release_stage(l, s->stage, s->c->lane);
             promote(&s->promoter, multiplication, partial_sums(s, multiplication), k, slab);
@@ -208,12 +208,12 @@ static void finish_step(const Issuer *s, Val k, Val step) {
     if (overlaps_steps(l->plan, s->phase)) {
         comment(b,
                 "While this step runs, the one before it finishes, and its stage can be refilled.");
-        DO(b, "wgmma_wait", 1);
+        DO(b, P_wgmma_wait, 1);
         because(b, "the step before this one is about to give its stage back");
         IF (b, greater(k, 0)) release_stage(l, ring_slot(full_ring(l), sub(step, 1)), s->c->lane);
     } else if (!count_promoted(s->phase)) {
         if (looks_ahead(l->plan, s->phase)) await_step(s, add(k, 1));
-        DO(b, "wgmma_wait", 0);
+        DO(b, P_wgmma_wait, 0);
         because(b, "the stage that they read is about to be given back");
         release_stage(l, s->stage, s->c->lane);
     }
@@ -256,7 +256,7 @@ static void run_phase(const Consumer *c, const Phase *phase) {
             if (operand->load->tensor->sparse) read_metadata(&s, operand);
         issue_unpromoted(&s);
         if (phase->sparse) {
-            DO0(b, "sync_warp");
+            DO0(b, P_sync_warp);
             note(b, "one lane releases the metadata that all have read");
         }
         finish_step(&s, k, step);
@@ -267,7 +267,7 @@ static void run_phase(const Consumer *c, const Phase *phase) {
 static void finish_phase(const Consumer *c, const Phase *phase, const Phase *next) {
     Lowering *l = c->l;
     if (overlaps_steps(l->plan, phase)) {
-        DO(l->b, "wgmma_wait", 0);
+        DO(l->b, P_wgmma_wait, 0);
         because(l->b, "the last stage is about to be given back, and the sums to be read");
         IF (l->b, greater(steps_of(l, phase), 0))
             release_stage(l, ring_slot(full_ring(l), sub(steps_before(c, next), 1)), c->lane);

@@ -74,7 +74,7 @@ static Val most_bytes(Launcher h) {
         seen[count++] = bytes;
         if (l->strategy->name || !is_known(most, 0))
             bytes = let(b, format(b->arena, "%s_bytes", strategy_name(l)), bytes);
-        most = is_known(most, 0) ? bytes : apply(b, "evt_larger", most, bytes);
+        most = is_known(most, 0) ? bytes : apply(b, P_evt_larger, most, bytes);
     }
     return most;
 }
@@ -102,7 +102,7 @@ Val describe_workspace(const Launcher *h, Val needed) {
     Builder *b = h->l->b;
     const Val bytes =
         let_typed(b, "evt_size", "bytes",
-                  apply(b, "EVT_SIZE", string(b, "workspace_size"), cast(b, T_I64, needed)));
+                  apply(b, P_EVT_SIZE, string(b, "workspace_size"), cast(b, T_I64, needed)));
     return let_typed(b, "evt_tensor", "workspace",
                      list(b, string(b, "workspace"), constant(b, "EVT_WORKSPACE"),
                           constant(b, "EVT_U8"), list(b, address_of(bytes)),

@@ -61,8 +61,7 @@ static void add_forms(Header *header, Arena *arena) {
 int main(void) {
     Arena arena = {0};
     Header header = {{.arena = &arena}, {.arena = &arena}, {.arena = &arena}};
-    for (int i = 0; i < primitive_count(); i++) {
-        const Primitive *row = primitive_at(i);
+    EACH_PRIMITIVE (row) {
         if (row->definition == DEFINED_PURE || row->definition == DEFINED_ORDERED)
             print_primitive(&header.gpu, row);
     }

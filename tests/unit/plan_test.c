@@ -14,8 +14,8 @@ static const char *const programs[] = {
     "(x: f16[M, K], w: f16[H, D=64, K]) -> (y: f16[M, H, D]) { y = softmax(x @ w, D)",
     "(x: f16[M=48, K], w: f16[N, K]) -> (y: f16[M, N]) { y = softmax(x @ w, M)",
     "(x: i8[B, M, K], w: i8[B, N, K], s: f32[M]) -> (y: bf16[B, M, N]) { y = dot(x, w, K) * s",
-    "(x: e4m3[M, G, C=128], w: e4m3[N, G, C], s: f32[M, G]) -> (y: bf16[M, N])"
-    "{ y = sum(dot(x, w, C) * s, G)",
+    ("(x: e4m3[M, G, C=128], w: e4m3[N, G, C], s: f32[M, G]) -> (y: bf16[M, N])"
+     "{ y = sum(dot(x, w, C) * s, G)"),
     "(x: bf16[M=8, K=16384], w: bf16[N=512, K]) -> (y: bf16[M, N]) { y = x @ w",
     "(x: bf16[M, K] align(1), w: bf16[N, K]) -> (y: bf16[M, N] align(1)) { y = x @ w"};
 

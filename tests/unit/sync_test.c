@@ -28,12 +28,12 @@ static const Buffer buffers[] = {{.name = "a"}, {.name = "b"}};
 
 static const struct {
     char letter;
-    const char *primitive;
+    PrimitiveId primitive;
     int buffer;
 } statements[] = {
-    {'r', "EVT_LOAD_SHARED"}, {'w', "EVT_STORE_SHARED"}, {'x', "EVT_STORE_SHARED", 1},
-    {'L', "tma_load_2d"},     {'S', "tma_store_2d"},     {'T', "tma_store_2d", 1},
-    {'|', "sync_block"},      {'^', "mbar_arrive"},      {'F', "fence_proxy_async_cta"}};
+    {'r', P_EVT_LOAD_SHARED}, {'w', P_EVT_STORE_SHARED}, {'x', P_EVT_STORE_SHARED, 1},
+    {'L', P_tma_load_2d},     {'S', P_tma_store_2d},     {'T', P_tma_store_2d, 1},
+    {'|', P_sync_block},      {'^', P_mbar_arrive},      {'F', P_fence_proxy_async_cta}};
 
 /* Every argument points into the buffer: only those that the primitive's row names may count. */
 static void build_statement(Builder *b, char letter) {
@@ -42,7 +42,7 @@ static void build_statement(Builder *b, char letter) {
     Val args[MAX_PARAMS];
     for (int i = 0; i < MAX_PARAMS; i++)
         args[i] = within(outside(b, "address", T_U32), &buffers[statements[row].buffer]);
-    perform(b, apply_named(b, statements[row].primitive, args, MAX_PARAMS));
+    perform(b, apply_id(b, statements[row].primitive, args, MAX_PARAMS));
 }
 
 static Function *build_function(Unit *unit, const char **text, bool with_fences);
@@ -73,7 +73,7 @@ static Function *build_function(Unit *unit, const char **text, bool with_fences)
 
 static char letter_of(const Expr *call) {
     int row = 0;
-    while (!same(statements[row].primitive, call->primitive->name) ||
+    while (statements[row].primitive != call->primitive->id ||
            (call->args.count && call->args.items[0]->buffer != &buffers[statements[row].buffer]))
         row++;
     return statements[row].letter;
