@@ -8,8 +8,9 @@ static const char *const meanings[PRIMITIVE_END] = {
     [P_sync_block] = "All of the block's threads meet",
     [P_sync_cluster] = "All threads of the cluster's blocks meet",
     [P_fence_mbarrier_init] = "Makes the new barriers visible to whoever will arrive on them",
-    [P_wait_for_earlier_kernels] = "This kernel is started while the one before it still runs, and "
-                                   "must not touch global memory until that has finished",
+    [P_wait_for_earlier_kernels] =
+        ("This kernel is started while the one before it still runs, and "
+         "must not touch global memory until that has finished"),
     [P_tma_store_commit] = "Closes a group of bulk stores, so that it can be waited for",
     [P_tma_store_wait] = "Waits until the bulk stores have read shared memory",
     [P_cp_async_commit] = "Closes a group of this thread's copies, so that it can be waited for",
