@@ -43,7 +43,8 @@ static Graphs check_kernels(Diags *diags, const Program *program, const CompileO
 static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph *graph) {
     Arena *arena = diags->arena;
     widen_integer_sums(graph);
-    const Strategies strategies = make_strategies(diags, graph, c->options->target);
+    const Strategies strategies =
+        make_strategies(diags, graph, c->options->target, c->options->single);
     Module part = c->whole;
     part.diags = diags;
     part.interfaces = (Interfaces){0};
@@ -129,8 +130,12 @@ Compilation compile_program(Diags parsed, const Program *program, const CompileO
     if (diags->errors) return c.result;
 
     c.result.kernels = interfaces_of(arena, graphs, is_reserved_globally);
-    c.whole = (Module){diags->source, options->defines, c.result.kernels, options->target,
-                       .examples = options->examples};
+    c.whole = (Module){diags->source,
+                       options->defines,
+                       c.result.kernels,
+                       options->target,
+                       .examples = options->examples,
+                       .single = options->single};
     if (graphs.count == 1)
         compile_only_kernel(&c, graphs.items[0]);
     else

@@ -27,6 +27,7 @@ typedef struct {
     Defines defines;
     Examples examples;
     Target target;
+    bool single;        /* no smaller tiles are added for small sizes */
     unsigned dumps;     /* a set of Dump */
     const char *kernel; /* or NULL */
     Others others;

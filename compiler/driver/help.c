@@ -16,6 +16,7 @@ static const char help[] =
     "  --header FILE    write the C header to FILE\n"
     "  -D NAME=VALUE    override a const, or fix a size\n"
     "  --target ARCH    sm_90a for Hopper (the default), or sm_80 for any GPU since Ampere\n"
+    "  --single         generate just the largest tile: shorter code, slower at small sizes\n"
     "  --example x=SHAPE:STRIDES[:OFFSET]\n"
     "                   take x's layout and alignment from a tensor, as in x=128,60:64,1:4\n"
     "  --dump=STAGE     print tensors, graph, dot, plan, kernel or all, and no CUDA\n"

@@ -13,6 +13,7 @@ enum {
     OPERAND = 1, /* getopt's code for one */
     OPTION_HEADER = 256,
     OPTION_TARGET,
+    OPTION_SINGLE,
     OPTION_DUMP,
     OPTION_EXAMPLE,
     OPTION_COLOR,
@@ -33,6 +34,7 @@ enum {
 static const struct option long_options[] = {
     {"header", required_argument, NULL, OPTION_HEADER},
     {"target", required_argument, NULL, OPTION_TARGET},
+    {"single", no_argument, NULL, OPTION_SINGLE},
     {"dump", required_argument, NULL, OPTION_DUMP},
     {"example", required_argument, NULL, OPTION_EXAMPLE},
     {"color", optional_argument, NULL, OPTION_COLOR},
@@ -41,14 +43,12 @@ static const struct option long_options[] = {
     {"on", required_argument, NULL, OPTION_ON},
     {"kernel", required_argument, NULL, OPTION_KERNEL},
     {"trace", required_argument, NULL, OPTION_TRACE},
-    {"t", required_argument, NULL, OPTION_TARGET}, /* it meant --target before there was --trace */
     {"html", no_argument, NULL, OPTION_HTML},
     {"cu", required_argument, NULL, OPTION_CU},
     {"check", required_argument, NULL, OPTION_CHECK},
     {NULL, 0, NULL, 0},
 };
 
-/* A table of their own, so that --d still abbreviates --dump. */
 static const struct option pack_options[] = {
     {"dtype", required_argument, NULL, OPTION_DTYPE},
     {"data", required_argument, NULL, OPTION_DATA},
@@ -230,6 +230,7 @@ static Exit apply_option(Arena *arena, int code, const char *value, Options *opt
     case OPTION_HEADER: options->header = value; break;
     case OPTION_KERNEL: options->compile.kernel = value; break;
     case OPTION_TRACE: options->trace = value; break;
+    case OPTION_SINGLE: options->compile.single = true; break;
     case OPTION_HTML: options->html = true; break;
     case OPTION_CU: options->edited_cuda = value; break;
     case 'h': options->action = ACTION_HELP; break;

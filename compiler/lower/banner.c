@@ -42,6 +42,7 @@ void print_banner(Text *out, const Module *module) {
            harmless_name(arena, module->source->name));
     EACH (define, module->defines) append(&text, " -D%s=%s", define->name, define->value);
     if (module->target == TARGET_SM_80) append(&text, " --target sm_80");
+    if (module->single) append(&text, " --single");
     EACH (example, module->examples) append_example(&text, example);
     append(&text, ".");
     put_comment(out, 0, text_string(&text));

@@ -14,6 +14,7 @@ typedef struct {
     Target target;
     VEC(const Strategies *) kernels; /* one for each interface, or none */
     Examples examples;
+    bool single;
     Diags *diags;            /* for the one limit that shows only once a kernel is lowered */
     const struct Unit *file; /* the names taken so far, if the file has other kernels */
 } Module;

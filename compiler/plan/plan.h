@@ -180,8 +180,9 @@ typedef struct {
  * of tiles should be over soonest. */
 typedef VEC(const Strategy *) Strategies;
 
-/* None, after an error, if the graph cannot be fused or a schedule is impossible. */
-Strategies make_strategies(Diags *diags, const Graph *graph, Target target);
+/* None, after an error, if the graph cannot be fused or a schedule is impossible. With `single`, no
+ * smaller tiles are added. */
+Strategies make_strategies(Diags *diags, const Graph *graph, Target target, bool single);
 
 /* Reports nothing. NULL if the schedule is impossible. */
 Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule, Target target);

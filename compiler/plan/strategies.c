@@ -143,7 +143,7 @@ static bool add_long_sums(Diags *diags, const Graph *graph, Target target, Strat
     return true;
 }
 
-Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
+Strategies make_strategies(Diags *diags, const Graph *graph, Target target, bool single) {
     Strategies strategies = {0};
     if (!add_long_sums(diags, graph, target, &strategies)) return (Strategies){0};
     int cases = 0, operations = 0;
@@ -160,7 +160,7 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target) {
     otherwise.when = NULL;
     const Strategy *last = fit_strategy(diags, graph, otherwise, target);
     if (!last || !check_scheduled_operations(diags, last, &operations)) return (Strategies){0};
-    if (!graph->schedule.written && has_open_size(last))
+    if (!single && !graph->schedule.written && has_open_size(last))
         add_smaller(diags->arena, graph, last, operations, &strategies);
     PUSH(diags->arena, strategies, last);
     return strategies;

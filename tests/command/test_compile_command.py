@@ -138,5 +138,8 @@ def test_a_full_standard_output_is_a_failure(evtc, argument):
         assert "standard output" in evtc(argument, stdout=full, status=1).stderr
 
 
-def test_the_shortest_spelling_of_target_still_works(evtc):
-    assert evtc("k.evt", "--t", "sm_80").stdout == evtc("k.evt", "--target=sm_80").stdout
+def test_single_gives_the_largest_tile_alone_and_says_so(evtc):
+    several, single = (evtc("k.evt", "--dump=plan", *more).stdout for more in ([], ["--single"]))
+    assert several.count("variant") > 1 and single.count("variant") == 1
+    assert several.endswith(single.split("\n", 1)[1])
+    assert "--single" in evtc("k.evt", "--single").stdout.splitlines()[0]

@@ -31,7 +31,7 @@ def test_two_values_for_one_option_are_refused(evtc, command, option, first, sec
 
 
 def test_so_are_other_spellings_and_two_counts_of_columns(evtc):
-    assert "--target takes one" in evtc("k.evt", "--t=sm_80", "--targ=sm_90a", status=2).stderr
+    assert "--target takes one" in evtc("k.evt", "--ta=sm_80", "--targ=sm_90a", status=2).stderr
     assert "--color takes one" in evtc("k.evt", "--color=never", "--color", status=2).stderr
     assert "K is given twice" in evtc("unpack", "w.npy", "K=4", "K=8", status=2).stderr
 

@@ -17,7 +17,6 @@ from tools import (
     is_sparse,
     relative,
     run,
-    with_one_schedule,
 )
 
 ON = os.environ.get("EVT_ON", "sim")
@@ -49,11 +48,12 @@ def runs_of(source):
             yield line if "--kernel" in line else f"--kernel={kernel} {line}"
 
 
-def assert_agrees(example, target):
+def assert_agrees(example, target, *options):
     runs = dict.fromkeys(runs_of(example.read_text()))
     assert runs
     for arguments in runs:
-        report = run(EVTC, "run", example, "--on", ON, "--target", target, *arguments.split())
+        command = [EVTC, "run", example, "--on", ON, "--target", target, *options]
+        report = run(*command, *arguments.split())
         assert "agrees with the float64 reference" in report
 
 
@@ -81,11 +81,11 @@ def has_no_schedule(example):
 
 @pytest.mark.parametrize("example", list(filter(has_no_schedule, EXAMPLES)), ids=relative)
 def test_the_large_tile_of_an_example_agrees_with_the_reference(example):
-    assert_agrees(with_one_schedule(example), "sm_90a")
+    assert_agrees(example, "sm_90a", "--single")
 
 
-def test_linear_gelu_with_one_schedule_is_short_enough_to_read():
-    assert len(run(EVTC, with_one_schedule(LINEAR_GELU)).splitlines()) < 600
+def test_linear_gelu_with_a_single_tile_is_short_enough_to_read():
+    assert len(run(EVTC, LINEAR_GELU, "--single").splitlines()) < 600
 
 
 def test_the_readme_shows_linear_gelu_as_it_is():

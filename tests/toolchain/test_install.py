@@ -18,7 +18,6 @@ from tools import (
     make,
     needs_nvcc,
     run,
-    with_one_schedule,
 )
 
 pytestmark = needs("pkg-config")
@@ -41,8 +40,7 @@ def project(prefix):
     """The program of docs/c-interface.md, and its kernel."""
     page = (ROOT / "docs/c-interface.md").read_text()
     Path("main.c").write_text(re.search(r"```c\n(.*?)```", page, re.DOTALL)[1])
-    source = with_one_schedule(LINEAR_GELU)
-    run(prefix / "bin/evtc", source, "-o", "k.cu", "--header", "linear_gelu.h")
+    run(prefix / "bin/evtc", LINEAR_GELU, "--single", "-o", "k.cu", "--header", "linear_gelu.h")
 
 
 def build_for_simulator(prefix, *flags):

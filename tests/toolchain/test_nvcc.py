@@ -25,7 +25,6 @@ from tools import (
     relative,
     run,
     translate,
-    with_one_schedule,
 )
 
 pytestmark = needs_nvcc
@@ -212,7 +211,7 @@ def test_copies_by_thread_0_are_found_to_be_serialised():
 def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
     if "release 13.0," not in run(*NVCC, "--version"):
         pytest.skip("the hand-written kernel's loop was counted under nvcc 13.0")
-    (function,) = functions_of(translate(with_one_schedule(PLAIN)))
+    (function,) = functions_of(translate(PLAIN, "--single"))
     loops = [loop for loop in loops_of(function) if holds(loop, "UTMALDG")]
     innermost = min((loop for loop in loops if holds(loop, "TRYWAIT")), key=len)
     assert len(innermost) <= HAND_WRITTEN_PRODUCER_LOOP, "\n".join(innermost)

@@ -72,10 +72,3 @@ def translate(program, *options):
 
 def make(*arguments, build=BUILD, **options):
     return run("make", f"B={build}", *arguments, cwd=ROOT, **options)
-
-
-def with_one_schedule(example):
-    """An empty schedule leaves just the large tile, which small sizes would not launch."""
-    copy = Path(example.name)
-    copy.write_text(re.sub(r"^}", "  schedule {}\n}", example.read_text(), flags=re.MULTILINE))
-    return copy
