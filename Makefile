@@ -39,12 +39,14 @@ C_FLAGS   = -std=c11 -D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700 $(WARNINGS) $(INCLUDE
 COMPILE   = $(CC) $(C_FLAGS) -fPIC $(CFLAGS) -MMD -MP
 objects   = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(1)))
 
+SOURCE_DIRS := $(sort $(shell find compiler -type d))
+
 SYNTAX    := $(B)/obj/compiler/syntax
 PRELUDE   := $(B)/obj/compiler/graph/prelude.inc
 PAGE      := $(B)/obj/compiler/explain/page.css.inc $(B)/obj/compiler/explain/page.js.inc
 GENERATED := $(SYNTAX)/grammar.tab.h $(SYNTAX)/scanner.lex.h $(PRELUDE) $(PAGE)
 MAIN      := $(B)/obj/compiler/driver/main.o
-COMPILER  := $(filter-out $(MAIN),$(call objects,compiler/*/*.c)) \
+COMPILER  := $(filter-out $(MAIN),$(call objects,$(SOURCE_DIRS:%=%/*.c))) \
              $(SYNTAX)/grammar.tab.o $(SYNTAX)/scanner.lex.o \
              $(call objects,$(patsubst %,runtime/host/%.c,allocations dtype error packing))
 HEADERS   := $(patsubst runtime/%,$(B)/%,$(wildcard runtime/include/*.h runtime/include/evt/*.h))

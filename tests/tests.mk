@@ -8,7 +8,7 @@ PYTEST     = EVT_BUILD="$(abspath $(B))" CC="$(CC)" CFLAGS="$(CFLAGS)" LDFLAGS="
              NVCC="$(NVCC)" $(PYTHON) -m pytest
 CHECK_LIBS = $(shell pkg-config --libs --static check)
 
-C_FILES    := $(wildcard $(foreach folder,compiler/* runtime/* runtime/include/evt tests/* examples/*, \
+C_FILES    := $(wildcard $(foreach folder,$(SOURCE_DIRS) runtime/* runtime/include/evt tests/* examples/*, \
                            $(folder)/*.[ch] $(folder)/*.cu))
 C_FILES    := $(filter-out examples/%.cu %.evt.h,$(C_FILES))
 NEEDS_CUDA := runtime/gpu/% tests/bench/% tests/mock/%_test.c tests/mock/mock_cuda.c

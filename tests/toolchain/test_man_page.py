@@ -34,7 +34,7 @@ def test_the_page_has_every_word_of_the_help_in_order(page):
 
 
 def test_the_page_has_every_command_and_option_that_evtc_parses(page):
-    source = "".join(path.read_text() for path in ROOT.glob("compiler/driver/*.c"))
+    source = "".join(path.read_text() for path in ROOT.glob("compiler/driver/**/*.c"))
     options = set(re.findall(r'{"([\w-]{2,})", \w+_argument,', source))
     commands = set(re.findall(r'same\(command, "(\w+)"\)', source))
     assert "header" in options and "tune" in commands
