@@ -42,7 +42,7 @@ objects   = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(1)))
 SOURCE_DIRS := $(sort $(shell find compiler -type d))
 
 SYNTAX    := $(B)/obj/compiler/syntax
-PRELUDE   := $(B)/obj/compiler/graph/prelude.inc
+PRELUDE   := $(B)/obj/compiler/check/prelude.inc
 PAGE      := $(B)/obj/compiler/explain/page.css.inc $(B)/obj/compiler/explain/page.js.inc
 GENERATED := $(SYNTAX)/grammar.tab.h $(SYNTAX)/scanner.lex.h $(PRELUDE) $(PAGE)
 MAIN      := $(B)/obj/compiler/driver/main.o

@@ -3,8 +3,8 @@
 #define DRIVER_COMPILE_H
 
 #include "base/diag.h"
-#include "graph/check.h"
-#include "graph/example.h"
+#include "check/check.h"
+#include "check/example.h"
 #include "graph/interface.h"
 #include "plan/plan.h"
 #include "syntax/syntax.h"

@@ -2,8 +2,8 @@
 #ifndef DRIVER_EXAMPLE_OPTION_H
 #define DRIVER_EXAMPLE_OPTION_H
 
+#include "check/example.h"
 #include "driver/exit.h"
-#include "graph/example.h"
 
 Exit add_example(Arena *arena, const char *text, Examples *examples);
 

@@ -1,6 +1,6 @@
 #include "driver/explain.h"
 
-#include "driver/bindings.h"
+#include "driver/run/bindings.h"
 #include "driver/translate.h"
 #include "explain/explain.h"
 

@@ -1,10 +1,10 @@
 /* The evtc command. */
 #include "driver/explain.h"
 #include "driver/pack.h"
-#include "driver/run.h"
+#include "driver/run/run.h"
 #include "driver/signals.h"
 #include "driver/translate.h"
-#include "driver/tune.h"
+#include "driver/tune/tune.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "driver/range.h"
 
-#include "driver/report.h"
+#include "driver/run/report.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 #ifndef LOWER_LOWER_H
 #define LOWER_LOWER_H
 
-#include "graph/check.h"
-#include "graph/example.h"
+#include "check/check.h"
+#include "check/example.h"
 #include "graph/interface.h"
 #include "plan/facts.h"
 

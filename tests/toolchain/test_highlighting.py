@@ -31,17 +31,17 @@ def test_its_words_are_the_compilers():
     keywords = found_in("syntax/scanner.l", r'^"([a-z]+)" +return')
     functions = (
         found_in("graph/ops.def", r'(?:OP|LIBM)\(\w+, "(\w+)"')
-        | found_in("graph/call.c", r'\{"(\w+)", (?:call|check)_')
-        | found_in("graph/prelude.evt", r"^fn ([a-z]\w*)")
+        | found_in("check/call.c", r'\{"(\w+)", (?:call|check)_')
+        | found_in("check/prelude.evt", r"^fn ([a-z]\w*)")
     )
     assert words_of("keyword") == keywords
     assert words_of("builtin") == functions - keywords
-    assert words_of("constant") == found_in("graph/expression.c", r'\{"(\w+)", KIND_')
+    assert words_of("constant") == found_in("check/expression.c", r'\{"(\w+)", KIND_')
     assert words_of("dtype") == words_of("cast") == choices_for(dtype="unknown")
     assert words_of("directive") == choices_for(statement="schedule { unknown }")
     assert words_of("permission") == choices_for(statement="allow(unknown)")
     assert words_of("attribute") == choices_for(attribute="unknown") | found_in(
-        "graph/sparse.c", r'(?:format|former)_name\[\] = "(\w+)"'
+        "check/sparse.c", r'(?:format|former)_name\[\] = "(\w+)"'
     )
 
 

@@ -121,7 +121,7 @@ ARGUMENT = r"([-\w., ]+|max\(\w+, N\))"
 def read_rows():
     """(theirs, ours, when), as the compiler's own preprocessor sees them."""
     macros = "-DIDIOM(theirs, ours, when, note)=(theirs, ours, #when),", "-DADVICE(names, note)="
-    command = ["cc", "-E", "-P", "-xc", *macros, ROOT / "compiler/graph/idioms.def"]
+    command = ["cc", "-E", "-P", "-xc", *macros, ROOT / "compiler/check/idioms/idioms.def"]
     return ast.literal_eval(f"[{subprocess.check_output(command, text=True)}]")
 
 

@@ -1,0 +1,135 @@
+/* What the parts of the type checker share. Private to this folder.
+ *
+ * Checking a term gives its node, or NULL once an error has been reported. Whoever gets a NULL
+ * passes it on in silence, so that one mistake makes one message. */
+#ifndef CHECK_CHECKER_H
+#define CHECK_CHECKER_H
+
+#include "base/spelling.h"
+#include "check/check.h"
+#include "syntax/syntax.h"
+
+typedef enum {
+    MEANS_VALUE,  /* an input, a dimension's size, an assigned name, or a parameter of a fn */
+    MEANS_OUTPUT, /* an output that has not been assigned yet */
+    MEANS_ITEM,   /* a const or a fn */
+} Meaning;
+
+typedef struct Scope Scope;
+
+typedef struct {
+    Meaning meaning;
+    Word name;
+    const Node *value;
+    Tensor *tensor; /* of an input or an output */
+    const Item *item;
+    Scope *scope;
+    bool used;
+    bool expanding; /* of an item: meeting it again now would be recursion */
+} Binding;
+
+struct Scope {
+    Scope *outer;
+    Map by_name;
+    VEC(Binding *) bindings;
+};
+
+typedef struct {
+    Arena *arena;
+    Arena *scratch; /* for scopes and tables, which last only until the next graph starts */
+    Diags *diags;
+    Defines defines;
+    Scope *prelude, *file, *kernel;
+    Scope *scope; /* where names are looked up now */
+    Graph *graph;
+    const Item *item;      /* the kernel, as written */
+    Map *expansions;       /* in this graph: from an item and its arguments to their value */
+    Map asked;             /* from a term and its scope to the value that a message needed */
+    struct Shapes *shapes; /* NULL until a message needs one */
+    Span statement;
+    bool in_prelude; /* the prelude is another source, so its terms are blamed on `prelude_call` */
+    Span prelude_call;
+    int depth, steps; /* of the terms being checked, and so far, with functions inlined */
+} Checker;
+
+/* scope.c */
+Scope *new_scope(Arena *arena, Scope *outer);
+Binding *declare(Checker *c, Scope *scope, Word name, Meaning meaning);
+Diag *report_redefinition(Checker *c, Word name, const Binding *earlier);
+Binding *look_up(const Checker *c, const char *name);
+bool is_function(const Binding *binding);
+bool names_function(const Checker *c, const char *name);
+void report_unknown(Checker *c, const Term *name_or_call);
+
+/* value.c: makes nodes that are well typed. */
+bool within_node_limit(Checker *c);
+const Node *make_node(Checker *c, Span span, Node pattern);
+const Node *make_constant(Checker *c, Span span, Kind kind, Number value);
+const Node *make_number(Checker *c, Span span, const char *text);
+const Node *make_widened(Checker *c, const Node *value, Kind kind);
+const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const *args);
+const Node *make_cast(Checker *c, Span span, evt_dtype dtype, const Node *value);
+void name_value(Checker *c, const Node *value, const char *name, const char *call);
+
+/* expression.c */
+bool spend_steps(Checker *c, int steps);
+const Node *check_term(Checker *c, const Term *term);
+const Node *builtin_constant(Checker *c, Span span, const char *name);
+void list_builtin_constants(Arena *arena, Names *names);
+bool check_integer(Checker *c, const Term *term, int least, int *value);
+const Dim *check_dim(Checker *c, const Term *term);
+bool check_arity(Checker *c, const Term *call, int arity);
+const char *usage_text(Checker *c, const char *name);
+
+/* call.c */
+const Node *check_call(Checker *c, const Term *call);
+const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args);
+bool is_builtin_function(const char *name);
+void list_builtin_functions(Arena *arena, Names *names);
+
+/* product.c: `contracted` is NULL for `@`. */
+const Node *check_product(Checker *c, const Term *term, const Term *contracted);
+
+/* reshape.c */
+bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node *value,
+                       const Node *size);
+const Node *check_reduction(Checker *c, const Term *call);
+const Node *check_mean(Checker *c, const Term *call);
+const Node *check_pick(Checker *c, const Term *term);
+const Node *check_stack(Checker *c, const Term *call);
+
+/* transpose.c */
+const Node *check_transpose(Checker *c, const Term *term);
+const Node *untransposed(const Node *value);
+void report_own_transpose(Checker *c, Span span);
+void settle_transposes(Checker *c);
+
+/* signature.c */
+void check_signature(Checker *c, const Item *kernel);
+const char *dtype_known_as(const char *name, bool *is_exact);
+
+/* defaults.c */
+void settle_tensors(Graph *graph);
+
+/* sparse.c */
+bool names_sparse_format(const char *name);
+void check_sparse_attribute(Checker *c, Tensor *tensor, const Term *attribute);
+void check_sparse_uses(Checker *c);
+
+/* directives.c */
+void check_allow(Checker *c, const Statement *statement);
+void check_schedule(Checker *c, const Statement *statement);
+
+/* condition.c: the `when` of a schedule. It comes out as a constant if fixed sizes settle it. */
+const Node *check_condition(Checker *c, const Term *term);
+void take_bounds(const Node *condition, int64_t sizes[MAX_DIMS]);
+
+/* fence_form.c */
+void check_fence_proxy(Checker *c, const Term *directive, Schedule *schedule);
+
+/* define.c */
+const Define *find_define(const Checker *c, const char *name);
+const Node *define_value(Checker *c, const Define *define, Span span, Kind least);
+void check_defines_are_known(Checker *c, Graphs graphs);
+
+#endif

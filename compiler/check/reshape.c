@@ -1,0 +1,193 @@
+/* Checks the forms that change a value's dimensions: reductions, picks and `stack`. */
+#include "check/idioms/idioms.h"
+
+#include <inttypes.h>
+
+static bool has_dim(Checker *c, Span span, const Node *value, const Dim *dim, const char *purpose) {
+    if (value->dims & dim_bit(dim)) return true;
+    diag_error(c->diags, span, "cannot %s %s: this value has the dimensions %s", purpose, dim->name,
+               dims_text(c->graph, value->dims));
+    return false;
+}
+
+static bool is_fixed(Checker *c, Span span, const Dim *dim, const char *purpose) {
+    if (dim->fixed != SIZE_AT_RUN_TIME) return true;
+    Diag *diag =
+        diag_error(c->diags, span, "cannot %s %s, whose size is not fixed", purpose, dim->name);
+    diag_note(diag, dim->span, "fix it where it is declared, as in %s=2", dim->name);
+    return false;
+}
+
+/* ---- Reductions ---- */
+
+/* `max(v, 0)` is the commonest slip of people who come from C or Python. */
+static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
+    const bool is_extremum = same(call->word.text, "max") || same(call->word.text, "min");
+    if (!is_extremum || call->args.count != 2 || arg->label.text) {
+        if (report_foreign_arguments(c, call)) return;
+        Diag *diag = diag_error(c->diags, arg->span, "expected the name of a dimension");
+        diag_note(diag, NOWHERE, "dimensions go by name, never by position, as in %s",
+                  usage_text(c, call->word.text));
+        return;
+    }
+    const char *pointwise = format(c->arena, "%simum", call->word.text);
+    Diag *diag = diag_error(c->diags, call->word.span,
+                            "'%s' reduces over a dimension; to choose between two values, use '%s'",
+                            call->word.text, pointwise);
+    diag_guess(diag, format(c->arena, "%s(%s, %s)", pointwise,
+                            argument_text(c, call->args.items[0]), argument_text(c, arg)));
+}
+
+/* Whether `size`, the value of `arg`, names a dimension of `value`. */
+bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node *value,
+                       const Node *size) {
+    if (size && size->type != NODE_SIZE) report_not_a_dim(c, call, arg);
+    return value && size && size->type == NODE_SIZE &&
+           has_dim(c, arg->span, value, size->dim, "reduce over");
+}
+
+/* The names after the value, or 0 after an error. */
+static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value) {
+    DimSet over = 0;
+    for (int i = 1; i < call->args.count; i++) {
+        const Term *arg = call->args.items[i];
+        const bool is_foreign = arg->type == TERM_LIST || arg->type == TERM_STRING;
+        if (is_foreign && report_foreign_arguments(c, call)) return 0;
+        const Node *size = check_term(c, arg);
+        if (!check_reduced_dim(c, call, arg, value, size)) return 0;
+        if (over & dim_bit(size->dim)) {
+            diag_error(c->diags, arg->span, "%s is given twice", size->dim->name);
+            return 0;
+        }
+        over |= dim_bit(size->dim);
+    }
+    return over;
+}
+
+static const Node *make_reduction(Checker *c, const Term *call, Reduction reduction, Kind least) {
+    const bool gives_index = finds_index(reduction);
+    if (call->args.count < 2 || (gives_index && call->args.count > 2)) {
+        if (report_foreign_arguments(c, call)) return NULL;
+        diag_error(c->diags, call->span, "'%s' takes a value and %s to reduce over, as in %s(v, N)",
+                   call->word.text, gives_index ? "one dimension" : "the dimensions",
+                   call->word.text);
+        return NULL;
+    }
+    EACH (arg, call->args) {
+        if (!arg->label.text) continue;
+        report_not_a_dim(c, call, arg);
+        return NULL;
+    }
+    const Node *value = make_widened(c, check_term(c, call->args.items[0]), least);
+    const DimSet over = check_reduced_dims(c, call, value);
+    if (!over) return NULL;
+    return make_node(c, call->span,
+                     (Node){NODE_REDUCE, .reduction = reduction, .over = over, .arity = 1,
+                            .args = {value}, .kind = gives_index ? KIND_INT : value->kind});
+}
+
+const Node *check_reduction(Checker *c, const Term *call) {
+    Reduction reduction = 0;
+    while (!same(reduction_name(reduction), call->word.text)) reduction++;
+    return make_reduction(c, call, reduction,
+                          reduction == REDUCE_LOGSUMEXP ? KIND_FLOAT : KIND_INT);
+}
+
+static const Node *size_as_float(Checker *c, Span span, const Dim *dim) {
+    if (dim->fixed != SIZE_AT_RUN_TIME)
+        return make_constant(c, span, KIND_FLOAT, (float)dim->fixed);
+    const Node *size = make_node(c, span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
+    return make_widened(c, size, KIND_FLOAT);
+}
+
+/* Over nothing, that is 0 / 0. */
+const Node *check_mean(Checker *c, const Term *call) {
+    const Node *sum = make_reduction(c, call, REDUCE_SUM, KIND_FLOAT), *count = NULL;
+    if (!sum) return NULL;
+    EACH (dim, c->graph->dims) {
+        if (!(sum->over & dim_bit(dim))) continue;
+        const Node *size = size_as_float(c, call->span, dim);
+        count = count ? make_compute(c, call, OP_MUL, (const Node *[]){count, size}) : size;
+    }
+    return make_compute(c, call, OP_DIV, (const Node *[]){sum, count});
+}
+
+/* ---- Picks ---- */
+
+static const Node *check_one_pick(Checker *c, const Node *value, const Term *arg) {
+    const Dim *dim = check_dim(c, &(Term){TERM_NAME, arg->label.span, .word = arg->label});
+    int index;
+    if (!dim || !check_integer(c, arg, 0, &index) || !value) return NULL;
+    if (!has_dim(c, arg->label.span, value, dim, "pick along") ||
+        !is_fixed(c, arg->label.span, dim, "pick along"))
+        return NULL;
+    if (index >= dim->fixed) {
+        diag_error(c->diags, arg->span, "index %d is outside %s, whose size is %" PRId64, index,
+                   dim->name, dim->fixed);
+        return NULL;
+    }
+    if (c->graph->nodes.count > MAX_NODES) return NULL;
+    c->graph->picked |= dim_bit(dim);
+    const int first_new = c->graph->nodes.count;
+    const size_t remembered = c->graph->interned.count;
+    const Node *picked = graph_pick(c->graph, value, dim, index);
+    if (!spend_steps(c, (int)(c->graph->interned.count - remembered))) return NULL;
+    /* The copy is free for the name that the source gives it next. */
+    if (picked->id >= first_new) c->graph->nodes.items[picked->id]->name = NULL;
+    return within_node_limit(c) ? picked : NULL;
+}
+
+const Node *check_pick(Checker *c, const Term *term) {
+    for (int i = 1; i < term->args.count; i++)
+        if (!term->args.items[i]->label.text) return report_subscripts(c, term);
+    const Node *value = check_term(c, term->args.items[0]);
+    for (int i = 1; i < term->args.count; i++)
+        value = check_one_pick(c, value, term->args.items[i]);
+    return value;
+}
+
+/* ---- stack ---- */
+
+static const Node *check_layer(Checker *c, const Term *term, const Dim *dim) {
+    const Node *layer = check_term(c, term);
+    if (!layer || !(layer->dims & dim_bit(dim))) return layer;
+    diag_error(c->diags, term->span, "cannot stack along %s, which this value already has",
+               dim->name);
+    return NULL;
+}
+
+/* stack(P, a, b) is where(index(P) == 0, a, b). */
+static const Node *make_stack(Checker *c, const Term *call, const Dim *dim, Nodes layers) {
+    const Node *index = make_node(c, call->span, (Node){NODE_INDEX, .dim = dim, .kind = KIND_INT});
+    const Node *stacked = LAST(layers);
+    /* A single layer still needs a choice, to gain the dimension. */
+    for (int i = max_int(layers.count - 2, 0); i >= 0; i--) {
+        const Node *here = make_compute(
+            c, call, OP_EQ, (const Node *[]){index, make_constant(c, call->span, KIND_INT, i)});
+        stacked = make_compute(c, call, OP_WHERE, (const Node *[]){here, layers.items[i], stacked});
+    }
+    return stacked;
+}
+
+const Node *check_stack(Checker *c, const Term *call) {
+    const int count = call->args.count - 1;
+    if (count < 1) {
+        diag_error(c->diags, call->span,
+                   "'stack' takes a dimension and a value for each index, as in stack(P, a, b)");
+        return NULL;
+    }
+    if (!check_arity(c, call, call->args.count)) return NULL;
+    const Dim *dim = check_dim(c, call->args.items[0]);
+    if (!dim || !is_fixed(c, call->args.items[0]->span, dim, "stack along")) return NULL;
+    if (dim->fixed != count) {
+        diag_error(c->diags, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
+                   dim->name, dim->fixed, count);
+        return NULL;
+    }
+    Nodes layers = {0};
+    for (int i = 1; i <= count; i++) {
+        const Node *layer = check_layer(c, call->args.items[i], dim);
+        PUSH(c->scratch, layers, layer);
+    }
+    return make_stack(c, call, dim, layers);
+}

@@ -1,0 +1,216 @@
+/* Checks a kernel's inputs and outputs, and so learns its dimensions. */
+#include "check/checker.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+/* ---- Dimensions ---- */
+
+static Dim *find_or_declare_dim(Checker *c, Word name) {
+    EACH (dim, c->graph->dims)
+        if (same(dim->name, name.text)) return dim;
+    if (c->graph->dims.count == MAX_DIMS) {
+        diag_error(c->diags, c->graph->span, "a kernel may have at most %d dimensions", MAX_DIMS);
+        return NULL;
+    }
+    Dim *dim =
+        MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, .fixed = SIZE_AT_RUN_TIME);
+    PUSH(c->arena, c->graph->dims, dim);
+    Binding *binding = declare(c, c->kernel, name, MEANS_VALUE);
+    binding->value = make_node(c, name.span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
+    binding->used = true;
+    return dim;
+}
+
+/* A size is an expression of the file's constants: it cannot see the kernel's names. */
+static void fix_size(Checker *c, Dim *dim, const Term *term) {
+    int size;
+    c->scope = c->file;
+    const bool known = check_integer(c, term, 0, &size);
+    c->scope = c->kernel;
+    if (known && dim->fixed != SIZE_AT_RUN_TIME && dim->fixed != size)
+        diag_error(c->diags, term->span, "%s is fixed to %d here, but to %" PRId64 " before",
+                   dim->name, size, dim->fixed);
+    else if (known)
+        dim->fixed = size;
+}
+
+/* In the kernel, the dimension hides the const. */
+static void warn_if_overruled(Checker *c, const Dim *dim, const Term *constant) {
+    c->scope = c->file;
+    const Node *value = check_term(c, constant);
+    c->scope = c->kernel;
+    if (!value || (value->type == NODE_CONSTANT && value->value == dim->fixed)) return;
+    diag_warning(c->diags, dim->span,
+                 "%s is fixed to %" PRId64 " in this kernel, which overrules the const %s",
+                 dim->name, dim->fixed, dim->name);
+}
+
+/* -D has the last word on a size. Failing both it and `D=128`, a const named D fixes D. */
+static void settle_size(Checker *c, Dim *dim) {
+    const Define *define = find_define(c, dim->name);
+    const Binding *constant = map_get(&c->file->by_name, dim->name);
+    if (define) {
+        const Node *size = define_value(c, define, dim->span, KIND_BOOL);
+        if (size && size->kind == KIND_INT && size->value >= 0)
+            dim->fixed = (int64_t)size->value;
+        else if (size)
+            diag_error(c->diags, dim->span,
+                       "-D %s: a size is an integer from 0 to 2^31 - 1, not %s", dim->name,
+                       define->value);
+    } else if (constant && constant->item->type == ITEM_CONST) {
+        const Term name = {TERM_NAME, dim->span, .word = {dim->name, dim->span}};
+        if (dim->fixed == SIZE_AT_RUN_TIME)
+            fix_size(c, dim, &name);
+        else
+            warn_if_overruled(c, dim, &name);
+    }
+}
+
+static void report_repeated_dim(Checker *c, const Tensor *tensor, Word name) {
+    Diag *diag =
+        diag_error(c->diags, name.span, "'%s' has the dimension %s twice", tensor->name, name.text);
+    diag_guess(diag, format(c->arena, "%s2", name.text));
+    diag_note(diag, NOWHERE,
+              "dimensions are told apart by name: use two names, and pass the same size for both");
+}
+
+static void add_dim(Checker *c, Tensor *tensor, const Binder *written) {
+    Dim *dim = find_or_declare_dim(c, written->name);
+    if (!dim) return;
+    if (written->value) fix_size(c, dim, written->value);
+    if (tensor_dims(tensor) & dim_bit(dim))
+        report_repeated_dim(c, tensor, written->name);
+    else if (tensor->rank == EVT_MAX_RANK)
+        diag_error(c->diags, tensor->span, "a tensor may have at most %d dimensions", EVT_MAX_RANK);
+    else
+        tensor->dims[tensor->rank++] = dim;
+}
+
+/* ---- Attributes ---- */
+
+static void check_align(Checker *c, Tensor *tensor, const Term *attribute) {
+    if (!check_arity(c, attribute, 1) ||
+        !check_integer(c, attribute->args.items[0], 1, &tensor->align))
+        return;
+    tensor->align_span = attribute->span;
+    if (!is_power_of_two(tensor->align))
+        diag_error(c->diags, attribute->span, "an alignment is a power of two, and %d is not",
+                   tensor->align);
+}
+
+static bool is_layout(const Term *attribute) {
+    return same(attribute->word.text, "row_major") || same(attribute->word.text, "col_major");
+}
+
+static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
+    static const char *const choices[] = {"row_major", "col_major", "align", "sparse"};
+    const char *name = attribute->word.text;
+    if (tensor->by_value)
+        diag_error(c->diags, attribute->span,
+                   "'%s' is passed by value, so it has no layout or alignment", tensor->name);
+    else if (is_layout(attribute) && check_arity(c, attribute, 0))
+        tensor->layout = same(name, "row_major") ? EVT_ROW_MAJOR : EVT_COL_MAJOR;
+    else if (same(name, "align"))
+        check_align(c, tensor, attribute);
+    else if (names_sparse_format(name))
+        check_sparse_attribute(c, tensor, attribute);
+    else if (!is_layout(attribute))
+        report_bad_choice(c->diags, attribute->word.span, name, "an attribute of a tensor", choices,
+                          COUNT(choices));
+}
+
+static void check_attributes(Checker *c, Tensor *tensor, Terms attributes) {
+    const Term *layout = NULL, *align = NULL, *sparse = NULL;
+    EACH (attribute, attributes) {
+        const Term **earlier = is_layout(attribute)                        ? &layout
+                               : same(attribute->word.text, "align")       ? &align
+                               : names_sparse_format(attribute->word.text) ? &sparse
+                                                                           : NULL;
+        if (earlier && *earlier)
+            diag_error(c->diags, attribute->span, "'%s' already has '%s'", tensor->name,
+                       (*earlier)->word.text);
+        if (earlier) *earlier = attribute;
+        check_attribute(c, tensor, attribute);
+    }
+}
+
+/* ---- Tensors ---- */
+
+/* The dtype that evt, PyTorch, NumPy or C calls so, or NULL. A few names stand for several. */
+const char *dtype_known_as(const char *name, bool *is_exact) {
+    static const char *const aliases[][2] = {{"fp32", "f32"},         {"fp16", "f16"},
+                                             {"float", "f32"},        {"float32", "f32"},
+                                             {"half", "f16"},         {"float16", "f16"},
+                                             {"bfloat16", "bf16"},    {"float8_e4m3fn", "e4m3"},
+                                             {"float8_e5m2", "e5m2"}, {"fp8", "e4m3"},
+                                             {"float8_e4m3", "e4m3"}, {"tfloat32", "tf32"},
+                                             {"bool_", "bool"},       {"int8", "i8"},
+                                             {"uint8", "u8"},         {"int", "i32"},
+                                             {"int32", "i32"},        {"int64", "i64"},
+                                             {"long", "i64"}};
+    const bool is_torch_int = same(name, "torch.int");
+    if (strrchr(name, '.')) name = strrchr(name, '.') + 1;
+    *is_exact = is_torch_int || (strcasecmp(name, "int") != 0 && strcasecmp(name, "fp8") != 0 &&
+                                 strcasecmp(name, "float8_e4m3") != 0);
+    for (int i = 0; i < COUNT(aliases); i++)
+        if (strcasecmp(aliases[i][0], name) == 0) return aliases[i][1];
+    for (int i = 0; i < EVT_DTYPE_COUNT; i++)
+        if (strcasecmp(dtype_name(i), name) == 0) return dtype_name(i);
+    return NULL;
+}
+
+static bool check_dtype(Checker *c, Word name, evt_dtype *dtype) {
+    if (dtype_find(name.text, dtype)) return true;
+    const char *choices[EVT_DTYPE_COUNT];
+    for (int i = 0; i < EVT_DTYPE_COUNT; i++) choices[i] = dtype_name(i);
+    const char *written = source_quote(c->arena, c->diags->source, name.span);
+    bool is_exact;
+    const char *known = dtype_known_as(written, &is_exact);
+    /* Names one letter apart, like f64 and i64, are different types, so spelling is no guide. */
+    Diag *diag = diag_error(c->diags, name.span, "'%s' is not a dtype", written);
+    if (known) diag_offer(diag, is_exact, name.span, known);
+    note_choices(diag, choices, EVT_DTYPE_COUNT);
+    if (strstr(written, "Tensor") || strstr(written, "rray"))
+        diag_note(diag, NOWHERE, "a tensor's type is its dtype and dimensions, as in bf16[M, K]");
+    else if (!known && (strstr(written, "64") || strstr(written, "double")))
+        diag_note(diag, NOWHERE, "no float is wider than f32");
+    return false;
+}
+
+static void check_parameter(Checker *c, const Parameter *parameter, evt_use use) {
+    Tensor *tensor =
+        MAKE(c->arena, Tensor, parameter->name.text, parameter->name.span, c->graph->tensors.count,
+             use, .by_value = !parameter->has_dims, .align_span = NOWHERE);
+    PUSH(c->arena, c->graph->tensors, tensor);
+    Binding *binding =
+        declare(c, c->kernel, parameter->name, use == EVT_OUTPUT ? MEANS_OUTPUT : MEANS_VALUE);
+    binding->tensor = tensor;
+    const bool has_dtype = check_dtype(c, parameter->dtype, &tensor->dtype);
+    if (!has_dtype) tensor->dtype = EVT_F32;
+    EACH (dim, parameter->dims) add_dim(c, tensor, dim);
+    check_attributes(c, tensor, parameter->attributes);
+    if (use == EVT_INPUT) {
+        binding->value =
+            make_node(c, tensor->span,
+                      (Node){NODE_LOAD, .tensor = tensor, .kind = dtype_kind(tensor->dtype)});
+    } else if (tensor->by_value && has_dtype) {
+        Diag *diag =
+            diag_error(c->diags, tensor->span,
+                       "an output lives in device memory, so it cannot be passed by value");
+        diag_fix(diag, parameter->dtype.span, format(c->arena, "%s[]", parameter->dtype.text));
+    }
+}
+
+void check_signature(Checker *c, const Item *kernel) {
+    if (kernel->inputs.count + kernel->outputs.count > MAX_TENSORS) {
+        diag_error(c->diags, kernel->name.span, "a kernel may have at most %d inputs and outputs",
+                   MAX_TENSORS);
+        return;
+    }
+    if (kernel->outputs.count == 0)
+        diag_error(c->diags, kernel->name.span, "kernel '%s' has no output", kernel->name.text);
+    EACH (input, kernel->inputs) check_parameter(c, input, EVT_INPUT);
+    EACH (output, kernel->outputs) check_parameter(c, output, EVT_OUTPUT);
+    EACH (dim, c->graph->dims) settle_size(c, dim);
+}

@@ -1,0 +1,159 @@
+#include "driver/run/report.h"
+
+#include "driver/strings.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+const char *problem_text(Arena *arena, const Problem *problem) {
+    Text text = {.arena = arena};
+    append(&text, "%s", problem->graph->name);
+    EACH (dim, problem->graph->dims)
+        append(&text, " %s=%" PRId64, dim->name, problem->sizes.along[dim->index]);
+    return text_string(&text);
+}
+
+void report_start(Arena *arena, const Problem *problem, const char *machine) {
+    printf("%s on %s\n", problem_text(arena, problem), machine);
+    fflush(stdout);
+}
+
+void report_launches(Arena *arena, const char *const *names) {
+    Strings launched = {0};
+    while (*names) PUSH(arena, launched, *names++);
+    printf("launched %s; other sizes launch other kernels of the file\n",
+           launched.count ? listed(arena, launched) : "nothing");
+}
+
+static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {
+    if (tensor->rank == 0) return tensor->name;
+    Text text = {.arena = arena};
+    for (int i = 0; i < tensor->rank; i++)
+        append(&text, "%s%s=%" PRId64, i ? ", " : "", tensor->dims[i]->name,
+               at->along[tensor->dims[i]->index]);
+    return format(arena, "%s[%s]", tensor->name, text_string(&text));
+}
+
+const char *number_text(Arena *arena, Number value) {
+    if (isnan(value)) return "nan"; /* whatever its sign */
+    return format(arena, value == dtype_round(EVT_I64, value) ? "%.0Lf" : "%.10Lg", value);
+}
+
+static const char *found_text(Arena *arena, const Array *array, const Point *at) {
+    const bool poison = is_poison(array_element(array, at), dtype_bytes(array->tensor->dtype));
+    return format(arena, "%s%s", number_text(arena, array_get(array, at)),
+                  poison ? " (perhaps never written)" : "");
+}
+
+static const char *choices_text(Arena *arena, const Choices *choices) {
+    enum { MOST_LISTED = 8 };
+    const int count = min_int(choices->count, MOST_LISTED);
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++) {
+        const bool cut = i == count - 1 && count < choices->count;
+        append_listed(&text, cut ? "a later near-tie" : number_text(arena, choices->values[i]), i,
+                      count, "or");
+    }
+    return text_string(&text);
+}
+
+static const char *expected_text(Arena *arena, const Estimate *expected) {
+    if (expected->only)
+        return format(arena, "%s (%s would do)", number_text(arena, expected->truth),
+                      choices_text(arena, expected->only));
+    if (expected->low == expected->high && expected->low != expected->truth)
+        return format(arena, "%s (%s in float64)", number_text(arena, expected->low),
+                      number_text(arena, expected->truth));
+    if (expected->low >= expected->high) return number_text(arena, expected->truth);
+    return format(arena, "%s (from %s to %s would do)", number_text(arena, expected->truth),
+                  number_text(arena, expected->low), number_text(arena, expected->high));
+}
+
+static Exit report_wrong(Arena *arena, const Array *array, const Verdict *verdict) {
+    const Witness *wrong = &verdict->first_wrong;
+    return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements checked\n"
+                "  %s is %s, and should be %s",
+                array->tensor->name, verdict->wrong, verdict->checked,
+                element_text(arena, array->tensor, &wrong->at),
+                found_text(arena, array, &wrong->at), expected_text(arena, &wrong->expected));
+}
+
+static int64_t count_elements(const Problem *problem, const Tensor *tensor) {
+    return (int64_t)point_count(tensor_dims(tensor), &problem->sizes);
+}
+
+static Exit report_doubt(Arena *arena, const Array *array, const Verdict *verdict) {
+    const Tensor *tensor = array->tensor;
+    static const char skip[] = "--check=none skips the check";
+    if (verdict->doubt == DOUBT_TOO_LARGE)
+        return FAIL("%s was NOT checked: the reference would take about %.0f minutes\n"
+                    "  Try smaller sizes. --check=full checks it all the same, and %s.",
+                    tensor->name, ceil(verdict->seconds / 60), skip);
+    const Point *at = &verdict->in_doubt.at;
+    const bool has_run = !is_poison(array_element(array, at), dtype_bytes(tensor->dtype));
+    const char *found = has_run ? format(arena, " is %s, and", found_text(arena, array, at)) : "";
+    const bool too_wide = verdict->doubt == DOUBT_TOO_WIDE;
+    return FAIL("%s was NOT checked: in %" PRId64 " of %" PRId64 " elements, the reference %s\n"
+                "  %s%s should be %s\n"
+                "  Try %s. %s.",
+                tensor->name, verdict->doubtful, verdict->checked,
+                too_wide ? "allows too much to mean anything" : "is NaN or has overflowed",
+                element_text(arena, tensor, at), found,
+                expected_text(arena, &verdict->in_doubt.expected),
+                too_wide ? "shorter sums, or inputs that cancel less or are small whole numbers"
+                         : "inputs that keep it finite",
+                skip);
+}
+
+static Exit report_failure(Arena *arena, const Problem *problem, const Tensor *tensor,
+                           const Verdict *verdict) {
+    if (verdict->wrong) return report_wrong(arena, &problem->arrays[tensor->index], verdict);
+    if (!verdict->unwritten) return report_doubt(arena, &problem->arrays[tensor->index], verdict);
+    return FAIL("%s is wrong in %" PRId64 " of %" PRId64 " elements\n  %s was never written",
+                tensor->name, verdict->unwritten, count_elements(problem, tensor),
+                element_text(arena, tensor, &verdict->first_unwritten));
+}
+
+Exit report_failures(Arena *arena, const Problem *problem, const Verdict *verdicts) {
+    Exit status = EXIT_OK;
+    EACH (tensor, problem->graph->tensors)
+        if (!verdict_passes(&verdicts[tensor->index]))
+            status = report_failure(arena, problem, tensor, &verdicts[tensor->index]);
+    return status;
+}
+
+static bool has_random_input(const Problem *problem) {
+    EACH (tensor, problem->graph->tensors)
+        if (problem->drawn[tensor->index]) return true;
+    return false;
+}
+
+static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
+    const int64_t total = count_elements(problem, tensor);
+    printf("%s agrees with the float64 reference: ", tensor->name);
+    if (total == 1)
+        printf("its one element");
+    else if (verdict->checked == total)
+        printf("all %" PRId64 " elements", total);
+    else
+        printf("a sample of %" PRId64 " of %" PRId64 " elements", verdict->checked, total);
+    printf(", largest difference %.3g\n", verdict->largest_difference);
+    if (verdict->checked > 1 && !verdict->varies && has_random_input(problem))
+        printf("  That shows little: with these inputs, each of them is %Lg.\n", verdict->first);
+}
+
+void report_passes(const Problem *problem, const Verdict *verdicts, Coverage coverage) {
+    EACH (tensor, problem->graph->tensors) {
+        if (tensor->use != EVT_OUTPUT || !verdict_passes(&verdicts[tensor->index])) continue;
+        if (coverage == CHECK_NONE)
+            printf("%s was written, but not checked, as --check=none asks\n", tensor->name);
+        else
+            report_right(problem, tensor, &verdicts[tensor->index]);
+    }
+}
+
+void report_time(const Problem *problem, double seconds) {
+    const double operations = 2 * problem_multiply_adds(problem);
+    printf("%.1f us, %.1f TFLOP/s\n", seconds * 1e6, operations / seconds / 1e12);
+}

@@ -1,0 +1,158 @@
+#include "driver/run/run.h"
+
+#include "driver/npy.h"
+#include "driver/run/bindings.h"
+#include "driver/run/edits.h"
+#include "driver/run/fit.h"
+#include "driver/run/report.h"
+#include "driver/run/trial.h"
+#include "driver/translate.h"
+#include "eval/team.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    Arena *arena;
+    const Options *options;
+    Gpu gpu;
+    Compilation compilation;
+    Bindings bindings;
+    Output *results[MAX_TENSORS]; /* by Tensor.index, for those that go to a file */
+    Output *trace;                /* or NULL */
+} Run;
+
+/* Settles every destination before any work is done. The results get their bytes later. */
+static Exit plan_outputs(Run *run, Outputs *results) {
+    Arena *arena = run->arena;
+    Outputs all = requested_outputs(arena, run->options, &run->compilation);
+    EACH (tensor, run->compilation.chosen->graph->tensors) {
+        const char *path = run->bindings.destinations[tensor->index];
+        if (!path) continue;
+        run->results[tensor->index] = MAKE(arena, Output, .path = path);
+        PUSH(arena, all, run->results[tensor->index]);
+        PUSH(arena, *results, run->results[tensor->index]);
+    }
+    if (run->options->trace) {
+        run->trace = MAKE(arena, Output, .path = run->options->trace);
+        PUSH(arena, all, run->trace);
+        PUSH(arena, *results, run->trace);
+    }
+    Strings inputs = run->bindings.files_read;
+    PUSH(arena, inputs, run->options->input);
+    if (run->options->edited_cuda) PUSH(arena, inputs, run->options->edited_cuda);
+    return check_destinations(arena, inputs, all);
+}
+
+static Exit find_cuda(const Run *run, Source *cuda) {
+    const Options *options = run->options;
+    if (options->edited_cuda)
+        return read_source(run->arena, options->edited_cuda, MAX_CUDA_BYTES, cuda);
+    const char *name = format(run->arena, "%s.cu", run->compilation.chosen->graph->name);
+    *cuda = (Source){name, run->compilation.cuda, (int)strlen(run->compilation.cuda)};
+    return EXIT_OK;
+}
+
+static void encode_results(const Run *run) {
+    const Problem *problem = &run->bindings.problem;
+    for (int i = 0; i < problem->graph->tensors.count; i++) {
+        if (!run->results[i]) continue;
+        const Text file = npy_encode(run->arena, &problem->arrays[i], &problem->sizes);
+        run->results[i]->bytes = file.bytes;
+        run->results[i]->length = file.length;
+    }
+}
+
+static Exit execute_traced(const Run *run, Trial *trial) {
+    const Binary *binary = trial->binary;
+    if (!binary->start_trace || !binary->start_trace()) return FAIL("cannot start a trace");
+    const Exit status = execute(trial->execution, binary, &trial->launch);
+    char *json = binary->take_trace();
+    if (!json) return FAIL("there is no memory for the trace");
+    run->trace->length = strlen(json);
+    run->trace->bytes = arena_copy(run->arena, json, run->trace->length);
+    free(json);
+    return status;
+}
+
+/* No output is said to agree until every configuration has had its turn. */
+static Exit check_and_time(const Run *run, Trial *trial, const Steering *steering, bool on_gpu) {
+    const Problem *problem = trial->problem;
+    const Binary *binary = trial->binary;
+    evt_contender *launch = &trial->launch;
+    TRY(place_problem(trial->execution, 1));
+    TRY(run->trace ? execute_traced(run, trial) : execute(trial->execution, binary, launch));
+    if (run->compilation.strategies.count > 1 && binary->kernels_run)
+        report_launches(run->arena, binary->kernels_run());
+    trial->key = answer_key_new(run->arena, problem, run->options->coverage);
+    const Exit status = judge_launch(trial);
+    if (status == EXIT_OK) {
+        encode_results(run);
+        TRY(try_other_configurations(*trial, steering));
+    }
+    if (trial->verdicts) report_passes(problem, trial->verdicts, run->options->coverage);
+    if (status != EXIT_OK || !on_gpu || problem_multiply_adds(problem) == 0) return status;
+    TRY(swap_operands(trial->execution, true));
+    TRY(binary_status(binary, binary->time(launch->launcher, launch->args[0], &launch->seconds)));
+    report_time(problem, launch->seconds);
+    return EXIT_OK;
+}
+
+static Exit run_and_check(const Run *run) {
+    Arena *arena = run->arena;
+    const Problem *problem = &run->bindings.problem;
+    Source cuda;
+    Toolchain toolchain;
+    Binary binary;
+    TRY(find_cuda(run, &cuda));
+    TRY(find_toolchain(arena, run->options->machine, &run->gpu, run->options->compile.target,
+                       &toolchain));
+    if (run->options->edited_cuda && toolchain.machine != ON_GPU)
+        TRY(check_ptx_definitions(&cuda, &run->compilation, &run->options->compile));
+    report_start(arena, problem, toolchain.description);
+    const Interface *kernel = run->compilation.chosen;
+    Steering steering =
+        run->options->edited_cuda ? add_steering(arena, &cuda, kernel) : (Steering){cuda};
+    Build build = {&steering.cuda};
+    TRY(build_one(arena, &toolchain, &build));
+    build.cuda = &cuda; /* reports quote the user's own lines */
+    TRY(load_binary(&build, kernel, &binary));
+    connect_steering(&steering, &build);
+
+    Trial trial = {arena, problem, begin_execution(arena, &binary, kernel, problem), &binary};
+    const Exit status = check_and_time(run, &trial, &steering, toolchain.machine == ON_GPU);
+    end_execution(trial.execution);
+    return status;
+}
+
+static Exit compute(const Run *run) {
+    if (run->options->machine != ON_REFERENCE) return run_and_check(run);
+    report_start(run->arena, &run->bindings.problem, "the float64 reference");
+    reference_run(run->arena, &run->bindings.problem);
+    encode_results(run);
+    return EXIT_OK;
+}
+
+static Exit compile_for_this_machine(Run *run) {
+    Arena *arena = run->arena;
+    Source *source = NEW(arena, Source, 1);
+    TRY(read_source(arena, run->options->input, MAX_SOURCE_BYTES, source));
+    Options *fitted = arena_copy(arena, run->options, sizeof *fitted);
+    TRY(find_gpu(arena, fitted->machine, &run->gpu));
+    fitted->compile.target = fit_to_gpu(arena, source, fitted, &run->gpu);
+    run->options = fitted;
+    return compile_and_report(arena, source, fitted, &run->compilation);
+}
+
+Exit run_command(Arena *arena, const Options *options) {
+    Run run = {.arena = arena, .options = options};
+    Outputs results = {0};
+    TRY(compile_for_this_machine(&run));
+    TRY(require_chosen(arena, &run.compilation, options));
+    TRY(bind_arguments(arena, run.compilation.chosen->graph, options->assignments,
+                       !run.gpu.obstacle, &run.bindings));
+    TRY(plan_outputs(&run, &results));
+    /* The CUDA is written first: it is most wanted when the run fails. */
+    TRY(write_outputs(arena, requested_outputs(arena, options, &run.compilation)));
+    TRY(compute(&run));
+    return write_outputs(arena, results);
+}
