@@ -2,7 +2,7 @@
  * holds them against what the installed nvcc really defines. */
 #include "base/c_names.h"
 
-#include "base/common.h"
+#include "base/base.h"
 
 #include <fnmatch.h>
 

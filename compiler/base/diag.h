@@ -1,10 +1,55 @@
-/* Diagnostics are values: stages collect them, and the driver prints them. */
+/* Source text, and messages about places in it. Diagnostics are values: stages collect them, and
+ * the driver prints them. */
 #ifndef BASE_DIAG_H
 #define BASE_DIAG_H
 
-#include "base/source.h"
-#include "base/text.h"
-#include "base/vec.h"
+#include "base/base.h"
+
+enum { MAX_SOURCE_BYTES = 1 << 20 };
+
+typedef struct {
+    const char *name; /* as messages show it */
+    const char *text; /* a user's has a NUL after its last byte */
+    int length;
+} Source;
+
+/* Byte offsets into a source; `end` is one past the last. */
+typedef struct {
+    int begin, end;
+} Span;
+
+/* Both count from 1. A column is a character, however many bytes it takes. */
+typedef struct {
+    int line, column;
+} Position;
+
+/* The text without its byte-order mark, if it has one. */
+Source source_from_bytes(const char *name, const char *bytes, int length);
+
+Position source_position(const Source *source, int offset);
+
+/* The line around `offset`, without its line ending. */
+Span source_line(const Source *source, int offset);
+
+char *source_text(Arena *arena, const Source *source, Span span);
+
+/* The spanned code on one line, without comments: printable ASCII, safe inside a C comment. */
+const char *source_quote(Arena *arena, const Source *source, Span span);
+
+/* Whether the byte is a later one of a UTF-8 character. */
+static inline bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+static inline bool span_contains(Span outer, Span inner) {
+    return outer.begin <= inner.begin && inner.end <= outer.end;
+}
+
+static inline Span span_join(Span first, Span last) {
+    return (Span){first.begin, last.end};
+}
+
+/* ---- Diagnostics ---- */
 
 /* For a message about the whole file, or a note that needs no place of its own. */
 #define NOWHERE ((Span){-1, -1})
@@ -50,5 +95,16 @@ void diag_offer(Diag *diag, bool is_exact, Span span, const char *replacement);
 
 /* All of them, each as `file:line:col: error: ...` with its source line and a caret. */
 const char *diags_render(const Diags *diags, bool color);
+
+/* ---- Guesses at what a mistyped name was meant to be ---- */
+
+/* The choice that `written` may be a slip for, or NULL. It never lacks or gains part of a name. */
+const char *nearest_spelling(const char *written, const char *const *choices, int count);
+
+void note_choices(Diag *diag, const char *const *choices, int count);
+
+/* Reports a word that should have been one of `choices`, and lists them. */
+void report_bad_choice(Diags *diags, Span span, const char *written, const char *what,
+                       const char *const *choices, int count);
 
 #endif

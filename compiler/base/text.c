@@ -1,6 +1,8 @@
-#include "base/text.h"
+/* Strings, built in an arena, and the report of an internal error. */
+#include "base/base.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,6 +49,13 @@ void append_listed(Text *text, const char *item, int index, int count, const cha
         append(text, "%s%s", index ? ", " : "", item);
 }
 
+const char *list_text(Arena *arena, Strings words, const char *conjunction) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < words.count; i++)
+        append_listed(&text, words.items[i], i, words.count, conjunction);
+    return text_string(&text);
+}
+
 const char *text_string(const Text *text) {
     return text->bytes ? text->bytes : "";
 }
@@ -71,10 +80,26 @@ char *upper_case(Arena *arena, const char *string) {
     return upper;
 }
 
+const char *integers_text(Arena *arena, const int64_t *numbers, int count) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < count; i++) append(&text, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    return text_string(&text);
+}
+
 char *float_digits(Arena *arena, float value) {
     if (value == truncf(value) && fabsf(value) < 1e9f) return format(arena, "%.1f", value);
     for (int digits = 1;; digits++) {
         char *string = format(arena, "%.*g", digits, value);
         if (strtof(string, NULL) == value) return string;
     }
+}
+
+void report_bug(const char *file, int line, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "evtc: internal error at %s:%d: ", file, line);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    abort();
 }

@@ -147,7 +147,7 @@ bool is_builtin_function(const char *name) {
     return find_form(name) || find_function_op(name, &op) || dtype_find(name, &dtype);
 }
 
-void list_builtin_functions(Arena *arena, Names *names) {
+void list_builtin_functions(Arena *arena, Strings *names) {
     for (int i = 0; i < COUNT(forms); i++) PUSH(arena, *names, forms[i].name);
     for (int i = 0; i < EVT_DTYPE_COUNT; i++) PUSH(arena, *names, dtype_name(i));
     for (int i = 0; i < OP_COUNT; i++)

@@ -2,7 +2,6 @@
 #ifndef CHECK_CHECK_H
 #define CHECK_CHECK_H
 
-#include "base/diag.h"
 #include "graph/graph.h"
 
 /* -D NAME=VALUE, which overrides a constant or fixes a size. */

@@ -5,7 +5,6 @@
 #ifndef CHECK_CHECKER_H
 #define CHECK_CHECKER_H
 
-#include "base/spelling.h"
 #include "check/check.h"
 #include "syntax/syntax.h"
 
@@ -75,7 +74,7 @@ void name_value(Checker *c, const Node *value, const char *name, const char *cal
 bool spend_steps(Checker *c, int steps);
 const Node *check_term(Checker *c, const Term *term);
 const Node *builtin_constant(Checker *c, Span span, const char *name);
-void list_builtin_constants(Arena *arena, Names *names);
+void list_builtin_constants(Arena *arena, Strings *names);
 bool check_integer(Checker *c, const Term *term, int least, int *value);
 const Dim *check_dim(Checker *c, const Term *term);
 bool check_arity(Checker *c, const Term *call, int arity);
@@ -85,7 +84,7 @@ const char *usage_text(Checker *c, const char *name);
 const Node *check_call(Checker *c, const Term *call);
 const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args);
 bool is_builtin_function(const char *name);
-void list_builtin_functions(Arena *arena, Names *names);
+void list_builtin_functions(Arena *arena, Strings *names);
 
 /* product.c: `contracted` is NULL for `@`. */
 const Node *check_product(Checker *c, const Term *term, const Term *contracted);

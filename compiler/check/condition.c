@@ -20,23 +20,6 @@ static const Node *find_misfit(const Node *node, int *budget) {
     return NULL;
 }
 
-/* In float64, as the launcher does it, so that a product of sizes does not wrap. */
-static bool is_settled(const Node *node, const int64_t *sizes, Number *value) {
-    Number operands[MAX_ARITY] = {0};
-    for (int i = 0; i < node->arity; i++)
-        if (!is_settled(node->args[i], sizes, &operands[i])) return false;
-    *value = node->type == NODE_CONSTANT ? node->value
-             : node->type == NODE_SIZE   ? (sizes ? sizes[node->dim->index] : node->dim->fixed)
-             : node->type == NODE_WIDEN  ? operands[0]
-                                         : op_apply(node->op, KIND_FLOAT, operands);
-    return node->type != NODE_SIZE || sizes || node->dim->fixed != SIZE_AT_RUN_TIME;
-}
-
-bool condition_holds(const Node *condition, const int64_t sizes[MAX_DIMS]) {
-    Number value;
-    return is_settled(condition, sizes, &value) && value != 0;
-}
-
 /* Constants are expanded afresh, so that nothing else meets the unfolded ones. */
 static const Node *check_unfolded(Checker *c, const Term *term) {
     Map *expansions = c->expansions;
@@ -63,8 +46,9 @@ const Node *check_condition(Checker *c, const Term *term) {
     else if (condition->kind != KIND_BOOL)
         diag_error(c->diags, term->span, "'when' takes a condition, as in 'when M <= 64'");
     else
-        return is_settled(condition, NULL, &value) ? make_constant(c, term->span, KIND_BOOL, value)
-                                                   : condition;
+        return evaluate_on_sizes(condition, NULL, &value)
+                   ? make_constant(c, term->span, KIND_BOOL, value)
+                   : condition;
     return NULL;
 }
 
@@ -77,7 +61,7 @@ void take_bounds(const Node *condition, int64_t sizes[MAX_DIMS]) {
         Number limit;
         const bool strict = op == (i ? OP_GT : OP_LT);
         if (op == OP_AND) take_bounds(size, sizes);
-        if (size->type == NODE_SIZE && is_settled(bound, NULL, &limit) &&
+        if (size->type == NODE_SIZE && evaluate_on_sizes(bound, NULL, &limit) &&
             (strict || op == OP_EQ || op == (i ? OP_GE : OP_LE)))
             sizes[size->dim->index] = (int64_t)fminl(fmaxl(limit - strict, 1), INT32_MAX);
     }

@@ -29,7 +29,7 @@ static const Dim *check_label(Checker *c, const Term *directive, const Term *arg
                    c->graph->dims.count ? c->graph->dims.items[0]->name : "M");
         return NULL;
     }
-    Names names = {0};
+    Strings names = {0};
     EACH (dim, c->graph->dims) {
         if (same(dim->name, arg->label.text)) return dim;
         PUSH(c->arena, names, dim->name);

@@ -2,16 +2,10 @@
 
 #include <inttypes.h>
 
-static const char *numbers_text(Arena *arena, const int64_t *numbers, int count) {
-    Text text = {.arena = arena};
-    for (int i = 0; i < count; i++) append(&text, "%s%" PRId64, i ? ", " : "", numbers[i]);
-    return format(arena, "(%s)", text_string(&text));
-}
-
 static Diag *refuse(Diags *diags, Span span, const Example *example, const char *reason) {
-    return diag_error(diags, span, "--example %s has shape %s and strides %s, %s", example->name,
-                      numbers_text(diags->arena, example->shape, example->rank),
-                      numbers_text(diags->arena, example->strides, example->rank), reason);
+    return diag_error(diags, span, "--example %s has shape (%s) and strides (%s), %s",
+                      example->name, integers_text(diags->arena, example->shape, example->rank),
+                      integers_text(diags->arena, example->strides, example->rank), reason);
 }
 
 /* ---- The layout ---- */

@@ -2,7 +2,6 @@
 #ifndef CHECK_EXAMPLE_H
 #define CHECK_EXAMPLE_H
 
-#include "base/diag.h"
 #include "graph/graph.h"
 
 typedef VEC(Example *) Examples;

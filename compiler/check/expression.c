@@ -23,7 +23,7 @@ const Node *builtin_constant(Checker *c, Span span, const char *name) {
     return NULL;
 }
 
-void list_builtin_constants(Arena *arena, Names *names) {
+void list_builtin_constants(Arena *arena, Strings *names) {
     for (int i = 0; i < COUNT(builtin_constants); i++)
         PUSH(arena, *names, builtin_constants[i].name);
 }

@@ -48,8 +48,8 @@ bool names_function(const Checker *c, const char *name) {
 }
 
 /* The visible functions, or else the visible values. */
-static Names usable_names(const Checker *c, bool called) {
-    Names names = {0};
+static Strings usable_names(const Checker *c, bool called) {
+    Strings names = {0};
     for (const Scope *scope = c->scope; scope; scope = scope->outer)
         EACH (binding, scope->bindings)
             if (is_visible(c, scope, binding->name.text) && is_function(binding) == called &&
@@ -89,7 +89,7 @@ void report_unknown(Checker *c, const Term *name_or_call) {
     if (follows_slashes(c->diags->source, name.span))
         diag_note(diag, NOWHERE, "'//' divides: a comment starts with '#'");
     if (mend_idiom(c, diag, name_or_call, FROM_ANYWHERE)) return;
-    const Names names = usable_names(c, called);
+    const Strings names = usable_names(c, called);
     const char *nearest = nearest_spelling(name.text, names.items, names.count);
     if (nearest) diag_guess(diag, nearest);
 }

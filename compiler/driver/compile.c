@@ -2,8 +2,6 @@
 
 #include "driver/anthology.h"
 #include "driver/kernels.h"
-#include "graph/dump.h"
-#include "graph/interface_json.h"
 #include "passes/passes.h"
 
 typedef struct {

@@ -2,7 +2,6 @@
 #ifndef DRIVER_COMPILE_H
 #define DRIVER_COMPILE_H
 
-#include "base/diag.h"
 #include "check/check.h"
 #include "check/example.h"
 #include "graph/interface.h"

@@ -2,7 +2,7 @@
 #ifndef DRIVER_EXIT_H
 #define DRIVER_EXIT_H
 
-#include "base/common.h"
+#include "base/base.h"
 
 typedef enum {
     EXIT_OK = 0,

@@ -1,6 +1,5 @@
 #include "driver/files.h"
 
-#include "base/map.h"
 #include "driver/signals.h"
 
 #include <errno.h>

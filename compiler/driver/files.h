@@ -2,9 +2,8 @@
 #ifndef DRIVER_FILES_H
 #define DRIVER_FILES_H
 
-#include "base/source.h"
+#include "base/diag.h"
 #include "driver/exit.h"
-#include "driver/strings.h"
 
 /* Appends the file to `contents`, but stops soon after `limit` bytes, or as soon as it is clear
  * that the file does not begin with `magic`. */

@@ -2,33 +2,12 @@
 
 enum { MAX_KERNELS = 4096 };
 
-Strings kernel_names(Arena *arena, const Program *program) {
-    Strings names = {0};
-    EACH (item, program->items)
-        if (item->type == ITEM_KERNEL) PUSH(arena, names, item->name.text);
-    return names;
-}
-
-Item *kernel_named(const Program *program, const char *name) {
-    EACH (item, program->items)
-        if (item->type == ITEM_KERNEL && same(item->name.text, name)) return item;
-    return NULL;
-}
-
-Span kernel_span(const Source *source, const Program *program, const char *name) {
-    const Item *kernel = kernel_named(program, name);
-    if (!kernel) return (Span){0, 0};
-    EACH (item, program->items)
-        if (item->name.span.begin > kernel->name.span.begin)
-            return (Span){kernel->signature.begin, item->name.span.begin};
-    return (Span){kernel->signature.begin, source->length};
-}
-
 const Program *isolate_kernel(Diags *diags, const Program *program, const char *name) {
     Arena *arena = diags->arena;
     const Strings names = kernel_names(arena, program);
     if (names.count && !kernel_named(program, name)) /* the checker reports a file with none */
-        diag_error(diags, NOWHERE, "there is no kernel '%s', only %s", name, listed(arena, names));
+        diag_error(diags, NOWHERE, "there is no kernel '%s', only %s", name,
+                   list_text(arena, names, "and"));
     Program *isolated = NEW(arena, Program, 1);
     EACH (item, program->items)
         if (item->type != ITEM_KERNEL || same(item->name.text, name))

@@ -3,7 +3,6 @@
 #include "driver/npy.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define MAGIC "\x93NUMPY"
@@ -133,9 +132,8 @@ Exit npy_read(Arena *arena, const char *path, Npy *npy) {
 }
 
 const char *npy_shape_text(Arena *arena, const Npy *npy) {
-    Text text = {.arena = arena};
-    for (int i = 0; i < npy->rank; i++) append(&text, "%s%" PRId64, i ? ", " : "", npy->shape[i]);
-    return format(arena, "(%s%s)", text_string(&text), npy->rank == 1 ? "," : "");
+    return format(arena, "(%s%s)", integers_text(arena, npy->shape, npy->rank),
+                  npy->rank == 1 ? "," : "");
 }
 
 /* ---- Elements ---- */

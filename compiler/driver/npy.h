@@ -2,7 +2,6 @@
 #ifndef DRIVER_NPY_H
 #define DRIVER_NPY_H
 
-#include "base/text.h"
 #include "driver/files.h"
 #include "eval/array.h"
 

@@ -1,6 +1,5 @@
 #include "driver/pack.h"
 
-#include "driver/npy.h"
 #include "driver/range.h"
 #include "host/packing.h"
 

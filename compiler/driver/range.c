@@ -2,7 +2,6 @@
 
 #include "driver/run/report.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 /* A value just past the largest still rounds to it. Halving shows that without saturating. */
@@ -31,9 +30,7 @@ static const char *index_text(Arena *arena, const Npy *npy, int64_t place) {
         index[dim] = place % npy->shape[dim];
         place /= npy->shape[dim];
     }
-    Text text = {.arena = arena};
-    for (int i = 0; i < npy->rank; i++) append(&text, "%s%" PRId64, i ? ", " : " at [", index[i]);
-    return format(arena, "%s%s", text_string(&text), npy->rank ? "]" : "");
+    return npy->rank ? format(arena, " at [%s]", integers_text(arena, index, npy->rank)) : "";
 }
 
 Exit check_range(Arena *arena, const Npy *npy, evt_dtype dtype, const char *origin) {

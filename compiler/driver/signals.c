@@ -1,6 +1,6 @@
 #include "driver/signals.h"
 
-#include "base/common.h"
+#include "base/base.h"
 
 #include <signal.h>
 #include <unistd.h>

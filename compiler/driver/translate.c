@@ -27,8 +27,9 @@ Outputs requested_outputs(Arena *arena, const Options *options, const Compilatio
 
 Exit ask_for_kernel(Arena *arena, Strings names, const Options *options) {
     const char *wanted = options->compile.kernel;
-    if (wanted) return MISUSE("there is no kernel '%s', only %s", wanted, listed(arena, names));
-    return MISUSE("choose one of %s with --kernel", listed(arena, names));
+    if (wanted)
+        return MISUSE("there is no kernel '%s', only %s", wanted, list_text(arena, names, "and"));
+    return MISUSE("choose one of %s with --kernel", list_text(arena, names, "and"));
 }
 
 Exit require_chosen(Arena *arena, const Compilation *compilation, const Options *options) {

@@ -1,6 +1,5 @@
 #include "eval/draw.h"
 
-#include "eval/dot.h"
 #include "eval/product.h"
 #include "eval/random.h"
 #include "evt_sparse.h"

@@ -3,7 +3,6 @@
 #define EVAL_PROBLEM_H
 
 #include "eval/array.h"
-#include "graph/graph.h"
 
 typedef struct {
     const Graph *graph;

@@ -1,6 +1,5 @@
 #include "eval/reference.h"
 
-#include "eval/dot.h"
 #include "eval/reduction.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The graph, with each node in the colour of the place where it runs. */
 #include "explain/layers.h"
 #include "explain/page.h"
-#include "graph/dump.h"
+#include "graph/graph.h"
 
 enum { MOST_NODES = 200 };
 

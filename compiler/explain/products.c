@@ -1,6 +1,6 @@
 /* Each product, as an einsum. */
 #include "explain/explainer.h"
-#include "graph/dump.h"
+#include "graph/graph.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 /* The graph, as a tree under each output. */
 #include "explain/explainer.h"
-#include "graph/dump.h"
+#include "graph/graph.h"
 
 /* A branch that lies deeper than this is set out afterwards, on its own. */
 enum { DEEPEST = 8, MOST_ROWS = 300 };

@@ -1,6 +1,6 @@
 /* Numbers and names, as people read them. */
 #include "explain/explainer.h"
-#include "graph/dump.h"
+#include "graph/graph.h"
 
 #include <math.h>
 

@@ -1,4 +1,5 @@
-#include "graph/dump.h"
+/* The graph as text, and as Graphviz DOT. */
+#include "graph/graph.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,7 +1,10 @@
-/* The one constructor of nodes. It folds constants and shares equal nodes as they are made. */
+/* The one constructor of nodes, which folds constants and shares equal nodes as they are made, and
+ * the questions that later stages ask of a graph. */
 #include "graph/graph.h"
 
 #include <math.h>
+
+/* ---- Making nodes ---- */
 
 static DimSet dims_of(const Node *node) {
     DimSet dims = node->tensor ? tensor_dims(node->tensor) & ~node->picks.dims : 0;
@@ -134,4 +137,160 @@ void rebuild_graph(Graph *graph, Rewrite rewrite, const void *context) {
         for (int i = 0; i < node->arity; i++) copy.args[i] = rebuilt[node->args[i]->id];
         rebuilt[node->id] = rewrite ? rewrite(graph, copy, context) : graph_node(graph, copy);
     }
+}
+
+/* ---- Picks ---- */
+
+/* Picks move down to the loads as they are made. So gate weights that are packed, interleaved or
+ * separate all come out the same: as products of views. */
+
+static Node picked_load(Node load, const Dim *dim, int index) {
+    for (int i = 0; i < load.tensor->rank; i++)
+        if (load.tensor->dims[i] == dim) load.picks.at[i] = index;
+    load.picks.dims |= dim_bit(dim);
+    return load;
+}
+
+/* A node's own key is longer, so the one table can remember picks too. */
+static void **remembered(Graph *graph, const Node *node, const Dim *dim, int index) {
+    const int key[] = {node->id, dim->index, index};
+    return map_slot(&graph->interned, key, sizeof key);
+}
+
+/* NULL if it has yet to be made. */
+static const Node *known_pick(Graph *graph, const Node *node, const Dim *dim, int index) {
+    return node->dims & dim_bit(dim) ? *remembered(graph, node, dim, index) : node;
+}
+
+/* Makes the node's pick and returns NULL, or else returns an operand that must be picked first. */
+static const Node *try_pick(Graph *graph, const Node *node, const Dim *dim, int index) {
+    Node copy = *node;
+    if (node->type == NODE_INDEX)
+        copy = (Node){NODE_CONSTANT, .value = index, .kind = KIND_INT, .span = node->span};
+    else if (node->tensor)
+        copy = picked_load(copy, dim, index);
+    for (int i = 0; i < copy.arity; i++) {
+        copy.args[i] = known_pick(graph, node->args[i], dim, index);
+        if (!copy.args[i]) return node->args[i];
+    }
+    const int id = graph_node(graph, copy)->id;
+    *remembered(graph, node, dim, index) = graph->nodes.items[id];
+    return NULL;
+}
+
+/* A chain can be as long as the graph, which is too deep for recursion. */
+const Node *graph_pick(Graph *graph, const Node *node, const Dim *dim, int index) {
+    Arena scratch = {0};
+    Nodes waiting = {0};
+    if (!known_pick(graph, node, dim, index)) PUSH(&scratch, waiting, node);
+    while (waiting.count) {
+        const Node *first = try_pick(graph, LAST(waiting), dim, index);
+        if (first)
+            PUSH(&scratch, waiting, first);
+        else
+            waiting.count--;
+    }
+    arena_free(&scratch);
+    return known_pick(graph, node, dim, index);
+}
+
+/* ---- Queries ---- */
+
+bool *find_live_nodes(const Graph *graph) {
+    bool *live = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    for (int id = graph->nodes.count - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        live[id] |= node->type == NODE_STORE;
+        for (int i = 0; i < node->arity; i++) live[node->args[i]->id] |= live[id];
+    }
+    return live;
+}
+
+Nodes just_node(Arena *arena, const Node *node) {
+    Nodes nodes = {0};
+    PUSH(arena, nodes, node);
+    return nodes;
+}
+
+bool contains_node(Nodes nodes, const Node *node) {
+    EACH (member, nodes)
+        if (member == node) return true;
+    return false;
+}
+
+const char *reduction_name(Reduction reduction) {
+#define AS_NAME(id, name) name,
+    static const char *const names[] = {REDUCTIONS(AS_NAME)};
+    return names[reduction];
+}
+
+DimSet own_dims(const Node *product, int operand) {
+    return product->args[operand]->dims & ~product->args[!operand]->dims;
+}
+
+DimSet shared_dims(const Node *product) {
+    return product->args[0]->dims & product->args[1]->dims;
+}
+
+int *count_users(Arena *arena, const Graph *graph) {
+    int *users = NEW(arena, int, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->arity; i++) users[node->args[i]->id]++;
+    return users;
+}
+
+DimSet implied_dims(const Graph *graph) {
+    DimSet dims = 0;
+    EACH (dim, graph->dims) dims |= dim->implied ? dim_bit(dim) : 0;
+    return dims;
+}
+
+bool may_be_empty(const Graph *graph, DimSet dims) {
+    EACH (dim, graph->dims)
+        if ((dims & dim_bit(dim)) && dim->fixed < 1) return true;
+    return false;
+}
+
+bool spans_a_product(const Graph *graph, DimSet dims) {
+    EACH (node, graph->nodes) {
+        if (node->type != NODE_PRODUCT) continue;
+        if ((dims & own_dims(node, 0)) && (dims & own_dims(node, 1))) return true;
+    }
+    return false;
+}
+
+const Node *graph_product(const Graph *graph) {
+    EACH (node, graph->nodes)
+        if (node->type == NODE_PRODUCT) return node;
+    return NULL;
+}
+
+const char *dims_text(const Graph *graph, DimSet dims) {
+    Text text = {.arena = graph->arena};
+    EACH (dim, graph->dims)
+        if (dims & dim_bit(dim)) append(&text, "%s%s", text.length ? ", " : "", dim->name);
+    return format(graph->arena, "[%s]", text_string(&text));
+}
+
+bool is_pick_of(const Node *part, const Node *whole) {
+    for (int i = 0; i < 2 && part->type == NODE_PRODUCT && whole->type == NODE_PRODUCT; i++)
+        if (part->args[i]->tensor != whole->args[i]->tensor) return false;
+    return part->span.begin == whole->span.begin && part->span.end == whole->span.end &&
+           part->dims != whole->dims && !(part->dims & ~whole->dims);
+}
+
+bool evaluate_on_sizes(const Node *node, const int64_t *sizes, Number *value) {
+    Number operands[MAX_ARITY] = {0};
+    for (int i = 0; i < node->arity; i++)
+        if (!evaluate_on_sizes(node->args[i], sizes, &operands[i])) return false;
+    *value = node->type == NODE_CONSTANT ? node->value
+             : node->type == NODE_SIZE   ? (sizes ? sizes[node->dim->index] : node->dim->fixed)
+             : node->type == NODE_WIDEN  ? operands[0]
+                                         : op_apply(node->op, KIND_FLOAT, operands);
+    return node->type != NODE_SIZE || sizes || node->dim->fixed != SIZE_AT_RUN_TIME;
+}
+
+bool condition_holds(const Node *condition, const int64_t sizes[MAX_DIMS]) {
+    Number value;
+    return evaluate_on_sizes(condition, sizes, &value) && value != 0;
 }

@@ -5,10 +5,7 @@
 #ifndef GRAPH_GRAPH_H
 #define GRAPH_GRAPH_H
 
-#include "base/map.h"
-#include "base/vec.h"
 #include "graph/schedule.h"
-#include "graph/tensor.h"
 
 enum { MAX_NODES = 10000, MAX_FILE_NODES = 1200000 };
 
@@ -95,6 +92,10 @@ static inline bool is_operation(const Node *node, Op op) {
     return node->type == NODE_COMPUTE && node->op == op;
 }
 
+static inline bool is_reduction(const Node *node, Reduction reduction) {
+    return node->type == NODE_REDUCE && node->reduction == reduction;
+}
+
 static inline bool is_scaled_product(const Node *node) {
     return node->type == NODE_PRODUCT && node->arity == 3;
 }
@@ -118,7 +119,7 @@ typedef struct {
 
 typedef VEC(Graph *) Graphs;
 
-/* ---- Making nodes: graph.c and pick.c ---- */
+/* ---- Making nodes ---- */
 
 /* The node that `pattern` describes: an existing one, a simpler equivalent, or a new one. */
 const Node *graph_node(Graph *graph, Node pattern);
@@ -141,10 +142,15 @@ const Node *graph_widened(Graph *graph, const Node *value, Kind kind);
 const Node *graph_compute(Graph *graph, const Node *origin, Op op, const Node *first,
                           const Node *second, const Node *third);
 
-/* Whether the `when` of a schedule holds, with these sizes by Dim.index. */
-bool condition_holds(const Node *condition, const int64_t sizes[MAX_DIMS]);
+/* ---- Queries ---- */
 
-/* ---- queries.c ---- */
+/* Works out a formula of the sizes, which go by Dim.index. That is done in float64, as the launcher
+ * does it, so that a product of sizes does not wrap. If `sizes` is NULL, it fails unless they are
+ * fixed. */
+bool evaluate_on_sizes(const Node *node, const int64_t *sizes, Number *value);
+
+/* Whether the `when` of a schedule holds at these sizes. */
+bool condition_holds(const Node *condition, const int64_t sizes[MAX_DIMS]);
 
 /* Whether both come from one expression of the source, and `part` has only some of its values. */
 bool is_pick_of(const Node *part, const Node *whole);
@@ -175,5 +181,20 @@ bool may_be_empty(const Graph *graph, DimSet dims);
 
 /* "[M, N]", in order of first mention. */
 const char *dims_text(const Graph *graph, DimSet dims);
+
+/* ---- The graph as text, for --dump=graph and --dump=dot ---- */
+
+/* The tensor of a load or a store, with its picks: "w[P=1]". */
+const char *view_text(Arena *arena, const Node *node);
+
+/* What the node does, without its operands, and what it gives: "add", and "f32[M, N]". */
+const char *node_action(const Graph *graph, const Node *node);
+const char *node_type_text(const Graph *graph, const Node *node);
+
+/* What the source called it: "y = gelu(...)", either half of that, or nothing. */
+const char *node_origin(Arena *arena, const Node *node);
+
+void dump_graph(Text *out, const Graph *graph);
+void dump_dot(Text *out, const Graph *graph);
 
 #endif

@@ -39,6 +39,9 @@ Interfaces interfaces_of(Arena *arena, Graphs graphs, bool (*is_owned_globally)(
 /* The field with this role for a Dim or a Tensor. */
 const Field *find_field(const Interface *interface, FieldRole role, const void *subject);
 
+/* For callers in other languages: one JSON object, on one line. docs/command.md lists its keys. */
+void dump_interface(Text *out, const Interface *interface);
+
 /* C has no small floats, so every float scalar is passed as an f32, and the kernel rounds it. */
 static inline evt_dtype by_value_dtype(evt_dtype dtype) {
     return dtype_kind(dtype) == KIND_FLOAT ? EVT_F32 : dtype;

@@ -2,7 +2,7 @@
 #ifndef GRAPH_OP_H
 #define GRAPH_OP_H
 
-#include "base/common.h"
+#include "base/base.h"
 
 #include <float.h>
 

@@ -1,7 +1,5 @@
 #include "graph/tensor.h"
 
-#include "base/text.h"
-
 #include <inttypes.h>
 #include <math.h>
 

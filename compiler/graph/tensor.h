@@ -2,13 +2,13 @@
 #ifndef GRAPH_TENSOR_H
 #define GRAPH_TENSOR_H
 
-#include "base/source.h"
+#include "base/diag.h"
 #include "evt/launch.h"
 #include "graph/op.h"
 
 enum { MAX_DIMS = 64, MAX_TENSORS = 128, SIZE_AT_RUN_TIME = -1 };
 
-/* What the copy engine needs of addresses and strides, and so the default for matrices. */
+/* What TMA needs of addresses and strides, and so the default for matrices. */
 enum { BULK_ALIGN_BYTES = 16 };
 
 typedef struct {

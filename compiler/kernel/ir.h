@@ -6,7 +6,7 @@
 #ifndef KERNEL_IR_H
 #define KERNEL_IR_H
 
-#include "base/map.h"
+#include "base/base.h"
 #include "kernel/primitive.h"
 #include "plan/plan.h"
 

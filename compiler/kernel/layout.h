@@ -2,7 +2,7 @@
 #ifndef KERNEL_LAYOUT_H
 #define KERNEL_LAYOUT_H
 
-#include "base/text.h"
+#include "base/base.h"
 
 enum { PAGE_WIDTH = 100, INDENT_WIDTH = 4 };
 

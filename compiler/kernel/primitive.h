@@ -4,7 +4,7 @@
 #ifndef KERNEL_PRIMITIVE_H
 #define KERNEL_PRIMITIVE_H
 
-#include "base/text.h"
+#include "base/base.h"
 #include "evt/dtype.h"
 
 /* The types of generated code, by their spelling. */

@@ -13,8 +13,7 @@ typedef struct {
 } Widening;
 
 static bool is_sum(const Node *node) {
-    return node->type == NODE_PRODUCT ||
-           (node->type == NODE_REDUCE && node->reduction == REDUCE_SUM);
+    return node->type == NODE_PRODUCT || is_reduction(node, REDUCE_SUM);
 }
 
 /* Whether the node is an i32 that would be an i64 if its operands were. */
@@ -273,7 +272,7 @@ static void narrow_loads(Graph *graph) {
     rebuild_graph(graph, saturate_on_loading, folds);
 }
 
-/* It runs before any name is written out, and so guards the same sums as the launcher does. */
+/* It runs before any dimension is unrolled, and so guards the same sums as the launcher does. */
 void narrow_integers(Diags *diags, Graph *graph) {
     (void)diags;
     const bool *guarded = graph->schedule.long_sums ? NULL : find_guarded(graph);

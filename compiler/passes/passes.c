@@ -1,6 +1,8 @@
+/* The order of the passes, and the check that follows each. */
 #include "passes/passes.h"
 
 static void require_product(Diags *diags, Graph *graph) {
+    rebuild_graph(graph, NULL, NULL); /* a dead product does not count */
     if (graph_product(graph)) return;
     Diag *diag =
         diag_error(diags, graph->span, "no output of '%s' depends on a product", graph->name);
@@ -19,7 +21,7 @@ static const struct {
     {"widen_vector_operands", widen_vector_operands},
     {"split_sums", split_sums},
     {"separate_products", separate_products},
-    {"remove_dead_nodes", remove_dead_nodes},
+
     {"require_product", require_product},
 };
 

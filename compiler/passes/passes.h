@@ -2,7 +2,6 @@
 #ifndef PASSES_PASSES_H
 #define PASSES_PASSES_H
 
-#include "base/diag.h"
 #include "graph/graph.h"
 
 /* Runs them all, in order, until one reports an error, and returns the result. `graph` stays as it
@@ -15,7 +14,6 @@ void widen_integer_sums(Graph *graph);
 /* The sizes at which an integer sum may outgrow the tensor cores' 32 bits, or NULL if none. */
 const Node *long_sums_condition(const Graph *graph);
 
-void remove_dead_nodes(Diags *diags, Graph *graph);
 void fuse_multiply_adds(Diags *diags, Graph *graph);
 void narrow_integers(Diags *diags, Graph *graph);
 void unroll_short_dims(Diags *diags, Graph *graph);
@@ -24,9 +22,6 @@ void fold_scaled_sums(Diags *diags, Graph *graph);
 void widen_vector_operands(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);
 void separate_products(Diags *diags, Graph *graph);
-
-/* A sum over implied names, or none, which sends the product through the workspace. */
-const Node *sum_apart(Graph *graph, const Node *product, DimSet over);
 
 /* A name that no tensor has. NULL, after an error, if the kernel has no room for another. */
 const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int size);

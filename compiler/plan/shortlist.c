@@ -1,7 +1,7 @@
 /* A varied choice among the plans that the cost model likes. */
 #include "plan/shortlist.h"
 
-#include "base/map.h"
+#include "base/base.h"
 #include "plan/planner.h"
 
 #include <math.h>

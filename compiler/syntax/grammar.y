@@ -296,6 +296,6 @@ static int yyreport_syntax_error(const yypcontext_t *context, Parser *p) {
         if (!obvious && !(term_continues && only_continues_a_term(symbols[i])))
             expected[count++] = name;
     }
-    report_unexpected(p, expected, count, term_continues);
+    report_unexpected(p, (Strings){expected, count}, term_continues);
     return 0;
 }

@@ -29,7 +29,7 @@ typedef struct {
 /* scanner.l: the next token's kind. Line breaks are tokens wherever they stand. */
 int scan(void *scanner);
 
-/* term.c */
+/* tree.c */
 Term *new_leaf(Parser *parser, TermType type, Word word);
 Term *new_branch(Parser *parser, TermType type, Span span, Word word, Terms args);
 Term *new_prefix(Parser *parser, Word symbol, Term *operand);
@@ -38,18 +38,18 @@ Term *new_comparison(Parser *parser, Term *left, Word symbol, Term *right);
 Term *new_ternary(Parser *parser, Term *first, Word symbol, Term *second, Term *third);
 Term *new_postfix(Parser *parser, TermType type, Span span, Term *subject, Word word, Terms rest);
 
-/* mistakes.c: `expected` describes the tokens that could have come instead. */
-void report_unexpected(Parser *parser, const char *const *expected, int count, bool after_term);
+/* errors.c: `expected` describes the tokens that could have come instead. */
+void report_unexpected(Parser *parser, Strings expected, bool after_term);
 void report_bad_token(Parser *parser, Span span);
 void report_too_deep(Parser *parser, Span span);
 void report_chain(Parser *parser, const Term *left, Word symbol, const Term *right);
 
-/* habits.c: reports the error at `token` as a habit from Python or C, if it is one. */
-bool report_habit(Parser *parser, Span token);
-
-/* comments.c: whether this `//` starts a comment, as in C, and is not Python's division. */
+/* Whether this `//` starts a comment, as in C, and is not Python's division. */
 bool slashes_start_comment(const Parser *parser, Span slashes, bool after_term);
 void check_comment(Parser *parser, Span comment);
 void report_foreign_comment(Parser *parser, Span span);
+
+/* habits.c: reports the error at `token` as a habit from Python or C, if it is one. */
+bool report_habit(Parser *parser, Span token);
 
 #endif

@@ -94,7 +94,13 @@ typedef struct Program {
 /* The tree is whole only if no error was reported. */
 Program *parse_program(Diags *diags, const Source *source);
 
-/* ---- spans.c ---- */
+Strings kernel_names(Arena *arena, const Program *program);
+
+/* NULL if there is none. */
+Item *kernel_named(const Program *program, const char *name);
+
+/* From the kernel's first word to the next item. Empty if no kernel has that name. */
+Span kernel_span(const Source *source, const Program *program, const char *name);
 
 /* How many letters, digits and underscores the text starts with. */
 int name_length(const char *text);

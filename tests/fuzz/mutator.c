@@ -1,8 +1,7 @@
 /* Mutates a program by whole tokens and phrases. Changed bytes seldom get past the parser; many of
  * these changes get as far as the planner and lowering. */
-#include "base/source.h"
-#include "base/text.h"
-#include "base/vec.h"
+#include "base/base.h"
+#include "base/diag.h"
 #include "fuzzer.h"
 
 #include <regex.h>

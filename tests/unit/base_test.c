@@ -1,6 +1,6 @@
 /* The compiler's containers, strings, positions and messages. */
-#include "base/map.h"
-#include "base/spelling.h"
+#include "base/base.h"
+#include "base/diag.h"
 #include "program.h"
 
 #include <float.h>

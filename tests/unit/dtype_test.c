@@ -1,5 +1,5 @@
 /* The expected bits come from the formats' definitions: IEEE 754 and the OCP 8-bit formats. */
-#include "base/common.h"
+#include "base/base.h"
 #include "evt/dtype.h"
 #include "suite.h"
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_TEST_ARENA_H
 #define TESTS_TEST_ARENA_H
 
-#include "base/arena.h"
+#include "base/base.h"
 
 static Arena arena;
 

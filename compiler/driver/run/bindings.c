@@ -1,6 +1,5 @@
 #include "driver/run/bindings.h"
 
-#include "driver/npy.h"
 #include "driver/range.h"
 #include "driver/run/compress.h"
 #include "eval/inputs.h"
@@ -181,7 +180,7 @@ static Exit require_all_or_none(const Binder *binder) {
     }
     if (!saved || !any_given || missing.count == 0) return EXIT_OK;
     return MISUSE("%s would be saved, but %s would be random: give every input, or none",
-                  saved->name, listed(binder->arena, missing));
+                  saved->name, list_text(binder->arena, missing, "and"));
 }
 
 /* ---- Names ---- */

@@ -3,8 +3,6 @@
 #define DRIVER_RUN_EXECUTE_H
 
 #include "driver/run/binary.h"
-#include "eval/problem.h"
-#include "eval/verdict.h"
 
 /* A problem in device memory. */
 typedef struct Execution Execution;

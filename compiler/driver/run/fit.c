@@ -1,7 +1,5 @@
 #include "driver/run/fit.h"
 
-#include "syntax/syntax.h"
-
 typedef struct {
     bool sparse, fp8;
 } Features;

@@ -1,7 +1,5 @@
 #include "driver/run/report.h"
 
-#include "driver/strings.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -23,7 +21,7 @@ void report_launches(Arena *arena, const char *const *names) {
     Strings launched = {0};
     while (*names) PUSH(arena, launched, *names++);
     printf("launched %s; other sizes launch other kernels of the file\n",
-           launched.count ? listed(arena, launched) : "nothing");
+           launched.count ? list_text(arena, launched, "and") : "nothing");
 }
 
 static const char *element_text(Arena *arena, const Tensor *tensor, const Point *at) {

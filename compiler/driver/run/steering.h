@@ -4,7 +4,6 @@
 #define DRIVER_RUN_STEERING_H
 
 #include "driver/run/build.h"
-#include "graph/interface.h"
 
 enum { BY_THE_SIZES = -1 };
 

@@ -55,6 +55,6 @@ Exit try_other_configurations(Trial trial, const Steering *steering) {
         PUSH(trial.arena, passed, name);
     }
     *steering->forced = BY_THE_SIZES;
-    if (passed.count) printf("also ran %s at these sizes\n", listed(trial.arena, passed));
+    if (passed.count) printf("also ran %s at these sizes\n", list_text(trial.arena, passed, "and"));
     return EXIT_OK;
 }

@@ -4,7 +4,6 @@
 
 #include "driver/run/execute.h"
 #include "driver/run/steering.h"
-#include "eval/compare.h"
 
 typedef struct {
     Arena *arena;

@@ -3,7 +3,6 @@
 #define DRIVER_TUNE_CONTEST_H
 
 #include "driver/run/execute.h"
-#include "eval/compare.h"
 
 typedef struct {
     const char *schedule; /* its directives, or NULL for the compiler's own choice */

@@ -1,6 +1,26 @@
-/* Writes out short, fixed dimensions, so that each index becomes a value of its own. A gate's two
- * halves are then two products in one tile, and a stacked output is two stores. */
+/* The passes that take dimensions away from a graph, or add some. */
 #include "passes/passes.h"
+
+const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int size) {
+    if (graph->dims.count == MAX_DIMS) {
+        diag_error(diags, graph->span,
+                   "a kernel may have at most %d dimensions, and this one needs a further one of "
+                   "the compiler's own",
+                   MAX_DIMS);
+        return NULL;
+    }
+    /* The graph that was checked shares the list, and must not see the addition. */
+    graph->dims.capacity = graph->dims.count;
+    PUSH(diags->arena, graph->dims,
+         MAKE(diags->arena, Dim, name, graph->span, graph->dims.count, .implied = true,
+              .fixed = size));
+    return LAST(graph->dims);
+}
+
+/* ---- Unrolling ---- */
+
+/* Unrolls short, fixed dimensions, so that each index becomes a value of its own. A gate's two
+ * halves are then two products in one tile, and a stacked output is two stores. */
 
 enum { MAX_UNROLLED = 16 };
 
@@ -60,7 +80,7 @@ static const Node *unroll_node(Graph *graph, Node copy, const void *context) {
 }
 
 void unroll_short_dims(Diags *diags, Graph *graph) {
-    remove_dead_nodes(diags, graph);
+    rebuild_graph(graph, NULL, NULL);
     const DimSet dims = dims_to_unroll(graph);
     EACH (dim, graph->dims) {
         if (!(dims & dim_bit(dim))) continue;
@@ -75,4 +95,34 @@ void unroll_short_dims(Diags *diags, Graph *graph) {
                   dims_text(graph, dims));
         return;
     }
+}
+
+/* ---- Vectors as operands ---- */
+
+/* A tile lies along a name from each operand that the other lacks. An operand that has none, such
+ * as a vector, is given one of size 1. */
+
+static int count_vectors(const Node *node) {
+    return node->type == NODE_PRODUCT ? !own_dims(node, 0) + !own_dims(node, 1) : 0;
+}
+
+static const Node *widen_operands(Graph *graph, Node copy, const void *context) {
+    const Dim *const *ones = context;
+    const Node product = copy;
+    for (int i = 0; i < 2 && product.type == NODE_PRODUCT; i++) {
+        if (own_dims(&product, i)) continue;
+        Node load = *product.args[i];
+        load.dim = *ones++;
+        copy.args[i] = graph_node(graph, load);
+    }
+    return graph_node(graph, copy);
+}
+
+void widen_vector_operands(Diags *diags, Graph *graph) {
+    const Dim *ones[2] = {0};
+    int needed = 0;
+    EACH (node, graph->nodes) needed = max_int(needed, count_vectors(node));
+    for (int i = 0; i < needed; i++)
+        if (!(ones[i] = add_implied_dim(diags, graph, i ? "unit2" : "unit", 1))) return;
+    if (needed) rebuild_graph(graph, widen_operands, ones);
 }

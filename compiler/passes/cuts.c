@@ -1,7 +1,19 @@
+/* The passes that send a product through the workspace. */
+#include "passes/passes.h"
+
+/* A sum over implied names, or none, which sends the product through the workspace. */
+static const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
+    return graph_node(graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = over, .arity = 1,
+                                    .args = {product}, .kind = product->kind, .span = product->span,
+                                    .statement = product->statement,
+                                    .name = product->name ? product->name : "product"});
+}
+
+/* ---- Products that cannot share a tile ---- */
+
 /* Products that meet element by element share a tile, and so need the same two names along it.
  * One that cannot is set apart under a sum over nothing. Like any reduction, that is then finished
  * by an earlier tile kernel, and read from the workspace. */
-#include "passes/passes.h"
 
 /* What the products beneath a node can agree on. All zero if there are none. */
 typedef struct {
@@ -65,13 +77,6 @@ static bool *find_misfits(const Graph *graph) {
     return apart;
 }
 
-const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
-    return graph_node(graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = over, .arity = 1,
-                                    .args = {product}, .kind = product->kind, .span = product->span,
-                                    .statement = product->statement,
-                                    .name = product->name ? product->name : "product"});
-}
-
 static const Node *set_apart(Graph *graph, Node copy, const void *context) {
     const bool *apart = context;
     const Node *node = graph_node(graph, copy);
@@ -80,6 +85,25 @@ static const Node *set_apart(Graph *graph, Node copy, const void *context) {
 }
 
 void separate_products(Diags *diags, Graph *graph) {
-    remove_dead_nodes(diags, graph);
+    (void)diags;
+    rebuild_graph(graph, NULL, NULL);
     rebuild_graph(graph, set_apart, find_misfits(graph));
+}
+
+/* ---- Split-K ---- */
+
+/* split_k(n): each product is computed in n parts, by as many tiles, which are then summed. That
+ * sum is a reduction like any other, so it is deterministic, and a finishing kernel does all that
+ * follows. */
+
+static const Node *split_product(Graph *graph, Node copy, const void *context) {
+    if (copy.type != NODE_PRODUCT) return graph_node(graph, copy);
+    copy.split = context;
+    return sum_apart(graph, graph_node(graph, copy), copy.split ? dim_bit(copy.split) : 0);
+}
+
+void split_sums(Diags *diags, Graph *graph) {
+    const int parts = graph->schedule.split.value;
+    const Dim *part = parts > 1 ? add_implied_dim(diags, graph, "part", parts) : NULL;
+    if (part || graph->schedule.unfused) rebuild_graph(graph, split_product, part);
 }
