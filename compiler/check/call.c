@@ -1,5 +1,56 @@
 /* Checks calls: inlines a fn, or finds the built-in operation, cast or special form. */
-#include "check/checker.h"
+#include "check/idioms/idioms.h"
+
+/* ---- The number of arguments, and their labels ---- */
+
+static Binders parameters_of(const Checker *c, const char *name) {
+    const Binding *binding = look_up(c, name);
+    return binding && is_function(binding) ? binding->item->parameters : (Binders){0};
+}
+
+/* A call of a fn, or else of a reduction, as in "layer_norm(v, N, eps)". */
+const char *usage_text(Checker *c, const char *name) {
+    Text list = {.arena = c->arena};
+    const Binders parameters = parameters_of(c, name);
+    EACH (parameter, parameters)
+        append(&list, "%s%s", list.length ? ", " : "", parameter->name.text);
+    return format(c->arena, "%s(%s)", name, list.length ? text_string(&list) : "v, N");
+}
+
+/* A label can go only if it names the parameter in whose place it stands. */
+static void report_label(Checker *c, const Term *call, int place) {
+    const Term *arg = call->args.items[place];
+    const Binders parameters = parameters_of(c, call->word.text);
+    Diag *diag = diag_error(c->diags, arg->label.span, "'%s' takes its arguments by position",
+                            call->word.text);
+    if (place >= parameters.count) return;
+    if (same(parameters.items[place]->name.text, arg->label.text))
+        diag_fix(diag, (Span){arg->label.span.begin, arg->span.begin}, "");
+    else
+        diag_note(diag, NOWHERE, "their order is that of %s", usage_text(c, call->word.text));
+}
+
+bool check_arity(Checker *c, const Term *call, int arity) {
+    bool is_usual = call->args.count == arity;
+    EACH (arg, call->args)
+        is_usual &= !arg->label.text && arg->type != TERM_LIST &&
+                    (!is_needless(arg) || look_up(c, arg->word.text));
+    if (is_usual) return true;
+    if (report_foreign_arguments(c, call)) return false;
+    if (call->args.count != arity) {
+        Diag *diag = diag_error(c->diags, call->span, "'%s' takes %d argument%s, not %d",
+                                call->word.text, arity, arity == 1 ? "" : "s", call->args.count);
+        if (parameters_of(c, call->word.text).count > 1)
+            diag_note(diag, NOWHERE, "as in %s", usage_text(c, call->word.text));
+        return false;
+    }
+    for (int i = 0; i < arity; i++) {
+        if (!call->args.items[i]->label.text) continue;
+        report_label(c, call, i);
+        return false;
+    }
+    return true;
+}
 
 /* ---- Inlining ---- */
 

@@ -16,4 +16,9 @@ struct Program;
 /* A graph for each kernel. They are sound only if no error was reported. */
 Graphs check_program(Diags *diags, const struct Program *program, Defines defines);
 
+typedef VEC(Example *) Examples;
+
+/* An example overrides what was declared, in every kernel with a tensor of its name and rank. */
+void apply_examples(Diags *diags, Graphs graphs, Examples examples);
+
 #endif

@@ -51,6 +51,18 @@ typedef struct {
     int depth, steps; /* of the terms being checked, and so far, with functions inlined */
 } Checker;
 
+static inline const Dim *first_dim(const Graph *graph, DimSet dims) {
+    return graph->dims.items[__builtin_ctzll(dims)];
+}
+
+static inline bool is_spelled(const Term *term, const char *text) {
+    return term->word.text && same(term->word.text, text);
+}
+
+static inline bool is_negation(const Term *term) {
+    return term->type == TERM_OPERATOR && term->args.count == 1 && is_spelled(term, "-");
+}
+
 /* scope.c */
 Scope *new_scope(Arena *arena, Scope *outer);
 Binding *declare(Checker *c, Scope *scope, Word name, Meaning meaning);
@@ -59,28 +71,30 @@ Binding *look_up(const Checker *c, const char *name);
 bool is_function(const Binding *binding);
 bool names_function(const Checker *c, const char *name);
 void report_unknown(Checker *c, const Term *name_or_call);
+const Define *find_define(const Checker *c, const char *name);
+const Node *define_value(Checker *c, const Define *define, Span span, Kind least);
+void check_defines_are_known(Checker *c, Graphs graphs);
 
-/* value.c: makes nodes that are well typed. */
+/* expression.c */
 bool within_node_limit(Checker *c);
 const Node *make_node(Checker *c, Span span, Node pattern);
 const Node *make_constant(Checker *c, Span span, Kind kind, Number value);
+const Node *make_size(Checker *c, Span span, const Dim *dim);
 const Node *make_number(Checker *c, Span span, const char *text);
 const Node *make_widened(Checker *c, const Node *value, Kind kind);
 const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const *args);
 const Node *make_cast(Checker *c, Span span, evt_dtype dtype, const Node *value);
 void name_value(Checker *c, const Node *value, const char *name, const char *call);
-
-/* expression.c */
 bool spend_steps(Checker *c, int steps);
 const Node *check_term(Checker *c, const Term *term);
 const Node *builtin_constant(Checker *c, Span span, const char *name);
 void list_builtin_constants(Arena *arena, Strings *names);
 bool check_integer(Checker *c, const Term *term, int least, int *value);
 const Dim *check_dim(Checker *c, const Term *term);
-bool check_arity(Checker *c, const Term *call, int arity);
-const char *usage_text(Checker *c, const char *name);
 
 /* call.c */
+bool check_arity(Checker *c, const Term *call, int arity);
+const char *usage_text(Checker *c, const char *name);
 const Node *check_call(Checker *c, const Term *call);
 const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args);
 bool is_builtin_function(const char *name);
@@ -88,6 +102,9 @@ void list_builtin_functions(Arena *arena, Strings *names);
 
 /* product.c: `contracted` is NULL for `@`. */
 const Node *check_product(Checker *c, const Term *term, const Term *contracted);
+const Node *check_transpose(Checker *c, const Term *term);
+const Node *untransposed(const Node *value);
+void settle_transposes(Checker *c);
 
 /* reshape.c */
 bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node *value,
@@ -97,17 +114,9 @@ const Node *check_mean(Checker *c, const Term *call);
 const Node *check_pick(Checker *c, const Term *term);
 const Node *check_stack(Checker *c, const Term *call);
 
-/* transpose.c */
-const Node *check_transpose(Checker *c, const Term *term);
-const Node *untransposed(const Node *value);
-void report_own_transpose(Checker *c, Span span);
-void settle_transposes(Checker *c);
-
 /* signature.c */
 void check_signature(Checker *c, const Item *kernel);
 const char *dtype_known_as(const char *name, bool *is_exact);
-
-/* defaults.c */
 void settle_tensors(Graph *graph);
 
 /* sparse.c */
@@ -115,20 +124,8 @@ bool names_sparse_format(const char *name);
 void check_sparse_attribute(Checker *c, Tensor *tensor, const Term *attribute);
 void check_sparse_uses(Checker *c);
 
-/* directives.c */
+/* schedule.c */
 void check_allow(Checker *c, const Statement *statement);
 void check_schedule(Checker *c, const Statement *statement);
-
-/* condition.c: the `when` of a schedule. It comes out as a constant if fixed sizes settle it. */
-const Node *check_condition(Checker *c, const Term *term);
-void take_bounds(const Node *condition, int64_t sizes[MAX_DIMS]);
-
-/* fence_form.c */
-void check_fence_proxy(Checker *c, const Term *directive, Schedule *schedule);
-
-/* define.c */
-const Define *find_define(const Checker *c, const char *name);
-const Node *define_value(Checker *c, const Define *define, Span span, Kind least);
-void check_defines_are_known(Checker *c, Graphs graphs);
 
 #endif

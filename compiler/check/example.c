@@ -1,4 +1,5 @@
-#include "check/example.h"
+/* Takes layouts and alignments from the example tensors that --example describes. */
+#include "check/check.h"
 
 #include <inttypes.h>
 

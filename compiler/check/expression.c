@@ -1,11 +1,135 @@
-/* Checks expressions, turning each into a node. */
+/* Checks expressions, turning each into a well-typed node. */
 #include "check/idioms/idioms.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 
-/* Inlining can make a short file deep or enormous, even if its nodes are few. A step is one term,
- * or one node that a pick passes. A term takes a byte at least, so text alone never runs out. */
-enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = MAX_SOURCE_BYTES };
+/* ---- Making nodes: the rules for literals, and for which kind an operation works in ---- */
+
+bool within_node_limit(Checker *c) {
+    if (c->graph->nodes.count <= MAX_NODES) return true;
+    diag_error(c->diags, c->statement,
+               "this comes to more than %d nodes once functions and picks are written out",
+               MAX_NODES);
+    return false;
+}
+
+const Node *make_node(Checker *c, Span span, Node pattern) {
+    for (int i = 0; i < pattern.arity; i++)
+        if (!pattern.args[i]) return NULL;
+    if (c->graph->nodes.count > MAX_NODES) return NULL;
+    pattern.span = c->in_prelude ? c->prelude_call : span;
+    pattern.statement = c->statement;
+    const Node *node = graph_node(c->graph, pattern);
+    return within_node_limit(c) ? node : NULL;
+}
+
+const Node *make_constant(Checker *c, Span span, Kind kind, Number value) {
+    return make_node(c, span, (Node){.type = NODE_CONSTANT, .kind = kind, .value = value});
+}
+
+const Node *make_size(Checker *c, Span span, const Dim *dim) {
+    return make_node(c, span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
+}
+
+/* `text` is a numeric literal, perhaps with a sign. */
+const Node *make_number(Checker *c, Span span, const char *text) {
+    const bool is_hex = strpbrk(text, "xX");
+    if (!is_hex && strpbrk(text, ".eE")) {
+        const float value = strtof(text, NULL);
+        if (isfinite(value)) return make_constant(c, span, KIND_FLOAT, value);
+        diag_error(c->diags, span, "%s is beyond the largest f32, 3.4028235e38", text);
+        return NULL;
+    }
+    errno = 0;
+    const long long value = strtoll(text, NULL, is_hex ? 16 : 10);
+    if (errno != ERANGE)
+        return make_constant(c, span, value == (int32_t)value ? KIND_INT : KIND_LONG, value);
+    Diag *diag = diag_error(c->diags, span, "%s does not fit an i64", text);
+    if (!is_hex) diag_note(diag, NOWHERE, "a number with a point is a float: %s.0", text);
+    return NULL;
+}
+
+const Node *make_widened(Checker *c, const Node *value, Kind kind) {
+    if (!value || value->kind >= kind) return value;
+    return make_node(c, value->span, (Node){NODE_WIDEN, .kind = kind, .arity = 1, .args = {value}});
+}
+
+const Node *make_cast(Checker *c, Span span, evt_dtype dtype, const Node *value) {
+    if (dtype == EVT_F32) return make_widened(c, value, KIND_FLOAT);
+    const Kind kind = dtype_kind(dtype);
+    return make_node(c, span,
+                     (Node){NODE_CAST, .dtype = dtype, .kind = kind, .arity = 1,
+                            .args = {make_widened(c, value, kind)}});
+}
+
+static bool is_condition(Checker *c, Op op, const Term *term, const Node *value) {
+    if (value->kind == KIND_BOOL) return true;
+    Diag *diag = diag_error(c->diags, term->span, "expected a bool, but this is an %s",
+                            kind_name(value->kind));
+    const char *text = source_quote(c->arena, c->diags->source, term->span);
+    /* Python's `a or b` is one of the two numbers. */
+    diag_offer(diag, op != OP_AND && op != OP_OR, term->span, format(c->arena, "%s != 0", text));
+    return false;
+}
+
+/* How many of the operands, from the first, must be bools. */
+static int condition_count(const OpInfo *info) {
+    return info->typing == TYPING_LOGIC ? info->arity : info->typing == TYPING_SELECT;
+}
+
+static Kind narrowest_kind(Typing typing) {
+    if (typing == TYPING_REAL) return KIND_FLOAT;
+    return typing == TYPING_LOGIC || typing == TYPING_SELECT ? KIND_BOOL : KIND_INT;
+}
+
+/* NumPy and PyTorch combine conditions with `&`, `|` and `^`, and others raise to a power with `^`.
+ */
+static bool takes_bits(Checker *c, const Term *term, Op op, const Node *const *args) {
+    const Kind widest = args[0]->kind > args[1]->kind ? args[0]->kind : args[1]->kind;
+    if (is_integer(widest)) return true;
+    Diag *diag = diag_error(c->diags, term->word.span, "'%s' takes integers, not %s",
+                            op_info(op)->name, widest == KIND_BOOL ? "bools" : "floats");
+    if (!diags_lists(c->diags, diag)) return false;
+    if (widest == KIND_BOOL)
+        suggest_translation(c, diag, term, FROM_ANYWHERE);
+    else if (op == OP_BIT_XOR)
+        diag_note(diag, NOWHERE, "did you mean a power? That is pow(a, b)");
+    else if (op == OP_BIT_AND || op == OP_BIT_OR)
+        diag_note(diag, NOWHERE,
+                  "did you mean '%s'? Unlike '%s', it binds more loosely than a comparison",
+                  op == OP_BIT_AND ? "and" : "or", op_info(op)->name);
+    return false;
+}
+
+const Node *make_compute(Checker *c, const Term *term, Op op, const Node *const *args) {
+    const OpInfo *info = op_info(op);
+    const int conditions = condition_count(info);
+    Kind kind = narrowest_kind(info->typing);
+    for (int i = 0; i < info->arity; i++) {
+        if (!args[i] || (i < conditions && !is_condition(c, op, term->args.items[i], args[i])))
+            return NULL;
+        if (args[i]->kind > kind) kind = args[i]->kind;
+    }
+    if (info->typing == TYPING_BITS && !takes_bits(c, term, op, args)) return NULL;
+    Node node = {NODE_COMPUTE, op, .arity = info->arity};
+    node.kind = info->typing == TYPING_COMPARE ? KIND_BOOL : kind;
+    for (int i = 0; i < info->arity; i++)
+        node.args[i] = i < conditions ? args[i] : make_widened(c, args[i], kind);
+    return make_node(c, term->span, node);
+}
+
+/* Only computed values take names. The outermost call is the last to name its result, and wins. */
+void name_value(Checker *c, const Node *value, const char *name, const char *call) {
+    if (value) value = untransposed(value);
+    if (!value || value->arity == 0) return;
+    Node *node = c->graph->nodes.items[value->id];
+    if (!node->name) node->name = name;
+    if (call) node->call = call;
+}
+
+/* ---- Names ---- */
 
 static const struct {
     const char *name;
@@ -74,15 +198,14 @@ static void warn_of_wrapping(Checker *c, const Term *term, Op op, const Node *co
 
 static void warn_of_power(Checker *c, const Term *term) {
     const Term *base = term->args.items[0];
-    if (base->type != TERM_INTEGER || !(same(base->word.text, "2") || same(base->word.text, "10")))
-        return;
+    if (base->type != TERM_INTEGER || !(is_spelled(base, "2") || is_spelled(base, "10"))) return;
     Diag *diag = diag_warning(c->diags, term->word.span, "'^' is an exclusive or, not a power");
     diag_note(diag, NOWHERE, "write pow(%s, n) for a power, or 0x%X ^ n if the bits are meant",
-              base->word.text, same(base->word.text, "2") ? 2 : 10);
+              base->word.text, is_spelled(base, "2") ? 2 : 10);
 }
 
 static bool mentions(const Term *term, const char *name) {
-    if (term->type == TERM_NAME && same(term->word.text, name)) return true;
+    if (term->type == TERM_NAME && is_spelled(term, name)) return true;
     EACH (arg, term->args)
         if (mentions(arg, name)) return true;
     return false;
@@ -102,9 +225,9 @@ static void warn_of_comment(Checker *c, const Term *term) {
 
 static const Node *check_operator(Checker *c, const Term *term) {
     const Term *first = term->args.items[0];
-    if (same(term->word.text, "@")) return check_product(c, term, NULL);
+    if (is_spelled(term, "@")) return check_product(c, term, NULL);
     /* -2147483648 fits an i32 only together with its sign. */
-    if (same(term->word.text, "-") && term->args.count == 1 && first->type == TERM_INTEGER)
+    if (is_negation(term) && first->type == TERM_INTEGER)
         return make_number(c, term->span, format(c->arena, "-%s", first->word.text));
 
     Op op;
@@ -122,7 +245,7 @@ static const Node *check_operator(Checker *c, const Term *term) {
 /* ---- Any term ---- */
 
 static const Node *check_member(Checker *c, const Term *term) {
-    if (!same(term->word.text, "T")) return report_dotted(c, term);
+    if (!is_spelled(term, "T")) return report_dotted(c, term);
     const Node *value = check_transpose(c, term);
     rely_on_positions(c, value);
     return value;
@@ -144,6 +267,10 @@ static const Node *check_by_type(Checker *c, const Term *term) {
     }
     BUG("unknown term %d", term->type);
 }
+
+/* Inlining can make a short file deep or enormous, even if its nodes are few. A step is one term,
+ * or one node that a pick passes. A term takes a byte at least, so text alone never runs out. */
+enum { MAX_INLINED_DEPTH = 2 * MAX_TERM_DEPTH, MAX_STEPS = MAX_SOURCE_BYTES };
 
 bool spend_steps(Checker *c, int steps) {
     if (c->steps > MAX_STEPS) return false;
@@ -181,7 +308,7 @@ bool check_integer(Checker *c, const Term *term, int least, int *value) {
     if (node->type == NODE_CONSTANT && !is_integer(node->kind)) {
         Diag *diag = diag_error(c->diags, term->span, "expected an integer, but this is a %s",
                                 node->kind == KIND_FLOAT ? "float" : "bool");
-        if (term->type == TERM_OPERATOR && same(term->word.text, "/"))
+        if (term->type == TERM_OPERATOR && is_spelled(term, "/"))
             diag_note(diag, NOWHERE, "'/' always gives a float: a // b rounds down to an integer");
         return false;
     }
@@ -205,53 +332,4 @@ const Dim *check_dim(Checker *c, const Term *term) {
     if (node && node->type == NODE_SIZE) return node->dim;
     if (node) diag_error(c->diags, term->span, "expected the name of a dimension");
     return NULL;
-}
-
-static Binders parameters_of(const Checker *c, const char *name) {
-    const Binding *binding = look_up(c, name);
-    return binding && is_function(binding) ? binding->item->parameters : (Binders){0};
-}
-
-/* A call of a fn, or else of a reduction, as in "layer_norm(v, N, eps)". */
-const char *usage_text(Checker *c, const char *name) {
-    Text list = {.arena = c->arena};
-    const Binders parameters = parameters_of(c, name);
-    EACH (parameter, parameters)
-        append(&list, "%s%s", list.length ? ", " : "", parameter->name.text);
-    return format(c->arena, "%s(%s)", name, list.length ? text_string(&list) : "v, N");
-}
-
-/* A label can go only if it names the parameter in whose place it stands. */
-static void report_label(Checker *c, const Term *call, int place) {
-    const Term *arg = call->args.items[place];
-    const Binders parameters = parameters_of(c, call->word.text);
-    Diag *diag = diag_error(c->diags, arg->label.span, "'%s' takes its arguments by position",
-                            call->word.text);
-    if (place >= parameters.count) return;
-    if (same(parameters.items[place]->name.text, arg->label.text))
-        diag_fix(diag, (Span){arg->label.span.begin, arg->span.begin}, "");
-    else
-        diag_note(diag, NOWHERE, "their order is that of %s", usage_text(c, call->word.text));
-}
-
-bool check_arity(Checker *c, const Term *call, int arity) {
-    bool is_usual = call->args.count == arity;
-    EACH (arg, call->args)
-        is_usual &= !arg->label.text && arg->type != TERM_LIST &&
-                    (!is_needless(arg) || look_up(c, arg->word.text));
-    if (is_usual) return true;
-    if (report_foreign_arguments(c, call)) return false;
-    if (call->args.count != arity) {
-        Diag *diag = diag_error(c->diags, call->span, "'%s' takes %d argument%s, not %d",
-                                call->word.text, arity, arity == 1 ? "" : "s", call->args.count);
-        if (parameters_of(c, call->word.text).count > 1)
-            diag_note(diag, NOWHERE, "as in %s", usage_text(c, call->word.text));
-        return false;
-    }
-    for (int i = 0; i < arity; i++) {
-        if (!call->args.items[i]->label.text) continue;
-        report_label(c, call, i);
-        return false;
-    }
-    return true;
 }

@@ -22,7 +22,7 @@ static bool is_fixed(Checker *c, Span span, const Dim *dim, const char *purpose)
 
 /* `max(v, 0)` is the commonest slip of people who come from C or Python. */
 static void report_not_a_dim(Checker *c, const Term *call, const Term *arg) {
-    const bool is_extremum = same(call->word.text, "max") || same(call->word.text, "min");
+    const bool is_extremum = is_spelled(call, "max") || is_spelled(call, "min");
     if (!is_extremum || call->args.count != 2 || arg->label.text) {
         if (report_foreign_arguments(c, call)) return;
         Diag *diag = diag_error(c->diags, arg->span, "expected the name of a dimension");
@@ -96,8 +96,7 @@ const Node *check_reduction(Checker *c, const Term *call) {
 static const Node *size_as_float(Checker *c, Span span, const Dim *dim) {
     if (dim->fixed != SIZE_AT_RUN_TIME)
         return make_constant(c, span, KIND_FLOAT, (float)dim->fixed);
-    const Node *size = make_node(c, span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
-    return make_widened(c, size, KIND_FLOAT);
+    return make_widened(c, make_size(c, span, dim), KIND_FLOAT);
 }
 
 /* Over nothing, that is 0 / 0. */

@@ -17,7 +17,7 @@ static Dim *find_or_declare_dim(Checker *c, Word name) {
         MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, .fixed = SIZE_AT_RUN_TIME);
     PUSH(c->arena, c->graph->dims, dim);
     Binding *binding = declare(c, c->kernel, name, MEANS_VALUE);
-    binding->value = make_node(c, name.span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
+    binding->value = make_size(c, name.span, dim);
     binding->used = true;
     return dim;
 }
@@ -100,7 +100,7 @@ static void check_align(Checker *c, Tensor *tensor, const Term *attribute) {
 }
 
 static bool is_layout(const Term *attribute) {
-    return same(attribute->word.text, "row_major") || same(attribute->word.text, "col_major");
+    return is_spelled(attribute, "row_major") || is_spelled(attribute, "col_major");
 }
 
 static void check_attribute(Checker *c, Tensor *tensor, const Term *attribute) {
@@ -124,7 +124,7 @@ static void check_attributes(Checker *c, Tensor *tensor, Terms attributes) {
     const Term *layout = NULL, *align = NULL, *sparse = NULL;
     EACH (attribute, attributes) {
         const Term **earlier = is_layout(attribute)                        ? &layout
-                               : same(attribute->word.text, "align")       ? &align
+                               : is_spelled(attribute, "align")            ? &align
                                : names_sparse_format(attribute->word.text) ? &sparse
                                                                            : NULL;
         if (earlier && *earlier)
@@ -213,4 +213,33 @@ void check_signature(Checker *c, const Item *kernel) {
     EACH (input, kernel->inputs) check_parameter(c, input, EVT_INPUT);
     EACH (output, kernel->outputs) check_parameter(c, output, EVT_OUTPUT);
     EACH (dim, c->graph->dims) settle_size(c, dim);
+}
+
+/* ---- What a signature leaves open, which depends on how the body uses each tensor ---- */
+
+/* A product that no output needs is never computed, so it asks nothing of its operands. */
+static void mark_operands(Graph *graph) {
+    const bool *live = find_live_nodes(graph);
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->arity && node->type == NODE_PRODUCT && live[node->id]; i++)
+            graph->tensors.items[node->args[i]->tensor->index]->use = EVT_OPERAND;
+}
+
+/* Short rows are packed with their neighbour. Where a tensor map cannot take the two as one row,
+ * asking for no alignment accepts that packed array, and a padded one as well. A matrix keeps two
+ * dimensions to be tiled along, so only a third is ever interleaved. */
+static void settle_short_rows(Tensor *tensor) {
+    tensor->interleaved = interleaves_well(tensor) || (tensor->rank > 2 && tensor->align);
+    if (!tensor->interleaved && !tensor->align) tensor->align = 1;
+}
+
+void settle_tensors(Graph *graph) {
+    mark_operands(graph);
+    EACH (tensor, graph->tensors) {
+        const bool in_bulk =
+            tensor->use == EVT_OPERAND || spans_a_product(graph, tensor_dims(tensor));
+        if (in_bulk && has_short_rows(tensor)) settle_short_rows(tensor);
+        if (!tensor->align)
+            tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
+    }
 }

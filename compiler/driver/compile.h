@@ -3,7 +3,6 @@
 #define DRIVER_COMPILE_H
 
 #include "check/check.h"
-#include "check/example.h"
 #include "graph/interface.h"
 #include "plan/plan.h"
 #include "syntax/syntax.h"

@@ -2,7 +2,7 @@
 #ifndef DRIVER_EXAMPLE_OPTION_H
 #define DRIVER_EXAMPLE_OPTION_H
 
-#include "check/example.h"
+#include "check/check.h"
 #include "driver/exit.h"
 
 Exit add_example(Arena *arena, const char *text, Examples *examples);

@@ -3,7 +3,6 @@
 #define LOWER_LOWER_H
 
 #include "check/check.h"
-#include "check/example.h"
 #include "graph/interface.h"
 #include "plan/facts.h"
 

@@ -31,17 +31,13 @@ const Node *value_of(Checker *c, const Term *term) {
     return answer->value;
 }
 
-static bool is_spelled(const Term *term, const char *text) {
-    return term->word.text && same(term->word.text, text);
-}
-
 const Node *report_foreign_operator(Checker *c, const Term *term) {
     Diag *diag = term->args.count == 3
                      ? diag_error(c->diags, term->word.span,
                                   "a choice between values is written with 'where'")
                      : diag_error(c->diags, term->word.span, "evt has no %s'%s'",
-                                  same(term->word.text, "+") ? "unary " : "", term->word.text);
-    if (diags_lists(c->diags, diag)) mend_idiom(c, diag, term, FROM_ANYWHERE);
+                                  is_spelled(term, "+") ? "unary " : "", term->word.text);
+    if (diags_lists(c->diags, diag)) suggest_translation(c, diag, term, FROM_ANYWHERE);
     return NULL;
 }
 
@@ -142,7 +138,7 @@ const Node *report_dotted(Checker *c, const Term *term) {
     else if (!has_owner)
         diag_note(diag, NOWHERE, "'%s' is neither a value nor a library that evt knows",
                   owner->word.text);
-    else if (!mend_idiom(c, diag, &call, origin) && term->type == TERM_METHOD)
+    else if (!suggest_translation(c, diag, &call, origin) && term->type == TERM_METHOD)
         diag_note(
             diag, NOWHERE,
             names_function(c, call.word.text)
@@ -217,7 +213,7 @@ static void report_shape(Checker *c, const Term *pick) {
     Term size = {TERM_CALL, pick->span, .word = {"size"}};
     PUSH(c->scratch, size.args, shape->args.items[0]);
     PUSH(c->scratch, size.args, pick->args.items[1]);
-    mend_idiom(c, diag, &size, FROM_ANYWHERE);
+    suggest_translation(c, diag, &size, FROM_ANYWHERE);
 }
 
 /* PyTorch's max and min along a dimension give a pair, of which [0] is the values. NumPy's give the

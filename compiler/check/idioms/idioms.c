@@ -52,7 +52,7 @@ static Translation *parse_idiom(Arena *arena, const Idiom *idiom, const Term *ca
 /* ---- Binding the arguments ---- */
 
 static bool is_named(const Term *term, const char *name) {
-    return term->type == TERM_NAME && same(term->word.text, name);
+    return term->type == TERM_NAME && is_spelled(term, name);
 }
 
 /* The place of the parameter, or their count if there is none. */
@@ -98,7 +98,7 @@ static bool bind_arguments(Translation *t) {
         if (is_named(parameter, "None") != !given) return false;
         const bool is_literal = parameter->type != TERM_NAME || parameter->label.text;
         if (given && is_literal &&
-            (given->type != parameter->type || !same(given->word.text, parameter->word.text)))
+            (given->type != parameter->type || !is_spelled(given, parameter->word.text)))
             return false;
     }
     return true;
@@ -107,7 +107,7 @@ static bool bind_arguments(Translation *t) {
 /* ---- Judging the fit ---- */
 
 static const Term *find_word(const Term *term, const char *word) {
-    if (same(term->word.text, word)) return term;
+    if (is_spelled(term, word)) return term;
     EACH (arg, term->args) {
         const Term *found = find_word(arg, word);
         if (found) return found;
@@ -227,7 +227,7 @@ static const Translation *find_row(Checker *c, const Term *call, Origin origin) 
 /* ---- Casts ---- */
 
 static const char *dtype_meant(Checker *c, const Term *term, bool *is_exact) {
-    if (term->type == TERM_MEMBER && same(term->word.text, "dtype")) term = term->args.items[0];
+    if (term->type == TERM_MEMBER && is_spelled(term, "dtype")) term = term->args.items[0];
     const Binding *binding = term->type == TERM_NAME ? look_up(c, term->word.text) : NULL;
     if (!binding)
         return dtype_known_as(term->type == TERM_STRING ? term->word.text : argument_text(c, term),
@@ -303,10 +303,6 @@ static const char *translate(Checker *c, const Translation *t) {
 
 /* ---- The value of a translation ---- */
 
-static const Node *size_of(Checker *c, const Dim *dim) {
-    return make_node(c, dim->span, (Node){NODE_SIZE, .dim = dim, .kind = KIND_INT});
-}
-
 /* Gives a reduction an argument for each of its dimensions, in the place of `dims`. */
 static void bind_dims(Checker *c, Scope *scope, Term *term, DimSet dims) {
     EACH (arg, term->args) bind_dims(c, scope, arg, dims);
@@ -315,7 +311,7 @@ static void bind_dims(Checker *c, Scope *scope, Term *term, DimSet dims) {
     EACH (dim, c->graph->dims) {
         if (!(dims & dim_bit(dim))) continue;
         const Word name = {format(c->scratch, "dim%d", dim->index)};
-        declare(c, scope, name, MEANS_VALUE)->value = size_of(c, dim);
+        declare(c, scope, name, MEANS_VALUE)->value = make_size(c, dim->span, dim);
         PUSH(c->scratch, term->args, MAKE(c->scratch, Term, TERM_NAME, .word = name));
     }
 }
@@ -329,9 +325,8 @@ static const Node *evaluate(Checker *c, const Translation *t) {
         const Node *value = value_of(c, t->given[i]);
         declare(c, scope, parameter->word, MEANS_VALUE)->value = value;
     }
-    if (t->dims)
-        declare(c, scope, (Word){"dim"}, MEANS_VALUE)->value =
-            size_of(c, c->graph->dims.items[__builtin_ctzll(t->dims)]);
+    const Dim *dim = t->dims ? first_dim(c->graph, t->dims) : NULL;
+    if (dim) declare(c, scope, (Word){"dim"}, MEANS_VALUE)->value = make_size(c, dim->span, dim);
     bind_dims(c, scope, t->ours, t->dims);
     const Checker caller = *c;
     Diags muted = {.arena = c->scratch, .source = &t->source, .muted = true};
@@ -380,7 +375,7 @@ void offer_translation(Checker *c, Diag *diag, const Translation *t) {
     remember_value(c, t->call.span, value);
 }
 
-bool mend_idiom(Checker *c, Diag *diag, const Term *call, Origin origin) {
+bool suggest_translation(Checker *c, Diag *diag, const Term *call, Origin origin) {
     const Translation *translation = find_translation(c, call, origin);
     if (translation) {
         offer_translation(c, diag, translation);

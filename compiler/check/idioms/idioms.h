@@ -1,4 +1,4 @@
-/* What the checker says to those who write NumPy or PyTorch. Private to this folder.
+/* What the checker says to those who write NumPy or PyTorch. Private to the checker.
  *
  * Nothing here runs unless the program is already known to be wrong. */
 #ifndef CHECK_IDIOMS_IDIOMS_H
@@ -19,6 +19,26 @@ bool report_foreign_arguments(Checker *c, const Term *call);
 void remember_value(Checker *c, Span term, const Node *value);
 const Node *remembered_value(Checker *c, Span term);
 const Node *value_of(Checker *c, const Term *term); /* checks it only once */
+
+/* shapes.c */
+enum { MAX_AXES = 2 * EVT_MAX_RANK, UNKNOWN_RANK = -1 };
+
+/* A value's dimensions in the order that NumPy would give them. */
+typedef struct {
+    int rank;
+    const Dim *axes[MAX_AXES]; /* NULL for a new one, of size 1 */
+    uint32_t views;            /* a bit for each that it still depends on */
+} Shape;
+
+Shape shape_of(Checker *c, const Node *value);
+void add_axis(Shape *shape, const Dim *dim);
+
+/* A view is a value whose fix loses something of its shape. It is given that shape, and if that
+ * later proves to matter, the fix is taken back. */
+const Node *make_view(Checker *c, Diag *diag, const Node *value, Shape shape);
+const Node *without_view(Checker *c, const Node *operand);
+void rely_on_positions(Checker *c, const Node *value);
+void settle_views(Checker *c);
 
 /* Whose function a call is, where that is known. Some names mean one thing in each library. */
 typedef enum { FROM_ANYWHERE, FROM_TORCH, FROM_NUMPY, FROM_ELSEWHERE } Origin;
@@ -43,48 +63,8 @@ typedef enum {
 
 typedef enum { UNFIT, MAY_FIT, FITS } Fit;
 
-/* operands.c */
+/* arguments.c */
 Fit judge_operands(Checker *c, When when, Terms operands, Origin origin);
-
-/* idioms.c */
-typedef struct Translation Translation;
-const Translation *find_translation(Checker *c, const Term *call, Origin origin);
-void offer_translation(Checker *c, Diag *diag, const Translation *translation);
-
-/* Gives `diag` what evt has for a name, call or operator, as a fix, a question or advice, and says
- * whether it had anything. */
-bool mend_idiom(Checker *c, Diag *diag, const Term *call, Origin origin);
-
-/* Whether evt does without the argument: None, keepdim or inplace. */
-bool is_needless(const Term *arg);
-
-/* Whether the call has this label, on anything but False. */
-bool has_option(const Term *call, const char *label);
-
-/* The term as it would be written as a whole argument: on one line, in no parentheses. */
-const char *argument_text(Checker *c, const Term *term);
-
-/* shapes.c */
-enum { MAX_AXES = 2 * EVT_MAX_RANK, UNKNOWN_RANK = -1 };
-
-/* A value's dimensions in the order that NumPy would give them. */
-typedef struct {
-    int rank;
-    const Dim *axes[MAX_AXES]; /* NULL for a new one, of size 1 */
-    uint32_t views;            /* a bit for each that it still depends on */
-} Shape;
-
-Shape shape_of(Checker *c, const Node *value);
-void add_axis(Shape *shape, const Dim *dim);
-
-/* A view is a value whose fix loses something of its shape. It is given that shape, and if that
- * later proves to matter, the fix is taken back. */
-const Node *make_view(Checker *c, Diag *diag, const Node *value, Shape shape);
-const Node *without_view(Checker *c, const Node *operand);
-void rely_on_positions(Checker *c, const Node *value);
-void settle_views(Checker *c);
-
-/* positions.c */
 bool is_position(const Term *term, long *position);
 const Dim *dim_named(const Checker *c, const Term *term);
 
@@ -97,6 +77,24 @@ const char *dims_at(Checker *c, const Node *value, const Term *positions, DimSet
 /* What their product sums over, or NULL if it is not one of evt's. */
 const Dim *summed_by_position(Shape left, Shape right, bool is_weight);
 const Dim *summed_by_equation(Shape left, Shape right, const char *equation);
+
+/* idioms.c */
+typedef struct Translation Translation;
+const Translation *find_translation(Checker *c, const Term *call, Origin origin);
+void offer_translation(Checker *c, Diag *diag, const Translation *translation);
+
+/* Gives `diag` what evt has for a name, call or operator, as a fix, a question or advice, and says
+ * whether it had anything. */
+bool suggest_translation(Checker *c, Diag *diag, const Term *call, Origin origin);
+
+/* Whether evt does without the argument: None, keepdim or inplace. */
+bool is_needless(const Term *arg);
+
+/* Whether the call has this label, on anything but False. */
+bool has_option(const Term *call, const char *label);
+
+/* The term as it would be written as a whole argument: on one line, in no parentheses. */
+const char *argument_text(Checker *c, const Term *term);
 
 /* renaming.c */
 typedef struct {

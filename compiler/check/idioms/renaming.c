@@ -1,4 +1,4 @@
-/* The mistakes that another name mends. Their fixes may span several lines. */
+/* The mistakes that a renaming corrects. Their fixes may span several lines. */
 #include "check/idioms/idioms.h"
 
 #include <strings.h>

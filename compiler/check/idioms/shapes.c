@@ -175,7 +175,7 @@ static void catch_up(Checker *c) {
         const Node *node = c->graph->nodes.items[id];
         Shape shape = derive_shape(c, node);
         if (shape.rank == UNKNOWN_RANK && !shape.views && dim_count(node->dims) == 1)
-            shape = (Shape){1, {c->graph->dims.items[__builtin_ctzll(node->dims)]}};
+            shape = (Shape){1, {first_dim(c->graph, node->dims)}};
         PUSH(c->scratch, c->shapes->by_node, (NodeShape){shape});
     }
 }
