@@ -178,16 +178,14 @@ static int64_t place_of(const Npy *npy, const Tensor *tensor, const Point *at) {
 }
 
 void npy_load(const Npy *npy, const Array *array, const Point *sizes) {
-    const Grid grid = whole_grid(tensor_dims(array->tensor), sizes);
-    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
+    for (Walk walk = walk_start(tensor_dims(array->tensor), sizes); !walk.done; walk_next(&walk))
         encode_given(array->tensor->dtype, npy_element(npy, place_of(npy, array->tensor, &walk.at)),
                      array_element(array, &walk.at));
 }
 
 bool npy_equals(const Npy *npy, const Array *array, const Point *sizes) {
     const Tensor *tensor = array->tensor;
-    const Grid grid = whole_grid(tensor_dims(tensor), sizes);
-    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk)) {
+    for (Walk walk = walk_start(tensor_dims(tensor), sizes); !walk.done; walk_next(&walk)) {
         uint8_t element[sizeof(int64_t)];
         encode_given(tensor->dtype, npy_element(npy, place_of(npy, tensor, &walk.at)), element);
         if (memcmp(element, array_element(array, &walk.at), dtype_bytes(tensor->dtype)) != 0)
@@ -230,10 +228,9 @@ Text npy_encode(Arena *arena, const Array *array, const Point *sizes) {
     Npy npy = {.kind = kind_letter(dtype), .width = dtype_bytes(dtype), .rank = tensor->rank};
     for (int i = 0; i < tensor->rank; i++) npy.shape[i] = sizes->along[tensor->dims[i]->index];
 
-    const Grid grid = whole_grid(tensor_dims(tensor), sizes);
-    const size_t count = (size_t)point_count(grid.dims, sizes);
+    const size_t count = (size_t)point_count(tensor_dims(tensor), sizes);
     uint8_t *elements = arena_alloc(arena, count, npy.width);
-    for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
+    for (Walk walk = walk_start(tensor_dims(tensor), sizes); !walk.done; walk_next(&walk))
         dtype_encode(dtype, array_get(array, &walk.at),
                      elements + place_of(&npy, tensor, &walk.at) * npy.width);
     npy.elements = elements;

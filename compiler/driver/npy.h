@@ -3,7 +3,7 @@
 #define DRIVER_NPY_H
 
 #include "driver/files.h"
-#include "eval/array.h"
+#include "eval/problem.h"
 
 typedef struct {
     char kind; /* NumPy's letter: f, i, u or b */

@@ -4,7 +4,7 @@
 
 #include "driver/compile.h"
 #include "driver/exit.h"
-#include "eval/compare.h"
+#include "eval/eval.h"
 
 typedef enum {
     ACTION_COMPILE,

@@ -1,7 +1,7 @@
-#include "eval/draw.h"
+/* Random values for one input, suited to what the kernel does with it. */
 
-#include "eval/product.h"
 #include "eval/random.h"
+#include "eval/reference.h"
 #include "evt_sparse.h"
 
 /* A large array is drawn from a pool of encoded values, which is much quicker than encoding each.
@@ -23,7 +23,7 @@ static const double PRODUCT_MEAN = 1.0 / 16, INPUT_MEAN = 0.25;
 
 /* How to draw an input's values so that they put the kernel to the test. */
 typedef struct {
-    Style style;
+    DrawStyle style;
     bool is_scalar;
     bool is_long;        /* it is an i64, and an output could show its high bits */
     double deviation;    /* beside the usual one */
@@ -63,10 +63,10 @@ static const Node *integer_product_in(const Node *node, int depth) {
 
 /* The integer product that `node` multiplies by the tensor, first among its scales, or NULL. */
 static const Node *dequantised_by(const Node *node, const Tensor *tensor) {
-    if (node->type != NODE_COMPUTE || node->op != OP_MUL) return NULL;
+    if (!is_operation(node, OP_MUL)) return NULL;
     for (int side = 0; side < 2; side++) {
         const Node *scale = node->args[side], *scaled = node->args[!side];
-        while (scale->type == NODE_COMPUTE && scale->op == OP_MUL) scale = scale->args[0];
+        while (is_operation(scale, OP_MUL)) scale = scale->args[0];
         if (scale->tensor == tensor && scaled->type == NODE_WIDEN)
             return integer_product_in(scaled, MAX_SEARCH_DEPTH);
     }
@@ -95,7 +95,7 @@ static double constant_factor(const Problem *problem, const Node *node, const Te
     return NAN;
 }
 
-static Distribution distribution_of(const Problem *problem, const Tensor *tensor, Style style) {
+static Distribution distribution_of(const Problem *problem, const Tensor *tensor, DrawStyle style) {
     const int64_t *sizes = problem->sizes.along;
     const evt_dtype_info *type = evt_dtype_describe(tensor->dtype);
     Distribution d = {style, tensor->rank == 0, .deviation = 1, .levels = 2 << type->mantissa_bits};
@@ -127,8 +127,8 @@ static double random_between(Random *random, double low, double high) {
 /* Uniform, on a grid so coarse that the product is exact. A sum of K terms is of order 1 if each
  * factor has the deviation K^(-1/4), or, where they have one sign, the mean K^(-1/2). */
 static double random_float_operand(Random *random, evt_dtype dtype, const Distribution *d) {
-    const Style *style = &d->style;
-    if (style->lifelike) return random_normal(random) * pow(d->terms, -0.25);
+    const DrawStyle *style = &d->style;
+    if (style->realistic) return random_normal(random) * pow(d->terms, -0.25);
     const double usual = style->sign ? 2 / sqrt(d->terms) : sqrt(3 / sqrt(d->terms));
     const double reach =
         ldexp(usual * d->deviation, style->exponent + (style->harsh && !style->sign));
@@ -141,7 +141,7 @@ static double random_float_operand(Random *random, evt_dtype dtype, const Distri
     return step * fmin(steps, levels);
 }
 
-static double random_integer_operand(Random *random, evt_dtype dtype, const Style *style) {
+static double random_integer_operand(Random *random, evt_dtype dtype, const DrawStyle *style) {
     const evt_dtype_info *type = evt_dtype_describe(dtype);
     const double share = fmin(ldexp(1, style->exponent), 1);
     const double low = style->sign > 0 ? 1 : floor(type->least * share);
@@ -151,7 +151,7 @@ static double random_integer_operand(Random *random, evt_dtype dtype, const Styl
 
 /* Of order 1. A scalar near 0 would hide all that it scales, and most are rates or scales. */
 static double random_real(Random *random, const Distribution *d) {
-    const Style *style = &d->style;
+    const DrawStyle *style = &d->style;
     if (style->sign) return style->sign * random_between(random, 0.25, 0.75);
     if (d->is_scalar) return random_between(random, 0.25, 0.75);
     return ldexp(random_normal(random), style->harsh) + INPUT_MEAN;
@@ -164,7 +164,7 @@ static double random_label(Random *random, const Distribution *d) {
 }
 
 static double random_value(Random *random, evt_dtype dtype, const Distribution *d) {
-    const Style *style = &d->style;
+    const DrawStyle *style = &d->style;
     const bool is_float = dtype_kind(dtype) == KIND_FLOAT;
     if (d->terms)
         return is_float ? random_float_operand(random, dtype, d)
@@ -201,7 +201,7 @@ static void thin_out(Random *random, uint8_t *row, size_t length) {
     }
 }
 
-void draw_input(const Problem *problem, const Array *array, Style style) {
+void draw_input(const Problem *problem, const Array *array, DrawStyle style) {
     const Tensor *tensor = problem->graph->tensors.items[array->tensor->index]; /* not a copy */
     const Distribution distribution = distribution_of(problem, tensor, style);
     const int width = dtype_bytes(tensor->dtype);
@@ -211,8 +211,7 @@ void draw_input(const Problem *problem, const Array *array, Style style) {
     uint8_t *pool = arena_alloc(&scratch, pooled ? POOL : 0, width);
     for (int i = 0; pooled && i < POOL; i++)
         draw(&random, tensor->dtype, &distribution, pool + i * width);
-    const Grid rows = array_rows(array, &problem->sizes);
-    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk)) {
+    for (Walk walk = walk_start(array_rows(array), &problem->sizes); !walk.done; walk_next(&walk)) {
         uint8_t *row = array_element(array, &walk.at);
         for (size_t at = 0; at < array->row_bytes; at += width) {
             if (pooled)

@@ -1,9 +1,7 @@
 /* No rule can tell what `sqrt(1 - a * a)` or `log(x @ w + b)` needs of its inputs. So the reference
  * is tried on a miniature of the problem, and while steps overflow or make a NaN there, one input
  * after another is given a sign or another scale. */
-#include "eval/inputs.h"
 
-#include "eval/draw.h"
 #include "eval/reference.h"
 
 #include <math.h>
@@ -16,7 +14,7 @@ enum { SEEDS = 8, REDUCED_WEIGHT = 32, SHORTEST_SUM = 16 };
 static const int SIGNS[] = {1, -1, 0}, EXPONENTS[] = {0, 2, -2, 4, -4, 7, -7, 10, -10, 16, -16};
 
 typedef struct {
-    Style of[MAX_TENSORS];
+    DrawStyle of[MAX_TENSORS];
 } Styles;
 
 typedef struct {
@@ -102,9 +100,8 @@ static double faults_in_outputs(const Problem *problem) {
     double faults = 0;
     EACH (node, problem->graph->nodes) {
         if (node->type != NODE_STORE) continue;
-        const Grid grid = whole_grid(node->dims, &problem->sizes);
         const double count = point_count(node->dims, &problem->sizes);
-        for (Walk walk = walk_start(&grid); !walk.done; walk_next(&walk))
+        for (Walk walk = walk_start(node->dims, &problem->sizes); !walk.done; walk_next(&walk))
             faults += reference_value(&reference, node, &walk.at).faults / count;
     }
     arena_free(&scratch);
@@ -116,10 +113,10 @@ static double faults_with(Search *search, const Styles *styles) {
     double faults = 0;
     for (int seed = 0; seed < SEEDS; seed++) {
         EACH (tensor, miniature->graph->tensors) {
-            const Style *style = &styles->of[tensor->index];
+            const DrawStyle *style = &styles->of[tensor->index];
             if (is_drawn(search->given, tensor))
                 draw_input(miniature, &miniature->arrays[tensor->index],
-                           (Style){style->sign, style->exponent, true, seed});
+                           (DrawStyle){style->sign, style->exponent, true, seed});
         }
         faults += faults_in_outputs(miniature);
         search->spent += fmax(count_values(miniature->graph, &miniature->sizes), MINIATURE_VALUES);
@@ -130,12 +127,13 @@ static double faults_with(Search *search, const Styles *styles) {
 /* ---- The search ---- */
 
 /* A product has a sign only if both its operands have one. */
-static Styles restyled(const Search *search, const Tensor *tensor, Style style) {
+static Styles restyled(const Search *search, const Tensor *tensor, DrawStyle style) {
     Styles styles = search->best;
     EACH (node, search->miniature.graph->nodes)
         for (int side = 0; side < 2 && node->type == NODE_PRODUCT; side++)
             if (node->args[side]->tensor == tensor)
-                styles.of[node->args[!side]->tensor->index] = (Style){!!style.sign, style.exponent};
+                styles.of[node->args[!side]->tensor->index] =
+                    (DrawStyle){!!style.sign, style.exponent};
     styles.of[tensor->index] = style;
     return styles;
 }
@@ -145,7 +143,7 @@ static bool is_over(const Search *search) {
 }
 
 /* Keeps the style if it leaves no more than this share of the faults. */
-static bool try_style(Search *search, const Tensor *tensor, Style style, double share) {
+static bool try_style(Search *search, const Tensor *tensor, DrawStyle style, double share) {
     const Styles styles = restyled(search, tensor, style);
     const double faults = faults_with(search, &styles);
     if (faults > share * search->faults) return false;
@@ -163,7 +161,8 @@ static bool improve(Search *search, int exponent) {
             EACH (tensor, graph->tensors)
                 if (is_drawn(search->given, tensor) && (tensor->use == EVT_OPERAND) == operands &&
                     !is_over(search))
-                    improved |= try_style(search, tensor, (Style){SIGNS[sign], exponent}, 0.995);
+                    improved |=
+                        try_style(search, tensor, (DrawStyle){SIGNS[sign], exponent}, 0.995);
     return improved;
 }
 
@@ -175,8 +174,8 @@ static void find_styles(Search *search) {
     }
     /* A later change may have made an earlier one needless. */
     EACH (tensor, search->miniature.graph->tensors) {
-        const Style *style = &search->best.of[tensor->index];
-        if (style->sign || style->exponent) try_style(search, tensor, (Style){0}, 1);
+        const DrawStyle *style = &search->best.of[tensor->index];
+        if (style->sign || style->exponent) try_style(search, tensor, (DrawStyle){0}, 1);
     }
 }
 

@@ -2,7 +2,56 @@
 #ifndef EVAL_PROBLEM_H
 #define EVAL_PROBLEM_H
 
-#include "eval/array.h"
+#include "eval/point.h"
+#include "graph/graph.h"
+
+/* ---- The values of a tensor in host memory, laid out as the kernel takes them ---- */
+
+/* Fills what nobody has written. It reads as NaN in every float type. */
+enum { POISON = 0xff };
+
+/* A row runs along the contiguous dimension, and on through its neighbour if the two are
+ * interleaved. Rows lie as the tensor's example has them, or else are padded to the declared
+ * alignment. A sparse operand is held dense. */
+typedef struct {
+    const Tensor *tensor;
+    int64_t strides[EVT_MAX_RANK]; /* in elements */
+    size_t row_bytes;              /* without the padding */
+    size_t bytes;
+    uint8_t *data;
+} Array;
+
+/* What array_new would allocate. */
+double array_bytes(const Tensor *tensor, const Point *sizes);
+
+/* All poison, padding included. */
+Array array_new(Arena *arena, const Tensor *tensor, const Point *sizes);
+
+/* The same memory, seen at smaller sizes. */
+Array array_corner(const Array *array, const Point *sizes);
+
+/* A walk over these meets the start of each row. */
+DimSet array_rows(const Array *array);
+
+/* The coordinates of the element at this place in the row that starts at `row`. */
+Point array_along_row(const Array *array, const Point *sizes, const Point *row, size_t place);
+
+int64_t array_step_bytes(const Array *array, const Dim *dim);
+
+/* The picks stand in for those coordinates of `at`. */
+uint8_t *array_picked_element(const Array *array, const Picks *picks, const Point *at);
+
+uint8_t *array_element(const Array *array, const Point *at);
+Number array_get(const Array *array, const Point *at);
+void array_set(const Array *array, const Point *at, Number value);
+
+/* As dtype_encode, for a value that is given rather than stored: e5m2 keeps its infinities. */
+void encode_given(evt_dtype dtype, Number value, uint8_t *element);
+
+bool is_poison(const uint8_t *bytes, size_t count);
+bool array_padding_is_poison(const Array *array, const Point *sizes);
+
+/* ---- Problems ---- */
 
 typedef struct {
     const Graph *graph;

@@ -1,10 +1,78 @@
-#include "eval/reduction.h"
-
-#include "eval/product.h"
-#include "eval/sum.h"
+/* Reduces estimates to all that a correct kernel may make of them. */
+#include "eval/reference.h"
 
 #include <float.h>
 #include <math.h>
+
+/* ---- Sums ---- */
+
+/* An f32 addition loses at most half a unit in the last place of its result. The textbook bound
+ * charges each of the n additions for the sum of all magnitudes, which soon hides a missing term.
+ * But a kernel adds in f32 only in a tree of modest depth, and in a main loop. That follows the
+ * indices, so none of its partial sums exceeds the range of the running total. */
+
+static double finite_part(double value) {
+    return isfinite(value) ? value : 0;
+}
+
+void float_sum_add(FloatSum *sum, const Estimate *term) {
+    sum->terms++;
+    sum->truth += term->truth;
+    sum->low += term->low;
+    sum->high += term->high;
+    sum->may_be_nan |= term->may_be_nan;
+    sum->gains += fmax(term->high, 0);
+    sum->losses -= fmin(term->low, 0);
+    sum->magnitude += fmax(fabs(finite_part(term->low)), fabs(finite_part(term->high)));
+    sum->width += fabs(finite_part(term->high) - finite_part(term->low));
+    sum->running += finite_part(term->low);
+    sum->lowest = fmin(sum->lowest, sum->running);
+    sum->highest = fmax(sum->highest, sum->running);
+}
+
+static double rounding_error(const FloatSum *sum, double looped) {
+    const double additions = fmax(sum->terms - 1, 0), gap = sum->highest - sum->lowest + sum->width;
+    const double depth = fmin(additions, MAX_TREE_DEPTH + looped);
+    return FLT_EPSILON / 2 *
+           fmin(depth * sum->magnitude, additions * gap + MAX_TREE_DEPTH * sum->magnitude);
+}
+
+Estimate float_sum_result(const FloatSum *sum, double looped) {
+    const double error = rounding_error(sum, looped);
+    /* An end is NaN where one term is certain to be infinite, and another may be its opposite. */
+    Estimate result = {.truth = sum->truth,
+                       .low = isnan(sum->low) ? INFINITY : -(error - sum->low), /* 0 becomes -0 */
+                       .high = isnan(sum->high) ? -INFINITY : sum->high + error,
+                       .may_be_nan = sum->may_be_nan};
+    const bool up = sum->gains + error > FLT_MAX, down = sum->losses + error > FLT_MAX;
+    if (up && down) estimate_allow(&result, NAN);
+    if (up && result.high > -INFINITY) estimate_allow(&result, INFINITY);
+    if (down && result.low < INFINITY) estimate_allow(&result, -INFINITY);
+    return result;
+}
+
+typedef struct {
+    uint64_t truth, low;
+    Number width;
+} IntSum;
+
+static void int_sum_add(IntSum *sum, const Estimate *term) {
+    sum->truth += (uint64_t)(int64_t)term->truth;
+    sum->low += (uint64_t)(int64_t)term->low;
+    sum->width += term->high - term->low;
+}
+
+static Number wrapped(Kind kind, uint64_t bits) {
+    return kind == KIND_LONG ? (int64_t)bits : (int32_t)bits;
+}
+
+static Estimate int_sum_result(const IntSum *sum, Kind kind) {
+    const Estimate anything = estimate_anything(kind, wrapped(kind, sum->truth));
+    const Number low = wrapped(kind, sum->low), high = low + sum->width;
+    return high > anything.high ? anything : (Estimate){anything.truth, low, high};
+}
+
+/* ---- The state of any reduction ---- */
 
 /* A sum of exponentials, as exp(shift) * scaled. */
 typedef struct {
@@ -15,7 +83,7 @@ typedef struct {
 typedef struct {
     int64_t index;
     Number best;
-} Contender;
+} Candidate;
 
 typedef struct {
     int64_t terms;
@@ -27,7 +95,7 @@ typedef struct {
         Exponentials truth, low, high;
         bool may_be_nan, must_be_nan;
     } exponentials;
-    Contender winner; /* by the truth */
+    Candidate winner; /* by the truth */
     Number bar;       /* the standing that some term is certain to reach */
 } Progress;
 
@@ -39,7 +107,7 @@ struct Reducer {
     int scales;    /* of each term of a sum of scaled products */
     double looped; /* terms that a main loop may add up */
     Progress so_far;
-    VEC(Contender) contenders;
+    VEC(Candidate) candidates;
 };
 
 static bool must_be_nan(const Estimate *estimate) {
@@ -146,23 +214,23 @@ static Number standing(const Reducer *reducer, Number value) {
     return fminl(reducer->reduction == REDUCE_ARGMAX ? value : -value, DBL_MAX);
 }
 
-static void add_contender(Reducer *reducer, const Estimate *term) {
+static void add_candidate(Reducer *reducer, const Estimate *term) {
     Progress *so_far = &reducer->so_far;
     const Number low = standing(reducer, term->low), high = standing(reducer, term->high);
     const Number worst = must_be_nan(term) ? INFINITY : fminl(low, high);
-    const Contender contender = {so_far->terms, term->may_be_nan ? INFINITY : fmaxl(low, high)};
-    const Contender in_truth = {so_far->terms, standing(reducer, term->truth)};
+    const Candidate candidate = {so_far->terms, term->may_be_nan ? INFINITY : fmaxl(low, high)};
+    const Candidate in_truth = {so_far->terms, standing(reducer, term->truth)};
     const bool first = so_far->terms == 0;
-    if (first || contender.best > so_far->bar) PUSH(reducer->arena, reducer->contenders, contender);
+    if (first || candidate.best > so_far->bar) PUSH(reducer->arena, reducer->candidates, candidate);
     if (first || worst > so_far->bar) so_far->bar = worst;
     if (first || in_truth.best > so_far->winner.best) so_far->winner = in_truth;
 }
 
 static Estimate index_result(Reducer *reducer) {
     if (reducer->so_far.terms == 0) return estimate_exactly(-1);
-    Contender *left = reducer->contenders.items;
+    Candidate *left = reducer->candidates.items;
     int count = 0;
-    for (int i = 0; i < reducer->contenders.count; i++)
+    for (int i = 0; i < reducer->candidates.count; i++)
         if (left[i].best >= reducer->so_far.bar) left[count++] = left[i];
     Estimate result = {(double)reducer->so_far.winner.index, (double)left[0].index,
                        (double)left[count - 1].index};
@@ -177,7 +245,7 @@ static Estimate index_result(Reducer *reducer) {
 
 static void start(Reducer *reducer) {
     reducer->so_far = (Progress){.extreme = extreme_of_nothing(reducer)};
-    reducer->contenders.count = 0;
+    reducer->candidates.count = 0;
 }
 
 Reducer *reducer_new(Arena *arena, const Problem *problem, const Node *node) {
@@ -201,7 +269,7 @@ void reducer_add(Reducer *reducer, const Estimate *term) {
     case REDUCE_MIN: add_to_extreme(reducer, term); break;
     case REDUCE_LOGSUMEXP: add_to_logsumexp(so_far, term); break;
     case REDUCE_ARGMAX:
-    case REDUCE_ARGMIN: add_contender(reducer, term); break;
+    case REDUCE_ARGMIN: add_candidate(reducer, term); break;
     case REDUCE_SUM_EXP: break; /* only a pass makes these */
     }
     so_far->terms++;

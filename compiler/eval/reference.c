@@ -1,6 +1,5 @@
+/* Evaluates a node at one point, remembering what later points can use again. */
 #include "eval/reference.h"
-
-#include "eval/reduction.h"
 
 #include <math.h>
 
@@ -19,7 +18,6 @@ typedef struct {
     Value *kept;
     uint64_t room;
     Reducer *reducer;
-    Grid grid;
     Walk walk;
 } Reduced;
 
@@ -46,16 +44,10 @@ Reference reference_new(Arena *arena, const Problem *problem) {
 }
 
 Reference reference_fork(Arena *arena, const Reference *reference) {
-    return (Reference){arena,
-                       reference->problem,
-                       reference->users,
-                       reference->products,
-                       reference->tables,
-                       NEW(arena, Memo, reference->problem->graph->nodes.count)};
-}
-
-static const Array *array_of(const Reference *reference, const Node *node) {
-    return &reference->problem->arrays[node->tensor->index];
+    Reference fork = *reference;
+    fork.arena = arena;
+    fork.memos = NEW(arena, Memo, reference->problem->graph->nodes.count);
+    return fork;
 }
 
 static uint64_t number_for(const Reference *reference, const Node *node, const Point *at) {
@@ -75,9 +67,8 @@ static Reduced *reduced_new(const Reference *reference, const Node *node) {
     reduced->room = points < MAX_KEPT ? (uint64_t)points : MAX_KEPT;
     reduced->kept = NEW(reference->arena, Value, reduced->room);
     reduced->reducer = reducer_new(reference->arena, problem, node);
-    reduced->grid.dims = node->over;
-    reduced->grid.counts = problem->sizes;
-    reduced->walk.grid = &reduced->grid;
+    reduced->walk.dims = node->over;
+    reduced->walk.sizes = &problem->sizes;
     return reduced;
 }
 
@@ -92,7 +83,8 @@ static Estimate reduced_value(Reference *reference, const Node *node, const Poin
 
     Walk *walk = &reduced->walk;
     walk->at = *at;
-    for (walk_restart(walk); !walk->done; walk_next(walk)) {
+    for (DimSet rest = node->over; rest;) walk->at.along[take_dim(&rest)] = 0;
+    for (walk->done = point_count(node->over, walk->sizes) == 0; !walk->done; walk_next(walk)) {
         const Estimate term = reference_value(reference, node->args[0], &walk->at);
         reducer_add(reduced->reducer, &term);
     }
@@ -107,8 +99,7 @@ static const Memo *arg_memo(const Reference *reference, const Node *node, int wh
 }
 
 static bool is_float_sum(const Node *node) {
-    return node->type == NODE_COMPUTE && node->kind == KIND_FLOAT &&
-           (node->op == OP_ADD || node->op == OP_SUB);
+    return node->kind == KIND_FLOAT && is_addition(node);
 }
 
 static Addends addends_of(const Reference *reference, const Node *node, double truth) {
@@ -142,7 +133,8 @@ static Estimate rounded_arg(const Reference *reference, const Node *node, evt_dt
 }
 
 static Estimate loaded_value(const Reference *reference, const Node *load, const Point *at) {
-    const uint8_t *element = array_picked_element(array_of(reference, load), &load->picks, at);
+    const Array *array = &reference->problem->arrays[load->tensor->index];
+    const uint8_t *element = array_picked_element(array, &load->picks, at);
     return estimate_exactly(dtype_decode(load->tensor->dtype, element));
 }
 
@@ -190,7 +182,9 @@ static float count_faults(const Reference *reference, const Node *node, double t
 
 /* ---- The walk ---- */
 
-static void find_steps(Reference *reference, const Node *root) {
+Nodes reference_steps(Reference *reference, const Node *root) {
+    Memo *memo = &reference->memos[root->id];
+    if (memo->steps.count) return memo->steps;
     Node *const *nodes = reference->problem->graph->nodes.items;
     Arena scratch = {0};
     bool *needed = NEW(&scratch, bool, root->id + 1);
@@ -200,7 +194,6 @@ static void find_steps(Reference *reference, const Node *root) {
         if (!needed[id] || node->type == NODE_PRODUCT || node->type == NODE_REDUCE) continue;
         for (int i = 0; i < node->arity; i++) needed[node->args[i]->id] = true;
     }
-    Memo *memo = &reference->memos[root->id];
     for (int id = 0; id <= root->id; id++) {
         if (!needed[id]) continue;
         PUSH(reference->arena, memo->steps, nodes[id]);
@@ -208,11 +201,7 @@ static void find_steps(Reference *reference, const Node *root) {
     }
     memo->reduced_values = NEW(reference->arena, Estimate, memo->reductions.count);
     arena_free(&scratch);
-}
-
-Nodes reference_steps(Reference *reference, const Node *root) {
-    if (reference->memos[root->id].steps.count == 0) find_steps(reference, root);
-    return reference->memos[root->id].steps;
+    return memo->steps;
 }
 
 static void remember(Reference *reference, const Node *node, uint64_t point, Estimate estimate) {
@@ -237,7 +226,7 @@ static void take_steps(Reference *reference, const Memo *root, const Point *at) 
 
 Estimate reference_value(Reference *reference, const Node *node, const Point *at) {
     Memo *memo = &reference->memos[node->id];
-    if (memo->steps.count == 0) find_steps(reference, node);
+    reference_steps(reference, node);
     /* These come first, because their walks leave other nodes at other coordinates. */
     for (int i = 0; i < memo->reductions.count; i++)
         memo->reduced_values[i] = reduced_value(reference, memo->reductions.items[i], at);

@@ -3,7 +3,35 @@
 #ifndef EVAL_REFERENCE_H
 #define EVAL_REFERENCE_H
 
-#include "eval/product.h"
+#include "eval/eval.h"
+
+/* ---- product.c ---- */
+
+typedef struct Product Product;
+
+/* By Node.id. Threads may share them. */
+const Product **products_new(Arena *arena, const Problem *problem);
+
+/* Also describes the value as an addend. */
+Estimate product_value(const Product *product, const Point *at, Addends *addends);
+
+/* What the terms of one value take, roughly. */
+double product_nanoseconds(const Product *product);
+
+/* A float product loses no bit if its terms are whole multiples of some power of two, and at most
+ * this many times that. */
+double largest_exact_term(const Problem *problem, const Node *node);
+
+/* The names that both operands have and the product keeps. A main loop may sum along them too. */
+static inline DimSet batch_dims(const Node *product) {
+    return shared_dims(product) & product->dims;
+}
+
+static inline bool is_addition(const Node *node) {
+    return is_operation(node, OP_ADD) || is_operation(node, OP_SUB);
+}
+
+/* ---- reference.c ---- */
 
 typedef struct {
     Arena *arena;
@@ -28,5 +56,76 @@ Estimate reference_value(Reference *reference, const Node *node, const Point *at
 /* What one value of `root` takes at its own coordinates, in order, ending with `root`. That leaves
  * out the operands of products and of reductions. */
 Nodes reference_steps(Reference *reference, const Node *root);
+
+/* ---- sample.c: which elements to check when there are too many ---- */
+
+/* Points over `outer` and `inner` together, in order, with the inner dimensions the faster. */
+typedef struct {
+    DimSet outer, inner;
+    const Point *sizes;
+    int64_t count;
+    const uint64_t *numbers; /* or NULL for all */
+} Sample;
+
+Sample whole_sample(DimSet outer, DimSet inner, const Point *sizes);
+
+/* Moves `at` to the sample's point with this index. */
+void move_to_sampled(const Sample *sample, int64_t index, Point *at);
+
+/* How many points the smallest sample of the store's output has, at most. */
+double least_sample(const Problem *problem, const Node *store);
+
+/* About `count` of the output's points, and never fewer than that. They take in both ends of every
+ * row and every column, and are otherwise a seeded random choice with as many in each. */
+Sample choose_sample(Arena *arena, const Problem *problem, const Node *store, double count);
+
+/* ---- parallel.c: all cores at work. The results do not depend on how many there are ---- */
+
+enum { MAX_WORKERS = 32 };
+
+/* From 1 to MAX_WORKERS. */
+int count_workers(void);
+
+/* No two tasks run at once with the same `worker`, which is below count_workers(). */
+typedef void (*Task)(void *context, int worker, int64_t number);
+
+/* Returns when all are done. `nanoseconds`, of one core for all of them, says how many threads are
+ * worth starting. */
+void run_in_parallel(Task task, void *context, int64_t count, double nanoseconds);
+
+typedef struct {
+    double nanoseconds;
+    Nodes tabled; /* reductions that are asked for so often that all their values should be kept */
+} Effort;
+
+/* For the stores, which have the same dimensions, at `count` points. */
+Effort measure_reference(Reference *reference, Nodes stores, double count);
+
+/* Start one with `shared` alone. */
+typedef struct {
+    Reference shared;
+    Reference workers[MAX_WORKERS];
+    Arena arenas[MAX_WORKERS]; /* theirs, emptied into that of `shared` after each batch */
+} Evaluator;
+
+/* Works out, and keeps, the reductions that these stores will need most at `count` points. */
+void evaluator_prepare(Evaluator *evaluator, Nodes stores, double count);
+
+/* Some of a sample's points. */
+typedef struct {
+    const Sample *sample;
+    int64_t first, count;
+} Batch;
+
+/* At most `length` of them. */
+static inline Batch batch_from(const Sample *sample, int64_t first, int64_t length) {
+    return (Batch){sample, first, sample->count - first < length ? sample->count - first : length};
+}
+
+/* Gives `values`, for each point in turn, one for each root. */
+void evaluate_batch(Evaluator *evaluator, Nodes roots, Batch batch, Estimate *values);
+
+/* How many points to take at once. */
+int64_t batch_length(const Sample *sample, Nodes roots);
 
 #endif

@@ -1,7 +1,7 @@
 /* A fault seldom spoils just one element. It spoils a row or a column of a product, or a tile. A
  * sample is drawn in rounds, each of which meets every such line. One more round meets every line
  * of the output in memory, where those are others, as with a head of each token. */
-#include "eval/sample.h"
+#include "eval/reference.h"
 
 #include "eval/random.h"
 
@@ -40,10 +40,10 @@ static Families find_families(Arena *arena, const Problem *problem, const Node *
     return families;
 }
 
-static Grid lines_in_memory(const Problem *problem, const Node *store) {
+static DimSet lines_in_memory(const Problem *problem, const Node *store) {
     const Dim *contiguous = contiguous_dim(store->tensor);
     const bool is_long = contiguous && problem->sizes.along[contiguous->index] >= LEAST_LINE;
-    return whole_grid(is_long ? store->dims & ~dim_bit(contiguous) : 0, &problem->sizes);
+    return is_long ? store->dims & ~dim_bit(contiguous) : 0;
 }
 
 static double count_lines(Families families, const Point *sizes) {
@@ -56,16 +56,16 @@ double least_sample(const Problem *problem, const Node *store) {
     Arena scratch = {0};
     const double lines = count_lines(find_families(&scratch, problem, store), &problem->sizes);
     arena_free(&scratch);
-    const double in_memory = point_count(lines_in_memory(problem, store).dims, &problem->sizes);
+    const double in_memory = point_count(lines_in_memory(problem, store), &problem->sizes);
     return fmin(LEAST_ROUNDS * lines + in_memory, point_count(store->dims, &problem->sizes));
 }
 
 /* Sets a bit for a point in each line. */
-static void draw_round(uint64_t *marks, DimSet dims, const Grid *lines, int64_t round) {
-    const Point *sizes = &lines->counts;
-    Random random = {(uint64_t)round << 32 ^ lines->dims};
-    for (Walk walk = walk_start(lines); !walk.done; walk_next(&walk)) {
-        for (DimSet rest = dims & ~lines->dims; rest;) {
+static void draw_round(uint64_t *marks, DimSet dims, DimSet lines, const Point *sizes,
+                       int64_t round) {
+    Random random = {(uint64_t)round << 32 ^ lines};
+    for (Walk walk = walk_start(lines, sizes); !walk.done; walk_next(&walk)) {
+        for (DimSet rest = dims & ~lines; rest;) {
             const int dim = take_dim(&rest);
             const int64_t size = sizes->along[dim];
             walk.at.along[dim] = round < 2 ? round * (size - 1) : random_below(&random, size);
@@ -93,13 +93,10 @@ Sample choose_sample(Arena *arena, const Problem *problem, const Node *store, do
     const int64_t words = ceil_div(sample.count, 64);
     const int64_t rounds = (int64_t)fmax(count / count_lines(families, sample.sizes), LEAST_ROUNDS);
     uint64_t *marks = NEW(&scratch, uint64_t, words);
-    for (int i = 0; i < families.count; i++) {
-        const Grid lines = whole_grid(families.items[i], sample.sizes);
+    for (int i = 0; i < families.count; i++)
         for (int64_t round = 0; round < rounds; round++)
-            draw_round(marks, store->dims, &lines, round);
-    }
-    const Grid in_memory = lines_in_memory(problem, store);
-    draw_round(marks, store->dims, &in_memory, rounds);
+            draw_round(marks, store->dims, families.items[i], sample.sizes, round);
+    draw_round(marks, store->dims, lines_in_memory(problem, store), sample.sizes, rounds);
     list_marks(arena, marks, words, &sample);
     arena_free(&scratch);
     return sample;

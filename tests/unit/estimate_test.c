@@ -1,4 +1,4 @@
-#include "eval/dot.h"
+#include "eval/estimate.h"
 #include "eval/random.h"
 #include "suite.h"
 

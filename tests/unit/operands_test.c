@@ -1,5 +1,5 @@
 /* The reference's bounds and its random inputs, for 8-bit, tf32 and sparse operands. */
-#include "eval/fp8_dot.h"
+#include "eval/estimate.h"
 #include "eval/random.h"
 #include "program.h"
 #include "random_problem.h"

@@ -2,9 +2,8 @@
 #ifndef TESTS_RANDOM_PROBLEM_H
 #define TESTS_RANDOM_PROBLEM_H
 
-#include "eval/compare.h"
-#include "eval/inputs.h"
-#include "eval/team.h"
+#include "eval/eval.h"
+#include "eval/reference.h"
 #include "test_arena.h"
 
 static inline Problem random_problem(const Graph *graph, const Point *sizes) {
@@ -14,7 +13,7 @@ static inline Problem random_problem(const Graph *graph, const Point *sizes) {
 }
 
 static inline const Verdict *compare_outputs(const Problem *problem) {
-    return compare_with_key(&arena, answer_key_new(&arena, problem, CHECK_SAMPLE));
+    return compare_with_oracle(&arena, oracle_new(&arena, problem, CHECK_SAMPLE));
 }
 
 #endif

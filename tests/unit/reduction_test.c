@@ -1,8 +1,7 @@
 /* The reference's reductions, picks and sums of products. The graphs are made by hand, so that
  * these tests lean on no other stage. */
+#include "eval/estimate.h"
 #include "eval/random.h"
-#include "eval/reduction.h"
-#include "eval/sum.h"
 #include "random_problem.h"
 #include "suite.h"
 

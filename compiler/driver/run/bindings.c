@@ -2,7 +2,7 @@
 
 #include "driver/range.h"
 #include "driver/run/compress.h"
-#include "eval/inputs.h"
+#include "eval/eval.h"
 #include "evt_sparse.h"
 
 #include <errno.h>

@@ -4,8 +4,7 @@
 
 /* With no example to follow, the rows lie evenly spaced and in the format's order. */
 static evt_packing dense_form(const Array *dense, const Point *sizes) {
-    const int64_t rows =
-        dense->bytes ? (int64_t)point_count(array_rows(dense, sizes).dims, sizes) : 0;
+    const int64_t rows = dense->bytes ? (int64_t)point_count(array_rows(dense), sizes) : 0;
     return (evt_packing){.dense = dense->data,
                          .rows = rows,
                          .groups = (int64_t)dense->row_bytes / EVT_SPARSE_GROUP,

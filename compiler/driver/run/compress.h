@@ -3,7 +3,7 @@
 #define DRIVER_RUN_COMPRESS_H
 
 #include "driver/exit.h"
-#include "eval/array.h"
+#include "eval/problem.h"
 
 typedef struct {
     Array data; /* only its bytes and strides mean anything */

@@ -2,7 +2,6 @@
 
 #include "driver/run/compress.h"
 #include "driver/run/crash.h"
-#include "eval/draw.h"
 
 #define RUNTIME_TRY(function, ...) \
     TRY(binary_status(execution->binary, execution->binary->function(__VA_ARGS__)))
@@ -162,7 +161,7 @@ static Exit refill(Execution *execution, Arena *scratch, const Array *array) {
     return EXIT_OK;
 }
 
-Exit swap_operands(Execution *execution, bool lifelike) {
+Exit swap_operands(Execution *execution, bool realistic) {
     const Problem *problem = execution->problem;
     Exit status = EXIT_OK;
     EACH (tensor, problem->graph->tensors) {
@@ -170,9 +169,9 @@ Exit swap_operands(Execution *execution, bool lifelike) {
             dtype_kind(tensor->dtype) != KIND_FLOAT)
             continue;
         Arena scratch = {0};
-        const Array array = lifelike ? array_new(&scratch, tensor, &problem->sizes)
-                                     : problem->arrays[tensor->index];
-        if (lifelike) draw_input(problem, &array, (Style){.lifelike = true});
+        const Array array = realistic ? array_new(&scratch, tensor, &problem->sizes)
+                                      : problem->arrays[tensor->index];
+        if (realistic) draw_input(problem, &array, (DrawStyle){.realistic = true});
         status = refill(execution, &scratch, &array);
         arena_free(&scratch);
     }
@@ -249,9 +248,8 @@ static int64_t count_untouched(const Array *array, const uint8_t *again, const P
                                Point *first) {
     static const uint8_t zeros[sizeof(int64_t)];
     const size_t width = dtype_bytes(array->tensor->dtype);
-    const Grid rows = array_rows(array, sizes);
     int64_t count = 0;
-    for (Walk walk = walk_start(&rows); !walk.done; walk_next(&walk)) {
+    for (Walk walk = walk_start(array_rows(array), sizes); !walk.done; walk_next(&walk)) {
         const size_t row = array_element(array, &walk.at) - array->data;
         for (size_t at = row, place = 0; at < row + array->row_bytes; at += width, place++) {
             if (array->data[at] != POISON || !is_poison(array->data + at, width)) continue;

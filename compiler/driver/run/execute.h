@@ -15,9 +15,9 @@ Execution *begin_execution(Arena *arena, const Binary *binary, const Interface *
 Exit place_problem(Execution *execution, int sets);
 
 /* Replaces the random float operands in every set. Those of the check have few bits, so the card
- * draws less power and runs up to 8% faster than it would for a model: time with `lifelike` ones.
+ * draws less power and runs up to 8% faster than it would for a model: time with `realistic` ones.
  */
-Exit swap_operands(Execution *execution, bool lifelike);
+Exit swap_operands(Execution *execution, bool realistic);
 
 /* Launches a build of the kernel on the first set, and fills the problem's outputs. Fails if it
  * wrote anywhere else nearby. `contender` is then ready to be timed on all sets. */

@@ -3,7 +3,7 @@
 #define DRIVER_RUN_REPORT_H
 
 #include "driver/exit.h"
-#include "eval/compare.h"
+#include "eval/eval.h"
 
 /* "linear M=512 N=512 K=64" */
 const char *problem_text(Arena *arena, const Problem *problem);

@@ -7,7 +7,7 @@
 #include "driver/run/report.h"
 #include "driver/run/trial.h"
 #include "driver/translate.h"
-#include "eval/team.h"
+#include "eval/reference.h"
 
 #include <stdlib.h>
 
@@ -83,7 +83,7 @@ static Exit check_and_time(const Run *run, Trial *trial, const Steering *steerin
     TRY(run->trace ? execute_traced(run, trial) : execute(trial->execution, binary, launch));
     if (run->compilation.strategies.count > 1 && binary->kernels_run)
         report_launches(run->arena, binary->kernels_run());
-    trial->key = answer_key_new(run->arena, problem, run->options->coverage);
+    trial->key = oracle_new(run->arena, problem, run->options->coverage);
     const Exit status = judge_launch(trial);
     if (status == EXIT_OK) {
         encode_results(run);

@@ -9,7 +9,7 @@
 static const size_t MOST_EXTRA_WORKSPACE = (size_t)1 << 31;
 
 Exit judge_launch(Trial *trial) {
-    Verdict *verdicts = compare_with_key(trial->arena, trial->key);
+    Verdict *verdicts = compare_with_oracle(trial->arena, trial->key);
     TRY(find_unwritten(trial->execution, trial->binary, &trial->launch, verdicts));
     trial->verdicts = verdicts;
     return report_failures(trial->arena, trial->problem, verdicts);

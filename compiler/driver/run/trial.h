@@ -10,7 +10,7 @@ typedef struct {
     const Problem *problem;
     Execution *execution;
     const Binary *binary;
-    AnswerKey *key;
+    Oracle *key;
 
     evt_contender launch;    /* from execute */
     const Verdict *verdicts; /* on that, once there are any */

@@ -38,8 +38,8 @@ static int count_sets(const Problem *problem) {
 
 Exit begin_contest(Contest *contest) {
     const Problem *problem = contest->problem;
-    contest->key = answer_key_new(contest->arena, problem, contest->coverage);
-    Verdict *verdicts = compare_with_key(contest->arena, contest->key);
+    contest->key = oracle_new(contest->arena, problem, contest->coverage);
+    Verdict *verdicts = compare_with_oracle(contest->arena, contest->key);
     EACH (tensor, problem->graph->tensors) verdicts[tensor->index].wrong = 0; /* none has run yet */
     return report_failures(contest->arena, problem, verdicts);
 }

@@ -24,7 +24,7 @@ typedef struct {
 
     const Binary *runtime; /* of the first entrant to be built */
     Execution *execution;
-    AnswerKey *key;
+    Oracle *key;
     int wrong; /* entrants */
 } Contest;
 
