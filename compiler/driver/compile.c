@@ -1,17 +1,108 @@
+/* Runs the compiler's stages in order. */
 #include "driver/compile.h"
-
-#include "driver/anthology.h"
-#include "driver/kernels.h"
+#include "kernel/ir.h"
+#include "lower/lower.h"
 #include "passes/passes.h"
 
+/* ---- A file of several kernels ---- */
+
+/* The CUDA of a file with several kernels. A kernel's IR is many times the size of its text, so
+ * each is printed as soon as it is lowered, and only the text is kept. */
+
 typedef struct {
-    const CompileOptions *options;
-    Compilation result;
-    Module whole; /* with no strategies */
-    Text dump;
-} Compiler;
+    Unit *file;     /* has no code, but holds the names that are taken */
+    Map primitives; /* those in use, by name */
+    VEC(const Primitive *) made_on_demand;
+    char *text; /* of the kernels so far */
+    size_t length;
+} CudaFile;
+
+/* `whole` has every kernel's interface, and no strategies. */
+static CudaFile cuda_file_new(Arena *arena, const Module *whole) {
+    return (CudaFile){lower_module(arena, whole),
+                      {.arena = arena},
+                      .text = memset(arena_resize(arena, NULL, 1), 0, 1)};
+}
+
+static const char *copy_string(Arena *arena, const char *string) {
+    return string ? arena_copy(arena, string, strlen(string) + 1) : NULL;
+}
+
+static const Primitive *copy_primitive(Arena *arena, Primitive row) {
+    row.name = copy_string(arena, row.name);
+    row.doc = copy_string(arena, row.doc);
+    row.body = copy_string(arena, row.body);
+    row.simulated = copy_string(arena, row.simulated);
+    return arena_copy(arena, &row, sizeof row);
+}
+
+static void keep_primitives(CudaFile *cuda, const Unit *unit) {
+    Arena *arena = cuda->file->arena;
+    EACH (primitive, unit->primitives) {
+        if (map_get(&cuda->primitives, primitive->name)) continue;
+        map_put(&cuda->primitives, primitive->name, cuda->file);
+        if (primitive->id == P_NONE)
+            PUSH(arena, cuda->made_on_demand, copy_primitive(arena, *primitive));
+    }
+}
+
+/* In place: a Text would leave each of its smaller selves in the arena. */
+static void insert(CudaFile *cuda, size_t at, const char *addition) {
+    const size_t added = strlen(addition), moved = cuda->length - at + 1;
+    cuda->length += added;
+    cuda->text = arena_resize(cuda->file->arena, cuda->text, cuda->length + 1);
+    memmove(cuda->text + at + added, cuda->text + at, moved);
+    memcpy(cuda->text + at, addition, added);
+}
+
+/* Lowers and prints the one kernel of `part`, and keeps nothing that is in `scratch`. */
+static void cuda_file_add(CudaFile *cuda, Arena *scratch, Module part, bool show_effects) {
+    part.file = cuda->file;
+    const Unit *unit = lower_module(scratch, &part);
+    cuda->file->taken = unit->taken;
+    keep_primitives(cuda, unit);
+
+    Text text = {.arena = scratch};
+    print_unit(&text, unit, show_effects);
+    insert(cuda, cuda->length, text_string(&text));
+}
+
+/* Puts the file's opening before the kernels, and returns the whole. */
+static const char *cuda_file_finish(CudaFile *cuda, const Module *whole) {
+    Unit opening = {cuda->file->arena};
+    EACH_PRIMITIVE (row)
+        if (map_get(&cuda->primitives, row->name)) PUSH(opening.arena, opening.primitives, row);
+    EACH (primitive, cuda->made_on_demand) PUSH(opening.arena, opening.primitives, primitive);
+    insert(cuda, 0, generate_cuda(opening.arena, whole, &opening));
+    return cuda->text;
+}
 
 /* ---- Checking ---- */
+
+enum { MAX_KERNELS = 4096 };
+
+/* The program without its other kernels, which a -D or an example meant for this one might not
+ * suit. It is an error if no kernel has that name. */
+static const Program *isolate_kernel(Diags *diags, const Program *program, const char *name) {
+    Arena *arena = diags->arena;
+    const Strings names = kernel_names(arena, program);
+    if (names.count && !kernel_named(program, name)) /* the checker reports a file with none */
+        diag_error(diags, NOWHERE, "there is no kernel '%s', only %s", name,
+                   list_text(arena, names, "and"));
+    Program *isolated = NEW(arena, Program, 1);
+    EACH (item, program->items)
+        if (item->type != ITEM_KERNEL || same(item->name.text, name))
+            PUSH(arena, isolated->items, item);
+    return isolated;
+}
+
+static void check_kernel_count(Diags *diags, const Program *program) {
+    int count = 0;
+    EACH (item, program->items)
+        if (item->type == ITEM_KERNEL && ++count == MAX_KERNELS + 1)
+            diag_error(diags, item->name.span, "a file may have at most %d kernels; split it here",
+                       MAX_KERNELS);
+}
 
 static bool is_named(const CompileOptions *options, const Graph *graph) {
     return options->kernel && same(graph->name, options->kernel);
@@ -36,6 +127,13 @@ static Graphs check_kernels(Diags *diags, const Program *program, const CompileO
 }
 
 /* ---- Planning and lowering ---- */
+
+typedef struct {
+    const CompileOptions *options;
+    Compilation result;
+    Module whole; /* with no strategies */
+    Text dump;
+} Compiler;
 
 /* A module of this kernel alone, which is whole only if there was no error. */
 static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph *graph) {
@@ -86,8 +184,8 @@ static void copy_diags(Diags *diags, const Diags *from) {
 }
 
 /* Only the kernel that the options name keeps its plans. */
-static void add_kernel(Compiler *c, Interface *interface, Graph *graph, Anthology *cuda,
-                       Anthology *dump) {
+static void add_kernel(Compiler *c, Interface *interface, Graph *graph, CudaFile *cuda,
+                       CudaFile *dump) {
     Diags *diags = &c->result.diags;
     const bool named = is_named(c->options, graph);
     Arena scratch = {0};
@@ -95,8 +193,8 @@ static void add_kernel(Compiler *c, Interface *interface, Graph *graph, Antholog
     passing.arena = &scratch;
     Diags own = {named ? diags->arena : &scratch, diags->source};
     const Module part = plan_kernel(c, &own, interface, named ? graph : &passing);
-    if (!own.errors) anthology_add(cuda, &scratch, part, false);
-    if (!own.errors && (c->options->dumps & DUMP_KERNEL)) anthology_add(dump, &scratch, part, true);
+    if (!own.errors) cuda_file_add(cuda, &scratch, part, false);
+    if (!own.errors && (c->options->dumps & DUMP_KERNEL)) cuda_file_add(dump, &scratch, part, true);
     if (named) choose(&c->result, &part);
     if (own.errors || named || !c->options->kernel) copy_diags(diags, &own);
     arena_free(&scratch);
@@ -104,8 +202,8 @@ static void add_kernel(Compiler *c, Interface *interface, Graph *graph, Antholog
 
 static void compile_several_kernels(Compiler *c, Graphs graphs) {
     Diags *diags = &c->result.diags;
-    Anthology cuda = anthology_new(diags->arena, &c->whole);
-    Anthology dump = anthology_new(diags->arena, &c->whole);
+    CudaFile cuda = cuda_file_new(diags->arena, &c->whole);
+    CudaFile dump = cuda_file_new(diags->arena, &c->whole);
     for (int i = 0; i < graphs.count && cuda.length <= MAX_CUDA_BYTES; i++) {
         add_kernel(c, c->whole.interfaces.items[i], graphs.items[i], &cuda, &dump);
         if (cuda.length > MAX_CUDA_BYTES)
@@ -114,7 +212,7 @@ static void compile_several_kernels(Compiler *c, Graphs graphs) {
                        MAX_CUDA_BYTES >> 20);
     }
     if (diags->errors) return;
-    c->result.cuda = anthology_finish(&cuda, &c->whole);
+    c->result.cuda = cuda_file_finish(&cuda, &c->whole);
     append(&c->dump, "%s", dump.text);
 }
 
@@ -153,4 +251,9 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
     if (options->kernel && options->others == OTHERS_IGNORED && !diags.errors)
         program = isolate_kernel(&diags, program, options->kernel);
     return compile_program(diags, program, options);
+}
+
+const Source *generated_source(Arena *arena, const Compilation *compilation) {
+    const char *name = format(arena, "%s.cu", compilation->chosen->graph->name);
+    return MAKE(arena, Source, name, compilation->cuda, (int)strlen(compilation->cuda));
 }

@@ -49,4 +49,7 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
 /* The same for a tree that has been parsed, with these diagnostics, and perhaps changed since. */
 Compilation compile_program(Diags parsed, const Program *program, const CompileOptions *options);
 
+/* Its CUDA, named after the chosen kernel. */
+const Source *generated_source(Arena *arena, const Compilation *compilation);
+
 #endif

@@ -1,6 +1,5 @@
-#include "driver/files.h"
-
-#include "driver/signals.h"
+/* Reads whole files, and writes them so that none is ever left half written. */
+#include "driver/system.h"
 
 #include <errno.h>
 #include <libgen.h>

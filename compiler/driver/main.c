@@ -1,25 +1,71 @@
 /* The evtc command. */
-#include "driver/explain.h"
-#include "driver/pack.h"
-#include "driver/run/run.h"
-#include "driver/signals.h"
-#include "driver/translate.h"
-#include "driver/tune/tune.h"
+#include "driver/command.h"
 
 #include <errno.h>
 #include <stdio.h>
+
+/* The man page is made from it. */
+static const char help[] =
+    "usage: evtc [OPTION]... FILE.evt\n"
+    "       evtc run [OPTION]... FILE.evt [NAME=VALUE]...\n"
+    "       evtc explain [OPTION]... FILE.evt [NAME=VALUE]...\n"
+    "       evtc tune [OPTION]... FILE.evt [NAME=VALUE]...\n"
+    "       evtc pack DENSE.npy --dtype DTYPE --data FILE --meta FILE [--prune]\n"
+    "       evtc unpack DENSE.npy --dtype DTYPE --data FILE --meta FILE K=COLUMNS\n"
+    "\n"
+    "Compiles fused matrix products to CUDA C. `evtc run` also builds and runs one, and\n"
+    "checks it against a float64 reference. A FILE of - is standard input or output.\n"
+    "\n"
+    "  -o FILE          write the CUDA to FILE, not to standard output\n"
+    "  --header FILE    write the C header to FILE\n"
+    "  -D NAME=VALUE    override a const, or fix a size\n"
+    "  --target ARCH    sm_90a for Hopper (the default), or sm_80 for any GPU since Ampere\n"
+    "  --single         generate just the largest tile: shorter code, slower at small sizes\n"
+    "  --example x=SHAPE:STRIDES[:OFFSET]\n"
+    "                   take x's layout and alignment from a tensor, as in x=128,60:64,1:4\n"
+    "  --dump=STAGE     print tensors, graph, dot, plan, kernel or all, and no CUDA\n"
+    "  --dump=interface print each kernel's argument struct as JSON\n"
+    "  --kernel NAME    take just this one of the file's kernels\n"
+    "  --color=WHEN     auto, always or never\n"
+    "  --help           print this\n"
+    "  --version        print the version\n"
+    "\n"
+    "For `evtc run`:\n"
+    "  NAME=VALUE       a size (M=512), a scalar (alpha=0.5), or a tensor's file (x=x.npy);\n"
+    "                   sizes also come from files, and inputs not given are random;\n"
+    "                   to save an output (y=y.npy), give every input or none\n"
+    "  --on WHERE       gpu, sim or reference; by default a suitable GPU, or else sim\n"
+    "  --check HOW      full, sample (of large outputs; the default) or none\n"
+    "  --cu FILE        run every configuration in this edited copy of the generated CUDA\n"
+    "  --trace FILE     run on the simulator, and write its timeline for Perfetto\n"
+    "\n"
+    "`evtc explain` says what the compiler made of a kernel, and why. With sizes, it also\n"
+    "counts waves and bytes. It takes -o, --kernel, -D, --target and --example, and:\n"
+    "  --html           write a page with pictures, and the source beside the CUDA\n"
+    "\n"
+    "`evtc tune` times schedules on the GPU, and prints the fastest as a block to paste. It\n"
+    "takes NAME=VALUE, --check, --kernel, -D, --target and --example as `evtc run` does.\n"
+    "\n"
+    "`evtc pack` compresses 2:4 sparse weights, and `evtc unpack` writes them back:\n"
+    "  --dtype DTYPE    e4m3 or e5m2, which the values are rounded to\n"
+    "  --data FILE      the kept values, as a 2-D uint8 .npy file\n"
+    "  --meta FILE      their places, likewise\n"
+    "  --prune          first keep only the two largest of each four\n"
+    "\n"
+    "Exit status: 0; 1 for a bad program, file or result, an output that could not be\n"
+    "checked, or a hazard; 2 for bad usage.\n";
 
 static Exit act(Arena *arena, int argc, char **argv) {
     Options options;
     TRY(parse_options(arena, argc, argv, &options));
     switch (options.action) {
-    case ACTION_COMPILE: TRY(translate(arena, &options)); break;
+    case ACTION_COMPILE: TRY(compile_command(arena, &options)); break;
     case ACTION_RUN: TRY(run_command(arena, &options)); break;
     case ACTION_EXPLAIN: TRY(explain_command(arena, &options)); break;
     case ACTION_TUNE: TRY(tune_command(arena, &options)); break;
     case ACTION_PACK: TRY(pack_command(arena, &options)); break;
     case ACTION_UNPACK: TRY(unpack_command(arena, &options)); break;
-    case ACTION_HELP: fputs(help_text(), stdout); break;
+    case ACTION_HELP: fputs(help, stdout); break;
     case ACTION_VERSION: puts("evtc " EVT_VERSION); break;
     }
     if (fflush(stdout) == 0 && !ferror(stdout)) return EXIT_OK;

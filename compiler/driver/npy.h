@@ -2,7 +2,7 @@
 #ifndef DRIVER_NPY_H
 #define DRIVER_NPY_H
 
-#include "driver/files.h"
+#include "driver/system.h"
 #include "eval/problem.h"
 
 typedef struct {
@@ -39,5 +39,16 @@ Text npy_encode(Arena *arena, const Array *array, const Point *sizes);
 
 /* As Python prints a tuple: "(3, 4)" or "(3,)". */
 const char *npy_shape_text(Arena *arena, const Npy *npy);
+
+/* ---- Which of a user's values a dtype takes. They are rounded, but never clipped ---- */
+
+/* With all the digits of an i64. */
+const char *number_text(Arena *arena, Number value);
+
+/* NULL, or else why not, as in "not a value of i8, which holds whole numbers from -128 to 127". */
+const char *range_problem(Arena *arena, evt_dtype dtype, Number value);
+
+/* Refuses the file's first such value. `origin` names the file. */
+Exit check_range(Arena *arena, const Npy *npy, evt_dtype dtype, const char *origin);
 
 #endif

@@ -1,13 +1,139 @@
-#include "driver/options.h"
-
-#include "driver/combinations.h"
-#include "driver/example_option.h"
+/* Reads the command line. */
+#include "driver/command.h"
 #include "evt_sparse.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* ---- Which options each subcommand needs, and which it refuses ---- */
+
+static bool takes_input(Action action) {
+    return action != ACTION_HELP && action != ACTION_VERSION;
+}
+
+static bool is_packing(Action action) {
+    return action == ACTION_PACK || action == ACTION_UNPACK;
+}
+
+static Exit check_packing(const Options *options) {
+    const PackOptions *pack = &options->pack;
+    const bool unpacks = options->action == ACTION_UNPACK;
+    if (!(unpacks ? options->output : options->input))
+        return MISUSE("no file %s the dense matrix; see evtc --help", unpacks ? "for" : "with");
+    if (!dtype_is_fp8(pack->dtype)) return MISUSE("--dtype is needed: e4m3 or e5m2");
+    if (!pack->data || !pack->meta) return MISUSE("both --data and --meta are needed");
+    if (!unpacks && options->output) return MISUSE("`evtc pack` writes --data and --meta, not -o");
+    if (unpacks && pack->prune) return MISUSE("--prune is an option of `evtc pack`");
+    if (unpacks && pack->columns < 0)
+        return MISUSE("`evtc unpack` needs the number of columns, as in K=4096: padding hides it");
+    return EXIT_OK;
+}
+
+static Exit check_tuning(const Options *options) {
+    if (options->output || options->header || options->compile.dumps)
+        return MISUSE("`evtc tune` only prints a schedule, so it takes no -o, --header or --dump");
+    if (options->edited_cuda || (options->machine != ON_BEST && options->machine != ON_GPU))
+        return MISUSE("`evtc tune` times its own code on the GPU, so it takes no --cu or --on");
+    return EXIT_OK;
+}
+
+static Exit check_explaining(const Options *options) {
+    if (options->header || options->compile.dumps)
+        return MISUSE(
+            "`evtc explain` writes only its explanation, so it takes no --header or --dump");
+    if (options->edited_cuda || options->machine != ON_BEST)
+        return MISUSE("`evtc explain` runs nothing, so it takes no --cu or --on");
+    return EXIT_OK;
+}
+
+/* Only the simulator has a timeline. */
+static Exit settle_tracing(Options *options) {
+    if (options->action != ACTION_RUN) return MISUSE("--trace is an option of `evtc run`");
+    if (same(options->trace, "-")) return MISUSE("--trace -: standard output is for the report");
+    if (options->machine != ON_BEST && options->machine != ON_SIMULATOR)
+        return MISUSE("--trace draws the simulator's timeline, so it needs --on sim");
+    options->machine = ON_SIMULATOR;
+    return EXIT_OK;
+}
+
+/* Also fills in what one option implies for another. */
+static Exit check_combination(Options *options) {
+    if (is_packing(options->action)) return check_packing(options);
+    if (!takes_input(options->action)) return EXIT_OK;
+    if (!options->input) return MISUSE("no input file; see evtc --help");
+    if (options->html && options->action != ACTION_EXPLAIN)
+        return MISUSE("--html is an option of `evtc explain`");
+    const bool checks = options->action == ACTION_RUN || options->action == ACTION_TUNE;
+    if (options->has_coverage && !checks)
+        return MISUSE("--check is an option of `evtc run` and `evtc tune`");
+    if (options->has_coverage && options->machine == ON_REFERENCE)
+        return MISUSE("--on reference runs no kernel, so it cannot take --check");
+    if (options->trace) TRY(settle_tracing(options));
+    if (options->action == ACTION_TUNE) return check_tuning(options);
+    if (options->action == ACTION_EXPLAIN) return check_explaining(options);
+    const bool run_only = options->machine != ON_BEST || options->edited_cuda;
+    if (run_only && options->action != ACTION_RUN)
+        return MISUSE("--on and --cu are options of `evtc run`");
+    if (options->edited_cuda && options->machine == ON_REFERENCE)
+        return MISUSE("--on reference runs no CUDA, so it cannot take --cu");
+    return EXIT_OK;
+}
+
+/* ---- --example ---- */
+
+#define MAX_STRIDE (INT64_C(1) << 40)
+
+/* Reads `opener` and then numbers with commas between them. Returns how many, or 0 if that is not
+ * what stands there. */
+static int read_numbers(const char **text, char opener, int64_t *numbers, int most) {
+    int count = 0;
+    while (**text == (count ? ',' : opener)) {
+        const char *digits = *text + 1 + ((*text)[1] == '-');
+        if (count == most || !isdigit((unsigned char)*digits)) return 0;
+        char *end;
+        numbers[count++] = strtoll(*text + 1, &end, 10);
+        *text = end;
+    }
+    return count;
+}
+
+static Exit check_ranges(const char *text, const Example *example) {
+    if (example->offset < 0) return MISUSE("--example %s: an offset cannot be negative", text);
+    for (int i = 0; i < example->rank; i++) {
+        const int64_t size = example->shape[i], stride = example->strides[i];
+        if (size < 0 || size > INT32_MAX)
+            return MISUSE("--example %s: a size is from 0 to 2^31 - 1", text);
+        if (size != 1 && (stride < 0 || stride >= MAX_STRIDE))
+            return MISUSE("--example %s: a stride is from 0 to 2^40 - 1", text);
+    }
+    return EXIT_OK;
+}
+
+Exit add_example(Arena *arena, const char *text, Examples *examples) {
+    const int name_length = (int)strcspn(text, "=");
+    const char *rest = text + name_length;
+    Example *example = MAKE(arena, Example, .name = format(arena, "%.*s", name_length, text));
+    example->rank = read_numbers(&rest, '=', example->shape, EVT_MAX_RANK);
+    const int strides = read_numbers(&rest, ':', example->strides, EVT_MAX_RANK);
+    const bool complete = !*rest || (read_numbers(&rest, ':', &example->offset, 1) && !*rest);
+    if (!name_length || !example->rank || !strides || !complete)
+        return MISUSE("--example takes NAME=SHAPE:STRIDES[:OFFSET] with at most %d dimensions, as "
+                      "in x=128,60:64,1:4, not '%s'",
+                      EVT_MAX_RANK, text);
+    if (strides != example->rank)
+        return MISUSE("--example %s: there must be one stride for each size", text);
+    TRY(check_ranges(text, example));
+    EACH (earlier, *examples)
+        if (same(earlier->name, example->name))
+            return MISUSE("--example %s is given twice", example->name);
+    PUSH(arena, *examples, example);
+    return EXIT_OK;
+}
+
+/* ---- The options ---- */
 
 enum {
     OPERAND = 1, /* getopt's code for one */
@@ -58,85 +184,60 @@ static const struct option pack_options[] = {
     {NULL, 0, NULL, 0},
 };
 
-typedef struct {
+enum { DUMP_ALL = DUMP_TENSORS | DUMP_GRAPH | DUMP_DOT | DUMP_PLAN | DUMP_KERNEL };
+enum { COLOR_NEVER, COLOR_ALWAYS, COLOR_AUTO };
+
+/* The words that some options choose among, in the order that messages list them. */
+static const struct {
+    int code;
     const char *word;
     int value;
-} Choice;
+} choices[] = {
+    {OPTION_DUMP, "interface", DUMP_INTERFACE},
+    {OPTION_DUMP, "tensors", DUMP_TENSORS},
+    {OPTION_DUMP, "graph", DUMP_GRAPH},
+    {OPTION_DUMP, "dot", DUMP_DOT},
+    {OPTION_DUMP, "plan", DUMP_PLAN},
+    {OPTION_DUMP, "kernel", DUMP_KERNEL},
+    {OPTION_DUMP, "all", DUMP_ALL},
+    {OPTION_ON, "gpu", ON_GPU},
+    {OPTION_ON, "sim", ON_SIMULATOR},
+    {OPTION_ON, "reference", ON_REFERENCE},
+    {OPTION_CHECK, "full", CHECK_FULL},
+    {OPTION_CHECK, "sample", CHECK_SAMPLE},
+    {OPTION_CHECK, "none", CHECK_NONE},
+    {OPTION_COLOR, "auto", COLOR_AUTO},
+    {OPTION_COLOR, "always", COLOR_ALWAYS},
+    {OPTION_COLOR, "never", COLOR_NEVER},
+    {OPTION_TARGET, "sm_90a", TARGET_SM_90A},
+    {OPTION_TARGET, "sm_80", TARGET_SM_80},
+    {OPTION_DTYPE, "e4m3", EVT_E4M3},
+    {OPTION_DTYPE, "e5m2", EVT_E5M2},
+};
 
-enum { DUMP_ALL = DUMP_TENSORS | DUMP_GRAPH | DUMP_DOT | DUMP_PLAN | DUMP_KERNEL };
+/* ---- Values ---- */
 
-static Exit choose(Arena *arena, const char *option, const char *word, const Choice *choices,
-                   int count, int *value) {
-    Text words = {.arena = arena};
-    for (int i = 0; i < count; i++) {
-        *value = choices[i].value;
+static const char *option_text(Arena *arena, const struct option *table, int code) {
+    while (table->name && table->val != code) table++;
+    return table->name ? format(arena, "--%s", table->name) : format(arena, "-%c", code);
+}
+
+/* Gives `chosen` the value of the word, if the option is one of those. */
+static Exit choose(Arena *arena, const char *option, int code, const char *word, int *chosen) {
+    Strings words = {0};
+    for (int i = 0; i < COUNT(choices); i++) {
+        if (choices[i].code != code) continue;
+        *chosen = choices[i].value;
         if (same(word, choices[i].word)) return EXIT_OK;
-        append_listed(&words, choices[i].word, i, count, "or");
+        PUSH(arena, words, choices[i].word);
     }
-    return MISUSE("%s takes %s, not '%s'", option, text_string(&words), word);
-}
-
-static Exit add_dump(Arena *arena, const char *word, Options *options) {
-    static const Choice stages[] = {{"interface", DUMP_INTERFACE},
-                                    {"tensors", DUMP_TENSORS},
-                                    {"graph", DUMP_GRAPH},
-                                    {"dot", DUMP_DOT},
-                                    {"plan", DUMP_PLAN},
-                                    {"kernel", DUMP_KERNEL},
-                                    {"all", DUMP_ALL}};
-    int dumps = 0;
-    TRY(choose(arena, "--dump", word, stages, COUNT(stages), &dumps));
-    options->compile.dumps |= dumps;
-    return EXIT_OK;
-}
-
-static Exit set_machine(Arena *arena, const char *word, Options *options) {
-    static const Choice machines[] = {
-        {"gpu", ON_GPU}, {"sim", ON_SIMULATOR}, {"reference", ON_REFERENCE}};
-    int machine = 0;
-    TRY(choose(arena, "--on", word, machines, COUNT(machines), &machine));
-    options->machine = machine;
-    return EXIT_OK;
-}
-
-static Exit set_coverage(Arena *arena, const char *word, Options *options) {
-    static const Choice coverages[] = {
-        {"full", CHECK_FULL}, {"sample", CHECK_SAMPLE}, {"none", CHECK_NONE}};
-    int coverage = 0;
-    TRY(choose(arena, "--check", word, coverages, COUNT(coverages), &coverage));
-    options->coverage = coverage;
-    options->has_coverage = true;
-    return EXIT_OK;
+    if (!words.count) return EXIT_OK;
+    return MISUSE("%s takes %s, not '%s'", option, list_text(arena, words, "or"), word);
 }
 
 static bool terminal_wants_color(void) {
     const char *no_color = getenv("NO_COLOR"), *terminal = getenv("TERM");
     return isatty(STDERR_FILENO) && !(no_color && *no_color) && terminal && !same(terminal, "dumb");
-}
-
-static Exit set_color(Arena *arena, const char *word, Options *options) {
-    const Choice whens[] = {{"auto", terminal_wants_color()}, {"always", true}, {"never", false}};
-    int color = 0;
-    TRY(choose(arena, "--color", word ? word : "always", whens, COUNT(whens), &color));
-    options->color = color;
-    return EXIT_OK;
-}
-
-static Exit set_target(Arena *arena, const char *word, Options *options) {
-    static const Choice targets[] = {{"sm_90a", TARGET_SM_90A}, {"sm_80", TARGET_SM_80}};
-    int target = 0;
-    TRY(choose(arena, "--target", word, targets, COUNT(targets), &target));
-    options->compile.target = target;
-    options->has_target = true;
-    return EXIT_OK;
-}
-
-static Exit set_dtype(Arena *arena, const char *word, Options *options) {
-    static const Choice dtypes[] = {{"e4m3", EVT_E4M3}, {"e5m2", EVT_E5M2}};
-    int dtype = 0;
-    TRY(choose(arena, "--dtype", word, dtypes, COUNT(dtypes), &dtype));
-    options->pack.dtype = dtype;
-    return EXIT_OK;
 }
 
 static Exit set_columns(const char *text, Options *options) {
@@ -168,6 +269,8 @@ static Exit add_define(Arena *arena, const char *pair, Defines *defines) {
                 replaced->value);
     return EXIT_OK;
 }
+
+/* ---- The arguments in turn ---- */
 
 static Action action_named(const char *command) {
     if (same(command, "run")) return ACTION_RUN;
@@ -209,17 +312,19 @@ static Exit add_operand(Arena *arena, const char *operand, Options *options) {
                   operand, strchr(operand, '=') ? "; did you mean -D, or `evtc run`?" : "");
 }
 
-static Exit apply_option(Arena *arena, int code, const char *value, Options *options) {
+static Exit apply_option(Arena *arena, int code, const char *value, int chosen, Options *options) {
     switch (code) {
     case OPERAND: return add_operand(arena, value, options);
     case 'D': return add_define(arena, value, &options->compile.defines);
-    case OPTION_TARGET: return set_target(arena, value, options);
-    case OPTION_DUMP: return add_dump(arena, value, options);
-    case OPTION_COLOR: return set_color(arena, value, options);
-    case OPTION_ON: return set_machine(arena, value, options);
-    case OPTION_CHECK: return set_coverage(arena, value, options);
     case OPTION_EXAMPLE: return add_example(arena, value, &options->compile.examples);
-    case OPTION_DTYPE: return set_dtype(arena, value, options);
+    case OPTION_TARGET: options->compile.target = chosen; break;
+    case OPTION_DUMP: options->compile.dumps |= chosen; break;
+    case OPTION_COLOR:
+        options->color = chosen == COLOR_AUTO ? terminal_wants_color() : chosen;
+        break;
+    case OPTION_ON: options->machine = chosen; break;
+    case OPTION_CHECK: options->coverage = chosen; break;
+    case OPTION_DTYPE: options->pack.dtype = chosen; break;
     case OPTION_DATA: options->pack.data = value; break;
     case OPTION_META: options->pack.meta = value; break;
     case OPTION_PRUNE: options->pack.prune = true; break;
@@ -244,23 +349,10 @@ static bool is_repeatable(int code) {
     return code == OPERAND || code == 'D' || code == OPTION_DUMP || code == OPTION_EXAMPLE;
 }
 
-/* Refuses a second value for an option that can have only one. `values` is indexed by code. */
-static Exit note_value(const char **values, const struct option *table, int code,
-                       const char *value) {
-    if (code == OPTION_COLOR && !value) value = "always";
-    if (!value || is_repeatable(code)) return EXIT_OK;
-    const char *earlier = values[code];
-    values[code] = value;
-    if (!earlier || same(earlier, value)) return EXIT_OK;
-    while (table->name && table->val != code) table++;
-    return MISUSE("-%s%s takes one value, but is given both '%s' and '%s'", table->name ? "-" : "o",
-                  table->name ? table->name : "", earlier, value);
-}
-
 static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options) {
     const bool packs = is_packing(options->action);
     const struct option *table = packs ? pack_options : long_options;
-    const char *values[OPTION_LIMIT] = {0};
+    const char *values[OPTION_LIMIT] = {0}; /* the latest of each option, by its code */
     while (takes_input(options->action)) {
         const char *word = argv[optind];
         /* The leading "-:" asks for operands in their places, and for no messages. */
@@ -268,9 +360,17 @@ static Exit scan_arguments(Arena *arena, int argc, char **argv, Options *options
         if (code == -1) break;
         if (code == ':') return MISUSE("%s needs a value", word);
         if (code == '?') return MISUSE("unknown option '%s'; see evtc --help", word);
-        TRY(apply_option(arena, code, optarg, options));
-        TRY(note_value(values, table, code, optarg));
+        const char *option = option_text(arena, table, code), *earlier = values[code];
+        const char *value = values[code] = code == OPTION_COLOR && !optarg ? "always" : optarg;
+        int chosen = 0;
+        TRY(choose(arena, option, code, value, &chosen));
+        TRY(apply_option(arena, code, value, chosen, options));
+        if (earlier && !is_repeatable(code) && !same(earlier, value))
+            return MISUSE("%s takes one value, but is given both '%s' and '%s'", option, earlier,
+                          value);
     }
+    options->has_target = values[OPTION_TARGET] != NULL;
+    options->has_coverage = values[OPTION_CHECK] != NULL;
     for (int i = optind; i < argc && takes_input(options->action); i++)
         TRY(add_operand(arena, argv[i], options));
     return EXIT_OK;

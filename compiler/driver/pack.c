@@ -1,6 +1,6 @@
-#include "driver/pack.h"
-
-#include "driver/range.h"
+/* `evtc pack` and `evtc unpack`: 2:4 compression of .npy files. */
+#include "driver/command.h"
+#include "driver/npy.h"
 #include "host/packing.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Any source file is compiled and explained, or refused with a message. Its `# evtc` lines hold the
  * options. */
-#include "driver/options.h"
+#include "driver/command.h"
 #include "explain/explain.h"
 #include "fuzzer.h"
 

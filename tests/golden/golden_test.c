@@ -8,8 +8,8 @@
  * that compiles. In `guesses`, no message may have a fix. `make update-golden` rewrites the
  * expected files. Run from the repository's root. */
 #include "../unit/suite.h"
-#include "driver/files.h"
-#include "driver/options.h"
+#include "driver/command.h"
+#include "driver/system.h"
 
 #include <glob.h>
 #include <stdio.h>

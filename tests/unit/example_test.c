@@ -1,5 +1,5 @@
 /* Layouts and alignments: by default, and from example tensors. */
-#include "driver/example_option.h"
+#include "driver/command.h"
 #include "program.h"
 
 /* The kernel's first tensor. The plan is not made, so nothing depends on a target. */

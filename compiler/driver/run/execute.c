@@ -1,7 +1,5 @@
-#include "driver/run/execute.h"
-
-#include "driver/run/compress.h"
-#include "driver/run/crash.h"
+/* Runs loaded kernels on a problem, as a C program would. */
+#include "driver/run/run.h"
 
 #define RUNTIME_TRY(function, ...) \
     TRY(binary_status(execution->binary, execution->binary->function(__VA_ARGS__)))
@@ -25,8 +23,7 @@ struct Execution {
     const Binary *binary;
     const Interface *kernel;
     const Problem *problem;
-    const Array *placed[MAX_TENSORS];          /* the problem's own, or its compressed form */
-    const Compressed *compressed[MAX_TENSORS]; /* of a sparse operand */
+    Stored stored[MAX_TENSORS];
     VEC(Set *) sets;
     VEC(void *) allocations;
 };
@@ -68,7 +65,7 @@ static Exit check_guards(const Execution *execution, const Guarded *memory) {
 static void set_tensor_field(const Execution *execution, const Set *set, const Field *field,
                              void *slot) {
     const Tensor *tensor = field->tensor;
-    const Array *array = execution->placed[tensor->index];
+    const Array *array = &execution->stored[tensor->index].data;
     if (field->role == FIELD_SCALAR)
         dtype_encode(by_value_dtype(tensor->dtype), dtype_decode(tensor->dtype, array->data), slot);
     else
@@ -111,53 +108,41 @@ static size_t skew_of(const Tensor *tensor) {
     return align < BULK_ALIGN_BYTES ? align : 0;
 }
 
-static Exit choose_form(Execution *execution, const Tensor *tensor) {
-    const Array *array = execution->placed[tensor->index] =
-        &execution->problem->arrays[tensor->index];
-    if (!tensor->sparse) return EXIT_OK;
-    Compressed *compressed = NEW(execution->arena, Compressed, 1);
-    execution->compressed[tensor->index] = compressed;
-    execution->placed[tensor->index] = &compressed->data;
-    return compress(execution->arena, array, &execution->problem->sizes, compressed);
-}
-
-static Exit place_metadata(Execution *execution, const Tensor *tensor, Guarded *memory) {
-    const Compressed *compressed = execution->compressed[tensor->index];
-    *memory = (Guarded){.name = tensor->name, .bytes = compressed->meta_bytes};
-    TRY(reserve(execution, memory, BULK_ALIGN_BYTES, 0));
-    return fill(execution, memory, compressed->meta);
+static Exit fill_tensor(const Execution *execution, const Set *set, const Stored *stored) {
+    const Tensor *tensor = stored->data.tensor;
+    if (tensor->sparse) TRY(fill(execution, &set->metadata[tensor->index], stored->meta));
+    return fill(execution, &set->tensors[tensor->index], stored->data.data);
 }
 
 static Exit place_tensor(Execution *execution, Set *set, const Tensor *tensor) {
     if (tensor->by_value) return EXIT_OK;
-    if (tensor->sparse) TRY(place_metadata(execution, tensor, &set->metadata[tensor->index]));
-    const Array *array = execution->placed[tensor->index];
-    Guarded *memory = &set->tensors[tensor->index];
-    *memory = (Guarded){.name = tensor->name, .bytes = array->bytes};
+    const Stored *stored = &execution->stored[tensor->index];
+    Guarded *memory = &set->tensors[tensor->index], *metadata = &set->metadata[tensor->index];
+    *metadata = (Guarded){.name = tensor->name, .bytes = stored->meta_bytes};
+    *memory = (Guarded){.name = tensor->name, .bytes = stored->data.bytes};
+    if (tensor->sparse) TRY(reserve(execution, metadata, BULK_ALIGN_BYTES, 0));
     TRY(reserve(execution, memory, (size_t)tensor->align * dtype_bytes(tensor->dtype),
                 skew_of(tensor)));
-    return tensor->use == EVT_OUTPUT ? EXIT_OK : fill(execution, memory, array->data);
+    return tensor->use == EVT_OUTPUT ? EXIT_OK : fill_tensor(execution, set, stored);
 }
 
 Exit place_problem(Execution *execution, int sets) {
-    EACH (tensor, execution->problem->graph->tensors) TRY(choose_form(execution, tensor));
+    const Problem *problem = execution->problem;
+    for (int i = 0; i < problem->graph->tensors.count; i++)
+        TRY(stored_form(execution->arena, &problem->arrays[i], &problem->sizes,
+                        &execution->stored[i]));
     while (execution->sets.count < sets) {
         PUSH(execution->arena, execution->sets, NEW(execution->arena, Set, 1));
-        EACH (tensor, execution->problem->graph->tensors)
+        EACH (tensor, problem->graph->tensors)
             TRY(place_tensor(execution, LAST(execution->sets), tensor));
     }
     return EXIT_OK;
 }
 
-static Exit refill(Execution *execution, Arena *scratch, const Array *array) {
-    const int index = array->tensor->index;
-    Compressed compressed;
-    if (array->tensor->sparse) {
-        TRY(compress(scratch, array, &execution->problem->sizes, &compressed));
-        EACH (set, execution->sets) TRY(fill(execution, &set->metadata[index], compressed.meta));
-        array = &compressed.data;
-    }
-    EACH (set, execution->sets) TRY(fill(execution, &set->tensors[index], array->data));
+static Exit refill(const Execution *execution, Arena *scratch, const Array *array) {
+    Stored stored;
+    TRY(stored_form(scratch, array, &execution->problem->sizes, &stored));
+    EACH (set, execution->sets) TRY(fill_tensor(execution, set, &stored));
     return EXIT_OK;
 }
 
@@ -190,16 +175,17 @@ void end_execution(Execution *execution) {
 
 /* ---- A launch ---- */
 
-size_t workspace_bytes(const Execution *execution, const Binary *binary) {
-    return binary->workspace_size(new_args(execution, execution->sets.items[0], &(Guarded){0}));
+size_t workspace_bytes(const Trial *trial) {
+    const Set *first = trial->execution->sets.items[0];
+    return trial->binary->workspace_size(new_args(trial->execution, first, &(Guarded){0}));
 }
 
-static Exit place_workspace(Execution *execution, const Binary *binary, Guarded *workspace) {
-    *workspace = (Guarded){.name = "its workspace", .bytes = workspace_bytes(execution, binary)};
-    TRY(reserve(execution, workspace, BULK_ALIGN_BYTES, 0));
+static Exit place_workspace(const Trial *trial, Guarded *workspace) {
+    *workspace = (Guarded){.name = "its workspace", .bytes = workspace_bytes(trial)};
+    TRY(reserve(trial->execution, workspace, BULK_ALIGN_BYTES, 0));
     Arena scratch = {0};
     uint8_t *poison = memset(NEW(&scratch, uint8_t, workspace->bytes), POISON, workspace->bytes);
-    const Exit status = fill(execution, workspace, poison);
+    const Exit status = fill(trial->execution, workspace, poison);
     arena_free(&scratch);
     return status;
 }
@@ -228,14 +214,16 @@ static Exit collect(const Execution *execution) {
     return EXIT_OK;
 }
 
-Exit execute(Execution *execution, const Binary *binary, evt_contender *contender) {
+Exit execute(Trial *trial) {
+    Execution *execution = trial->execution;
+    const Binary *binary = trial->binary;
     Guarded workspace;
-    TRY(place_workspace(execution, binary, &workspace));
+    TRY(place_workspace(trial, &workspace));
     TRY(poison_outputs(execution));
     const void **args = NEW(execution->arena, const void *, execution->sets.count);
     for (int i = 0; i < execution->sets.count; i++)
         args[i] = new_args(execution, execution->sets.items[i], &workspace);
-    *contender = (evt_contender){binary->launch, args, execution->sets.count};
+    trial->launch = (evt_contender){binary->launch, args, execution->sets.count};
     TRY(binary_status(binary, binary->launch(args[0], NULL)));
     TRY(collect(execution));
     return check_guards(execution, &workspace);
@@ -260,8 +248,8 @@ static int64_t count_untouched(const Array *array, const uint8_t *again, const P
     return count;
 }
 
-static Exit launch_over_zeros(const Execution *execution, const Binary *binary, const void *args,
-                              Arena *scratch, Verdict *verdicts) {
+static Exit launch_over_zeros(const Trial *trial, Arena *scratch, Verdict *verdicts) {
+    const Execution *execution = trial->execution;
     const Problem *problem = execution->problem;
     const Guarded *memory = execution->sets.items[0]->tensors;
     uint8_t *again[MAX_TENSORS] = {0};
@@ -270,7 +258,7 @@ static Exit launch_over_zeros(const Execution *execution, const Binary *binary, 
         again[i] = NEW(scratch, uint8_t, memory[i].bytes);
         TRY(fill(execution, &memory[i], again[i]));
     }
-    TRY(binary_status(binary, binary->launch(args, NULL)));
+    TRY(binary_status(trial->binary, trial->binary->launch(trial->launch.args[0], NULL)));
     for (int i = 0; i < problem->graph->tensors.count; i++) {
         if (!again[i]) continue;
         RUNTIME_TRY(download, again[i], memory[i].data, memory[i].bytes);
@@ -280,9 +268,10 @@ static Exit launch_over_zeros(const Execution *execution, const Binary *binary, 
     return EXIT_OK;
 }
 
-Exit find_unwritten(const Execution *execution, const Binary *binary,
-                    const evt_contender *contender, Verdict *verdicts) {
-    const Problem *problem = execution->problem;
+/* Adds to the verdicts what the kernel did not write. If an element still holds poison, which may
+ * be its right value, this launches it again over other bytes. */
+static Exit find_unwritten(const Trial *trial, Verdict *verdicts) {
+    const Problem *problem = trial->execution->problem;
     bool suspected = false;
     EACH (tensor, problem->graph->tensors) {
         Verdict *verdict = &verdicts[tensor->index];
@@ -293,8 +282,15 @@ Exit find_unwritten(const Execution *execution, const Binary *binary,
     }
     if (!suspected) return EXIT_OK;
     Arena scratch = {0};
-    const Exit status =
-        launch_over_zeros(execution, binary, contender->args[0], &scratch, verdicts);
+    const Exit status = launch_over_zeros(trial, &scratch, verdicts);
     arena_free(&scratch);
     return status;
+}
+
+Exit check_launch(Trial *trial) {
+    const Execution *execution = trial->execution;
+    Verdict *verdicts = compare_with_oracle(execution->arena, trial->oracle);
+    TRY(find_unwritten(trial, verdicts));
+    trial->verdicts = verdicts;
+    return report_failures(execution->arena, execution->problem, verdicts);
 }

@@ -1,4 +1,6 @@
-#include "driver/run/report.h"
+/* What `evtc run` tells the user. */
+#include "driver/npy.h"
+#include "driver/run/run.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -31,11 +33,6 @@ static const char *element_text(Arena *arena, const Tensor *tensor, const Point 
         append(&text, "%s%s=%" PRId64, i ? ", " : "", tensor->dims[i]->name,
                at->along[tensor->dims[i]->index]);
     return format(arena, "%s[%s]", tensor->name, text_string(&text));
-}
-
-const char *number_text(Arena *arena, Number value) {
-    if (isnan(value)) return "nan"; /* whatever its sign */
-    return format(arena, value == dtype_round(EVT_I64, value) ? "%.0Lf" : "%.10Lg", value);
 }
 
 static const char *found_text(Arena *arena, const Array *array, const Point *at) {

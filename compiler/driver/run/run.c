@@ -1,14 +1,8 @@
+/* `evtc run`: compile, build, run and check. */
 #include "driver/run/run.h"
-
 #include "driver/npy.h"
-#include "driver/run/bindings.h"
-#include "driver/run/edits.h"
-#include "driver/run/fit.h"
-#include "driver/run/report.h"
-#include "driver/run/trial.h"
-#include "driver/translate.h"
-#include "eval/reference.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -20,6 +14,43 @@ typedef struct {
     Output *results[MAX_TENSORS]; /* by Tensor.index, for those that go to a file */
     Output *trace;                /* or NULL */
 } Run;
+
+/* ---- What an edited copy of the CUDA may change, if it is to run on the simulator ---- */
+
+/* The definitions of the PTX instructions, without white space, or "" if they are not there. */
+static const char *ptx_definitions(Arena *arena, const char *cuda) {
+    const char *start = strstr(cuda, "#ifndef EVT_SIMULATOR"),
+               *end = start ? strstr(start, "#else") : NULL;
+    Text text = {.arena = arena};
+    for (const char *at = start; end && at < end; at++)
+        if (!isspace((unsigned char)*at)) append_bytes(&text, at, 1);
+    return text_string(&text);
+}
+
+/* With --kernel, evtc writes a file that has only that kernel's. */
+static const char *definitions_when_alone(Arena *arena, const Source *source,
+                                          CompileOptions options) {
+    options.others = OTHERS_IGNORED;
+    const char *cuda = compile(arena, source, &options).cuda;
+    return ptx_definitions(arena, cuda ? cuda : "");
+}
+
+/* Whoever deletes the instruction inside a fence's definition must not be told that all is well. */
+static Exit check_ptx_definitions(const Source *edited, const Compilation *original,
+                                  const CompileOptions *options) {
+    Arena *arena = original->diags.arena;
+    const char *found = ptx_definitions(arena, edited->text);
+    if (!*found || same(found, ptx_definitions(arena, original->cuda)) ||
+        same(found, definitions_when_alone(arena, original->diags.source, *options)))
+        return EXIT_OK;
+    return FAIL(
+        "%s changes the PTX definitions under '#ifndef EVT_SIMULATOR'. The simulator has its own, "
+        "and would not see that: edit the calls instead, and run the file with the options that "
+        "made it",
+        edited->name);
+}
+
+/* ---- The run ---- */
 
 /* Settles every destination before any work is done. The results get their bytes later. */
 static Exit plan_outputs(Run *run, Outputs *results) {
@@ -47,8 +78,7 @@ static Exit find_cuda(const Run *run, Source *cuda) {
     const Options *options = run->options;
     if (options->edited_cuda)
         return read_source(run->arena, options->edited_cuda, MAX_CUDA_BYTES, cuda);
-    const char *name = format(run->arena, "%s.cu", run->compilation.chosen->graph->name);
-    *cuda = (Source){name, run->compilation.cuda, (int)strlen(run->compilation.cuda)};
+    *cuda = *generated_source(run->arena, &run->compilation);
     return EXIT_OK;
 }
 
@@ -65,7 +95,7 @@ static void encode_results(const Run *run) {
 static Exit execute_traced(const Run *run, Trial *trial) {
     const Binary *binary = trial->binary;
     if (!binary->start_trace || !binary->start_trace()) return FAIL("cannot start a trace");
-    const Exit status = execute(trial->execution, binary, &trial->launch);
+    const Exit status = execute(trial);
     char *json = binary->take_trace();
     if (!json) return FAIL("there is no memory for the trace");
     run->trace->length = strlen(json);
@@ -74,20 +104,20 @@ static Exit execute_traced(const Run *run, Trial *trial) {
     return status;
 }
 
-/* No output is said to agree until every configuration has had its turn. */
-static Exit check_and_time(const Run *run, Trial *trial, const Steering *steering, bool on_gpu) {
-    const Problem *problem = trial->problem;
+/* No output is said to agree until every variant has had its turn. */
+static Exit check_and_time(const Run *run, Trial *trial, Strings variants, bool on_gpu) {
+    const Problem *problem = &run->bindings.problem;
     const Binary *binary = trial->binary;
     evt_contender *launch = &trial->launch;
     TRY(place_problem(trial->execution, 1));
-    TRY(run->trace ? execute_traced(run, trial) : execute(trial->execution, binary, launch));
+    TRY(run->trace ? execute_traced(run, trial) : execute(trial));
     if (run->compilation.strategies.count > 1 && binary->kernels_run)
         report_launches(run->arena, binary->kernels_run());
-    trial->key = oracle_new(run->arena, problem, run->options->coverage);
-    const Exit status = judge_launch(trial);
+    trial->oracle = oracle_new(run->arena, problem, run->options->coverage);
+    const Exit status = check_launch(trial);
     if (status == EXIT_OK) {
         encode_results(run);
-        TRY(try_other_configurations(*trial, steering));
+        TRY(try_other_variants(run->arena, problem, *trial, variants));
     }
     if (trial->verdicts) report_passes(problem, trial->verdicts, run->options->coverage);
     if (status != EXIT_OK || !on_gpu || problem_multiply_adds(problem) == 0) return status;
@@ -102,7 +132,6 @@ static Exit run_and_check(const Run *run) {
     const Problem *problem = &run->bindings.problem;
     Source cuda;
     Toolchain toolchain;
-    Binary binary;
     TRY(find_cuda(run, &cuda));
     TRY(find_toolchain(arena, run->options->machine, &run->gpu, run->options->compile.target,
                        &toolchain));
@@ -110,16 +139,16 @@ static Exit run_and_check(const Run *run) {
         TRY(check_ptx_definitions(&cuda, &run->compilation, &run->options->compile));
     report_start(arena, problem, toolchain.description);
     const Interface *kernel = run->compilation.chosen;
-    Steering steering =
-        run->options->edited_cuda ? add_steering(arena, &cuda, kernel) : (Steering){cuda};
-    Build build = {&steering.cuda};
-    TRY(build_one(arena, &toolchain, &build));
-    build.cuda = &cuda; /* reports quote the user's own lines */
-    TRY(load_binary(&build, kernel, &binary));
-    connect_steering(&steering, &build);
+    Source built = cuda;
+    const Strings variants =
+        run->options->edited_cuda ? make_variants_selectable(arena, &built, kernel) : (Strings){0};
+    Binary binary = {&built};
+    TRY(build_one(arena, &toolchain, &binary));
+    binary.cuda = &cuda; /* reports quote the user's own lines */
+    TRY(load_binary(&binary, kernel));
 
-    Trial trial = {arena, problem, begin_execution(arena, &binary, kernel, problem), &binary};
-    const Exit status = check_and_time(run, &trial, &steering, toolchain.machine == ON_GPU);
+    Trial trial = {begin_execution(arena, &binary, kernel, problem), &binary};
+    const Exit status = check_and_time(run, &trial, variants, toolchain.machine == ON_GPU);
     end_execution(trial.execution);
     return status;
 }

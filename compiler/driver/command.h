@@ -1,0 +1,81 @@
+/* The command line, and the subcommands that it chooses among. */
+#ifndef DRIVER_COMMAND_H
+#define DRIVER_COMMAND_H
+
+#include "driver/compile.h"
+#include "driver/system.h"
+#include "eval/eval.h"
+
+typedef enum {
+    ACTION_COMPILE,
+    ACTION_RUN,
+    ACTION_EXPLAIN,
+    ACTION_TUNE,
+    ACTION_PACK,
+    ACTION_UNPACK,
+    ACTION_HELP,
+    ACTION_VERSION
+} Action;
+
+typedef enum { ON_GPU, ON_SIMULATOR, ON_REFERENCE, ON_BEST } Machine;
+
+/* For `evtc pack` and `evtc unpack`. */
+typedef struct {
+    const char *data, *meta;
+    evt_dtype dtype; /* e4m3 or e5m2 once given */
+    bool prune;
+    int64_t columns; /* K, for unpacking */
+} PackOptions;
+
+typedef struct {
+    Action action;
+    const char *input;           /* "-" is standard input */
+    const char *output, *header; /* NULL if not asked for; "-" is standard output */
+    CompileOptions compile;
+    bool has_target; /* otherwise `evtc run` picks it for the GPU that it finds */
+    bool color;
+
+    /* For `evtc run`, `evtc explain` and `evtc tune`. */
+    Machine machine;
+    const char *edited_cuda, *trace; /* or NULL */
+    Defines assignments;             /* NAME=VALUE */
+    Coverage coverage;
+    bool has_coverage;
+
+    bool html; /* for `evtc explain` */
+    PackOptions pack;
+} Options;
+
+Exit parse_options(Arena *arena, int argc, char **argv, Options *options);
+
+/* Reads the value of --example. */
+Exit add_example(Arena *arena, const char *text, Examples *examples);
+
+/* ---- The subcommands ---- */
+
+Exit compile_command(Arena *arena, const Options *options);
+Exit explain_command(Arena *arena, const Options *options);
+Exit run_command(Arena *arena, const Options *options);
+Exit tune_command(Arena *arena, const Options *options);
+Exit pack_command(Arena *arena, const Options *options);
+Exit unpack_command(Arena *arena, const Options *options);
+
+/* ---- What they share ---- */
+
+/* Prints them, and fails if any is an error. */
+Exit report_diags(const Diags *diags, const Options *options);
+
+/* Compiles the source, and prints the diagnostics. */
+Exit compile_and_report(Arena *arena, const Source *source, const Options *options,
+                        Compilation *compilation);
+
+/* What -o, --header and --dump ask for. */
+Outputs requested_outputs(Arena *arena, const Options *options, const Compilation *compilation);
+
+/* Fails, as --kernel names none of these, or is needed to choose among them. */
+Exit ask_for_kernel(Arena *arena, Strings names, const Options *options);
+
+/* The same, unless the compilation has a chosen kernel. */
+Exit require_chosen(Arena *arena, const Compilation *compilation, const Options *options);
+
+#endif
