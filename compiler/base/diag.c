@@ -62,31 +62,9 @@ const char *source_quote(Arena *arena, const Source *source, Span span) {
 
 /* ---- Collecting ---- */
 
-static void list_if_worthwhile(Diags *diags, Diag *diag) {
-    const bool is_aside = diags->focus.end && !span_contains(diags->focus, diag->span);
-    if (diags->muted || (is_aside && diag->severity != DIAG_ERROR)) return;
-    int alike = 0;
-    EACH (earlier, diags->list) {
-        if (earlier->span.begin == diag->span.begin && same(earlier->message, diag->message))
-            return;
-        alike += earlier->severity == diag->severity;
-    }
-    if (alike < MAX_OF_A_SEVERITY)
-        PUSH(diags->arena, diags->list, diag);
-    else
-        diags->overflowed = true;
-}
-
 static Diag *new_diag(Arena *arena, Severity severity, Span span, const char *message) {
     return MAKE(arena, Diag, .arena = arena, .severity = severity, .span = span,
                 .message = message);
-}
-
-static Diag *report(Diags *diags, Severity severity, Span span, const char *message) {
-    Diag *diag = new_diag(diags->arena, severity, span, message);
-    list_if_worthwhile(diags, diag);
-    diags->errors += severity == DIAG_ERROR;
-    return diag;
 }
 
 /* Declares `message`: the calling function's format, filled in. */
@@ -96,19 +74,22 @@ static Diag *report(Diags *diags, Severity severity, Span span, const char *mess
     const char *message = vformat(arena, format, arguments); \
     va_end(arguments)
 
-Diag *diag_error(Diags *diags, Span span, const char *format, ...) {
+Diag *diag_report(Diags *diags, Severity severity, Span span, const char *format, ...) {
     FORMAT_MESSAGE(diags->arena);
-    return report(diags, DIAG_ERROR, span, message);
-}
-
-Diag *diag_warning(Diags *diags, Span span, const char *format, ...) {
-    FORMAT_MESSAGE(diags->arena);
-    return report(diags, DIAG_WARNING, span, message);
-}
-
-Diag *diag_remark(Diags *diags, Span span, const char *format, ...) {
-    FORMAT_MESSAGE(diags->arena);
-    return report(diags, DIAG_NOTE, span, message);
+    Diag *diag = new_diag(diags->arena, severity, span, message);
+    diags->errors += severity == DIAG_ERROR;
+    const bool is_aside = diags->focus.end && !span_contains(diags->focus, span);
+    if (diags->muted || (is_aside && severity != DIAG_ERROR)) return diag;
+    int alike = 0;
+    EACH (earlier, diags->list) {
+        if (earlier->span.begin == span.begin && same(earlier->message, message)) return diag;
+        alike += earlier->severity == severity;
+    }
+    if (alike < MAX_OF_A_SEVERITY)
+        PUSH(diags->arena, diags->list, diag);
+    else
+        diags->overflowed = true;
+    return diag;
 }
 
 bool diags_lists(const Diags *diags, const Diag *diag) {
@@ -192,13 +173,6 @@ static void render_fix(Text *out, const Source *source, Span span, const char *r
     append(out, "\n");
 }
 
-static void render_label(Text *out, Severity severity, bool color) {
-    static const char *const labels[] = {"error", "warning", "note"};
-    static const char *const colors[] = {"\033[1;31m", "\033[1;35m", "\033[1;36m"};
-    append(out, "%s%s:%s ", color ? colors[severity] : "", labels[severity],
-           color ? "\033[0m" : "");
-}
-
 static void render(Text *out, const Source *source, const Diag *diag, bool color) {
     if (diag->span.begin >= 0) {
         const Position at = source_position(source, diag->span.begin);
@@ -208,7 +182,10 @@ static void render(Text *out, const Source *source, const Diag *diag, bool color
     } else {
         append(out, "%s: ", source->name);
     }
-    render_label(out, diag->severity, color);
+    static const char *const labels[] = {"error", "warning", "note"};
+    static const char *const colors[] = {"\033[1;31m", "\033[1;35m", "\033[1;36m"};
+    append(out, "%s%s:%s ", color ? colors[diag->severity] : "", labels[diag->severity],
+           color ? "\033[0m" : "");
     append(out, "%s\n", diag->message);
     if (diag->span.begin >= 0) render_excerpt(out, source, diag->span);
     if (diag->fix) render_fix(out, source, diag->fix_span, diag->fix);
@@ -226,6 +203,10 @@ const char *diags_render(const Diags *diags, bool color) {
 
 enum { LONGEST_COMPARED = 40 };
 
+static bool same_letter(char a, char b) {
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
 /* The fewest letters to insert, delete, replace or swap with a neighbour. Case is free. */
 static int edit_distance(const char *a, const char *b) {
     const int a_length = (int)strlen(a), b_length = (int)strlen(b);
@@ -235,8 +216,7 @@ static int edit_distance(const char *a, const char *b) {
         for (int j = 0; j <= b_length; j++) {
             cost[i][j] = i + j;
             if (i == 0 || j == 0) continue;
-            const bool differ =
-                tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            const bool differ = !same_letter(a[i - 1], b[j - 1]);
             const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
             cost[i][j] =
                 min_int(cost[i - 1][j - 1] + differ, min_int(cost[i - 1][j], cost[i][j - 1]) + 1);
@@ -244,10 +224,6 @@ static int edit_distance(const char *a, const char *b) {
         }
     }
     return cost[a_length][b_length];
-}
-
-static bool same_letter(char a, char b) {
-    return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
 static bool have_same_digits(const char *a, const char *b) {

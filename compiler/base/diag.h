@@ -77,9 +77,10 @@ typedef struct {
 } Diags;
 
 /* A message that is already in the list is not added again, nor is any beyond the first twenty. */
-Diag *diag_error(Diags *diags, Span span, const char *format, ...) PRINTF(3);
-Diag *diag_warning(Diags *diags, Span span, const char *format, ...) PRINTF(3);
-Diag *diag_remark(Diags *diags, Span span, const char *format, ...) PRINTF(3);
+Diag *diag_report(Diags *diags, Severity severity, Span span, const char *format, ...) PRINTF(4);
+#define diag_error(diags, ...) diag_report(diags, DIAG_ERROR, __VA_ARGS__)
+#define diag_warning(diags, ...) diag_report(diags, DIAG_WARNING, __VA_ARGS__)
+#define diag_remark(diags, ...) diag_report(diags, DIAG_NOTE, __VA_ARGS__)
 
 /* Whether the message was added, and so is worth any more work. */
 bool diags_lists(const Diags *diags, const Diag *diag);

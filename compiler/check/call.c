@@ -84,30 +84,21 @@ static const Node *inline_item(Checker *c, Binding *binding, Span use, const Nod
     return binding->item->type == ITEM_CONST ? override_constant(c, binding, value) : value;
 }
 
-typedef struct {
-    bool done;
-    const Node *value;
-} Expansion;
-
-static Expansion *find_expansion(Checker *c, const Binding *binding, const Node *const *args) {
+static Memo *find_expansion(Checker *c, const Binding *binding, const Node *const *args) {
     const size_t count = (size_t)binding->item->parameters.count;
     const void **key = NEW(c->scratch, const void *, count + 1);
     key[count] = binding;
     for (size_t i = 0; args && i < count; i++) key[i] = args[i];
-    void **slot = map_slot(c->expansions, key, (count + 1) * sizeof *key);
-    if (!*slot) *slot = NEW(c->scratch, Expansion, 1);
-    return *slot;
+    return find_memo(c->expansions, key, (count + 1) * sizeof *key);
 }
 
 /* The value of a const, or of a fn on `args`. With no args, a fn's body is only checked. Items are
  * pure, so each is inlined once for the same arguments, however often it is used. */
 const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args) {
-    if (binding->expanding) {
-        diag_error(c->diags, use, "'%s' is defined in terms of itself", binding->name.text);
-        return NULL;
-    }
-    Expansion *expansion = find_expansion(c, binding, args);
-    if (!expansion->done) *expansion = (Expansion){true, inline_item(c, binding, use, args)};
+    if (binding->expanding)
+        return REFUSE(c, use, "'%s' is defined in terms of itself", binding->name.text);
+    Memo *expansion = find_expansion(c, binding, args);
+    if (!expansion->is_known) *expansion = (Memo){true, inline_item(c, binding, use, args)};
     return expansion->value;
 }
 
@@ -218,8 +209,7 @@ static const Node *call_builtin(Checker *c, const Term *call) {
         return check_arity(c, call, 1)
                    ? make_cast(c, call->span, dtype, check_arguments(c, call)[0])
                    : NULL;
-    report_unknown(c, call);
-    return NULL;
+    return report_unknown(c, call);
 }
 
 /* An output hides nothing until it has a value, so `gelu = gelu(...)` works. */

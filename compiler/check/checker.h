@@ -51,6 +51,21 @@ typedef struct {
     int depth, steps; /* of the terms being checked, and so far, with functions inlined */
 } Checker;
 
+/* A value that is worked out only once. It may be known to be NULL. */
+typedef struct {
+    bool is_known;
+    const Node *value;
+} Memo;
+
+static inline Memo *find_memo(Map *memos, const void *key, size_t length) {
+    void **slot = map_slot(memos, key, length);
+    if (!*slot) *slot = NEW(memos->arena, Memo, 1);
+    return *slot;
+}
+
+/* Reports an error, and is the NULL to return. */
+#define REFUSE(c, ...) (diag_error((c)->diags, __VA_ARGS__), NULL)
+
 static inline const Dim *first_dim(const Graph *graph, DimSet dims) {
     return graph->dims.items[__builtin_ctzll(dims)];
 }
@@ -70,7 +85,7 @@ Diag *report_redefinition(Checker *c, Word name, const Binding *earlier);
 Binding *look_up(const Checker *c, const char *name);
 bool is_function(const Binding *binding);
 bool names_function(const Checker *c, const char *name);
-void report_unknown(Checker *c, const Term *name_or_call);
+const Node *report_unknown(Checker *c, const Term *name_or_call); /* gives NULL */
 const Define *find_define(const Checker *c, const char *name);
 const Node *define_value(Checker *c, const Define *define, Span span, Kind least);
 void check_defines_are_known(Checker *c, Graphs graphs);

@@ -102,13 +102,6 @@ static void apply_example(Diags *diags, const Graph *graph, Tensor *tensor,
         take_layout(graph, tensor, example, contiguous);
 }
 
-static void check_sizes(Diags *diags, const Graph *graph) {
-    const Tensor *seen[MAX_DIMS] = {0};
-    EACH (tensor, graph->tensors)
-        for (int i = 0; tensor->example && i < tensor->rank; i++)
-            check_size(diags, tensor, i, seen);
-}
-
 static void apply_everywhere(Diags *diags, Graphs graphs, const Example *example) {
     const Tensor *namesake = NULL;
     bool applied = false;
@@ -131,5 +124,10 @@ static void apply_everywhere(Diags *diags, Graphs graphs, const Example *example
 
 void apply_examples(Diags *diags, Graphs graphs, Examples examples) {
     EACH (example, examples) apply_everywhere(diags, graphs, example);
-    EACH (graph, graphs) check_sizes(diags, graph);
+    EACH (graph, graphs) {
+        const Tensor *seen[MAX_DIMS] = {0};
+        EACH (tensor, graph->tensors)
+            for (int i = 0; tensor->example && i < tensor->rank; i++)
+                check_size(diags, tensor, i, seen);
+    }
 }

@@ -152,25 +152,15 @@ void list_builtin_constants(Arena *arena, Strings *names) {
         PUSH(arena, *names, builtin_constants[i].name);
 }
 
-static const Node *report_function_as_value(Checker *c, Word name) {
-    diag_error(c->diags, name.span, "'%s' is a function, not a value", name.text);
-    return NULL;
-}
-
-static const Node *check_unbound_name(Checker *c, const Term *term) {
-    const Word name = term->word;
-    const Node *constant = builtin_constant(c, name.span, name.text);
-    if (constant) return constant;
-    if (is_builtin_function(name.text)) return report_function_as_value(c, name);
-    report_unknown(c, term);
-    return NULL;
-}
-
 static const Node *check_name(Checker *c, const Term *term) {
     const Word name = term->word;
     Binding *binding = look_up(c, name.text);
-    if (!binding) return check_unbound_name(c, term);
-    binding->used = true;
+    if (binding) binding->used = true;
+    const Node *constant = binding ? NULL : builtin_constant(c, name.span, name.text);
+    if (constant) return constant;
+    if (names_function(c, name.text))
+        return REFUSE(c, name.span, "'%s' is a function, not a value", name.text);
+    if (!binding) return report_unknown(c, term);
     if (binding->meaning == MEANS_VALUE) return binding->value;
     if (binding->meaning == MEANS_OUTPUT) {
         Diag *diag =
@@ -180,8 +170,7 @@ static const Node *check_name(Checker *c, const Term *term) {
             "to update a tensor in place, take it as an input too, and pass one address for both");
         return NULL;
     }
-    if (binding->item->type == ITEM_CONST) return expand_item(c, binding, name.span, NULL);
-    return report_function_as_value(c, name);
+    return expand_item(c, binding, name.span, NULL);
 }
 
 /* ---- Operators, of which a few uses are valid but seldom meant ---- */
@@ -255,7 +244,7 @@ static const Node *check_by_type(Checker *c, const Term *term) {
     switch (term->type) {
     case TERM_INTEGER:
     case TERM_FLOAT: return make_number(c, term->span, term->word.text);
-    case TERM_STRING: diag_error(c->diags, term->span, "a string is not a value"); return NULL;
+    case TERM_STRING: return REFUSE(c, term->span, "a string is not a value");
     case TERM_NAME: return check_name(c, term);
     case TERM_OPERATOR: return check_operator(c, term);
     case TERM_CALL: return check_call(c, term);
@@ -263,7 +252,7 @@ static const Node *check_by_type(Checker *c, const Term *term) {
     case TERM_MEMBER: return check_member(c, term);
     case TERM_METHOD: return report_dotted(c, term);
     case TERM_LIST:
-    case TERM_SLICE: diag_error(c->diags, term->span, "evt has no lists or tuples"); return NULL;
+    case TERM_SLICE: return REFUSE(c, term->span, "evt has no lists or tuples");
     }
     BUG("unknown term %d", term->type);
 }

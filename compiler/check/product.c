@@ -146,13 +146,13 @@ static DimSet output_dims(const Graph *graph) {
     return dims;
 }
 
-/* Tiles can always lie along a contiguous name, so that one makes the best guess. */
+/* Tiles can always lie along a contiguous dimension, so that one makes the best guess. */
 static const Dim *guess_contracted(const Graph *graph, const Tensor *operand, DimSet choices) {
     const Dim *contiguous = contiguous_dim(operand);
     return choices & dim_bit(contiguous) ? contiguous : first_dim(graph, choices);
 }
 
-/* The one shared name or, among several, the one that no output has. */
+/* The one shared dimension or, among several, the one that no output has. */
 static const Dim *infer_contracted(Checker *c, const Term *term, const Node *left,
                                    const Node *right) {
     const Span span = term->span;
@@ -189,9 +189,8 @@ static const Dim *check_contracted(Checker *c, const Term *term, const Node *lef
     const Dim *dim = check_dim(c, term);
     if (!dim || left->dims & right->dims & dim_bit(dim)) return dim;
     const Node *lacking = left->dims & dim_bit(dim) ? right : left;
-    diag_error(c->diags, term->span, "cannot sum over %s, which '%s' does not have", dim->name,
-               lacking->tensor->name);
-    return NULL;
+    return REFUSE(c, term->span, "cannot sum over %s, which '%s' does not have", dim->name,
+                  lacking->tensor->name);
 }
 
 const Node *check_product(Checker *c, const Term *term, const Term *contracted) {

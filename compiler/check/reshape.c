@@ -46,7 +46,7 @@ bool check_reduced_dim(Checker *c, const Term *call, const Term *arg, const Node
            has_dim(c, arg->span, value, size->dim, "reduce over");
 }
 
-/* The names after the value, or 0 after an error. */
+/* The dimensions after the value, or 0 after an error. */
 static DimSet check_reduced_dims(Checker *c, const Term *call, const Node *value) {
     DimSet over = 0;
     for (int i = 1; i < call->args.count; i++) {
@@ -120,11 +120,9 @@ static const Node *check_one_pick(Checker *c, const Node *value, const Term *arg
     if (!has_dim(c, arg->label.span, value, dim, "pick along") ||
         !is_fixed(c, arg->label.span, dim, "pick along"))
         return NULL;
-    if (index >= dim->fixed) {
-        diag_error(c->diags, arg->span, "index %d is outside %s, whose size is %" PRId64, index,
-                   dim->name, dim->fixed);
-        return NULL;
-    }
+    if (index >= dim->fixed)
+        return REFUSE(c, arg->span, "index %d is outside %s, whose size is %" PRId64, index,
+                      dim->name, dim->fixed);
     if (c->graph->nodes.count > MAX_NODES) return NULL;
     c->graph->picked |= dim_bit(dim);
     const int first_new = c->graph->nodes.count;
@@ -150,9 +148,7 @@ const Node *check_pick(Checker *c, const Term *term) {
 static const Node *check_layer(Checker *c, const Term *term, const Dim *dim) {
     const Node *layer = check_term(c, term);
     if (!layer || !(layer->dims & dim_bit(dim))) return layer;
-    diag_error(c->diags, term->span, "cannot stack along %s, which this value already has",
-               dim->name);
-    return NULL;
+    return REFUSE(c, term->span, "cannot stack along %s, which this value already has", dim->name);
 }
 
 /* stack(P, a, b) is where(index(P) == 0, a, b). */
@@ -170,19 +166,15 @@ static const Node *make_stack(Checker *c, const Term *call, const Dim *dim, Node
 
 const Node *check_stack(Checker *c, const Term *call) {
     const int count = call->args.count - 1;
-    if (count < 1) {
-        diag_error(c->diags, call->span,
-                   "'stack' takes a dimension and a value for each index, as in stack(P, a, b)");
-        return NULL;
-    }
+    if (count < 1)
+        return REFUSE(c, call->span,
+                      "'stack' takes a dimension and a value for each index, as in stack(P, a, b)");
     if (!check_arity(c, call, call->args.count)) return NULL;
     const Dim *dim = check_dim(c, call->args.items[0]);
     if (!dim || !is_fixed(c, call->args.items[0]->span, dim, "stack along")) return NULL;
-    if (dim->fixed != count) {
-        diag_error(c->diags, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
-                   dim->name, dim->fixed, count);
-        return NULL;
-    }
+    if (dim->fixed != count)
+        return REFUSE(c, call->span, "%s has the size %" PRId64 ", but this stacks %d along it",
+                      dim->name, dim->fixed, count);
     Nodes layers = {0};
     for (int i = 1; i <= count; i++) {
         const Node *layer = check_layer(c, call->args.items[i], dim);

@@ -189,12 +189,10 @@ static void check_setting(Checker *c, const Term *term, Setting *setting) {
 }
 
 static const Dim *check_label(Checker *c, const Term *directive, const Term *arg) {
-    if (!arg->label.text) {
-        diag_error(c->diags, arg->span, "'%s' takes numbers by dimension, as in %s(%s=...)",
-                   directive->word.text, directive->word.text,
-                   c->graph->dims.count ? c->graph->dims.items[0]->name : "M");
-        return NULL;
-    }
+    if (!arg->label.text)
+        return REFUSE(c, arg->span, "'%s' takes numbers by dimension, as in %s(%s=...)",
+                      directive->word.text, directive->word.text,
+                      c->graph->dims.count ? c->graph->dims.items[0]->name : "M");
     Strings names = {0};
     EACH (dim, c->graph->dims) {
         if (same(dim->name, arg->label.text)) return dim;

@@ -82,18 +82,20 @@ static bool follows_slashes(const Source *source, Span span) {
     return span.begin >= 2 && memcmp(source->text + span.begin - 2, "//", 2) == 0;
 }
 
-void report_unknown(Checker *c, const Term *name_or_call) {
+const Node *report_unknown(Checker *c, const Term *name_or_call) {
     const Word name = name_or_call->word;
     const bool called = name_or_call->type == TERM_CALL;
     Diag *diag =
         diag_error(c->diags, name.span, "unknown %s '%s'", called ? "function" : "name", name.text);
-    if (!diags_lists(c->diags, diag) || (!called && note_kernel_name(c, diag, name.text))) return;
+    if (!diags_lists(c->diags, diag) || (!called && note_kernel_name(c, diag, name.text)))
+        return NULL;
     if (follows_slashes(c->diags->source, name.span))
         diag_note(diag, NOWHERE, "'//' divides: a comment starts with '#'");
-    if (suggest_translation(c, diag, name_or_call, FROM_ANYWHERE)) return;
+    if (suggest_translation(c, diag, name_or_call, FROM_ANYWHERE)) return NULL;
     const Strings names = usable_names(c, called);
     const char *nearest = nearest_spelling(name.text, names.items, names.count);
     if (nearest) diag_guess(diag, nearest);
+    return NULL;
 }
 
 /* ---- -D NAME=VALUE ---- */
@@ -128,8 +130,7 @@ static const Node *parse_value(Checker *c, const Define *define, Span span, Kind
     const bool negated = same(text, "-inf");
     const Node *named = builtin_constant(c, span, text + negated);
     if (named) return negated ? make_constant(c, span, KIND_FLOAT, -named->value) : named;
-    diag_error(c->diags, span, "'%s' is not a number, inf, nan, true or false", text);
-    return NULL;
+    return REFUSE(c, span, "'%s' is not a number, inf, nan, true or false", text);
 }
 
 /* The value, of the kind `least` or a wider one. Errors are placed at `span`. */

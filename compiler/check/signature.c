@@ -9,10 +9,8 @@
 static Dim *find_or_declare_dim(Checker *c, Word name) {
     EACH (dim, c->graph->dims)
         if (same(dim->name, name.text)) return dim;
-    if (c->graph->dims.count == MAX_DIMS) {
-        diag_error(c->diags, c->graph->span, "a kernel may have at most %d dimensions", MAX_DIMS);
-        return NULL;
-    }
+    if (c->graph->dims.count == MAX_DIMS)
+        return REFUSE(c, c->graph->span, "a kernel may have at most %d dimensions", MAX_DIMS);
     Dim *dim =
         MAKE(c->arena, Dim, name.text, name.span, c->graph->dims.count, .fixed = SIZE_AT_RUN_TIME);
     PUSH(c->arena, c->graph->dims, dim);
@@ -217,14 +215,6 @@ void check_signature(Checker *c, const Item *kernel) {
 
 /* ---- What a signature leaves open, which depends on how the body uses each tensor ---- */
 
-/* A product that no output needs is never computed, so it asks nothing of its operands. */
-static void mark_operands(Graph *graph) {
-    const bool *live = find_live_nodes(graph);
-    EACH (node, graph->nodes)
-        for (int i = 0; i < node->arity && node->type == NODE_PRODUCT && live[node->id]; i++)
-            graph->tensors.items[node->args[i]->tensor->index]->use = EVT_OPERAND;
-}
-
 /* Short rows are packed with their neighbour. Where a tensor map cannot take the two as one row,
  * asking for no alignment accepts that packed array, and a padded one as well. A matrix keeps two
  * dimensions to be tiled along, so only a third is ever interleaved. */
@@ -234,7 +224,11 @@ static void settle_short_rows(Tensor *tensor) {
 }
 
 void settle_tensors(Graph *graph) {
-    mark_operands(graph);
+    /* A product that no output needs is never computed, so it asks nothing of its operands. */
+    const bool *live = find_live_nodes(graph);
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->arity && node->type == NODE_PRODUCT && live[node->id]; i++)
+            graph->tensors.items[node->args[i]->tensor->index]->use = EVT_OPERAND;
     EACH (tensor, graph->tensors) {
         const bool in_bulk =
             tensor->use == EVT_OPERAND || spans_a_product(graph, tensor_dims(tensor));

@@ -173,10 +173,8 @@ static void compile_only_kernel(Compiler *c, Graph *graph) {
 }
 
 static void copy_diags(Diags *diags, const Diags *from) {
-    static Diag *(*const report[])(Diags *, Span, const char *, ...) = {
-        [DIAG_ERROR] = diag_error, [DIAG_WARNING] = diag_warning, [DIAG_NOTE] = diag_remark};
     EACH (diag, from->list) {
-        Diag *copy = report[diag->severity](diags, diag->span, "%s", diag->message);
+        Diag *copy = diag_report(diags, diag->severity, diag->span, "%s", diag->message);
         EACH (note, diag->notes) diag_note(copy, note->span, "%s", note->message);
         if (diag->fix) diag_fix(copy, diag->fix_span, format(diags->arena, "%s", diag->fix));
     }

@@ -71,12 +71,6 @@ static void try_basics(Trials *trials, const Estimate *range) {
     try_inside(trials, range, 0.0);
 }
 
-/* Where sin and cos turn. */
-static void try_quarter_turns(Trials *trials, const Estimate *range) {
-    const double first = isfinite(range->low) ? ceil((double)range->low / M_PI_2) : 0;
-    for (int i = 0; i < QUARTERS_PER_TURN; i++) try_inside(trials, range, (first + i) * M_PI_2);
-}
-
 /* Whether only its ends need be tried, whatever the other operands. Most values are like that. */
 static bool is_plain(Op op, const Estimate *range) {
     const bool turns = op == OP_SIN || op == OP_COS || op == OP_LOG1P || op == OP_MOD ||
@@ -88,7 +82,9 @@ static void choose_trials(Trials *trials, const OpInfo *op, const Estimate *args
     const Estimate *range = &args[which];
     try_basics(trials, range);
     if (!op->exact && op->typing == TYPING_REAL) {
-        try_quarter_turns(trials, range);
+        /* Where sin and cos turn. */
+        const double first = isfinite(range->low) ? ceil((double)range->low / M_PI_2) : 0;
+        for (int i = 0; i < QUARTERS_PER_TURN; i++) try_inside(trials, range, (first + i) * M_PI_2);
         try_inside(trials, range, -1); /* where log1p ends */
     }
     /* Two ranges that meet can be equal: one then holds the other's low end. */

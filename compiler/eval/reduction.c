@@ -139,14 +139,12 @@ static int count_scales(const Graph *graph, const Node *term) {
     return count;
 }
 
-static void allow_regrouping(Estimate *term, int scales) {
-    const double error = scales * (double)FLT_EPSILON;
-    if (isfinite(term->low)) term->low -= error * fabsl(term->low);
-    if (isfinite(term->high)) term->high += error * fabsl(term->high);
-}
-
 static void add_to_sum(Reducer *reducer, Estimate term) {
-    if (reducer->scales) allow_regrouping(&term, reducer->scales);
+    if (reducer->scales) {
+        const double error = reducer->scales * (double)FLT_EPSILON;
+        if (isfinite(term.low)) term.low -= error * fabsl(term.low);
+        if (isfinite(term.high)) term.high += error * fabsl(term.high);
+    }
     if (reducer->kind == KIND_FLOAT)
         float_sum_add(&reducer->so_far.floats, &term);
     else

@@ -22,7 +22,7 @@ double product_nanoseconds(const Product *product);
  * this many times that. */
 double largest_exact_term(const Problem *problem, const Node *node);
 
-/* The names that both operands have and the product keeps. A main loop may sum along them too. */
+/* The dimensions that both operands and the product have. A main loop may sum along them too. */
 static inline DimSet batch_dims(const Node *product) {
     return shared_dims(product) & product->dims;
 }

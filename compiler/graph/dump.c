@@ -50,7 +50,7 @@ const char *node_action(const Graph *graph, const Node *node) {
     BUG("unknown node %d", node->type);
 }
 
-/* A tensor's names keep the order that they were declared in. */
+/* A tensor's dimensions keep the order that they were declared in. */
 const char *node_type_text(const Graph *graph, const Node *node) {
     Text names = {.arena = graph->arena};
     if (!node->tensor)

@@ -24,8 +24,9 @@ typedef enum {
 } NodeType;
 
 /* Passes add further forms. A load gains an implied `dim` of size 1. A product is scaled as args[2]
- * says, if it has one, and is then summed along `over` too; with a `split`, it gains that name, and
- * each place along it has one part of the whole sum. SUM_EXP is sum(exp(v - max(v, N)), N). */
+ * says, if it has one, and is then summed along `over` too; with a `split`, it gains that
+ * dimension, and each place along it has one part of the whole sum. SUM_EXP is sum(exp(v - max(v,
+ * N)), N). */
 
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
  * loads as it is made, so neither has a node of its own. */
@@ -111,7 +112,7 @@ typedef struct {
     VEC(Node *) nodes;    /* with one NODE_STORE for each output */
     Map interned;         /* the checker drops it; a pass starts another as it rebuilds the graph */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
-    DimSet picked;        /* the names that the source picks along */
+    DimSet picked;        /* those that the source picks along */
     bool fast_math, fast_accum;
     Schedule schedule;           /* for whatever no other matches */
     VEC(Schedule *) conditional; /* those with a `when`, in order */
@@ -161,13 +162,13 @@ bool *find_live_nodes(const Graph *graph);
 Nodes just_node(Arena *arena, const Node *node);
 bool contains_node(Nodes nodes, const Node *node);
 
-/* Whether these have a name from each operand of some product, as a tile does. */
+/* Whether these have a dimension from each operand of some product, as a tile does. */
 bool spans_a_product(const Graph *graph, DimSet dims);
 
 /* The first product, or NULL. */
 const Node *graph_product(const Graph *graph);
 
-/* The names that operand 0 or 1 of a product has alone. */
+/* The dimensions that operand 0 or 1 of a product has alone. */
 DimSet own_dims(const Node *product, int operand);
 DimSet shared_dims(const Node *product);
 

@@ -107,20 +107,18 @@ static void append_shape(Text *out, const Tensor *tensor) {
     append(out, "], \"sparse\": %s", tensor->sparse ? "true" : "false");
 }
 
-static void append_tensor(Text *out, const Tensor *tensor, FieldRole role) {
-    append(out, ", \"of\": \"%s\"", tensor->name);
-    if (role == FIELD_SCALAR || role == FIELD_DATA)
-        append(out, ", \"dtype\": \"%s\"", dtype_name(tensor->dtype));
-    if (role == FIELD_DATA) append_shape(out, tensor);
-}
-
 static void append_field(Text *out, const Field *field) {
     append(out, "{\"name\": \"%s\", \"role\": \"%s\", \"offset\": %d", field->name,
            role_name(field), field->offset);
     if (field->dim) append(out, ", \"of\": \"%s\"", field->dim->name);
     if (field->dim && field->dim->fixed != SIZE_AT_RUN_TIME)
         append(out, ", \"fixed\": %" PRId64, field->dim->fixed);
-    if (field->tensor) append_tensor(out, field->tensor, field->role);
+    if (field->tensor) {
+        append(out, ", \"of\": \"%s\"", field->tensor->name);
+        if (field->role == FIELD_SCALAR || field->role == FIELD_DATA)
+            append(out, ", \"dtype\": \"%s\"", dtype_name(field->tensor->dtype));
+        if (field->role == FIELD_DATA) append_shape(out, field->tensor);
+    }
     append(out, "}");
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     bool long_sums; /* integer products may be longer than an i32 is sure to hold */
     bool rolled;    /* no dimension is unrolled just because an operand is picked along it */
     bool unfolded;  /* no sum over a batch moves into the main loop */
-    bool unfused;   /* the products go to the workspace, and sweeps do the rest */
+    bool unfused;   /* the products go to the workspace, and finishing kernels do the rest */
 } Schedule;
 
 #endif

@@ -38,7 +38,7 @@ static bool example_has_only_ones(const Tensor *tensor, int from, int to) {
 }
 
 /* Dimensions of size 1 do not count in naming an example's layout. But the kernel takes any size
- * for them, so the contiguous name is given too. */
+ * for them, so the contiguous one is named too. */
 const char *layout_text(Arena *arena, const Tensor *tensor) {
     if (tensor->layout == EVT_ROW_MAJOR) return "row_major";
     if (tensor->layout == EVT_COL_MAJOR) return "col_major";

@@ -78,7 +78,7 @@ bool has_short_rows(const Tensor *tensor);
 /* Whether a tensor map can move such rows with their neighbour, and cut them into picks. */
 bool interleaves_well(const Tensor *tensor);
 
-/* "row_major", "col_major" or, for a name in the middle, "M contiguous". */
+/* "row_major", "col_major" or, for a dimension in the middle, "M contiguous". */
 const char *layout_text(Arena *arena, const Tensor *tensor);
 
 /* As declared, without attributes: "bf16[M, K=64]". */

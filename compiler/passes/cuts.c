@@ -1,7 +1,7 @@
 /* The passes that send a product through the workspace. */
 #include "passes/passes.h"
 
-/* A sum over implied names, or none, which sends the product through the workspace. */
+/* A sum over implied dimensions, or none, which sends the product through the workspace. */
 static const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
     return graph_node(graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = over, .arity = 1,
                                     .args = {product}, .kind = product->kind, .span = product->span,
@@ -11,13 +11,13 @@ static const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
 
 /* ---- Products that cannot share a tile ---- */
 
-/* Products that meet element by element share a tile, and so need the same two names along it.
+/* Products that meet element by element share a tile, and so need the same two dimensions along it.
  * One that cannot is set apart under a sum over nothing. Like any reduction, that is then finished
  * by an earlier tile kernel, and read from the workspace. */
 
 /* What the products beneath a node can agree on. All zero if there are none. */
 typedef struct {
-    DimSet sides[2]; /* the names that a tile's two axes could have */
+    DimSet sides[2]; /* the dimensions that a tile's two axes could have */
     DimSet summed;
     bool sparse; /* on sides[0], which must then be the rows */
 } Demands;
@@ -44,7 +44,7 @@ static bool join_demands(Demands *joined, Demands added) {
     return false;
 }
 
-/* The operand with the most names has the most elements, so it is the one to keep in its tile. */
+/* The operand with the most dimensions has the most elements, so it stays in its tile. */
 static int largest_operand(const Node *node, DimSet implied) {
     int largest = 0;
     for (int i = 1; i < node->arity; i++)

@@ -54,7 +54,7 @@ static DimSet dims_to_unroll(const Graph *graph) {
     return (wanted | (stacked & ~multiplied)) & ~barred;
 }
 
-/* Combines the indices element by element, and then reduces over whatever names are left. */
+/* Combines the indices element by element, and then reduces over whatever dimensions are left. */
 static const Node *unroll_reduction(Graph *graph, Node reduction, const Dim *dim) {
     const Op op = reduction.reduction == REDUCE_SUM   ? OP_ADD
                   : reduction.reduction == REDUCE_MAX ? OP_MAXIMUM
@@ -99,12 +99,8 @@ void unroll_short_dims(Diags *diags, Graph *graph) {
 
 /* ---- Vectors as operands ---- */
 
-/* A tile lies along a name from each operand that the other lacks. An operand that has none, such
- * as a vector, is given one of size 1. */
-
-static int count_vectors(const Node *node) {
-    return node->type == NODE_PRODUCT ? !own_dims(node, 0) + !own_dims(node, 1) : 0;
-}
+/* A tile lies along a dimension from each operand that the other lacks. An operand that has none,
+ * such as a vector, is given one of size 1. */
 
 static const Node *widen_operands(Graph *graph, Node copy, const void *context) {
     const Dim *const *ones = context;
@@ -121,7 +117,9 @@ static const Node *widen_operands(Graph *graph, Node copy, const void *context) 
 void widen_vector_operands(Diags *diags, Graph *graph) {
     const Dim *ones[2] = {0};
     int needed = 0;
-    EACH (node, graph->nodes) needed = max_int(needed, count_vectors(node));
+    EACH (node, graph->nodes)
+        if (node->type == NODE_PRODUCT)
+            needed = max_int(needed, !own_dims(node, 0) + !own_dims(node, 1));
     for (int i = 0; i < needed; i++)
         if (!(ones[i] = add_implied_dim(diags, graph, i ? "unit2" : "unit", 1))) return;
     if (needed) rebuild_graph(graph, widen_operands, ones);

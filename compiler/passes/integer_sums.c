@@ -97,8 +97,8 @@ static double largest_term(const Node *product) {
            largest_of(product->args[1]->tensor->dtype);
 }
 
-static double largest_size(const Dim *dim, double if_open) {
-    return dim->fixed == SIZE_AT_RUN_TIME ? if_open : (double)dim->fixed;
+static double largest_size(const Dim *dim, double if_dynamic) {
+    return dim->fixed == SIZE_AT_RUN_TIME ? if_dynamic : (double)dim->fixed;
 }
 
 static double bound_operation(Op op, double x, double y, double z) {
@@ -115,33 +115,34 @@ static bool may_be_extreme(const Graph *graph, const Node *node) {
 }
 
 static double bound_node(const Graph *graph, const Node *node, const double *bounds,
-                         double open_size) {
+                         double dynamic_size) {
     double args[MAX_ARITY] = {0};
     for (int i = 0; i < node->arity; i++) args[i] = bounds[node->args[i]->id];
     if (node->type == NODE_CONSTANT) return fabs((double)node->value);
-    if (node->type == NODE_SIZE) return largest_size(node->dim, open_size);
-    if (node->type == NODE_INDEX) return fmax(largest_size(node->dim, open_size) - 1, 0);
+    if (node->type == NODE_SIZE) return largest_size(node->dim, dynamic_size);
+    if (node->type == NODE_INDEX) return fmax(largest_size(node->dim, dynamic_size) - 1, 0);
     if (node->type == NODE_LOAD) return largest_of(node->tensor->dtype);
     if (node->kind == KIND_BOOL) return 1;
     if (node->type == NODE_CAST) return fmin(args[0] + 1, largest_of(node->dtype));
-    if (node->type == NODE_PRODUCT) return largest_term(node) * largest_size(node->dim, open_size);
+    if (node->type == NODE_PRODUCT)
+        return largest_term(node) * largest_size(node->dim, dynamic_size);
     if (node->type == NODE_COMPUTE) return bound_operation(node->op, args[0], args[1], args[2]);
     if (node->type == NODE_REDUCE && finds_index(node->reduction)) return INT32_MAX;
     if (may_be_extreme(graph, node)) return INFINITY;
     EACH (dim, graph->dims)
-        if (is_sum(node) && (node->over & dim_bit(dim))) args[0] *= largest_size(dim, open_size);
+        if (is_sum(node) && (node->over & dim_bit(dim))) args[0] *= largest_size(dim, dynamic_size);
     return args[0];
 }
 
-/* By Node.id: the most that the node's magnitude can be, if no open size exceeds `open_size`, and
- * any `guarded` nodes fit an i32. */
-static const double *find_bounds(const Graph *graph, double open_size, const bool *guarded) {
+/* By Node.id: the most that the node's magnitude can be, if no dynamic size exceeds `dynamic_size`,
+ * and any `guarded` nodes fit an i32. */
+static const double *find_bounds(const Graph *graph, double dynamic_size, const bool *guarded) {
     double *bounds = NEW(graph->arena, double, (size_t)graph->nodes.count);
     EACH (node, graph->nodes)
         bounds[node->id] =
             node->kind == KIND_FLOAT
                 ? INFINITY
-                : fmin(bound_node(graph, node, bounds, open_size),
+                : fmin(bound_node(graph, node, bounds, dynamic_size),
                        guarded && guarded[node->id] ? INT32_MAX
                                                     : largest_of(kind_dtype(node->kind)));
     return bounds;

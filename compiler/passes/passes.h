@@ -23,7 +23,7 @@ void widen_vector_operands(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);
 void separate_products(Diags *diags, Graph *graph);
 
-/* A name that no tensor has. NULL, after an error, if the kernel has no room for another. */
+/* A dimension that no tensor has. NULL, after an error, if the kernel has no room for it. */
 const Dim *add_implied_dim(Diags *diags, Graph *graph, const char *name, int size);
 
 #endif

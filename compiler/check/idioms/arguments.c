@@ -148,7 +148,7 @@ static bool read_letters(const char **text, const char *end, Shape shape, const 
     return true;
 }
 
-/* The result must have the order that ours is taken to have: the left's names, then the right's. */
+/* The result must have the order that ours is taken to have: the left's axes, then the right's. */
 const Dim *summed_by_equation(Shape left, Shape right, const char *equation) {
     const Dim *by_letter[UCHAR_MAX + 1] = {0};
     if (!read_letters(&equation, ",", left, by_letter) ||

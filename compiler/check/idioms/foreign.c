@@ -1,24 +1,17 @@
 /* Refuses the expressions of NumPy and PyTorch that the grammar lets through. */
 #include "check/idioms/idioms.h"
 
-typedef struct {
-    bool is_known;
-    const Node *value;
-} Answer;
-
 /* Several idioms may be tried on one call, and calls nest, so answers are remembered. */
-static Answer *answer_for(Checker *c, Span term) {
+static Memo *answer_for(Checker *c, Span term) {
     const struct {
         Span term;
         const Scope *scope;
     } key = {term, c->scope};
-    void **slot = map_slot(&c->asked, &key, sizeof key);
-    if (!*slot) *slot = NEW(c->scratch, Answer, 1);
-    return *slot;
+    return find_memo(&c->asked, &key, sizeof key);
 }
 
 void remember_value(Checker *c, Span term, const Node *value) {
-    *answer_for(c, term) = (Answer){true, value};
+    *answer_for(c, term) = (Memo){true, value};
 }
 
 const Node *remembered_value(Checker *c, Span term) {
@@ -26,8 +19,8 @@ const Node *remembered_value(Checker *c, Span term) {
 }
 
 const Node *value_of(Checker *c, const Term *term) {
-    Answer *answer = answer_for(c, term->span);
-    if (!answer->is_known) *answer = (Answer){true, check_term(c, term)};
+    Memo *answer = answer_for(c, term->span);
+    if (!answer->is_known) *answer = (Memo){true, check_term(c, term)};
     return answer->value;
 }
 

@@ -134,13 +134,6 @@ void report_return(Checker *c, const Statement *statement) {
     if (diag->fix && !*diag->fix) diag_note(diag, NOWHERE, "delete this statement");
 }
 
-static void report_clash(Checker *c, const Dim *first, const Dim *second) {
-    Diag *diag = diag_error(c->diags, second->span,
-                            "%s and %s are two dimensions, since case counts in a name",
-                            second->name, first->name);
-    diag_guess(diag, first->name);
-}
-
 static bool share_a_tensor(const Graph *graph, DimSet dims) {
     EACH (tensor, graph->tensors)
         if ((tensor_dims(tensor) & dims) == dims) return true;
@@ -156,7 +149,10 @@ bool report_case_clash(Checker *c, DimSet suspects) {
             if (first->index >= second->index || !(both & suspects) ||
                 strcasecmp(first->name, second->name) != 0 || share_a_tensor(c->graph, both))
                 continue;
-            report_clash(c, first, second);
+            Diag *diag = diag_error(c->diags, second->span,
+                                    "%s and %s are two dimensions, since case counts in a name",
+                                    second->name, first->name);
+            diag_guess(diag, first->name);
             found = true;
         }
     return found;

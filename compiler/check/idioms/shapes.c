@@ -123,7 +123,7 @@ static Shape product_shape(const Checker *c, const Node *product) {
     const NodeShape *left = entry(c, product->args[0]), *right = entry(c, product->args[1]);
     const Shape columns = restricted(right->shape, own_dims(product, 1), false);
     const int rank = right->shape.rank;
-    /* Their matmul would put such a right operand's other names first. */
+    /* Their matmul would put such a right operand's other axes first. */
     const bool may_be_batch =
         columns.rank > 1 && (right->is_turned || right->shape.axes[rank - 1] != product->dim);
     if (left->is_turned || may_be_batch || rank == UNKNOWN_RANK) return unknown;

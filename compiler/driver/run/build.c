@@ -66,9 +66,8 @@ static Exit write_copy(Arena *arena, const Job *job) {
         append(&text, strchr("\"\\?\r\n", *at) ? "\\%03o" : "%c", *at);
     append(&text, "\"\n");
     append_bytes(&text, cuda->text, cuda->length);
-    Outputs outputs = {0};
-    PUSH(arena, outputs, MAKE(arena, Output, job->source, text.bytes, text.length));
-    return write_outputs(arena, outputs);
+    Output *copy = MAKE(arena, Output, job->source, text.bytes, text.length);
+    return write_outputs(arena, (Outputs){&copy, 1});
 }
 
 /* ---- Compilers ---- */

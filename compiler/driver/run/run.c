@@ -55,31 +55,22 @@ static Exit check_ptx_definitions(const Source *edited, const Compilation *origi
 /* Settles every destination before any work is done. The results get their bytes later. */
 static Exit plan_outputs(Run *run, Outputs *results) {
     Arena *arena = run->arena;
-    Outputs all = requested_outputs(arena, run->options, &run->compilation);
     EACH (tensor, run->compilation.chosen->graph->tensors) {
         const char *path = run->bindings.destinations[tensor->index];
         if (!path) continue;
         run->results[tensor->index] = MAKE(arena, Output, .path = path);
-        PUSH(arena, all, run->results[tensor->index]);
         PUSH(arena, *results, run->results[tensor->index]);
     }
     if (run->options->trace) {
         run->trace = MAKE(arena, Output, .path = run->options->trace);
-        PUSH(arena, all, run->trace);
         PUSH(arena, *results, run->trace);
     }
+    Outputs all = requested_outputs(arena, run->options, &run->compilation);
+    EACH (result, *results) PUSH(arena, all, result);
     Strings inputs = run->bindings.files_read;
     PUSH(arena, inputs, run->options->input);
     if (run->options->edited_cuda) PUSH(arena, inputs, run->options->edited_cuda);
     return check_destinations(arena, inputs, all);
-}
-
-static Exit find_cuda(const Run *run, Source *cuda) {
-    const Options *options = run->options;
-    if (options->edited_cuda)
-        return read_source(run->arena, options->edited_cuda, MAX_CUDA_BYTES, cuda);
-    *cuda = *generated_source(run->arena, &run->compilation);
-    return EXIT_OK;
 }
 
 static void encode_results(const Run *run) {
@@ -129,19 +120,19 @@ static Exit check_and_time(const Run *run, Trial *trial, Strings variants, bool 
 
 static Exit run_and_check(const Run *run) {
     Arena *arena = run->arena;
+    const Options *options = run->options;
     const Problem *problem = &run->bindings.problem;
-    Source cuda;
+    Source cuda = *generated_source(arena, &run->compilation);
     Toolchain toolchain;
-    TRY(find_cuda(run, &cuda));
-    TRY(find_toolchain(arena, run->options->machine, &run->gpu, run->options->compile.target,
-                       &toolchain));
-    if (run->options->edited_cuda && toolchain.machine != ON_GPU)
-        TRY(check_ptx_definitions(&cuda, &run->compilation, &run->options->compile));
+    if (options->edited_cuda) TRY(read_source(arena, options->edited_cuda, MAX_CUDA_BYTES, &cuda));
+    TRY(find_toolchain(arena, options->machine, &run->gpu, options->compile.target, &toolchain));
+    if (options->edited_cuda && toolchain.machine != ON_GPU)
+        TRY(check_ptx_definitions(&cuda, &run->compilation, &options->compile));
     report_start(arena, problem, toolchain.description);
     const Interface *kernel = run->compilation.chosen;
     Source built = cuda;
     const Strings variants =
-        run->options->edited_cuda ? make_variants_selectable(arena, &built, kernel) : (Strings){0};
+        options->edited_cuda ? make_variants_selectable(arena, &built, kernel) : (Strings){0};
     Binary binary = {&built};
     TRY(build_one(arena, &toolchain, &binary));
     binary.cuda = &cuda; /* reports quote the user's own lines */
