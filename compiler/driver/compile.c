@@ -19,7 +19,7 @@ typedef struct {
 
 /* `whole` has every kernel's interface, and no strategies. */
 static CudaFile cuda_file_new(Arena *arena, const Module *whole) {
-    return (CudaFile){lower_module(arena, whole),
+    return (CudaFile){lower_module(arena, whole).unit,
                       {.arena = arena},
                       .text = memset(arena_resize(arena, NULL, 1), 0, 1)};
 }
@@ -58,7 +58,7 @@ static void insert(CudaFile *cuda, size_t at, const char *addition) {
 /* Lowers and prints the one kernel of `part`, and keeps nothing that is in `scratch`. */
 static void cuda_file_add(CudaFile *cuda, Arena *scratch, Module part, bool show_effects) {
     part.file = cuda->file;
-    const Unit *unit = lower_module(scratch, &part);
+    const Unit *unit = lower_module(scratch, &part).unit;
     cuda->file->taken = unit->taken;
     keep_primitives(cuda, unit);
 
@@ -140,7 +140,7 @@ static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph
     Arena *arena = diags->arena;
     widen_integer_sums(graph);
     const Strategies strategies =
-        make_strategies(diags, graph, c->options->target, c->options->single);
+        make_strategies(diags, graph, target_of(c->options->target), c->options->single);
     Module part = c->whole;
     part.diags = diags;
     part.interfaces = (Interfaces){0};
@@ -165,10 +165,10 @@ static void compile_only_kernel(Compiler *c, Graph *graph) {
     Compilation *result = &c->result;
     Diags *diags = &result->diags;
     const Module module = plan_kernel(c, diags, c->whole.interfaces.items[0], graph);
-    if (!diags->errors) result->unit = lower_module(diags->arena, &module);
+    if (!diags->errors) result->lowered = lower_module(diags->arena, &module);
     if (diags->errors) return;
     if (!c->options->kernel || is_named(c->options, graph)) choose(result, &module);
-    result->cuda = generate_cuda(diags->arena, &module, result->unit);
+    result->cuda = generate_cuda(diags->arena, &module, result->lowered.unit);
     if (c->options->dumps & DUMP_KERNEL) dump_kernels(&c->dump, &module);
 }
 
@@ -227,7 +227,7 @@ Compilation compile_program(Diags parsed, const Program *program, const CompileO
     c.whole = (Module){diags->source,
                        options->defines,
                        c.result.kernels,
-                       options->target,
+                       target_of(options->target),
                        .examples = options->examples,
                        .single = options->single};
     if (graphs.count == 1)

@@ -4,8 +4,9 @@
 
 #include "check/check.h"
 #include "graph/interface.h"
-#include "plan/plan.h"
+#include "lower/lower.h"
 #include "syntax/syntax.h"
+#include "target/targets.h"
 
 typedef enum {
     DUMP_TENSORS = 1 << 0,
@@ -24,7 +25,7 @@ typedef enum { OTHERS_COMPILED, OTHERS_CHECKED, OTHERS_IGNORED } Others;
 typedef struct {
     Defines defines;
     Examples examples;
-    Target target;
+    TargetId target;
     bool single;        /* no smaller tiles are added for small sizes */
     unsigned dumps;     /* a set of Dump */
     const char *kernel; /* or NULL */
@@ -38,7 +39,7 @@ typedef struct {
     const char *cuda, *header, *dump;
     const Interface *chosen; /* the kernel that the options name, or else the only one, or NULL */
     Strategies strategies;   /* of that */
-    struct Unit *unit;       /* NULL if there are several kernels */
+    Lowered lowered;         /* empty if there are several kernels */
 } Compilation;
 
 /* Whether the options leave the kernel out of the generated code. */

@@ -26,20 +26,20 @@ typedef struct {
 } Conversation;
 
 static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
-    if (barriers == plan->full)
+    if (barriers == plan->shared.full)
         return (Conversation){
             "the producer's", "Announces the stage's bytes. The barrier opens once all have landed",
             "Waits until the stage has landed; without it, wgmma would read what was there before"};
-    if (barriers == plan->empty)
+    if (barriers == plan->shared.empty)
         return (Conversation){
-            cluster_blocks(plan) > 1
+            cluster_blocks(plan->tile) > 1
                 ? "one from each warp that reads the stage, in all the cluster's blocks"
                 : "one from each warp that reads the stage",
-            cluster_blocks(plan) > 1
+            cluster_blocks(plan->tile) > 1
                 ? "Gives the stage back to every producer of the cluster, since all write into it"
                 : "Gives the stage back to the producer",
             "Waits until every warp has given the stage back"};
-    if (barriers == plan->issued)
+    if (barriers == plan->shared.issued)
         return (Conversation){
             "one from each of a consumer's warps", "Hands the tensor cores to the other consumer",
             "Waits for this consumer's turn, so that both take the ring's stages in order"};
@@ -48,12 +48,24 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
                           "Waits until the piece's inputs have landed, before they are read"};
 }
 
-static const char *mbarrier_meaning(Arena *arena, const Plan *plan, const Expr *call) {
+/* Of what is known, or follows from the configuration. */
+static int64_t value_in(const Expr *expr, int config) {
+    return expr->per_config.count ? expr->per_config.items[config] : expr->value;
+}
+
+static bool is_ruled_out(const Expr *condition, int config) {
+    if (condition->per_config.count) return !value_in(condition, config);
+    return condition->kind == EXPR_OPERATOR && condition->op == C_AND &&
+           (is_ruled_out(condition->args.items[0], config) ||
+            is_ruled_out(condition->args.items[1], config));
+}
+
+static const char *mbarrier_meaning(Arena *arena, const Plan *plan, const Expr *call, int config) {
     const Conversation conversation = conversation_on(plan, call->args.items[0]->buffer);
     if (call->primitive->id == P_mbar_wait) return conversation.waiting;
     if (call->primitive->id != P_mbar_init) return conversation.arriving;
     return format(arena, "It will open after %s: %s",
-                  counted(arena, (double)call->args.items[1]->value, "arrival"),
+                  counted(arena, (double)value_in(call->args.items[1], config), "arrival"),
                   conversation.arrivals);
 }
 
@@ -66,19 +78,18 @@ static bool waits_for_groups(const Expr *call) {
     return call->args.count == 1 && same(call->primitive->params[0].type, T_IMMEDIATE);
 }
 
-/* `guard` is the `if` that the statement stands in alone, or the statement itself. NULL if it
- * synchronises nothing. */
-static const char *reason_for(Arena *arena, const Plan *plan, const Stmt *stmt, const Stmt *guard) {
+/* `why` is the reason that lowering gave, if any. NULL if the statement synchronises nothing. */
+static const char *reason_for(Arena *arena, const Plan *plan, const Stmt *stmt, const char *why,
+                              int config) {
     const Expr *call = stmt->value;
     const PrimitiveId id = call->primitive->id;
-    const char *why = guard->reason ? guard->reason : stmt->reason;
     Text text = {.arena = arena};
     if (stmt->buffers.count)
         return format(arena,
                       "A proxy fence, which %s. The copy engine goes through the async proxy, "
                       "which no barrier orders after ordinary accesses.",
                       stmt->text);
-    if (is_on_mbarrier(id)) append(&text, "%s", mbarrier_meaning(arena, plan, call));
+    if (is_on_mbarrier(id)) append(&text, "%s", mbarrier_meaning(arena, plan, call, config));
     if (meanings[id]) append(&text, "%s", meanings[id]);
     if (!text.length) return NULL;
     const int pending = waits_for_groups(call) ? (int)call->args.items[0]->value : 0;
@@ -127,7 +138,7 @@ static void open_table(Survey *s) {
                 "Copies and %s run on their own, so nothing is in order unless one of these makes "
                 "it so. Lines are those of the generated CUDA. Delete one, and see what `evtc run "
                 "--on sim --cu` reports.",
-                on_hopper(s->plan) ? "tensor cores" : "warps");
+                s->plan->target->async_mma ? "tensor cores" : "warps");
     }
     if (!s->has_table) {
         say(e->doc, "In `%s`:", s->in_hand->symbol->name);
@@ -136,13 +147,14 @@ static void open_table(Survey *s) {
     s->has_heading = s->has_table = true;
 }
 
-static void note_call(Survey *s, const Stmt *stmt, const Stmt *guard) {
+static void note_call(Survey *s, const Stmt *stmt, const char *why) {
     const Explainer *e = s->e;
     const Function *called = stmt->value->function;
     EACH (known, s->functions)
         if (known == called) return;
     if (called) PUSH(e->arena, s->functions, called);
-    const char *reason = stmt->value->primitive ? reason_for(e->arena, s->plan, stmt, guard) : NULL;
+    const char *reason =
+        stmt->value->primitive ? reason_for(e->arena, s->plan, stmt, why, e->code->config) : NULL;
     if (!reason) return;
     const int line = line_of_call(e, stmt);
     open_table(s);
@@ -150,10 +162,13 @@ static void note_call(Survey *s, const Stmt *stmt, const Stmt *guard) {
     row->cuda_line = line;
 }
 
-static void survey_block(Survey *s, Block block, const Stmt *guard) {
+/* The reason for an `if` is that for the calls in it. */
+static void survey_block(Survey *s, Block block, const char *outer_reason) {
     EACH (stmt, block) {
-        if (stmt->kind == STMT_CALL) note_call(s, stmt, guard && block.count == 1 ? guard : stmt);
-        survey_block(s, stmt->body, stmt->kind == STMT_IF ? stmt : NULL);
+        const char *why = stmt->reason ? stmt->reason : outer_reason;
+        if (stmt->kind == STMT_CALL) note_call(s, stmt, why);
+        if (stmt->kind != STMT_IF || !is_ruled_out(stmt->value, s->e->code->config))
+            survey_block(s, stmt->body, why);
         survey_block(s, stmt->otherwise, NULL);
     }
 }

@@ -4,16 +4,16 @@
 
 #include "eval/point.h"
 #include "graph/interface.h"
-#include "plan/plan.h"
+#include "lower/lower.h"
 
 /* A kernel that has been compiled on its own. */
 typedef struct {
     const Diags *diags; /* with the source, and the compiler's remarks on it */
     const Interface *interface;
     Strategies strategies;
-    const struct Unit *unit; /* once it has been printed ... */
-    const char *cuda;        /* ... as this */
-    const Point *sizes;      /* or NULL */
+    Lowered lowered;    /* once it has been printed ... */
+    const char *cuda;   /* ... as this */
+    const Point *sizes; /* or NULL */
 } Subject;
 
 const char *explain_as_text(Arena *arena, const Subject *subject);

@@ -25,6 +25,7 @@ typedef struct {
     const Source *source;
     const Graph *written;     /* as checked: before any pass */
     const Strategy *strategy; /* the one that is explained */
+    const StrategyCode *code;
     Starts starts;
     const Point *sizes;   /* with the implied ones, or NULL */
     VEC(int) line_starts; /* of the CUDA, and then its end */
@@ -46,27 +47,17 @@ void explain_barriers(const Explainer *e, const Start *start);
 void explain_waves(const Explainer *e, const Start *start);
 void explain_roofline(const Explainer *e);
 
-/* ---- launcher.c ---- */
+/* ---- kernels.c ---- */
 
-/* The strategy that the generated launcher takes at these sizes. */
-const Strategy *strategy_taken(Arena *arena, const Subject *subject);
+const StrategyCode *code_of(const Subject *subject, const Strategy *strategy);
+Starts starts_of(Arena *arena, const StrategyCode *code);
 
-/* ---- starts.c ---- */
+/* One of a strategy's formulas, at the given sizes. */
+static inline double value_at(const Explainer *e, const Graph *graph, const Formula *formula) {
+    return formula_at(formula, graph, e->sizes->along);
+}
 
-Starts starts_of(Arena *arena, const Unit *unit, const Strategy *strategy);
-
-const char *tile_kernel_name(const Explainer *e, const Strategy *strategy); /* its first */
-
-/* The sizes, with those of the names that passes have added to the strategy's graph. */
-const Point *sizes_for(Arena *arena, const Strategy *strategy, const Point *given);
-
-/* ---- waves.c ---- */
-
-typedef struct {
-    double tiles, clusters, waves;
-} Waves;
-
-Waves count_waves(const Plan *plan, const Point *sizes);
+double count_tiles(const Explainer *e, const Plan *plan);
 
 /* ---- traffic.c: the least that must cross between the chip and its memory ---- */
 

@@ -1,6 +1,30 @@
 /* Which of the file's kernels are explained, and what each of them is for. */
 #include "explain/explainer.h"
 
+const StrategyCode *code_of(const Subject *subject, const Strategy *strategy) {
+    EACH (code, subject->lowered.codes)
+        if (code->strategy == strategy) return code;
+    BUG("a strategy has no code");
+}
+
+Starts starts_of(Arena *arena, const StrategyCode *code) {
+    Starts starts = {0};
+    EACH (step, code->strategy->placement->steps) {
+        Start *start = MAKE(arena, Start, code->kernels.items[starts.count], .sweep = step->sweep,
+                            .number = starts.count + 1);
+        EACH (plan, code->strategy->plans)
+            if (plan->tiling == step->tiling) start->plan = plan;
+        PUSH(arena, starts, start);
+    }
+    return starts;
+}
+
+double count_tiles(const Explainer *e, const Plan *plan) {
+    return value_at(e, plan->graph, plan->grid.batch) *
+           value_at(e, plan->graph, plan->grid.tiles[AXIS_ROWS]) *
+           value_at(e, plan->graph, plan->grid.tiles[AXIS_COLS]);
+}
+
 static bool has_estimates(const Explainer *e) {
     int unconditional = 0;
     EACH (strategy, e->subject->strategies) unconditional += !strategy->graph->schedule.when;
@@ -18,23 +42,22 @@ static const char *circumstances(const Explainer *e, const Strategy *strategy, c
         append(&text, when->value != 0 ? "always" : "never");
     else if (!has_estimates(e))
         append(&text, "otherwise");
-    if (e->sizes) {
-        const Waves waves = count_waves(plan, sizes_for(e->arena, strategy, e->subject->sizes));
-        append(&text, "%s%s in %s", text.length ? ": " : "", counted(e->arena, waves.tiles, "tile"),
-               counted(e->arena, waves.waves, "wave"));
-    }
+    if (e->sizes)
+        append(&text, "%s%s in %s", text.length ? ": " : "",
+               counted(e->arena, count_tiles(e, plan), "tile"),
+               counted(e->arena, value_at(e, plan->graph, plan->grid.waves), "wave"));
     if (strategy == e->strategy)
         append(&text, "%s%s", text.length ? ", " : "", e->sizes ? "taken" : "explained here");
     return text_string(&text);
 }
 
 static void list_version(const Explainer *e, const Strategy *strategy) {
-    const Starts starts = starts_of(e->arena, e->subject->unit, strategy);
+    const Starts starts = starts_of(e->arena, code_of(e->subject, strategy));
     EACH (start, starts) {
         if (!start->plan) continue;
-        const Axis *axes = start->plan->axes;
+        const Axis *axes = start->plan->tile->axes;
         ROW(e->doc, start->kernel->symbol->name,
-            format(e->arena, "%d x %d", axes[AXIS_ROWS].tile, axes[AXIS_COLS].tile),
+            format(e->arena, "%d x %d", axes[AXIS_ROWS].length, axes[AXIS_COLS].length),
             format(e->arena, "%d x %d", axes[AXIS_ROWS].cluster, axes[AXIS_COLS].cluster),
             circumstances(e, strategy, start->plan));
     }

@@ -97,24 +97,26 @@ static void put_lines(Text *out, const Explainer *e, const Origins *by_line, int
     if (summary) append(out, "</details>\n");
 }
 
-static const char *summary_of(const Explainer *e, const Strategy *strategy) {
-    if (strategy == e->strategy) return NULL;
-    if (!strategy) return "host code, which checks the arguments and launches";
-    return format(e->arena, "%s, which is not explained here", tile_kernel_name(e, strategy));
+static int line_of_decl(const Explainer *e, int decl) {
+    return cuda_line_at(e, e->subject->lowered.unit->decls.items[decl]->printed.begin);
 }
 
 void put_cuda(Text *out, const Explainer *e, const Origins *by_line) {
-    const Unit *unit = e->subject->unit;
-    int first = cuda_line_at(e, unit->decls.items[0]->printed.begin);
+    const Lowered *lowered = &e->subject->lowered;
     append(out, "<div id=\"cuda\" class=\"listing\">\n");
-    put_lines(out, e, by_line, 1, first, "a small function for each PTX instruction");
-    for (int i = 0; i < unit->decls.count; i++) {
-        const Decl *decl = unit->decls.items[i];
-        if (i + 1 < unit->decls.count && unit->decls.items[i + 1]->strategy == decl->strategy)
-            continue;
-        const int end = cuda_line_at(e, decl->printed.end);
-        put_lines(out, e, by_line, first, end, summary_of(e, decl->strategy));
-        first = end;
+    put_lines(out, e, by_line, 1, line_of_decl(e, 0), "a small function for each PTX instruction");
+    EACH (code, lowered->codes) {
+        const Starts starts = starts_of(e->arena, code);
+        const char *summary = NULL;
+        EACH (start, starts)
+            if (start->plan && !summary && code->first_decl != e->code->first_decl)
+                summary = format(e->arena, "%s, which is not explained here",
+                                 start->kernel->symbol->name);
+        if (code->config == 0)
+            put_lines(out, e, by_line, line_of_decl(e, code->first_decl),
+                      line_of_decl(e, code->end_decl), summary);
     }
+    put_lines(out, e, by_line, line_of_decl(e, LAST(lowered->codes)->end_decl),
+              e->line_starts.count, "host code, which checks the arguments and launches");
     append(out, "</div>\n");
 }

@@ -24,43 +24,12 @@ void put_origins(Text *out, Origins origins) {
 
 typedef struct {
     const Explainer *e;
-    Map contents; /* the Nodes in a buffer, by its address */
     Origins *by_line;
 } Mapper;
 
-/* ---- Buffers ---- */
-
-static Nodes *contents_of(Mapper *m, const Buffer *buffer) {
-    void **slot = map_slot(&m->contents, &buffer, sizeof buffer);
-    if (!*slot) *slot = NEW(m->e->arena, Nodes, 1);
-    return *slot;
-}
-
-static void put_in(Mapper *m, const Buffer *buffer, const Node *node) {
-    Nodes *contents = contents_of(m, buffer);
-    PUSH(m->e->arena, *contents, node);
-}
-
-static void fill_buffers(Mapper *m, const Plan *plan) {
-    EACH (phase, plan->phases)
-        EACH (operand, phase->operands) put_in(m, plan->rings[operand->side], operand->load);
-    EACH (staged, plan->inputs)
-        EACH (access, staged->accesses) put_in(m, staged->pieces, access);
-    EACH (staged, plan->outputs)
-        EACH (access, staged->accesses) put_in(m, staged->pieces, access);
-    EACH (vector, plan->vectors) put_in(m, vector->values, vector->load);
-    EACH (exchange, plan->exchanges) {
-        put_in(m, exchange->parts, exchange->reduction);
-        put_in(m, exchange->results, exchange->reduction);
-    }
-}
-
 static void cite_buffer(Mapper *m, Origins *origins, const Buffer *buffer) {
-    const Nodes contents = *contents_of(m, buffer);
-    EACH (node, contents) cite_node(m->e->arena, origins, node);
+    EACH (node, buffer->contents) cite_node(m->e->arena, origins, node);
 }
-
-/* ---- Statements ---- */
 
 static void cite_expr(Mapper *m, Origins *origins, const Expr *expr) {
     if (!expr) return;
@@ -107,10 +76,8 @@ static void map_span(const Mapper *m, Span printed, Span origin) {
 }
 
 const Origins *find_origins(const Explainer *e) {
-    Mapper m = {e, {.arena = e->arena}, NEW(e->arena, Origins, (size_t)e->line_starts.count + 1)};
-    EACH (strategy, e->subject->strategies)
-        EACH (plan, strategy->plans) fill_buffers(&m, plan);
-    EACH (decl, e->subject->unit->decls) {
+    Mapper m = {e, NEW(e->arena, Origins, (size_t)e->line_starts.count + 1)};
+    EACH (decl, e->subject->lowered.unit->decls) {
         /* It starts with a blank line, and then its comment. */
         map_span(&m, (Span){decl->printed.begin + 1, decl->printed.begin + 2}, decl->origin);
         EACH (member, decl->members) map_span(&m, member->printed, member->origin);

@@ -9,7 +9,7 @@ enum { COLOURS = 8 };
 enum { MAP_WIDTH = 640, NAMES_WIDTH = 170, ROW_HEIGHT = 22, TICK_BYTES = 32 * 1024 };
 
 static double across(const Plan *plan, double bytes) {
-    return bytes * MAP_WIDTH / shared_limit(plan);
+    return bytes * MAP_WIDTH / plan->target->shared_bytes;
 }
 
 /* Parts that would be too thin to see are drawn as one. */
@@ -35,19 +35,21 @@ static void put_buffer(Text *out, const Plan *plan, const Buffer *buffer, int ro
 }
 
 static void put_memory(Text *out, const Plan *plan) {
-    const int height = plan->buffers.count * ROW_HEIGHT;
+    Buffers buffers = {0};
+    EACH (buffer, plan->shared.buffers)
+        if (buffer->count) PUSH(out->arena, buffers, buffer);
+    const int height = buffers.count * ROW_HEIGHT;
     append(out,
            "<figure class=\"memory\"><svg role=\"img\" aria-label=\"The map of shared memory\" "
            "viewBox=\"%d 0 %d %d\">\n",
            -NAMES_WIDTH, NAMES_WIDTH + MAP_WIDTH + 60, height + 20);
-    for (int bytes = 0; bytes < shared_limit(plan) - TICK_BYTES / 2; bytes += TICK_BYTES)
+    for (int bytes = 0; bytes < plan->target->shared_bytes - TICK_BYTES / 2; bytes += TICK_BYTES)
         append(out, "<path d=\"M%.1f 0v%d\"/><text x=\"%.1f\" y=\"%d\">%d KiB</text>\n",
                across(plan, bytes), height, across(plan, bytes), height + 15, bytes / 1024);
     append(out,
            "<path class=\"limit\" d=\"M%d 0v%d\"/><text x=\"%d\" y=\"%d\">limit: %d KiB</text>\n",
-           MAP_WIDTH, height, MAP_WIDTH, height + 15, shared_limit(plan) / 1024);
-    for (int row = 0; row < plan->buffers.count; row++)
-        put_buffer(out, plan, plan->buffers.items[row], row);
+           MAP_WIDTH, height, MAP_WIDTH, height + 15, plan->target->shared_bytes / 1024);
+    for (int row = 0; row < buffers.count; row++) put_buffer(out, plan, buffers.items[row], row);
     append(out, "</svg></figure>\n");
 }
 
@@ -57,12 +59,12 @@ enum { SHOWN_COLS = 32 };
 
 /* Under pingpong this is a tile of the first consumer's. */
 static void put_tile(Text *out, const Plan *plan) {
-    const int cols = plan->axes[AXIS_COLS].tile, piece_cols = plan->staging.piece_cols;
+    const int cols = tile_cols(plan->tile), piece_cols = plan->epilogue.staging.piece_cols;
     append(out, "<table class=\"grid tile\">\n");
-    for (int row = 0; row < plan->axes[AXIS_ROWS].tile; row += PIECE_ROWS) {
-        const int group = row / SLAB_ROWS / slabs_per_group(plan);
+    for (int row = 0; row < tile_rows(plan->tile); row += PIECE_ROWS) {
+        const int group = row / SLAB_ROWS / slabs_per_group(plan->tile);
         const int warp = group * GROUP_WARPS + row % SLAB_ROWS / PIECE_ROWS;
-        const int number = warp + on_hopper(plan) * GROUP_WARPS;
+        const int number = warp + plan->target->producers * GROUP_WARPS;
         append(out, "<tr><th>%d</th>", row);
         for (int col = 0; col < cols; col += piece_cols)
             append(out, "<td class=\"c%d\" data-key=\"warp %d\" style=\"width: %dpx\">%d</td>",
@@ -96,7 +98,7 @@ static void put_piece(Text *out, int cols) {
 }
 
 static void put_threads(Text *out, const Plan *plan) {
-    const int cols = min_int(plan->axes[AXIS_COLS].tile, SHOWN_COLS);
+    const int cols = min_int(tile_cols(plan->tile), SHOWN_COLS);
     append(out, "<figure class=\"threads\"><div><h3>The tile, by warp</h3>\n");
     put_tile(out, plan);
     append(out, "</div><div><h3>A warp's first %d x %d, by lane</h3>\n", PIECE_ROWS, cols);
@@ -107,7 +109,8 @@ static void put_threads(Text *out, const Plan *plan) {
            "columns. So a thread's values are scattered in pairs. Point at one to see the "
            "rest.%s</figcaption></figure>\n",
            PIECE_ROWS, SLAB_ROWS,
-           plan->pingpong ? " The other consumer's warps hold its tiles in the same way." : "");
+           plan->tile->pingpong ? " The other consumer's warps hold its tiles in the same way."
+                                : "");
 }
 
 /* ---- The swizzle ---- */
@@ -140,16 +143,11 @@ static void put_banks(Text *out, int line_bytes, bool swizzles) {
 
 static const char *buffers_with_lines(Arena *arena, const Plan *plan, int line_bytes) {
     Text names = {.arena = arena};
-    EACH (buffer, plan->buffers) {
+    const Transfers transfers = all_transfers(arena, plan);
+    EACH (buffer, plan->shared.buffers) {
         bool has_them = false;
-        EACH (phase, plan->phases)
-            EACH (operand, phase->operands)
-                has_them |=
-                    plan->rings[operand->side] == buffer && operand->line_bytes == line_bytes;
-        EACH (input, plan->inputs)
-            has_them |= input->pieces == buffer && input->line_bytes == line_bytes;
-        EACH (output, plan->outputs)
-            has_them |= output->pieces == buffer && output->line_bytes == line_bytes;
+        EACH (transfer, transfers)
+            has_them |= transfer->slots == buffer && transfer->layout.line_bytes == line_bytes;
         if (has_them) append(&names, "%s<code>%s</code>", names.length ? ", " : "", buffer->name);
     }
     return text_string(&names);

@@ -32,8 +32,8 @@ static void place_main_loop(const Finder *f, const Start *start) {
         for (int i = 0; i < 2; i++)
             add_place(f, product->args[i], PLACE_COPY,
                       in_launch(f->e, start,
-                                on_hopper(plan) ? "producer: into the ring"
-                                                : "main loop: into the ring"));
+                                plan->target->producers ? "producer: into the ring"
+                                                        : "main loop: into the ring"));
         if (is_scaled_product(product))
             place_operations(f, just_node(graph->arena, product), PLACE_MAIN_LOOP,
                              in_launch(f->e, start, "main loop: scales each partial sum"));
@@ -45,7 +45,7 @@ static const char *route_text(const Plan *plan, const Node *access) {
     switch (route_of(plan, access)) {
     case ROUTE_SCALAR: return "one value, broadcast over the tile";
     case ROUTE_VECTOR:
-        return access->dims & axis_dims(plan, AXIS_ROWS)
+        return access->dims & axis_dims(plan->tile, AXIS_ROWS)
                    ? "a value for each row, broadcast across it"
                    : "a value for each column, broadcast down it";
     case ROUTE_STAGED: return stores ? "out through shared memory" : "in through shared memory";
@@ -56,7 +56,7 @@ static const char *route_text(const Plan *plan, const Node *access) {
 
 static const char *reduction_text(const Plan *plan, const Node *reduction) {
     if (!contains_node(plan->tiling->locals, reduction)) return "leaves parts in the workspace";
-    EACH (exchange, plan->exchanges)
+    EACH (exchange, plan->epilogue.exchanges)
         if (exchange->reduction == reduction) return "whole in the tile, through shared memory";
     return "whole in the tile, by shuffles";
 }

@@ -80,16 +80,17 @@ static const char *plain_access(const Tensor *tensor) {
     return tensor->use == EVT_OUTPUT ? "st.global" : "ld.global";
 }
 
-static const char *why_this_copy(Arena *arena, const Plan *plan, Copy copy, const Tensor *tensor) {
+static const char *why_this_copy(Arena *arena, const Plan *plan, const Transfer *transfer) {
+    const Copy copy = transfer->copy;
     if (copy.bulk)
         return format(arena,
                       "The copy engine moves a whole box with one `%s`, which needs an alignment "
                       "of %d bytes.",
-                      copying_instruction(copy, tensor), BULK_ALIGN_BYTES);
+                      copying_instruction(transfer), BULK_ALIGN_BYTES);
     const char *why = "the tile's shape or the tensor's rank does not suit the copy engine";
-    if (!on_hopper(plan)) why = "this main loop, sm_80's, does without the copy engine";
+    if (!plan->target->has_tma) why = "this main loop, sm_80's, does without the copy engine";
     if (copy.chunk_bytes < BULK_ALIGN_BYTES)
-        why = copy.chunk_bytes == aligned_bytes(tensor)
+        why = copy.chunk_bytes == aligned_bytes(transfer->access->tensor)
                   ? "no access may be wider than the alignment"
                   : "no more of what the tile needs is sure to lie side by side";
     return format(arena, "Threads do the copying, %s at a time, since %s.",
@@ -101,14 +102,14 @@ static const char *lines_text(Arena *arena, int line_bytes) {
                   line_bytes);
 }
 
-static void explain_operand(Account *a, const Plan *plan, const Operand *operand) {
+static void explain_operand(Account *a, const Plan *plan, const Transfer *operand) {
     Arena *arena = a->e->arena;
-    add_move(a, view_of(a, operand->load), plan->rings[operand->side],
-             copying_instruction(operand->copy, a->tensor),
-             format(arena, "%d %s, for the tile's %s", operand->panels * operand->lines,
-                    lines_text(arena, operand->line_bytes),
+    add_move(a, view_of(a, operand->access), operand->slots, copying_instruction(operand),
+             format(arena, "%d %s, for the tile's %s",
+                    operand->layout.panels * operand->layout.lines,
+                    lines_text(arena, operand->layout.line_bytes),
                     operand->side == AXIS_ROWS ? "rows" : "columns"));
-    give_reason(a, why_this_copy(arena, plan, operand->copy, a->tensor));
+    give_reason(a, why_this_copy(arena, plan, operand));
     if (operand->trimmed)
         give_reason(a, "A tile that hangs over the edge is copied through a second tensor map, "
                        "with a shorter box, since the copy engine is slow to fill in zeros.");
@@ -119,29 +120,30 @@ static void explain_operand(Account *a, const Plan *plan, const Operand *operand
                               operand->sharers, operand->sharers));
     if (operand->transposed)
         give_reason(a, format(arena, "The lines do not run along the sum, so `%s` transposes them.",
-                              on_hopper(plan) ? "wgmma" : "ldmatrix"));
+                              plan->target->async_mma ? "wgmma" : "ldmatrix"));
 }
 
-static void explain_staged(Account *a, const Plan *plan, const Staged *staged) {
+static void explain_staged(Account *a, const Plan *plan, const Transfer *staged) {
     Arena *arena = a->e->arena;
     const bool is_output = a->tensor->use == EVT_OUTPUT;
-    const char *far = copying_instruction(staged->copy, a->tensor);
+    const char *far = copying_instruction(staged);
     const char *near = format(arena, "%s%s", is_output ? "st" : "ld",
                               !staged->in_blocks   ? ".shared"
                               : staged->transposed ? "matrix.trans"
                                                    : "matrix");
-    add_move(a, views_text(arena, staged->accesses), staged->pieces,
+    add_move(a, views_text(arena, staged->accesses), staged->slots,
              format(arena, "%s, %s", is_output ? near : far, is_output ? far : near),
-             format(arena, "pieces of %d x %d, in %s", PIECE_ROWS, plan->staging.piece_cols,
-                    lines_text(arena, staged->line_bytes)));
-    give_reason(a, why_this_copy(arena, plan, staged->copy, a->tensor));
+             format(arena, "pieces of %d x %d, in %s", PIECE_ROWS,
+                    plan->epilogue.staging.piece_cols,
+                    lines_text(arena, staged->layout.line_bytes)));
+    give_reason(a, why_this_copy(arena, plan, staged));
     give_reason(a, "A thread holds scattered elements, but global memory is fast only in whole "
                    "lines. So each warp takes its pieces through shared memory.");
 }
 
 static void explain_vector(Account *a, const Plan *plan, const Vector *vector) {
     add_move(a, view_of(a, vector->load), vector->values, "ld.global",
-             counted(a->e->arena, plan->axes[vector->axis].tile, "value"));
+             counted(a->e->arena, plan->tile->axes[vector->axis].length, "value"));
     give_reason(a, "A tile needs few values, but each of them many times. So a warpgroup loads "
                    "them once, before its main loop, and keeps them in shared memory.");
 }
@@ -152,10 +154,11 @@ static void explain_plain(Account *a, const char *what, const char *reason) {
 }
 
 static void explain_access(Account *a, const Plan *plan, const Node *access) {
-    const StagedList list = access->type == NODE_STORE ? plan->outputs : plan->inputs;
+    const Transfers list =
+        access->type == NODE_STORE ? plan->epilogue.outputs : plan->epilogue.inputs;
     EACH (staged, list)
-        if (staged->accesses.items[0] == access) explain_staged(a, plan, staged);
-    EACH (vector, plan->vectors)
+        if (staged->access == access) explain_staged(a, plan, staged);
+    EACH (vector, plan->epilogue.vectors)
         if (vector->load == access) explain_vector(a, plan, vector);
     if (route_of(plan, access) == ROUTE_SCALAR)
         explain_plain(a, view_of(a, access),
@@ -171,7 +174,7 @@ static void explain_in_tiles(Account *a, const Start *start) {
     a->start = start;
     EACH (phase, plan->phases)
         EACH (operand, phase->operands)
-            if (operand->load->tensor == a->tensor) explain_operand(a, plan, operand);
+            if (operand->access->tensor == a->tensor) explain_operand(a, plan, operand);
     EACH (product, plan->tiling->products)
         EACH (load, plan->placement->nodes[product->id].scale_loads)
             if (load->tensor == a->tensor)

@@ -1,23 +1,23 @@
 /* The tile, the steps of its main loop, and what each warp does. */
 #include "explain/explainer.h"
 
-enum { MMA_ROWS = 16, MMA_COLS = 8 };
-
 /* "M", or "H and D (2 x 64)". */
 static const char *axis_text(const Plan *plan, AxisId id) {
     const Graph *graph = plan->graph;
-    const char *names = names_text(graph, axis_dims(plan, id));
-    if (plan->axes[id].dim->implied) return "a name of size 1, since that operand is a vector";
-    if (!plan->axes[id].boxed) return names;
+    const char *names = names_text(graph, axis_dims(plan->tile, id));
+    if (plan->tile->axes[id].dim->implied)
+        return "a name of size 1, since that operand is a vector";
+    if (!plan->tile->axes[id].boxed) return names;
     Point extents = {0};
-    EACH (dim, graph->dims) extents.along[dim->index] = plan->extents[dim->index];
-    return format(graph->arena, "%s (%s)", names, sizes_text(graph, axis_dims(plan, id), &extents));
+    EACH (dim, graph->dims) extents.along[dim->index] = plan->tile->extents[dim->index];
+    return format(graph->arena, "%s (%s)", names,
+                  sizes_text(graph, axis_dims(plan->tile, id), &extents));
 }
 
 static void explain_shape(const Explainer *e, const Plan *plan) {
-    const Axis *axes = plan->axes;
+    const Axis *axes = plan->tile->axes;
     say(e->doc, "A block computes one tile at a time: %d rows along %s, by %d columns along %s.",
-        axes[AXIS_ROWS].tile, axis_text(plan, AXIS_ROWS), axes[AXIS_COLS].tile,
+        axes[AXIS_ROWS].length, axis_text(plan, AXIS_ROWS), axes[AXIS_COLS].length,
         axis_text(plan, AXIS_COLS));
     if (plan->tiling->accumulators.count > 1)
         go_on(e->doc, "Each element has %d accumulators.", plan->tiling->accumulators.count);
@@ -27,20 +27,20 @@ static void explain_shape(const Explainer *e, const Plan *plan) {
               "They are dealt out in bands of %s along %s, so that those in flight together find "
               "each other's operands in the L2 cache.",
               counted(e->arena, plan->band, "tile"), axes[plan->band_axis].dim->name);
-    if (cluster_blocks(plan) > 1)
+    if (cluster_blocks(plan->tile) > 1)
         go_on(e->doc, "Blocks run in clusters of %d x %d, on neighbouring tiles.",
               axes[AXIS_ROWS].cluster, axes[AXIS_COLS].cluster);
 }
 
 static const char *instructions_text(Arena *arena, const Plan *plan, const Phase *phase,
                                      const Multiplication *multiplication) {
-    const int rows = plan->axes[AXIS_ROWS].tile, cols = multiplication_cols(plan, multiplication);
-    const int each_rows = on_hopper(plan) ? SLAB_ROWS : MMA_ROWS;
-    const int each_cols = on_hopper(plan) ? cols : MMA_COLS;
+    const int rows = tile_rows(plan->tile), cols = multiplication_cols(plan, multiplication);
+    const int each_rows = plan->target->mma_rows;
+    const int each_cols = min_int(cols, plan->target->mma_cols);
     const int down = rows / each_rows, across = cols / each_cols, deep = phase->tile / phase->slice;
     return format(arena, "%d down x %d across x %d deep = %d `%s` of %d x %d x %d", down, across,
-                  deep, down * across * deep, on_hopper(plan) ? "wgmma" : "mma", each_rows,
-                  each_cols, phase->slice);
+                  deep, down * across * deep, plan->target->mma, each_rows, each_cols,
+                  phase->slice);
 }
 
 static void explain_step(const Explainer *e, const Plan *plan, const Phase *phase) {
@@ -49,11 +49,12 @@ static void explain_step(const Explainer *e, const Plan *plan, const Phase *phas
     int bytes = 0;
     double flop = 0;
     for (int i = 0; i < phase->operands.count; i++) {
-        const Operand *operand = phase->operands.items[i];
-        const int own = operand_bytes(operand) + metadata_bytes(phase, operand);
+        const Transfer *operand = phase->operands.items[i];
+        const int own = operand_bytes(operand);
         append_listed(&loads,
-                      format(arena, "%d x %d of %s (%s bytes)", plan->axes[operand->side].tile,
-                             phase->tile, node_text(arena, operand->load), count_text(arena, own)),
+                      format(arena, "%d x %d of %s (%s bytes)",
+                             plan->tile->axes[operand->side].length, phase->tile,
+                             node_text(arena, operand->access), count_text(arena, own)),
                       i, phase->operands.count, "and");
         bytes += own;
     }
@@ -61,8 +62,8 @@ static void explain_step(const Explainer *e, const Plan *plan, const Phase *phas
         const Multiplication *multiplication = phase->multiplications.items[i];
         append_listed(&instructions, instructions_text(arena, plan, phase, multiplication), i,
                       phase->multiplications.count, "and");
-        flop += 2.0 * plan->axes[AXIS_ROWS].tile * multiplication_cols(plan, multiplication) *
-                phase->tile;
+        flop +=
+            2.0 * tile_rows(plan->tile) * multiplication_cols(plan, multiplication) * phase->tile;
     }
     go_on(e->doc, "A step brings in %s, and takes %s.", text_string(&loads),
           text_string(&instructions));
@@ -107,32 +108,33 @@ static void explain_ring(const Explainer *e, const Plan *plan) {
 }
 
 static const char *consumer_job(Arena *arena, const Plan *plan, int group) {
-    const int rows = slabs_per_group(plan) * SLAB_ROWS;
+    const int rows = slabs_per_group(plan->tile) * SLAB_ROWS;
     const char *share =
-        plan->pingpong ? format(arena, "the block's tiles %d, %d, %d ...", group,
-                                group + plan->consumers, group + 2 * plan->consumers)
-        : plan->consumers == 1
+        plan->tile->pingpong
+            ? format(arena, "the block's tiles %d, %d, %d ...", group,
+                     group + plan->tile->consumers, group + 2 * plan->tile->consumers)
+        : plan->tile->consumers == 1
             ? "every tile"
             : format(arena, "rows %d to %d of every tile", group * rows, (group + 1) * rows - 1);
     return format(arena, "%smultiplies %s, and runs their epilogue",
-                  on_hopper(plan) ? "" : "helps to fill the ring, ", share);
+                  plan->target->producers ? "" : "helps to fill the ring, ", share);
 }
 
 static void explain_roles(const Explainer *e, const Plan *plan) {
-    const int groups = plan->consumers + on_hopper(plan);
+    const int groups = plan->tile->consumers + plan->target->producers;
     say(e->doc, "A block has %s of %d warps, or %d threads.",
         counted(e->arena, groups, "warpgroup"), GROUP_WARPS, groups * GROUP_THREADS);
-    if (plan->pingpong)
+    if (plan->tile->pingpong)
         go_on(e->doc, "The consumers play pingpong: they take whole tiles in turn, so that one's "
                       "epilogue runs while the other has the tensor cores.");
     else
         go_on(e->doc, "%s the tensor cores are idle during the epilogue.",
-              plan->consumers > 1
+              plan->tile->consumers > 1
                   ? "The consumers cooperate on each tile, so a tile can be larger. But"
                   : "With one consumer,");
     TABLE(e->doc, {"warps", STYLE_NUMBER}, {"role"}, {"what it does"});
     for (int group = 0; group < groups; group++) {
-        const int consumer = group - on_hopper(plan), first = group * GROUP_WARPS;
+        const int consumer = group - plan->target->producers, first = group * GROUP_WARPS;
         const char *warps = format(e->arena, "%d-%d", first, first + GROUP_WARPS - 1);
         if (consumer < 0)
             ROW(e->doc, warps, "producer",

@@ -26,12 +26,7 @@ static Traffic tensor_traffic(const Explainer *e, const Tensor *tensor) {
 
 static Traffic temporary_traffic(const Explainer *e, const Temporary *temporary) {
     const Node *reduction = temporary->reduction;
-    const int *lengths = part_lengths(e->strategy, temporary);
-    double bytes = point_count(reduction->dims, e->sizes) * parts_per_cell(e->strategy, temporary) *
-                   temporary_element_bytes(temporary);
-    EACH (dim, e->strategy->graph->dims)
-        if (temporary->partial && (reduction->over & dim_bit(dim)))
-            bytes *= ceil((double)e->sizes->along[dim->index] / lengths[dim->index]);
+    const double bytes = value_at(e, e->strategy->graph, temporary_bytes(e->strategy, temporary));
     return (Traffic){
         format(e->arena, "%s%s", temporary->partial ? "parts of " : "", quote(e, reduction->span)),
         bytes, bytes};

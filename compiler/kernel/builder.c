@@ -36,6 +36,25 @@ void perform(Builder *b, Val call) {
     emit(b, (Stmt){STMT_CALL, .value = call.expr});
 }
 
+void perform_immediate(Builder *b, PrimitiveId id, Val value) {
+    const PerConfig cases = cases_of(b, value, 0);
+    for (int i = 0; i < cases.count; i++)
+        IF (b, equal(value, cases.items[i])) DO(b, id, cases.items[i]);
+}
+
+/* Pinning the rest would keep it in registers. */
+void pin(Builder *b, Val array) {
+    const Exprs needed = array.expr->symbol->needed;
+    Val args[3] = {array};
+    bool is_whole = true;
+    for (int i = 0; i < needed.count; i++) {
+        args[1 + i] = (Val){needed.items[i], 0};
+        is_whole &= needed.items[i]->known;
+    }
+    perform(b, apply_id(b, is_whole ? P_EVT_PIN : P_EVT_PIN_PART, args,
+                        is_whole ? 1 : 1 + needed.count));
+}
+
 Val let_typed(Builder *b, const char *type, const char *name, Val value) {
     const Expr *expr = expr_of(b->arena, value);
     Symbol *symbol = MAKE(b->arena, Symbol, name, type, .buffer = expr->buffer);
@@ -72,7 +91,13 @@ Val let_source(Builder *b, const char *type, const char *name, const char *role,
 static Symbol *new_array(Builder *b, const char *type, const char *name, const Val *extents,
                          int rank) {
     Symbol *symbol = MAKE(b->arena, Symbol, .name = name, .type = type);
-    for (int i = 0; i < rank; i++) PUSH(b->arena, symbol->extents, expr_of(b->arena, extents[i]));
+    for (int i = 0; i < rank; i++) {
+        const Expr *extent = expr_of(b->arena, extents[i]);
+        PUSH(b->arena, symbol->needed, extent);
+        const PerConfig cases = cases_of(b, extents[i], 0);
+        if (extent->per_config.count) extent = expr_of(b->arena, VAL(LAST(cases)));
+        PUSH(b->arena, symbol->extents, extent);
+    }
     return symbol;
 }
 
@@ -90,10 +115,6 @@ Val table(Builder *b, const char *type, const char *name, Val items) {
     const Val array = let_typed(b, type, name, items);
     PUSH(b->arena, latest(b)->symbol->extents, NULL);
     return array;
-}
-
-void make_static(Builder *b) {
-    latest(b)->is_static = true;
 }
 
 void assign(Builder *b, Val target, Val value) {
@@ -187,16 +208,15 @@ const char *claim_name(Builder *b, const char *wanted) {
 }
 
 Decl *add_decl(Builder *b, DeclKind kind, const char *comment) {
-    PUSH(b->arena, b->unit->decls,
-         MAKE(b->arena, Decl, .kind = kind, .comment = comment, .strategy = b->strategy));
+    PUSH(b->arena, b->unit->decls, MAKE(b->arena, Decl, .kind = kind, .comment = comment));
     return LAST(b->unit->decls);
 }
 
-Val add_constant(Builder *b, Decl *constants, const char *name, Val value, const char *note) {
+Symbol *add_constant(Builder *b, Decl *constants, const char *name, Val value, const char *note) {
     Symbol *symbol = MAKE(b->arena, Symbol, claim_name(b, upper_case(b->arena, name)), T_INT,
                           .value = expr_of(b->arena, value), .note = note);
     PUSH(b->arena, constants->members, symbol);
-    return symbol_val(b->arena, symbol);
+    return symbol;
 }
 
 static bool has_member(const Decl *structure, const char *name) {

@@ -18,8 +18,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Unit *unit;
-    const char *prefix;       /* of file-scope names, when several kernels share the file */
-    const Strategy *strategy; /* that declarations belong to, if any */
+    const char *prefix; /* of file-scope names, when several kernels share the file */
     Function *function;
     VEC(struct OpenBlock *) open;
 } Builder;
@@ -54,6 +53,12 @@ static inline Val val_immediate(int64_t value) {
 
 const Expr *expr_of(Arena *arena, Val value);
 bool is_known(Val value, int64_t as);
+
+/* A known value as a bare number, and any other as it is. */
+Val plain(Val value);
+
+/* Whether `part` is known to divide `whole`. */
+#define divides(part, whole) is_known(rem(whole, part), 0)
 
 /* Whether two values are written alike, in the same symbols. */
 bool same_val(Val first, Val second);
@@ -92,6 +97,13 @@ Val within(Val address, const Buffer *buffer);
 /* The same value, marked as coming from this place in the source. */
 Val cited(Val value, Span origin);
 
+/* The same value, which is each of these in one of the configurations. */
+Val configured(Val value, PerConfig column);
+
+/* The values that it can have, in rising order. If those are not known, `stand_in` is the only one.
+ */
+PerConfig cases_of(Builder *b, Val value, int64_t stand_in);
+
 /* The same value, with the type that a macro is known to give. */
 Val with_type(Val value, const char *type);
 
@@ -108,6 +120,12 @@ Val apply_function(Builder *b, Function *function, const Val *args, int count);
 void perform(Builder *b, Val call);
 #define DO(b, id, ...) perform(b, apply(b, id, __VA_ARGS__))
 #define DO0(b, id) perform(b, apply0(b, id))
+
+/* For a primitive whose one argument is part of the instruction: a call for each of its cases. */
+void perform_immediate(Builder *b, PrimitiveId id, Val value);
+
+/* Holds in place as much of an array as is needed. */
+void pin(Builder *b, Val array);
 
 /* A name for a value. A number, or what already has a name, is returned as it is. */
 Val let(Builder *b, const char *name, Val value);
@@ -130,9 +148,6 @@ void initialise(Builder *b, Val value);
 
 /* An array as long as its initialiser. */
 Val table(Builder *b, const char *type, const char *name, Val items);
-
-/* Makes what was just declared static. */
-void make_static(Builder *b);
 
 void assign(Builder *b, Val target, Val value);
 void give_back(Builder *b, Val value);
@@ -174,7 +189,7 @@ bool in_block(Builder *b);
 const char *claim_name(Builder *b, const char *wanted);
 
 Decl *add_decl(Builder *b, DeclKind kind, const char *comment);
-Val add_constant(Builder *b, Decl *constants, const char *name, Val value, const char *note);
+Symbol *add_constant(Builder *b, Decl *constants, const char *name, Val value, const char *note);
 
 /* `name` is changed if the struct already has such a member. */
 Symbol *add_member(Builder *b, Decl *structure, const char *type, const char *name,

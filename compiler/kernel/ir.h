@@ -8,17 +8,21 @@
 
 #include "base/base.h"
 #include "kernel/primitive.h"
-#include "plan/plan.h"
+#include "layout/layout.h"
 
 typedef struct Expr Expr;
 typedef struct Function Function;
 typedef VEC(const Expr *) Exprs;
 
+/* Where several configurations share their code: an integer's value in each of them. */
+typedef VEC(int64_t) PerConfig;
+
 typedef struct {
     const char *name; /* of a local, only a wish: the printer settles clashes */
     const char *type;
     const char *role;     /* what to add to a name from the source, if something else has it */
-    Exprs extents;        /* of an array */
+    Exprs extents;        /* of an array: the largest that any configuration needs ... */
+    Exprs needed;         /* ... and what the one in hand does */
     const Expr *value;    /* of a named constant */
     const char *note;     /* a comment for the end of its line */
     const Buffer *buffer; /* the shared memory that it points into, if it does */
@@ -61,6 +65,7 @@ struct Expr {
     const char *type;
     bool known; /* an integer whose value the compiler knows, though it may be printed by name */
     int64_t value;
+    PerConfig per_config; /* of one that is not known, but follows from the configuration */
     float real;
     const char *text;
     Symbol *symbol;
@@ -92,7 +97,6 @@ typedef struct Stmt {
     StmtKind kind;
     const char *text; /* of a comment; on any other statement, a note for the end of its line */
     Symbol *symbol;
-    bool is_static;
     const Expr *target, *value, *limit, *step;
     Unroll unroll;
     Block body, otherwise;
@@ -107,14 +111,18 @@ static inline bool is_just(Block block, StmtKind kind) {
     return block.count == 1 && block.items[0]->kind == kind;
 }
 
-typedef enum { FUNCTION_DEVICE, FUNCTION_KERNEL, FUNCTION_EXPORTED } FunctionKind;
+typedef enum {
+    FUNCTION_DEVICE,
+    FUNCTION_HOST_DEVICE,
+    FUNCTION_KERNEL,
+    FUNCTION_EXPORTED
+} FunctionKind;
 
 struct Function {
     FunctionKind kind;
     Symbol *symbol; /* its type is the result's */
     Symbols parameters;
     const Expr *threads; /* of a kernel */
-    Step step;           /* likewise */
     Block body;
 };
 
@@ -132,7 +140,6 @@ typedef struct {
     const char *name;
     Symbols members;
     Function *function;
-    const Strategy *strategy;   /* NULL for host code */
     const char *before, *after; /* lines for the preprocessor, or NULL */
     Span origin, printed;
 } Decl;

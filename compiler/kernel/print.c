@@ -40,8 +40,7 @@ static const char *note_of(const Printer *p, const Stmt *stmt) {
 static const char *declaration_head(Printer *p, const Stmt *stmt) {
     const bool is_constant = stmt->kind == STMT_LET && !strchr(stmt->symbol->type, '*');
     name_local(&p->locals, stmt->symbol);
-    return format(p->arena, "%s%s%s", stmt->is_static ? "static " : "", is_constant ? "const " : "",
-                  declaration(p, stmt->symbol));
+    return format(p->arena, "%s%s", is_constant ? "const " : "", declaration(p, stmt->symbol));
 }
 
 static const char *declaration_text(Printer *p, const Stmt *stmt) {
@@ -51,11 +50,12 @@ static const char *declaration_text(Printer *p, const Stmt *stmt) {
 }
 
 static bool is_table(const Stmt *stmt) {
-    return stmt->kind == STMT_LET && stmt->symbol->extents.count &&
-           stmt->value->args.items[0]->kind == EXPR_LIST;
+    if (stmt->kind != STMT_LET || !stmt->symbol->extents.count) return false;
+    const Expr *first = stmt->value->args.items[0];
+    return first->kind == EXPR_LIST || (first->primitive && first->primitive->result);
 }
 
-/* A row to a line. */
+/* A row or a formula to a line. */
 static void print_table(Printer *p, const Stmt *stmt) {
     put_code(p->out, p->indent, format(p->arena, "%s = {", declaration_head(p, stmt)), NULL);
     EACH (row, stmt->value->args)
@@ -181,9 +181,11 @@ static const char *function_head(Printer *p, const Function *function) {
     if (function->kind == FUNCTION_KERNEL)
         return format(p->arena, "EVT_KERNEL(%s, %s, %s, %s)", symbol->name,
                       expr_text(p->arena, function->threads), first->type, first->name);
-    return format(p->arena, "%s %s(%s)",
-                  function->kind == FUNCTION_DEVICE ? "EVT_DEVICE" : "EVT_API",
-                  declaration(p, symbol), text_string(&list));
+    static const char *const qualifiers[] = {[FUNCTION_DEVICE] = "EVT_DEVICE",
+                                             [FUNCTION_HOST_DEVICE] = "EVT_HOST_DEVICE",
+                                             [FUNCTION_EXPORTED] = "EVT_API"};
+    return format(p->arena, "%s %s(%s)", qualifiers[function->kind], declaration(p, symbol),
+                  text_string(&list));
 }
 
 static void print_function(Printer *p, const Function *function, bool with_body) {
@@ -225,7 +227,8 @@ static void print_members(Printer *p, const char *open, Symbols members, const c
 }
 
 static void print_decl(Printer *p, Decl *decl) {
-    decl->printed.begin = position(p);
+    decl->printed = (Span){position(p), position(p)};
+    if (decl->kind == DECL_CONSTANTS && !decl->members.count) return;
     if (decl->kind != DECL_HEADING) {
         append(p->out, "\n");
         if (decl->comment) put_comment(p->out, 0, decl->comment);

@@ -29,6 +29,10 @@ bool is_known(Val value, int64_t as) {
     return known(value) && known_value(value) == as;
 }
 
+Val plain(Val value) {
+    return known(value) ? VAL(known_value(value)) : value;
+}
+
 static bool same_expr(const Expr *a, const Expr *b) {
     if (a->kind != b->kind || !same(a->type, b->type) || a->value != b->value || a->op != b->op ||
         a->symbol != b->symbol || a->primitive != b->primitive || a->function != b->function ||
@@ -63,8 +67,8 @@ static const char *common_type(Val left, Val right) {
 static int64_t evaluate(Operator op, int64_t x, int64_t y) {
     switch (op) {
     case C_MUL: return x * y;
-    case C_DIV: return x / y;
-    case C_REM: return x % y;
+    case C_DIV: return y ? x / y : 0; /* a configuration that does not get there may have a 0 */
+    case C_REM: return y ? x % y : 0;
     case C_ADD: return x + y;
     case C_SUB: return x - y;
     case C_SHL: return x << y;
@@ -110,13 +114,58 @@ static bool regroups(Operator op, Val right) {
            right.expr->op == op && !same(right.expr->type, T_FLOAT);
 }
 
+/* The number that a value is written as a multiple of, as in 32 * slice, or 0. */
+static int64_t leading_factor(Val value) {
+    const Expr *expr = value.expr;
+    if (!expr || expr->kind != EXPR_OPERATOR || expr->op != C_MUL) return 0;
+    return expr->args.items[0]->kind == EXPR_INTEGER ? expr->args.items[0]->value : 0;
+}
+
+/* Layouts make such chains of factors, and the code reads better without them. */
+static bool cancels(Operator op, Val left, Val right, Val *result) {
+    const Val scaled = op == C_MUL ? right : left, number = op == C_MUL ? left : right;
+    const int64_t factor = leading_factor(scaled);
+    if (!factor || number.expr) return false;
+    const Val rest = {scaled.expr->args.items[1], 0};
+    if (op == C_MUL)
+        *result = mul(number.immediate * factor, rest);
+    else if (op == C_DIV && number.immediate % factor == 0)
+        *result = quot(rest, number.immediate / factor);
+    else if (op == C_REM && number.immediate % factor == 0)
+        *result = mul(factor, rem(rest, number.immediate / factor));
+    else
+        return false;
+    return true;
+}
+
+static int64_t value_in(Val value, int config) {
+    return known(value) ? known_value(value) : value.expr->per_config.items[config];
+}
+
+/* The result in each configuration, or just one if they agree, or none if it takes more to tell. */
+static PerConfig fold(Arena *arena, Operator op, Val left, Val right) {
+    const int counts[] = {known(left) ? 1 : left.expr->per_config.count,
+                          known(right) ? 1 : right.expr->per_config.count};
+    PerConfig column = {0};
+    bool agree = true;
+    for (int i = 0; counts[0] && counts[1] && i < max_int(counts[0], counts[1]); i++) {
+        PUSH(arena, column, evaluate(op, value_in(left, i), value_in(right, i)));
+        agree &= column.items[i] == column.items[0];
+    }
+    if (agree && column.count) column.count = 1;
+    return column;
+}
+
 Val binary(Operator op, Val left, Val right) {
-    if (op == C_LT && !left.expr && !left.immediate && right.expr) return binary(C_GT, right, left);
-    const bool is_test = op >= C_LT, is_constant = known(left) && known(right);
-    const int64_t value = is_constant ? evaluate(op, known_value(left), known_value(right)) : 0;
-    if ((!left.expr && !right.expr) || (is_constant && is_test)) return VAL(value);
+    if (!left.expr && !right.expr) return VAL(evaluate(op, left.immediate, right.immediate));
+    if (op == C_LT && !left.expr && !left.immediate) return binary(C_GT, right, left);
+    Arena *arena = (left.expr ? left.expr : right.expr)->arena;
+    const PerConfig column = fold(arena, op, left, right);
+    const bool is_test = op >= C_LT, is_constant = column.count == 1;
+    const int64_t value = is_constant ? column.items[0] : 0;
+    if (is_constant && (is_test || !known(left) || !known(right))) return VAL(value);
     Val simpler;
-    if (simplifies(op, left, right, &simpler)) return simpler;
+    if (simplifies(op, left, right, &simpler) || cancels(op, left, right, &simpler)) return simpler;
     /* Conjunctions, and sums of integers, may be regrouped, which spares their parentheses. */
     if (regroups(op, right))
         return binary(op, binary(op, left, (Val){right.expr->args.items[0], 0}),
@@ -124,9 +173,10 @@ Val binary(Operator op, Val left, Val right) {
     const Buffer *buffer = left.expr && left.expr->buffer ? left.expr->buffer
                            : right.expr                   ? right.expr->buffer
                                                           : NULL;
-    return new_val((left.expr ? left.expr : right.expr)->arena,
+    return new_val(arena,
                    (Expr){EXPR_OPERATOR, .type = is_test ? T_BOOL : common_type(left, right),
-                          .known = is_constant, .value = value, .op = op,
+                          .known = is_constant, .value = value,
+                          .per_config = is_constant ? (PerConfig){0} : column, .op = op,
                           .buffer = op == C_ADD ? buffer : NULL},
                    VALS(left, right));
 }
@@ -202,6 +252,26 @@ Val cited(Val value, Span origin) {
     Expr *marked = copy_of(value);
     marked->origin = origin;
     return (Val){marked, 0};
+}
+
+Val configured(Val value, PerConfig column) {
+    Expr *marked = copy_of(value);
+    marked->per_config = column;
+    return (Val){marked, 0};
+}
+
+PerConfig cases_of(Builder *b, Val value, int64_t stand_in) {
+    const PerConfig all = known(value) ? (PerConfig){0} : value.expr->per_config;
+    PerConfig cases = {0};
+    if (!all.count) PUSH(b->arena, cases, known(value) ? known_value(value) : stand_in);
+    for (int64_t last = INT64_MIN; all.count; last = LAST(cases)) {
+        int64_t next = INT64_MAX;
+        for (int i = 0; i < all.count; i++)
+            if (all.items[i] > last && all.items[i] < next) next = all.items[i];
+        if (next == INT64_MAX) break;
+        PUSH(b->arena, cases, next);
+    }
+    return cases;
 }
 
 Val with_type(Val value, const char *type) {

@@ -1,143 +1,237 @@
-/* The named constants that the rest of a kernel refers to. */
+/* The plan's numbers, as the generated code has them. One that all of a body's strategies agree on
+ * is a named constant or a bare number. Any other is a member of the configuration, which is a
+ * constant too once nvcc has inlined the body into a kernel. */
 #include "lower/lowering.h"
 
-static Val dim_constant(const Lowering *l, Decl *constants, const char *what, const Dim *dim,
-                        int value, const char *note) {
-    return add_constant(l->b, constants, format(l->b->arena, "%s_%s", what, dim->name), VAL(value),
-                        note);
+/* ---- One constant ---- */
+
+static Constant *find_constant(const Body *body, const void *subject, const char *name) {
+    EACH (constant, body->constants)
+        if (constant->subject == subject && (!name || same(constant->name, name))) return constant;
+    return NULL;
 }
 
-static void declare_axis(Lowering *l, Decl *constants, AxisId id) {
-    static const char *const roles[] = {"a tile's rows", "its columns"};
-    const Axis *axis = &l->plan->axes[id];
-    Val tile = VAL(1);
-    EACH (dim, l->graph->dims) {
-        if (!(axis_dims(l->plan, id) & dim_bit(dim))) continue;
-        l->extents[dim->index] =
-            dim_constant(l, constants, "tile", dim, l->plan->extents[dim->index],
-                         axis->boxed ? NULL : roles[id]);
-        tile = tile.expr ? mul(tile, l->extents[dim->index]) : l->extents[dim->index];
+static bool is_uniform(const Body *body, const Constant *constant) {
+    bool agree = !body->is_probe;
+    for (int i = 1; i < constant->values.count; i++)
+        agree &= constant->values.items[i] == constant->values.items[0];
+    return agree;
+}
+
+/* If it is uniform, it is named in `group`, or without one, not at all. */
+static Val constant_val(const Lowering *l, Decl *group, Constant *constant) {
+    Builder *b = l->b;
+    const Body *body = l->body;
+    if (is_uniform(body, constant)) {
+        const Val value = VAL(constant->values.items[0]);
+        if (!constant->symbol && group)
+            constant->symbol = add_constant(b, group, constant->name, value, constant->note);
+        return constant->symbol ? symbol_val(b->arena, constant->symbol) : value;
     }
-    l->tile[id] = axis->boxed ? add_constant(l->b, constants, id == AXIS_ROWS ? "rows" : "columns",
-                                             tile, roles[id])
-                              : tile;
+    if (!constant->symbol)
+        constant->symbol = add_member(b, body->config, T_INT, upper_case(b->arena, constant->name),
+                                      constant->note);
+    const Val value = member(body->cfg, constant->symbol->name, T_INT);
+    return body->is_probe ? value : configured(value, constant->values);
 }
 
-static void declare_tile(Lowering *l, Decl *constants) {
-    const Plan *plan = l->plan;
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) declare_axis(l, constants, id);
-    l->step_sizes = NEW(l->b->arena, Val, (size_t)plan->phases.count);
-    for (int i = 0; i < plan->phases.count; i++)
-        l->step_sizes[i] =
-            dim_constant(l, constants, "tile", plan->phases.items[i]->dim,
-                         plan->phases.items[i]->tile, "how much of the sum one step takes");
+static Val named(const Lowering *l, Decl *group, const void *subject, const char *name, int value,
+                 const char *note) {
+    Body *body = l->body;
+    Constant *constant = find_constant(body, subject, name);
+    if (!constant) {
+        if (body->strategies.count > 1) BUG("the probes did not ask for %s", name);
+        constant = MAKE(l->b->arena, Constant, subject, name, note);
+        PUSH(l->b->arena, constant->values, value);
+        PUSH(l->b->arena, body->constants, constant);
+    }
+    return constant_val(l, group, constant);
+}
+
+Val tuned(const Lowering *l, const void *subject, const char *name, int value, const char *note) {
+    return named(l, NULL, subject, name, value, note);
+}
+
+Val number_val(const Lowering *l, const Formula *number) {
+    Constant *constant = number->setting ? find_constant(l->body, number->setting, NULL) : NULL;
+    return constant ? constant_val(l, NULL, constant) : VAL(number->number);
+}
+
+/* ---- The configuration ---- */
+
+void declare_config(const Lowering *l) {
+    Builder *b = l->b;
+    Body *body = l->body;
+    if (body->strategies.count == 1 && !body->is_probe) return;
+    body->config = add_decl(b, DECL_STRUCT,
+                            "What differs from tile to tile. Each kernel passes a constant for it, "
+                            "so nvcc makes code for just that tile, and keeps only as much of an "
+                            "array as that uses.");
+    body->config->name = claim_name(b, "tile_config");
+    Text schedules = {.arena = b->arena};
+    EACH (strategy, body->strategies)
+        EACH (plan, strategy->plans)
+            append(&schedules, "%s%d: schedule { %s }", schedules.length ? "\n" : "",
+                   choice_number(body, strategy), schedule_text(b->arena, plan));
+    body->config_of = begin_function(b, FUNCTION_HOST_DEVICE, body->config->name, "config_of",
+                                     body->is_probe ? NULL : text_string(&schedules));
+    parameter(b, T_INT, "variant");
+}
+
+void define_config(const Lowering *l) {
+    Builder *b = l->b;
+    const Body *body = l->body;
+    if (!body->config) return;
+    b->function = body->config_of;
+    Val args[1 + MAX_CONFIGS] = {symbol_val(b->arena, b->function->parameters.items[0])};
+    const Val cfg = variable(b, body->config->name, "cfg", NULL, 0);
+    EACH (constant, body->constants) {
+        if (body->is_probe || !constant->symbol || is_uniform(body, constant)) continue;
+        for (int i = 0; i < body->strategies.count; i++)
+            args[1 + choice_number(body, body->strategies.items[i])] =
+                VAL(constant->values.items[i]);
+        assign(b, member(cfg, constant->symbol->name, T_INT),
+               apply_id(b, P_EVT_PICK, args, 1 + body->choices.count));
+    }
+    give_back(b, cfg);
+}
+
+/* ---- The schedule ---- */
+
+/* One that a schedule can set, such as TILE_M. */
+static Val setting(const Lowering *l, const int *field, const char *what, const Dim *dim,
+                   Setting written, const char *note) {
+    const char *name = dim ? format(l->b->arena, "%s_%s", what, dim->name) : what;
+    const Val value = named(l, l->made->schedule, field, name, *field, note);
+    if (written.value && value.expr->symbol) value.expr->symbol->origin = written.span;
+    return value;
+}
+
+static Val derived(const Lowering *l, const char *name, int value, const char *note) {
+    return named(l, l->made->schedule, l->plan, name, value, note);
+}
+
+static void name_axis(Lowering *l, AxisId id) {
+    static const char *const roles[] = {"a tile's rows", "its columns"};
+    const Axis *axis = &l->tile->axes[id];
+    EACH (dim, l->graph->dims)
+        if (axis_dims(l->tile, id) & dim_bit(dim))
+            l->named.extents[dim->index] =
+                setting(l, &l->tile->extents[dim->index], "tile", dim,
+                        l->plan->graph->schedule.tile[dim->index], axis->boxed ? NULL : roles[id]);
+    l->named.tile[id] =
+        axis->boxed ? derived(l, id == AXIS_ROWS ? "rows" : "columns", axis->length, roles[id])
+                    : l->named.extents[axis->dim->index];
 }
 
 Val step_size(const Lowering *l, const Phase *phase) {
-    int index = 0;
-    while (l->plan->phases.items[index] != phase) index++;
-    return l->step_sizes[index];
+    return setting(l, &phase->tile, "tile", phase->dim,
+                   l->plan->graph->schedule.tile[phase->dim->index],
+                   "how much of the sum one step takes");
 }
 
-static void cite_setting(Val constant, Setting setting) {
-    if (constant.expr && setting.value) constant.expr->symbol->origin = setting.span;
-}
-
-static void cite_schedule(const Lowering *l, Decl *constants) {
+static void name_neighbours(Lowering *l) {
+    Arena *arena = l->b->arena;
     const Plan *plan = l->plan;
-    const Schedule *schedule = &l->graph->schedule;
-    if (schedule->written) constants->origin = schedule->span;
-    EACH (dim, l->graph->dims) cite_setting(l->extents[dim->index], schedule->tile[dim->index]);
-    EACH (phase, plan->phases) cite_setting(step_size(l, phase), schedule->tile[phase->dim->index]);
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        cite_setting(l->cluster[id], schedule->cluster[plan->axes[id].dim->index]);
-    cite_setting(l->stages, schedule->stages);
-    cite_setting(l->band, schedule->raster[plan->axes[plan->band_axis].dim->index]);
-}
-
-static Val declare_sharers(const Lowering *l, Decl *constants, AxisId id) {
-    const Axis *axis = &l->plan->axes[id];
-    if (axis->cluster == 1) return VAL(1);
-    return dim_constant(l, constants, "cluster", axis->dim, axis->cluster,
-                        format(l->b->arena, "blocks that share a tile of %s",
-                               first_operand(l->plan, !id)->load->tensor->name));
-}
-
-static void declare_neighbours(Lowering *l, Decl *constants) {
-    Builder *b = l->b;
-    const Axis *banded = &l->plan->axes[l->plan->band_axis];
-    const bool clusters = cluster_blocks(l->plan) > 1;
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        l->cluster[id] = declare_sharers(l, constants, id);
-    l->cluster_blocks = mul(l->cluster[AXIS_ROWS], l->cluster[AXIS_COLS]);
-    if (clusters)
-        l->cluster_blocks = add_constant(b, constants, "cluster", l->cluster_blocks, NULL);
-    l->band = add_constant(b, constants, "band", VAL(l->plan->band / banded->cluster),
-                           format(b->arena, "%stiles along %s in one band",
-                                  clusters ? "clusters' " : "", banded->dim->name));
-}
-
-static void declare_schedule(Lowering *l) {
-    Builder *b = l->b;
-    const Plan *plan = l->plan;
-    Decl *constants = add_decl(b, DECL_CONSTANTS,
-                               format(b->arena, "schedule { %s }", schedule_text(b->arena, plan)));
-    declare_tile(l, constants);
-    l->stages =
-        add_constant(b, constants, "stages", VAL(plan->stages), "steps that the ring holds");
-    declare_neighbours(l, constants);
-    l->consumers = add_constant(b, constants, "consumers", VAL(plan->consumers),
-                                on_hopper(plan) ? "warpgroups that multiply; one more copies"
-                                                : "groups of four warps");
-    l->threads = add_constant(b, constants, "threads",
-                              mul(GROUP_THREADS, add(on_hopper(plan), l->consumers)), NULL);
-    l->slabs = add_constant(b, constants, "slabs", VAL(slabs_per_group(plan)),
-                            "of 64 rows each, in a warpgroup's part of a tile");
-    l->piece_cols =
-        dim_constant(l, constants, "piece", plan->axes[AXIS_COLS].dim, plan->staging.piece_cols,
-                     "a warp finishes a tile in pieces of 16 rows by this");
-    l->chunks =
-        add_constant(b, constants, "chunks", VAL(pieces_per_slab(plan)), "pieces across a tile");
-    cite_schedule(l, constants);
-}
-
-static void declare_shared_memory(Lowering *l) {
-    Builder *b = l->b;
-    const Plan *plan = l->plan;
-    Decl *constants =
-        add_decl(b, DECL_CONSTANTS,
-                 "Shared memory: where each buffer starts, and the bytes in each of its parts.");
-    l->buffer_offsets = NEW(b->arena, Val, (size_t)plan->buffers.count);
-    l->buffer_strides = NEW(b->arena, Val, (size_t)plan->buffers.count);
-    for (int i = 0; i < plan->buffers.count; i++) {
-        const Buffer *buffer = plan->buffers.items[i];
-        l->buffer_offsets[i] =
-            add_constant(b, constants, buffer->name, VAL(buffer->offset), buffer->purpose);
-        l->buffer_strides[i] = VAL(buffer->bytes_each);
-        if (buffer->bytes_each != BARRIER_BYTES)
-            l->buffer_strides[i] =
-                add_constant(b, constants, format(b->arena, "%s_part", buffer->name),
-                             VAL(buffer->bytes_each), NULL);
+    const Schedule *schedule = &plan->graph->schedule;
+    const Axis *banded = &l->tile->axes[plan->band_axis];
+    const int blocks = cluster_blocks(l->tile);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        const Axis *axis = &l->tile->axes[id];
+        l->named.cluster[id] =
+            axis->cluster == 1 ? VAL(1)
+                               : setting(l, &axis->cluster, "cluster", axis->dim,
+                                         schedule->cluster[axis->dim->index],
+                                         format(arena, "blocks that share a tile of %s",
+                                                first_operand(plan, !id)->access->tensor->name));
     }
-    l->shared_bytes = add_constant(b, constants, "shared_bytes", VAL(plan->shared_bytes), NULL);
+    l->named.cluster_blocks = blocks > 1 ? derived(l, "cluster", blocks, NULL) : VAL(1);
+    l->named.band = derived(l, "band", plan->band / banded->cluster,
+                            blocks > 1 ? "how many clusters' tiles a band is wide"
+                                       : "how many tiles a band is wide");
+    const Setting raster = schedule->raster[banded->dim->index];
+    if (raster.value && l->named.band.expr->symbol)
+        l->named.band.expr->symbol->origin = raster.span;
 }
 
-void declare_constants(Lowering *l) {
-    declare_schedule(l);
-    declare_shared_memory(l);
+Val last_piece_cols(const Lowering *l) {
+    return tuned(l, l->plan, "last_piece",
+                 (tile_cols(l->tile) - 1) % l->plan->epilogue.staging.piece_cols + 1,
+                 "the columns of a tile's last piece");
 }
 
-static int buffer_index(const Lowering *l, const Buffer *buffer) {
-    int index = 0;
-    while (l->plan->buffers.items[index] != buffer) index++;
-    return index;
+Val is_pingpong(const Lowering *l) {
+    return tuned(l, l->plan, "pingpong", l->tile->pingpong, "the warpgroups take tiles in turn");
+}
+
+Val groups_in_tile(const Lowering *l) {
+    return tuned(l, l->plan, "tile_groups", groups_per_tile(l->tile),
+                 "warpgroups that share a tile");
+}
+
+/* ---- Shared memory ---- */
+
+Val buffer_offset(const Lowering *l, const Buffer *buffer) {
+    return named(l, l->made->memory, buffer, buffer->name, buffer->offset, buffer->purpose);
+}
+
+Val count_parts_of(const Lowering *l, const Buffer *buffer) {
+    const SharedMemory *shared = &l->plan->shared;
+    if (buffer == shared->rings[AXIS_ROWS] || buffer == shared->rings[AXIS_COLS] ||
+        buffer == shared->full || buffer == shared->empty)
+        return l->named.stages;
+    return tuned(l, buffer, format(l->b->arena, "%s_count", buffer->name), buffer->count, NULL);
 }
 
 Val part_bytes(const Lowering *l, const Buffer *buffer) {
-    return l->buffer_strides[buffer_index(l, buffer)];
+    if (buffer->bytes_each == BARRIER_BYTES) return VAL(BARRIER_BYTES);
+    return named(l, l->made->memory, buffer, format(l->b->arena, "%s_part", buffer->name),
+                 buffer->bytes_each, NULL);
 }
 
 Val part_of(const Lowering *l, const Buffer *buffer, Val index) {
-    const Val start = add(l->smem, l->buffer_offsets[buffer_index(l, buffer)]);
+    const Val start = add(l->smem, buffer_offset(l, buffer));
     return within(add(start, mul(part_bytes(l, buffer), index)), buffer);
+}
+
+/* ---- All of them ---- */
+
+void name_constants(Lowering *l) {
+    const Plan *plan = l->plan;
+    const int producers = plan->target->producers, consumers = l->tile->consumers;
+    EACH (dim, l->graph->dims) l->named.extents[dim->index] = VAL(1);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) name_axis(l, id);
+    EACH (phase, plan->phases) step_size(l, phase);
+    l->named.stages = setting(l, &plan->stages, "stages", NULL, plan->graph->schedule.stages,
+                              "steps that the ring holds");
+    name_neighbours(l);
+    l->named.consumers =
+        derived(l, "consumers", consumers,
+                producers ? "warpgroups that multiply; one more copies" : "groups of four warps");
+    l->named.threads = derived(l, "threads", GROUP_THREADS * (producers + consumers), NULL);
+    l->named.slabs = derived(l, "slabs", slabs_per_group(l->tile),
+                             "of 64 rows each, in a warpgroup's part of a tile");
+    l->named.piece_cols =
+        setting(l, &plan->epilogue.staging.piece_cols, "piece", l->tile->axes[AXIS_COLS].dim,
+                (Setting){0}, "a warp finishes a tile in pieces of 16 rows by this");
+    l->named.chunks = derived(l, "chunks", pieces_per_slab(plan), "pieces across a tile");
+    EACH (buffer, plan->shared.buffers) {
+        buffer_offset(l, buffer);
+        part_bytes(l, buffer);
+    }
+    l->named.shared_bytes =
+        named(l, l->made->memory, plan, "shared_bytes", plan->shared.bytes, NULL);
+}
+
+void declare_constants(Lowering *l) {
+    Builder *b = l->b;
+    const Schedule *schedule = &l->graph->schedule;
+    l->made->schedule = add_decl(
+        b, DECL_CONSTANTS,
+        l->body->config ? "What is the same for every tile."
+                        : format(b->arena, "schedule { %s }", schedule_text(b->arena, l->plan)));
+    if (schedule->written) l->made->schedule->origin = schedule->span;
+    l->made->memory =
+        add_decl(b, DECL_CONSTANTS,
+                 "Shared memory: where each buffer starts, and the bytes in each of its parts.");
 }

@@ -1,15 +1,107 @@
-/* The kernel's entry point: sets up the barriers, and gives each warp its role. */
-#include "lower/entry.h"
+/* A tile kernel: for each job, the target's main loop and then the epilogue. */
+#include "lower/dtypes.h"
+#include "lower/epilogue.h"
+#include "lower/main_loop.h"
 
-#include "lower/ring.h"
-#include "lower/tiles.h"
+/* ---- A consumer's jobs ---- */
+
+const char *quote_products(const Lowering *l, const Phase *phase) {
+    Text text = {.arena = l->b->arena};
+    int quoted = -1;
+    EACH (multiplication, phase->multiplications) {
+        EACH (product, multiplication->products) {
+            if (product->span.begin != quoted)
+                append(&text, "%s%s", text.length ? ", " : "",
+                       source_quote(l->b->arena, l->source, product->span));
+            quoted = product->span.begin;
+        }
+    }
+    return text_string(&text);
+}
+
+static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
+    EACH (phase, plan->phases)
+        EACH (multiplication, phase->multiplications)
+            if (!multiplication->promoted && multiplication->accumulator->node->kind == kind)
+                return plan->target->async_mma;
+    return false;
+}
+
+void pin_sums(const Consumer *c) {
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
+        if (is_added_to_by_wgmma(c->l->plan, kind)) pin(c->l->b, c->sums.of[kind]);
+}
+
+static Val declare_sums(const Lowering *l, Kind kind) {
+    if (!count_accumulators(l->plan, kind, NULL)) return VAL(0);
+    const Val sums = ARRAY(l->b, kind_type(kind), sums_name(kind), l->named.slabs,
+                           accumulators_per_slab(l, kind));
+    initialise(l->b, list(l->b, list(l->b, 0)));
+    return sums;
+}
+
+static void do_job(Consumer *c, Function *epilogue) {
+    Lowering *l = c->l;
+    Builder *b = l->b;
+    Val *sums = c->sums.of;
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--) sums[kind] = declare_sums(l, kind);
+    pin_sums(c);
+
+    LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
+    if (l->plan->epilogue.inputs.count || l->plan->epilogue.vectors.count)
+        comment(b, "Ask now for what the epilogue will read.");
+    request_inputs(c);
+    const Val *vectors = load_vectors(l, c->work.tile, thread);
+    l->plan->target->multiply(c);
+    share_vectors(l, vectors, c->group, thread);
+    paragraph(b);
+    l->plan->target->finish(c);
+    perform(b, CALL(l, epilogue, sums[KIND_FLOAT], sums[KIND_LONG], sums[KIND_INT], c->work.tile,
+                    c->work.job, c->warp, c->lane));
+}
+
+static const char *describe_teamwork(const Lowering *l) {
+    if (is_known(is_pingpong(l), 1))
+        return "The two warpgroups take the block's jobs in turn, so that one's epilogue runs "
+               "while the other multiplies.";
+    if (!is_known(is_pingpong(l), 0))
+        return "Under pingpong, the warpgroups take the block's jobs in turn. Otherwise they work "
+               "on "
+               "the same tile, each on its own rows.";
+    return is_known(l->named.consumers, 1)
+               ? "One warpgroup does all of the block's jobs."
+               : "The warpgroups work on the same tile, each on its own rows.";
+}
+
+static Function *define_consumer(Lowering *l, Function *epilogue) {
+    Builder *b = l->b;
+    Function *function = begin_device_function(l, T_VOID, "consume", describe_teamwork(l));
+    const Val pingpong = is_pingpong(l);
+    const Val jobs = parameter(b, T_U32, "jobs");
+    Consumer c = {l, .warp = parameter(b, T_U32, "warp")};
+    c.lane = parameter(b, T_U32, "lane");
+    c.group = let(b, "group", quot(c.warp, GROUP_WARPS));
+    FOR_STEP (b, job, choose(b, pingpong, c.group, 0), jobs,
+              choose(b, pingpong, l->named.consumers, 1), UNROLL_OPEN) {
+        c.work = start_work(l, job);
+        do_job(&c, epilogue);
+    }
+    if (any_copied(l->plan->epilogue.outputs, true)) {
+        comment(b, "Shared memory must outlive the stores that read it.");
+        IF (b, apply0(b, P_elect_one)) DO(b, P_tma_store_wait, 0);
+        because(b, "the block's shared memory is gone once it ends");
+    }
+    return function;
+}
+
+/* ---- Entry points ---- */
 
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment) {
     Builder *b = l->b;
     Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name, comment);
     kernel->threads = expr_of(b->arena, threads);
-    const Val params = parameter(b, l->family->params->name, "params");
-    const int sm = least_sm(l->strategy);
+    const Val params = parameter(b, l->body->params->name, "params");
+    const int sm = least_sm(l->body->strategy);
     perform(b, sm == HOPPER_SM ? apply0(b, P_EVT_REQUIRE_SM_90A) : apply(b, P_EVT_REQUIRE_SM, sm));
     l->p = let(b, "p", address_of(params));
     l->smem = let(b, "smem", apply0(b, P_evt_shared_base));
@@ -19,80 +111,79 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
 /* On Hopper, a kernel is launched while the one before it ends. Admitting it sooner, with
  * launch_dependents, scatters its blocks over the SMs, which costs up to 10%. */
 void follow_earlier_kernels(const Lowering *l) {
-    if (least_sm(l->strategy) == HOPPER_SM) DO0(l->b, P_wait_for_earlier_kernels);
+    if (least_sm(l->body->strategy) == HOPPER_SM) DO0(l->b, P_wait_for_earlier_kernels);
 }
 
-static bool is_operand_of(const Plan *plan, const Tensor *tensor) {
-    EACH (product, plan->tiling->products)
-        if (product->args[0]->tensor == tensor || product->args[1]->tensor == tensor) return true;
-    return false;
-}
-
-static void prefetch_operand_maps(Lowering *l) {
-    EACH (known, l->family->parameters)
-        if (is_map(known) && is_operand_of(l->plan, known->tensor))
-            DO(l->b, P_prefetch_map, address_of(param(l, *known)));
-}
-
-static void excuse_trimmed_rings(const Lowering *l) {
-    bool trimmed[AXIS_COUNT] = {0};
-    EACH (phase, l->plan->phases)
-        EACH (operand, phase->operands) trimmed[operand->side] |= operand->trimmed;
-    if (trimmed[AXIS_ROWS] || trimmed[AXIS_COLS])
-        comment(l->b,
-                "Tell the simulator that lines past an operand's end are read, but not used.");
-    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-        if (trimmed[side])
-            DO(l->b, P_EVT_MAY_STAY_UNWRITTEN, part_of(l, l->plan->rings[side], VAL(0)),
-               mul(l->stages, part_bytes(l, l->plan->rings[side])));
-}
-
-static void set_up(Lowering *l, Val warp) {
+static void run_block(Lowering *l, Function *consumer) {
     Builder *b = l->b;
-    paragraph(b);
-    IF (b, both(equal(warp, 0), apply0(b, P_elect_one))) {
-        prefetch_operand_maps(l);
-        init_rings(l);
-        excuse_trimmed_rings(l);
-    }
-    DO0(b, cluster_blocks(l->plan) > 1 ? P_sync_cluster : P_sync_block);
-    note(b, "no barrier may be used before it is set up");
-    follow_earlier_kernels(l);
-}
-
-/* With one consumer, every thread can have the most registers there are. */
-static void assign_roles(Lowering *l, Function *producer, Function *consumer, Val jobs, Val warp,
-                         Val lane) {
-    Builder *b = l->b;
-    const bool moves_registers = l->plan->consumers > 1;
-    set_up(l, warp);
-    paragraph(b);
-    IF (b, less(warp, GROUP_WARPS)) {
-        if (moves_registers) DO(b, P_registers_release, producer_registers(l->plan));
-        IF (b, both(equal(warp, 0), apply0(b, P_elect_one))) perform(b, CALL(l, producer, jobs));
-    }
-    ELSE (b) {
-        if (moves_registers) DO(b, P_registers_acquire, consumer_registers(l->plan));
-        perform(b, CALL(l, consumer, jobs, sub(warp, GROUP_WARPS), lane));
-    }
-}
-
-Launch define_tile_kernel(Lowering *l, Function *producer, Function *consumer) {
-    Builder *b = l->b;
-    const char *name = *b->prefix ? "kernel" : format(b->arena, "%s_kernel", l->graph->name);
-    Function *kernel =
-        begin_kernel(l, name, l->threads,
-                     format(b->arena, "A block stays on its SM until all tiles are done.%s",
-                            producer ? " Its first warpgroup copies; the rest compute." : ""));
-    const Val thread = outside(b, "threadIdx.x", T_U32), lane = rem(thread, WARP_THREADS);
-    LET(b, warp, apply(b, P_shuffle, quot(thread, WARP_THREADS), 0));
+    const Val thread = outside(b, "threadIdx.x", T_U32);
+    Consumer c = {l, let(b, "warp", apply(b, P_shuffle, quot(thread, WARP_THREADS), 0)),
+                  rem(thread, WARP_THREADS)};
     note(b, "tells nvcc that all lanes agree");
-    LET(b, jobs, count_jobs(l));
-    if (producer) {
-        assign_roles(l, producer, consumer, jobs, warp, lane);
-    } else {
-        follow_earlier_kernels(l);
-        perform(b, CALL(l, consumer, jobs, warp, lane));
+    c.jobs = let(b, "jobs", count_jobs(l));
+    l->plan->target->run_roles(&c, consumer);
+}
+
+static const char *kernel_name(const Lowering *l, const Strategy *strategy, const char *stem,
+                               const char *own_name) {
+    Arena *arena = l->b->arena;
+    const char *prefix =
+        format(arena, "%s%s%s", stem, strategy->name ? format(arena, "%s_", strategy->name) : "",
+               own_name);
+    return format(arena, "%s%skernel", *prefix ? prefix : l->graph->name, *prefix ? "" : "_");
+}
+
+/* Where strategies share the body, each has a kernel that only hands it a configuration. */
+static Launch define_entries(Lowering *l, Function *consumer, const char *stem,
+                             const char *own_name) {
+    Builder *b = l->b;
+    Body *body = l->body;
+    const char *prefix = b->prefix,
+               *about = format(b->arena, "A block stays on its SM until all tiles are done.%s",
+                               l->plan->target->producers
+                                   ? " Its first warpgroup copies; the rest compute."
+                                   : "");
+    const char *name = "kernel";
+    Launch launch = {.tiles = l};
+    Function *block = NULL;
+    if (body->config) {
+        block = begin_device_function(l, T_VOID, "run_block", about);
+        run_block(l, consumer);
     }
-    return (Launch){kernel, l};
+    b->prefix = "";
+    for (int i = 0; i < body->strategies.count; i++) {
+        const Strategy *strategy = body->strategies.items[i];
+        const Expr *threads = l->named.threads.expr;
+        if (!body->is_probe) name = kernel_name(l, strategy, stem, own_name);
+        launch.entries[i] = begin_kernel(
+            l, name,
+            threads->per_config.count ? VAL(threads->per_config.items[i]) : l->named.threads,
+            block ? NULL : about);
+        if (block)
+            perform(b, invoke(b, block, invoke(b, body->config_of, choice_number(body, strategy)),
+                              l->p, l->smem));
+        else
+            run_block(l, consumer);
+    }
+    b->prefix = prefix;
+    return launch;
+}
+
+Launch lower_tile_kernel(Lowering *l, const char *stem, const char *own_name) {
+    const Target *target = l->plan->target;
+    if (l->body->params) add_heading(l->b, "The plan");
+    declare_constants(l);
+    if (!l->body->params) declare_params(l);
+    define_locate_tile(l);
+
+    add_heading(l->b, target->producers ? "The producer" : "The operands");
+    target->define_loads(l);
+
+    add_heading(l->b, target->producers ? "The consumers" : "The products and their epilogue");
+    define_piece_fetches(l);
+    define_piece_stores(l);
+    Function *consumer = define_consumer(l, define_epilogue(l));
+
+    add_heading(l->b, l->body->config ? "The kernels" : "The kernel");
+    return define_entries(l, consumer, stem, own_name);
 }

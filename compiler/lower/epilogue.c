@@ -10,19 +10,16 @@ const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) 
 }
 
 static bool is_last_pass(const Epilogue *e) {
-    return e->pass == LAST(e->l->tiling->passes);
+    return e->pass == LAST(e->l->plan->tiling->passes);
 }
 
 static bool writes_matrices(const Epilogue *e) {
-    return is_last_pass(e) && e->l->plan->outputs.count;
+    return is_last_pass(e) && e->l->plan->epilogue.outputs.count;
 }
 
-void locate_buffer(Epilogue *e, const Staged *staged, Val slot) {
-    const Node *first = staged->accesses.items[0];
-    const char *name = first->tensor->interleaved
-                           ? format(e->l->b->arena, "%s_piece", first->tensor->name)
-                           : suffixed(e, first, "piece");
-    const Val buffer = let(e->l->b, name, part_of(e->l, staged->pieces, slot));
+void locate_buffer(Epilogue *e, const Transfer *staged, Val slot) {
+    const char *name = format(e->l->b->arena, "%s_piece", piece_name(e->l->b->arena, staged));
+    const Val buffer = let(e->l->b, name, part_of(e->l, staged->slots, slot));
     EACH (access, staged->accesses) e->buffers[access->id] = buffer;
 }
 
@@ -35,18 +32,18 @@ static void await_inputs(Epilogue *e) {
     comment(b, "Wait for the piece's inputs.");
     e->fetch = let(b, "fetch", fetch_number(l, e->pass, e->piece));
     e->input_slot = await_fetch(e->c, e->fetch);
-    EACH (input, l->plan->inputs) {
-        const Node *load = input->accesses.items[0];
+    EACH (input, l->plan->epilogue.inputs) {
+        const Node *load = input->access;
         locate_buffer(e, input, e->input_slot);
         if (!input->in_blocks || !contains_node(e->pass->leaves, load)) continue;
         e->registers[load->id] =
-            ARRAY(b, T_U32, suffixed(e, load, "pairs"), quot(l->piece_cols, 4));
+            ARRAY(b, T_U32, suffixed(e, load, "pairs"), quot(l->named.piece_cols, 4));
         move_pairs(l, input, e->buffers[load->id], e->piece.width, e->c->lane,
                    e->registers[load->id]);
     }
 }
 
-static Val read_staged(const Epilogue *e, const Staged *input, const Node *load) {
+static Val read_staged(const Epilogue *e, const Transfer *input, const Node *load) {
     Builder *b = e->l->b;
     const evt_dtype dtype = load->tensor->dtype;
     if (input->in_blocks)
@@ -76,7 +73,7 @@ static Val read_accumulator(const Epilogue *e, const Accumulator *accumulator) {
         add(start_of_sums(e->l, accumulator), values_per_thread(e->piece.offset.at[AXIS_COLS]));
     return read_sum(e->l,
                     element(slab_of_sums(e->c->sums, accumulator,
-                                         e->l->plan->rolls_slabs ? VAL(0) : e->piece.slab),
+                                         e->l->plan->epilogue.rolls_slabs ? VAL(0) : e->piece.slab),
                             add(before, e->i)),
                     accumulator->node->kind);
 }
@@ -86,15 +83,15 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
     Lowering *l = e->l;
     const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
     if (accumulator) return read_accumulator(e, accumulator);
-    if (contains_node(l->tiling->locals, leaf))
+    if (contains_node(l->plan->tiling->locals, leaf))
         return read_local(&e->reducer, leaf, e->piece, e->i, offset_in_tile(e));
-    EACH (input, l->plan->inputs)
+    EACH (input, l->plan->epilogue.inputs)
         if (contains_node(input->accesses, leaf)) return read_staged(e, input, leaf);
-    EACH (vector, l->plan->vectors)
+    EACH (vector, l->plan->epilogue.vectors)
         if (vector->load == leaf)
             return read_vector(l, vector, e->buffers[leaf->id], offset_in_tile(e));
     if (route_of(l->plan, leaf) == ROUTE_SCALAR) return e->registers[leaf->id];
-    const Val inside = is_inside(l, &in_hand->point, tile_dims(l->plan));
+    const Val inside = is_inside(l, &in_hand->point, tile_dims(l->tile));
     return choose(l->b, inside, read_at(l, leaf, &in_hand->point), 0);
 }
 
@@ -108,7 +105,7 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
     else if (route_of(l->plan, root) == ROUTE_STAGED)
         assign(l->b, element(e->registers[root->id], e->i), value);
     else
-        IF (l->b, is_inside(l, &in_hand->point, tile_dims(l->plan)))
+        IF (l->b, is_inside(l, &in_hand->point, tile_dims(l->tile)))
             write_at(l, root, &in_hand->point, value);
 }
 
@@ -119,11 +116,11 @@ static void compute_values(Epilogue *e) {
         e->i = i;
         e->pair = place_of_pair(l, e->c->lane, i);
         e->reducer.columns_left = count_columns_left(&e->reducer, e->piece);
-        compute_element(
-            &(Element){l, e,
-                       moved(l, point_in_tile(l, e->c->tile, e->piece.offset), offset_in_piece(e)),
-                       read_leaf, take_root},
-            e->pass->roots);
+        compute_element(&(Element){l, e,
+                                   moved(l, point_in_tile(l, e->c->work.tile, e->piece.offset),
+                                         offset_in_piece(e)),
+                                   read_leaf, take_root},
+                        e->pass->roots);
     }
 }
 
@@ -131,19 +128,19 @@ static void compute_piece(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
     comment(b, "This thread's values, which lie side by side in pairs.");
-    if (!l->plan->stacks_slabs) start_reductions(&e->reducer, e->pass, true);
+    if (!l->plan->epilogue.stacks_slabs) start_reductions(&e->reducer, e->pass, true);
     EACH (root, e->pass->roots) {
         if (root->type != NODE_STORE || route_of(l->plan, root) != ROUTE_STAGED) continue;
         e->registers[root->id] =
             ARRAY(b, kind_type(root->args[0]->kind), suffixed(e, root, "values"),
-                  values_per_thread(l->piece_cols));
+                  values_per_thread(l->named.piece_cols));
         /* stmatrix takes 16 columns at a time, even where the tile ends after 8. */
-        if (l->plan->axes[AXIS_COLS].tile % 16) initialise(b, list(b, 0));
+        if (!divides(16, l->named.tile[AXIS_COLS])) initialise(b, list(b, 0));
     }
     /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
      * from overlapping all the pieces of a slab, for which there are not enough registers. */
-    const Point corner = point_in_tile(l, e->c->tile, e->piece.offset);
-    IF (b, writes_matrices(e) ? VAL(1) : is_inside(l, &corner, axis_dims(l->plan, AXIS_COLS)))
+    const Point corner = point_in_tile(l, e->c->work.tile, e->piece.offset);
+    IF (b, writes_matrices(e) ? VAL(1) : is_inside(l, &corner, axis_dims(l->tile, AXIS_COLS)))
         compute_values(e);
 }
 
@@ -153,7 +150,7 @@ static void finish_piece(Epilogue *e) {
     const bool reads = reads_matrices(e->l, e->pass), writes = writes_matrices(e);
     if (reads) await_inputs(e);
     compute_piece(e);
-    if (!e->l->plan->stacks_slabs) finish_piece_reductions(&e->reducer, e->pass, e->piece);
+    if (!e->l->plan->epilogue.stacks_slabs) finish_piece_reductions(&e->reducer, e->pass, e->piece);
     if (writes) stage_outputs(e);
     if (reads || writes) {
         DO0(e->l->b, P_sync_warp);
@@ -178,7 +175,7 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     e->reducer.slab = slab;
     e->reducer.first_row = first_row_of_piece(l, e->c->warp, slab);
     start_reductions(&e->reducer, e->pass, false);
-    UNROLLED_FOR (b, chunk, l->chunks) {
+    UNROLLED_FOR (b, chunk, l->named.chunks) {
         e->piece = locate_piece(l, slab, e->reducer.first_row, chunk);
         finish_piece(e);
     }
@@ -193,7 +190,7 @@ static void finish_stack(Epilogue *e, Val chunk, Val given_lane) {
     e->c->lane = fresh_lane(b, given_lane, "chunk");
     const Piece stack = locate_piece(l, VAL(0), first_row_of_group(l, e->c->warp), chunk);
     start_reductions(&e->reducer, e->pass, true);
-    UNROLLED_FOR (b, slab, l->slabs) {
+    UNROLLED_FOR (b, slab, l->named.slabs) {
         e->piece = stack;
         e->piece.slab = slab;
         e->piece.offset.at[AXIS_ROWS] = first_row_of_piece(l, e->c->warp, slab);
@@ -209,7 +206,8 @@ static void move_slabs_up(const Epilogue *e) {
     comment(b, "Registers cannot be indexed, so the next slab moves into this one's place.");
     for (Kind kind = KIND_INT; kind <= KIND_FLOAT; kind++) {
         const Val sums = e->c->sums.of[kind];
-        UNROLLED_FOR (b, next, count_accumulators(l->plan, kind, NULL) ? sub(l->slabs, 1) : VAL(0))
+        UNROLLED_FOR (b, next,
+                      count_accumulators(l->plan, kind, NULL) ? sub(l->named.slabs, 1) : VAL(0))
             UNROLLED_FOR (b, i, accumulators_per_slab(l, kind))
                 assign(b, element(element(sums, next), i),
                        read_sum(l, element(element(sums, add(next, 1)), i), kind));
@@ -218,13 +216,14 @@ static void move_slabs_up(const Epilogue *e) {
 
 static void make_pass(Epilogue *e) {
     const Lowering *l = e->l;
-    if (l->tiling->passes.count > 1)
+    if (l->plan->tiling->passes.count > 1)
         comment(l->b, is_last_pass(e) ? "The last pass over the tile has all that it needs."
                                       : "A pass over the tile, for what a later one will use.");
     start_pass_reductions(&e->reducer, e->pass);
-    FOR_STEP (l->b, slab, 0, l->slabs, 1, l->plan->rolls_slabs ? UNROLL_NEVER : UNROLL_ALWAYS) {
+    FOR_STEP (l->b, slab, 0, l->named.slabs, 1,
+              l->plan->epilogue.rolls_slabs ? UNROLL_NEVER : UNROLL_ALWAYS) {
         finish_slab(e, slab, e->c->lane);
-        if (l->plan->rolls_slabs) move_slabs_up(e);
+        if (l->plan->epilogue.rolls_slabs) move_slabs_up(e);
     }
     exchange_states(&e->reducer, e->pass);
 }
@@ -234,9 +233,9 @@ static Consumer declare_parameters(Lowering *l) {
     Consumer c = {l};
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
         c.sums.of[kind] = array_parameter(b, kind_type(kind), sums_name(kind),
-                                          VALS(l->slabs, accumulators_per_slab(l, kind)));
-    c.tile = parameter(b, l->tile_type->name, "tile");
-    c.job = parameter(b, T_U32, "job");
+                                          VALS(l->named.slabs, accumulators_per_slab(l, kind)));
+    c.work.tile = parameter(b, l->made->tile_type->name, "tile");
+    c.work.job = parameter(b, T_U32, "job");
     c.warp = parameter(b, T_U32, "warp");
     c.lane = parameter(b, T_U32, "my_lane");
     c.group = quot(c.warp, GROUP_WARPS);
@@ -253,18 +252,18 @@ Function *define_epilogue(Lowering *l) {
                   &e.reducer.c,
                   .buffers = per_node(l),
                   .registers = per_node(l)};
-    const Point corner = point_in_tile(l, e.c->tile, (Offset){0});
-    EACH (access, l->tiling->accesses)
+    const Point corner = point_in_tile(l, e.c->work.tile, (Offset){0});
+    EACH (access, l->plan->tiling->accesses)
         if (route_of(l->plan, access) == ROUTE_SCALAR)
             e.registers[access->id] =
                 let_typed(b, kind_type(access->kind), view_name(b->arena, access),
                           read_at(l, access, &corner));
-    EACH (vector, l->plan->vectors)
+    EACH (vector, l->plan->epilogue.vectors)
         e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
-    EACH (pass, l->tiling->passes) {
+    EACH (pass, l->plan->tiling->passes) {
         e.pass = pass;
-        if (l->plan->stacks_slabs)
-            UNROLLED_FOR (b, chunk, l->chunks) finish_stack(&e, chunk, e.c->lane);
+        if (l->plan->epilogue.stacks_slabs)
+            UNROLLED_FOR (b, chunk, l->named.chunks) finish_stack(&e, chunk, e.c->lane);
         else
             make_pass(&e);
     }

@@ -2,14 +2,13 @@
 #ifndef LOWER_EPILOGUE_H
 #define LOWER_EPILOGUE_H
 
-#include "lower/boxes.h"
+#include "lower/copies.h"
 #include "lower/fragment.h"
 
 /* ---- staging.c, fetches.c and stores.c: matrices on their way through shared memory ---- */
 
 void define_piece_fetches(Lowering *l);
 void define_piece_stores(Lowering *l);
-Box piece_box(const Lowering *l, const Staged *staged, int cols);
 
 /* Every pass that reads a matrix fetches its pieces anew. */
 bool reads_matrices(const Lowering *l, const TilePass *pass);
@@ -23,10 +22,11 @@ Val await_fetch(const Consumer *c, Val number);
 void refill_slot(const Consumer *c, Val number, Val slot);
 
 /* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
-Val staged_value_address(const Lowering *l, const Staged *staged, const Node *access, Val piece,
+Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val piece,
                          Offset pair, Val i);
 
-void move_pairs(const Lowering *l, const Staged *staged, Val piece, Val width, Val lane, Val pairs);
+void move_pairs(const Lowering *l, const Transfer *staged, Val piece, Val width, Val lane,
+                Val pairs);
 
 /* ---- vectors.c ---- */
 
@@ -96,7 +96,7 @@ Function *define_epilogue(Lowering *l);
 const char *suffixed(const Epilogue *e, const Node *access, const char *suffix);
 
 /* Notes where the piece in hand lies, for each of the matrix's accesses. */
-void locate_buffer(Epilogue *e, const Staged *staged, Val slot);
+void locate_buffer(Epilogue *e, const Transfer *staged, Val slot);
 
 void stage_outputs(Epilogue *e);
 void send_outputs(const Epilogue *e);

@@ -5,23 +5,24 @@
 #include "lower/states.h"
 
 const Exchange *exchange_for(const Lowering *l, const Node *reduction) {
-    EACH (exchange, l->plan->exchanges)
+    EACH (exchange, l->plan->epilogue.exchanges)
         if (exchange->reduction == reduction) return exchange;
     return NULL;
 }
 
 static Val own_part(const Reducer *r, const Buffer *buffer) {
-    return part_of(r->c.l, buffer, r->c.l->plan->pingpong ? r->c.group : VAL(0));
+    return part_of(r->c.l, buffer, choose(r->c.l->b, is_pingpong(r->c.l), r->c.group, 0));
 }
 
 static Val state_address(const Reducer *r, const Exchange *exchange, Val first_row, Val column) {
-    const Val number = add(mul(r->c.l->tile[AXIS_COLS], quot(first_row, PIECE_ROWS)), column);
+    const Val number = add(mul(r->c.l->named.tile[AXIS_COLS], quot(first_row, PIECE_ROWS)), column);
     return add(own_part(r, exchange->parts), mul(state_bytes(exchange->reduction), number));
 }
 
 static Val result_address(const Reducer *r, const Node *reduction, Val run, Val column) {
-    return add(r->results[reduction->id],
-               mul(kind_bytes(reduction->kind), add(mul(r->c.l->tile[AXIS_COLS], run), column)));
+    return add(
+        r->results[reduction->id],
+        mul(kind_bytes(reduction->kind), add(mul(r->c.l->named.tile[AXIS_COLS], run), column)));
 }
 
 void offer_state(const Reducer *r, const Exchange *exchange, Val column, Val state) {
@@ -42,7 +43,7 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
     const int runs = count_kept_runs(l, root, AXIS_ROWS);
     const Val states = ARRAY(b, state_type(root), state_name(l, root), runs);
     UNROLLED_FOR (b, run, runs) assign(b, element(states, run), empty_state(b, root));
-    FOR_STEP (b, row, 0, l->tile[AXIS_ROWS], PIECE_ROWS, UNROLL_ALWAYS) {
+    FOR_STEP (b, row, 0, l->named.tile[AXIS_ROWS], PIECE_ROWS, UNROLL_ALWAYS) {
         const Val state = element(states, kept_run(l, root, AXIS_ROWS, row));
         LET(b, part, load_shared(b, state_type(root), state_address(r, exchange, row, column)));
         assign(b, state, combine_states(b, root, state, part));
@@ -54,15 +55,16 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
 
 /* Barrier 0 is the whole block's, and each warpgroup has the one after its number. */
 static void sync_tile(const Reducer *r) {
-    const Plan *plan = r->c.l->plan;
-    DO(r->c.l->b, P_sync_threads, plan->pingpong ? add(1, r->c.group) : VAL(1 + plan->consumers),
-       GROUP_THREADS * groups_per_tile(plan));
+    const Lowering *l = r->c.l;
+    DO(l->b, P_sync_threads,
+       add(1, choose(l->b, is_pingpong(l), r->c.group, plain(l->named.consumers))),
+       mul(GROUP_THREADS, groups_in_tile(l)));
 }
 
 void exchange_states(Reducer *r, const TilePass *pass) {
     const Lowering *l = r->c.l;
     Builder *b = l->b;
-    const int warps = GROUP_WARPS * groups_per_tile(l->plan);
+    const Val warps = mul(GROUP_WARPS, groups_in_tile(l));
     Nodes exchanged = {0};
     EACH (root, pass->roots)
         if (exchange_for(l, root)) PUSH(b->arena, exchanged, root);
@@ -73,9 +75,9 @@ void exchange_states(Reducer *r, const TilePass *pass) {
     EACH (root, exchanged)
         r->results[root->id] = let(b, exchange_for(l, root)->results->name,
                                    own_part(r, exchange_for(l, root)->results));
-    FOR_STEP (b, first, 0, l->tile[AXIS_COLS], WARP_THREADS * warps, UNROLL_ALWAYS) {
+    FOR_STEP (b, first, 0, l->named.tile[AXIS_COLS], mul(WARP_THREADS, warps), UNROLL_ALWAYS) {
         LET(b, column, add(add(first, mul(WARP_THREADS, rem(r->c.warp, warps))), r->c.lane));
-        IF (b, less(column, l->tile[AXIS_COLS]))
+        IF (b, less(column, l->named.tile[AXIS_COLS]))
             EACH (root, exchanged) combine_column(r, exchange_for(l, root), column);
     }
     sync_tile(r);

@@ -5,33 +5,38 @@
 #include "lower/dtypes.h"
 #include "lower/lower.h"
 
+Val slabs_above(const Lowering *l, Val group) {
+    return choose(l->b, greater(groups_in_tile(l), 1), mul(l->named.slabs, group), 0);
+}
+
 Val first_row_of_piece(const Lowering *l, Val warp, Val slab) {
-    const Val earlier =
-        groups_per_tile(l->plan) > 1 ? mul(l->slabs, quot(warp, GROUP_WARPS)) : VAL(0);
+    const Val earlier = slabs_above(l, quot(warp, GROUP_WARPS));
     return let_once(
         l->b, "down",
         add(mul(SLAB_ROWS, add(earlier, slab)), mul(PIECE_ROWS, rem(warp, GROUP_WARPS))));
 }
 
 Val first_row_of_group(const Lowering *l, Val warp) {
-    return groups_per_tile(l->plan) > 1 ? mul(SLAB_ROWS, mul(l->slabs, quot(warp, GROUP_WARPS)))
-                                        : VAL(0);
+    return mul(SLAB_ROWS, slabs_above(l, quot(warp, GROUP_WARPS)));
 }
 
 Val piece_number(const Lowering *l, Val pass, Piece piece) {
-    return l->plan->stacks_slabs
-               ? add(mul(piece.chunk, l->slabs), piece.slab)
-               : add(mul(add(mul(pass, l->slabs), piece.slab), l->chunks), piece.chunk);
+    return l->plan->epilogue.stacks_slabs
+               ? add(mul(piece.chunk, l->named.slabs), piece.slab)
+               : add(mul(add(mul(pass, l->named.slabs), piece.slab), l->named.chunks), piece.chunk);
 }
 
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk) {
     Builder *b = l->b;
-    Piece piece = {
-        slab, chunk, {{first_row, let(b, "across", mul(l->piece_cols, chunk))}}, l->piece_cols};
-    if (l->plan->axes[AXIS_COLS].tile % l->plan->staging.piece_cols)
+    Piece piece = {slab,
+                   chunk,
+                   {{first_row, let(b, "across", mul(l->named.piece_cols, chunk))}},
+                   l->named.piece_cols};
+    /* Written as a minimum, this keeps nvcc from unrolling the loops that it bounds. */
+    if (!divides(l->named.piece_cols, l->named.tile[AXIS_COLS]))
         piece.width = let(b, "width",
-                          choose(b, less(chunk, sub(l->chunks, 1)), l->piece_cols,
-                                 rem(l->tile[AXIS_COLS], l->piece_cols)));
+                          choose(b, less(chunk, sub(l->named.chunks, 1)), l->named.piece_cols,
+                                 last_piece_cols(l)));
     return piece;
 }
 
@@ -40,7 +45,8 @@ Val values_per_thread(Val width) {
 }
 
 Val accumulators_per_slab(const Lowering *l, Kind kind) {
-    return values_per_thread(mul(count_accumulators(l->plan, kind, NULL), l->tile[AXIS_COLS]));
+    return values_per_thread(
+        mul(count_accumulators(l->plan, kind, NULL), l->named.tile[AXIS_COLS]));
 }
 
 const char *sums_name(Kind kind) {
@@ -53,11 +59,11 @@ Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab) {
 
 Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
     return mul(count_accumulators(l->plan, accumulator->node->kind, accumulator),
-               values_per_thread(l->tile[AXIS_COLS]));
+               values_per_thread(l->named.tile[AXIS_COLS]));
 }
 
 Val read_sum(const Lowering *l, Val sum, Kind kind) {
-    return on_hopper(l->plan) && kind != KIND_LONG
+    return l->plan->target->async_mma && kind != KIND_LONG
                ? with_type(apply(l->b, P_EVT_ACC, sum), kind_type(kind))
                : sum;
 }

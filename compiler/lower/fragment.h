@@ -11,10 +11,16 @@ typedef struct {
 
 const char *sums_name(Kind kind);
 
-/* A consumer's thread, on one job. */
+/* What the tile scheduler yields: a job's number, and the corner of its tile. */
 typedef struct {
+    Val job, tile;
+} Work;
+
+/* A consumer's thread, on one of its block's `jobs`. */
+typedef struct Consumer {
     Lowering *l;
-    Val warp, lane, group, job, tile;
+    Val warp, lane, group, jobs;
+    Work work;
     Sums sums;
 } Consumer;
 
@@ -27,6 +33,8 @@ typedef struct {
 
 enum { ROWS_PER_THREAD = 2, LANES_PER_ROW = 4 };
 
+/* The slabs of a tile that lie above those of a warpgroup. */
+Val slabs_above(const Lowering *l, Val group);
 Val first_row_of_piece(const Lowering *l, Val warp, Val slab);
 Val first_row_of_group(const Lowering *l, Val warp);
 Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk);

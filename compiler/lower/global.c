@@ -59,7 +59,7 @@ const char *temporary_type(const Temporary *temporary) {
                               : kind_type(temporary->reduction->kind);
 }
 
-static Val count_on(Lowering *l, Val index, DimSet dims, const int *lengths, const Point *point) {
+static Val count_on(Lowering *l, Val index, DimSet dims, const Val *lengths, const Point *point) {
     EACH (dim, l->graph->dims) {
         if (!(dims & dim_bit(dim))) continue;
         if (!is_known(index, 0))
@@ -67,6 +67,13 @@ static Val count_on(Lowering *l, Val index, DimSet dims, const int *lengths, con
         index = add(index, point->at[dim->index]);
     }
     return index;
+}
+
+const Val *cell_lengths(const Lowering *l, const Temporary *temporary) {
+    Val *lengths = NEW(l->b->arena, Val, MAX_DIMS);
+    EACH (dim, l->graph->dims)
+        lengths[dim->index] = plain(number_val(l, cell_length(l->body->strategy, temporary, dim)));
+    return lengths;
 }
 
 /* Packed, with the parts outermost, so that neighbouring results lie side by side. */
@@ -77,7 +84,7 @@ Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point 
 
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp) {
     const DimSet over = temporary->partial ? temporary->reduction->over : 0;
-    const Val cell = count_on(l, VAL(0), over, part_lengths(l->strategy, temporary), point);
-    const int parts = parts_per_cell(l->strategy, temporary);
+    const Val cell = count_on(l, VAL(0), over, cell_lengths(l, temporary), point);
+    const int parts = parts_per_cell(l->body->strategy, temporary);
     return part_address(l, temporary, add(mul(parts, cell), rem(warp, parts)), point);
 }

@@ -1,5 +1,47 @@
-/* The launcher: checks a call's arguments, fills in the parameters and starts the kernels. */
+/* The launcher: checks a call's arguments, chooses a strategy, fills in its parameters and starts
+ * its kernels. */
 #include "lower/launcher.h"
+
+#include "lower/copies.h"
+#include "lower/elements.h"
+
+/* ---- Formulas ---- */
+
+static Val size_val(const Launcher *h, const Dim *dim, Reading reading) {
+    return reading == AS_WALKED ? member(h->sizes[dim->index], "value", T_I64) : given_size(h, dim);
+}
+
+Val formula_val(const Launcher *h, const Formula *formula, Reading reading) {
+    Builder *b = h->l->b;
+    if (formula->kind == FORMULA_SIZE) return size_val(h, formula->dim, reading);
+    if (formula->kind == FORMULA_NUMBER)
+        return reading == AS_ANY_BODY ? VAL(formula->number) : number_val(h->l, formula);
+    const Val left = formula_val(h, formula->left, reading);
+    const Val right = formula_val(h, formula->right, reading);
+    if (is_known(right, 1)) return left;
+    if (formula->kind == FORMULA_TIMES)
+        return is_known(left, 1) ? right : apply(b, P_evt_times, left, right);
+    if (!left.expr && !right.expr) return VAL(ceil_div(left.immediate, right.immediate));
+    return apply(b, P_evt_ceil_div, left, right);
+}
+
+/* Arithmetic is in double, so that a product of sizes does not wrap. */
+Val written_condition(const Launcher *h, const Node *condition) {
+    Builder *b = h->l->b;
+    const Node *const *args = condition->args;
+    if (condition->type == NODE_SIZE) return cast(b, T_I64, given_size(h, condition->dim));
+    if (condition->type == NODE_CONSTANT)
+        return condition->kind == KIND_FLOAT ? real(b, (float)condition->value)
+                                             : VAL((int64_t)condition->value);
+    Val first = written_condition(h, args[0]);
+    if (condition->kind != KIND_BOOL) first = cast(b, T_DOUBLE, first);
+    if (condition->type == NODE_WIDEN) return first;
+    const Operator op = operator_for(condition->op);
+    return condition->arity == 1 ? unary(op, first)
+                                 : binary(op, first, written_condition(h, args[1]));
+}
+
+/* ---- Parameters ---- */
 
 static int place_of(const Tensor *tensor, const Dim *dim) {
     int place = 0;
@@ -21,50 +63,151 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
                   offset = h->offsets[param->temporary->index];
         return is_known(offset, 0) ? start : add(cast(b, "char *", start), offset);
     }
-    case PARAM_EXTENT: return size_of(h, param->dim);
+    case PARAM_PARTS:
+        return formula_val(h, parts_per_result(h->l->body->strategy, param->temporary), AS_WALKED);
+    case PARAM_EXTENT: return size_val(h, param->dim, AS_WALKED);
     case PARAM_SIZE: return given_size(h, param->dim);
     case PARAM_STEPS:
-        return parts_of(b, size_of(h, param->dim), step_size(param->owner, param->phase));
-    case PARAM_TILES: return count_tiles(h, param->owner, param->dim);
-    case PARAM_ITEMS: return items_along(h, param->owner, param->inner);
-    case PARAM_MAP:
-    case PARAM_ROUNDING_MAP:
-    case PARAM_METADATA_MAP: break;
+    case PARAM_TILES:
+    case PARAM_ITEMS: return formula_val(h, param->formula, AS_WALKED);
+    case PARAM_MAP: break;
     }
     BUG("parameter %d has no plain value", param->kind);
 }
 
 static Val make_map(const Launcher *h, const KernelParam *param, Val map) {
     Builder *b = h->l->b;
+    const Transfer *transfer = param->transfer;
     const Tensor *tensor = param->tensor;
-    const Val described = address_of(h->tensors[tensor->index]),
-              across = address_of(h->sizes[param->dim->index]);
-    const Val lines =
-        param->at_edge ? apply(b, P_evt_edge_lines, across, param->outer) : VAL(param->outer);
-    const int swizzle = swizzle_for(param->line_bytes);
-    if (param->kind == PARAM_METADATA_MAP)
+    const Val described = address_of(h->tensors[tensor->index]);
+    const Val across = address_of(h->sizes[transfer->layout.across->index]);
+    const BoxSize size = box_size(param->owner, transfer, param->box);
+    if (is_metadata(transfer))
         return apply(b, P_evt_make_metadata_map, map, address_of(h->metadata[tensor->index]),
-                     across, param->outer);
-    if (param->kind == PARAM_MAP && tensor->rank == 2 && !param->dim->implied)
-        return apply(b, P_evt_make_map, map, described, param->inner, lines, swizzle);
-    return apply(b, param->kind == PARAM_MAP ? P_evt_make_map_across : P_evt_make_tf32_map, map,
-                 described, across, param->inner, lines, swizzle);
+                     across, size.lines);
+    const Val lines =
+        param->box == BOX_EDGE ? apply(b, P_evt_edge_lines, across, size.lines) : size.lines;
+    const Val line_bytes = LAYOUT(param->owner, transfer, line_bytes);
+    const Val swizzle = swizzle_for(transfer->layout.line_bytes) ? line_bytes : VAL(0);
+    const bool rounds = tensor->dtype == EVT_TF32 && transfer->is_operand;
+    if (!rounds && tensor->rank == 2 && !transfer->layout.across->implied)
+        return apply(b, P_evt_make_map, map, described, size.elements, lines, swizzle);
+    return apply(b, rounds ? P_evt_make_tf32_map : P_evt_make_map_across, map, described, across,
+                 size.elements, lines, swizzle);
 }
 
 static void fill_param(const Launcher *h, const KernelParam *param) {
     Builder *b = h->l->b;
+    const Lowering *l = param->owner;
     const Val field =
         cited(member(h->params, param->member->name, param->member->type), param->member->origin);
-    if (is_map(param))
-        DO(b, P_EVT_TRY, make_map(h, param, address_of(field)));
-    else
+    if (param->kind != PARAM_MAP)
         assign(b, field, cast(b, param->member->type, value_of(h, param)));
+    else
+        IF (b, param->box == BOX_NARROW ? less(last_piece_cols(l), l->named.piece_cols) : VAL(1))
+            DO(b, P_EVT_TRY, make_map(h, param, address_of(field)));
 }
+
+/* ---- One kernel ---- */
+
+/* A launcher may start several sweeps, so each one's variables are named after its first result. */
+static const char *name_for(Builder *b, const Launch *launch, const char *what) {
+    if (!launch->sweep) return what;
+    return format(b->arena, "%s_%s", view_name(b->arena, launch->sweep->roots.items[0]), what);
+}
+
+static Val describe_buffers(Builder *b, const Launch *launch) {
+    const Lowering *l = launch->tiles;
+    VEC(Val) rows = {0};
+    if (launch->shared_bytes)
+        PUSH(b->arena, rows, list(b, string(b, "states"), 0, 1, launch->shared_bytes));
+    for (int i = 0; l && i < l->plan->shared.buffers.count; i++) {
+        const Buffer *buffer = l->plan->shared.buffers.items[i];
+        const Val parts = plain(count_parts_of(l, buffer));
+        if (!is_known(parts, 0))
+            PUSH(b->arena, rows,
+                 list(b, string(b, buffer->name), buffer_offset(l, buffer), parts,
+                      part_bytes(l, buffer)));
+    }
+    PUSH(b->arena, rows, list(b, constant(b, "NULL"), 0, 0, 0));
+    return table(b, "evt_buffer", name_for(b, launch, "buffers"),
+                 list_of(b, rows.items, rows.count));
+}
+
+static Val describe_roles(Builder *b, const Launch *launch) {
+    const Lowering *l = launch->tiles;
+    const PerConfig consumers = cases_of(b, l ? l->named.consumers : VAL(0), 0);
+    VEC(Val) rows = {0};
+    if (!l) PUSH(b->arena, rows, list(b, string(b, "sweep"), 0, launch->threads / WARP_THREADS));
+    if (l && l->plan->target->producers)
+        PUSH(b->arena, rows, list(b, string(b, "producer"), 0, GROUP_WARPS));
+    for (int i = 0; i < LAST(consumers); i++)
+        PUSH(b->arena, rows,
+             list(b, string(b, format(b->arena, "consumer %d", i)), GROUP_WARPS * rows.count,
+                  GROUP_WARPS));
+    PUSH(b->arena, rows, list(b, constant(b, "NULL"), 0, 0));
+    return table(b, "evt_role", name_for(b, launch, "roles"), list_of(b, rows.items, rows.count));
+}
+
+static Val entry_of(Builder *b, const Function *kernel) {
+    return apply(b, P_EVT_ENTRY, symbol_val(b->arena, kernel->symbol));
+}
+
+static Val choose_entry(const Launcher *h, const Launch *launch) {
+    Builder *b = h->l->b;
+    const Body *body = h->l->body;
+    if (!body->config || launch->sweep) return entry_of(b, launch->entries[0]);
+    Val entries[MAX_CONFIGS];
+    for (int i = 0; i < body->choices.count; i++) entries[i] = constant(b, "NULL");
+    for (int i = 0; i < body->strategies.count; i++)
+        entries[choice_number(body, body->strategies.items[i])] = entry_of(b, launch->entries[i]);
+    return element(table(b, "evt_entry", "entries", list_of(b, entries, body->choices.count)),
+                   h->variant);
+}
+
+static Val describe_kernel(const Launcher *h, const Launch *launch) {
+    Builder *b = h->l->b;
+    const Lowering *l = launch->tiles;
+    const int sm = least_sm(h->l->body->strategy);
+    const Val buffers = describe_buffers(b, launch), roles = describe_roles(b, launch);
+    const Val entry = choose_entry(h, launch);
+    return let_typed(
+        b, "evt_kernel", name_for(b, launch, "kernel"),
+        list(b, string(b, h->l->graph->name), constant(b, "__FILE__"), entry,
+             l ? l->named.threads : VAL(launch->threads), l ? l->named.cluster_blocks : VAL(1),
+             l ? l->named.shared_bytes : VAL(launch->shared_bytes), buffers, roles,
+             sm == HOPPER_SM ? 0 : sm, constant(b, sm == HOPPER_SM ? "true" : "false")));
+}
+
+static const Formula *count_items(const Lowering *l, const Launch *launch) {
+    Arena *arena = l->b->arena;
+    if (launch->tiles) return launch->tiles->made->grid.items;
+    return formula_parts(arena, formula_elements(arena, l->graph, launch->sweep->dims),
+                         formula_number(arena, launch->results_per_block));
+}
+
+/* A kernel with nothing to do is not started. */
+static void start_kernel(const Launcher *h, const Launch *launch) {
+    Builder *b = h->l->b;
+    if (h->l->body->launches.count > 1) paragraph(b);
+    const Val items = let(b, name_for(b, launch, launch->tiles ? "items" : "blocks"),
+                          formula_val(h, count_items(h->l, launch), AS_WALKED));
+    IF (b, greater(items, 0)) {
+        if (launch->tiles)
+            comment(b, "The names of buffers and roles are for the simulator's reports.");
+        const Val kernel = describe_kernel(h, launch);
+        DO(b, P_EVT_TRY,
+           apply(b, P_evt_launch, address_of(kernel), address_of(h->params), items, h->tensor_list,
+                 h->stream));
+    }
+}
+
+/* ---- One body ---- */
 
 /* Innermost first, since each can only fold into what lies just inside it. */
 static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
-    const Tensor *tensor = first_operand(plan, side)->load->tensor;
-    const Axis *axis = &plan->axes[side];
+    const Tensor *tensor = first_operand(plan, side)->access->tensor;
+    const Axis *axis = &plan->tile->axes[side];
     for (int i = 0; i < tensor->rank; i++) {
         const Dim *dim = dim_at_depth(tensor, i);
         if (axis->merged & dim_bit(dim))
@@ -73,38 +216,66 @@ static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
     }
 }
 
-static void start_strategy(Launcher h) {
-    const Lowering *l = h.l;
-    Builder *b = l->b;
+static void start_body(Launcher h) {
+    Builder *b = h.l->b;
+    Body *body = h.l->body;
+    if (body->config) body->cfg = let(b, "cfg", invoke(b, body->config_of, h.variant));
+    EACH (launch, body->launches)
+        if (launch->tiles) name_constants(launch->tiles);
     describe_sizes(&h, true);
-    EACH (plan, l->strategy->plans)
+    EACH (plan, body->strategy->plans)
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
-    count_items_of_tiles(&h);
     lay_out_workspace(&h);
-    h.params = variable(b, l->family->params->name, "params", NULL, 0);
-    EACH (param, l->family->parameters) fill_param(&h, param);
-    EACH (launch, l->family->launches) start_kernel(&h, launch);
+    h.params = variable(b, body->params->name, "params", NULL, 0);
+    EACH (param, body->parameters) fill_param(&h, param);
+    EACH (launch, body->launches) start_kernel(&h, launch);
     give_back(b, constant(b, "EVT_OK"));
 }
 
-void define_launcher(Lowerings lowerings) {
-    Lowering *last = LAST(lowerings);
-    Builder *b = last->b;
-    define_workspace_size(lowerings);
-    Function *workspace_size = b->function;
+/* ---- The choice ---- */
 
-    Launcher h = {lowerings, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
+/* strategy_taken does the same. */
+static Val choose_variant(const Launcher *h, Strategies choices) {
+    Builder *b = h->l->b;
+    if (choices.count == 1) return VAL(0);
+    comment(b, "Small tiles keep more SMs busy, and large ones do more in a given time. Each "
+               "estimate is a tile's time, by the waves of tiles on an H100.");
+    Val times[MAX_CONFIGS] = {0};
+    for (int i = 0; i < choices.count; i++)
+        EACH (plan, choices.items[i]->plans)
+            times[i] = add(times[i], formula_val(h, expected_time(b->arena, plan), AS_ANY_BODY));
+    const Val all = table(b, T_I64, "times", list_of(b, times, choices.count));
+    return let(b, "variant", apply(b, P_evt_quickest, all, choices.count));
+}
+
+static Val is_taken(const Launcher *h) {
+    const Body *body = h->l->body;
+    if (h->l->graph->schedule.when) return written_condition(h, h->l->graph->schedule.when);
+    if (h->l == LAST(h->all)) return VAL(1);
+    Val taken = VAL(0);
+    EACH (strategy, body->strategies) {
+        const Val is_it = equal(h->variant, choice_number(body, strategy));
+        taken = taken.expr ? binary(C_OR, taken, is_it) : is_it;
+    }
+    return taken;
+}
+
+void define_launcher(Lowerings all) {
+    Function *workspace_size = define_workspace_size(all);
+    Lowering *last = LAST(all);
+    Builder *b = last->b;
+    Launcher h = {all, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
                   .tensors = NEW(b->arena, Val, (size_t)last->graph->tensors.count),
                   .metadata = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
-    EACH (l, lowerings)
-        EACH (plan, l->strategy->plans)
-            h.merges |= plan->axes[AXIS_ROWS].merged || plan->axes[AXIS_COLS].merged;
+    EACH (l, all)
+        EACH (plan, l->body->strategy->plans)
+            h.merges |= plan->tile->axes[AXIS_ROWS].merged || plan->tile->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, last->interface, &h.stream);
     check_arguments(&h, workspace_size);
-    const Val *conditions = conditions_for(&h);
-    for (int i = 0; i < lowerings.count; i++) {
-        h.l = lowerings.items[i];
+    h.variant = choose_variant(&h, last->body->choices);
+    EACH (l, all) {
+        h.l = l;
         paragraph(b);
-        IF (b, conditions[i]) start_strategy(h);
+        IF (b, is_taken(&h)) start_body(h);
     }
 }

@@ -3,87 +3,157 @@
 
 #include "base/c_names.h"
 #include "kernel/layout.h"
-#include "lower/entry.h"
-#include "lower/epilogue.h"
 #include "lower/launcher.h"
-#include "lower/main_loop.h"
-#include "lower/tiles.h"
 
-static void add_launch(Lowering *l, Launch launch) {
-    launch.function->step = (Step){launch.tiles ? launch.tiles->tiling : NULL, launch.sweep};
-    insert_fences(l->b->arena, launch.function, l->graph->schedule.fence);
-    PUSH(l->b->arena, l->family->launches, arena_copy(l->b->arena, &launch, sizeof launch));
-}
+/* ---- One body ---- */
 
-static void add_heading(const Lowering *l, const char *text) {
-    const int owner = max_int((int)strlen(l->b->prefix) - 1, 0);
-    add_decl(l->b, DECL_HEADING,
-             format(l->b->arena, "%.*s%s%s", owner, l->b->prefix, owner ? ": " : "", text));
-}
-
-static Launch lower_plan(Lowering *l) {
-    const bool hopper = on_hopper(l->plan);
-    add_heading(l, "The plan");
-    declare_constants(l);
-    if (!l->family->params) declare_params(l);
-    define_locate_tile(l);
-
-    add_heading(l, hopper ? "The producer" : "The operands");
-    Function *producer = hopper ? define_producer(l) : NULL;
-    const MainLoop loop = hopper ? wgmma_loop() : mma_loop(l);
-
-    add_heading(l, hopper ? "The consumers" : "The products and their epilogue");
-    define_piece_fetches(l);
-    define_piece_stores(l);
-    Function *consumer = define_consumer(l, loop, define_epilogue(l));
-
-    add_heading(l, "The kernel");
-    return define_tile_kernel(l, producer, consumer);
+void add_heading(Builder *b, const char *text) {
+    const int owner = max_int((int)strlen(b->prefix) - 1, 0);
+    add_decl(b, DECL_HEADING,
+             format(b->arena, "%.*s%s%s", owner, b->prefix, owner ? ": " : "", text));
 }
 
 /* Where there are several tile kernels, each one's names start with that of its first result. */
-static Launch lower_tiling(const Lowering *whole, const Plan *plan) {
+static Launch lower_plan(const Lowering *whole, const Plan *plan, const char *stem) {
     Builder *b = whole->b;
-    const char *prefix = b->prefix;
+    const char *prefix = b->prefix, *own_name = "";
     Lowering *l = arena_copy(b->arena, whole, sizeof *whole);
     l->plan = plan;
-    l->tiling = plan->tiling;
-    if (whole->strategy->plans.count > 1)
-        b->prefix =
-            format(b->arena, "%s%s_", prefix, view_name(b->arena, LAST(plan->tiling->results)));
-    const Launch launch = lower_plan(l);
+    l->tile = plan->tile;
+    l->made = MAKE(b->arena, Made, make_grid(b->arena, plan, false));
+    if (l->body->strategy->plans.count > 1)
+        own_name = format(b->arena, "%s_", view_name(b->arena, LAST(plan->tiling->results)));
+    b->prefix = format(b->arena, "%s%s", prefix, own_name);
+    const Launch launch = lower_tile_kernel(l, stem, own_name);
     b->prefix = prefix;
     return launch;
 }
 
-static Lowering *lower_strategy(Lowering kernel, const Strategy *strategy) {
+static Lowering *lower_body(Lowering kernel, Body *body) {
     Builder *b = kernel.b;
-    const char *prefix = b->prefix;
-    Lowering *l = MAKE(b->arena, Lowering, b, kernel.source, kernel.interface, strategy,
-                       strategy->graph, strategy->placement, NEW(b->arena, Family, 1));
-    if (strategy->name) b->prefix = format(b->arena, "%s%s_", prefix, strategy->name);
-    b->strategy = strategy;
+    const Strategy *strategy = body->strategy = LAST(body->strategies);
+    const char *stem = b->prefix;
+    Lowering *l = MAKE(b->arena, Lowering, b, kernel.source, kernel.interface, body,
+                       strategy->graph, strategy->placement);
+    if (strategy->name && !body->is_probe)
+        b->prefix = format(b->arena, "%s%s_", stem, strategy->name);
+    add_heading(b, "The plan");
+    declare_config(l);
     Launch tile_kernels[MAX_TILINGS];
     int next = 0;
     for (int i = 0; i < strategy->plans.count; i++)
-        tile_kernels[i] = lower_tiling(l, strategy->plans.items[i]);
-    EACH (step, l->placement->steps)
-        add_launch(l, step->sweep ? define_sweep(l, step->sweep) : tile_kernels[next++]);
-    b->prefix = prefix;
-    b->strategy = NULL;
+        tile_kernels[i] = lower_plan(l, strategy->plans.items[i], stem);
+    EACH (step, l->placement->steps) {
+        const Launch launch = step->sweep ? lower_sweep(l, step->sweep) : tile_kernels[next++];
+        insert_fences(b->arena, launch.entries[0], l->graph->schedule.fence);
+        PUSH(b->arena, body->launches, arena_copy(b->arena, &launch, sizeof launch));
+    }
+    b->prefix = stem;
     return l;
 }
 
-static void lower_kernel(Diags *diags, Lowering kernel, const Strategies *strategies) {
-    Lowerings lowerings = {0};
-    EACH (strategy, *strategies) {
-        Lowering *l = lower_strategy(kernel, strategy);
-        check_params(diags, l);
-        PUSH(kernel.b->arena, lowerings, l);
+static void lower_host_code(Lowerings all) {
+    Builder *b = LAST(all)->b;
+    add_heading(b, "The launcher");
+    declare_args(b, LAST(all)->interface);
+    define_launcher(all);
+    EACH (l, all) define_config(l);
+}
+
+/* ---- Which strategies share one ---- */
+
+typedef struct {
+    const char *code;
+    Body body;
+} Probe;
+
+/* A strategy's code with none of its constants known. Two that give the same can share a body,
+ * whatever lowering does with their plans. Only the code and the constants are kept. */
+static Probe probe(Arena *kept, Lowering kernel, const Strategy *strategy) {
+    Arena scratch = {0};
+    Unit unit = {&scratch, {&scratch}};
+    Body body = {.is_probe = true};
+    Lowerings all = {0};
+    kernel.b = &(Builder){&scratch, &unit, ""};
+    PUSH(&scratch, body.strategies, strategy);
+    body.choices = body.strategies;
+    PUSH(&scratch, all, lower_body(kernel, &body));
+    lower_host_code(all);
+    prune_unit(&unit);
+    Text code = {.arena = &scratch};
+    print_unit(&code, &unit, false);
+    Probe result = {format(kept, "%s", text_string(&code))};
+    EACH (constant, body.constants) {
+        Constant *copy = MAKE(kept, Constant, constant->subject, format(kept, "%s", constant->name),
+                              constant->note ? format(kept, "%s", constant->note) : NULL);
+        PUSH(kept, copy->values, constant->values.items[0]);
+        PUSH(kept, result.body.constants, copy);
     }
-    add_heading(&kernel, "The launcher");
-    declare_args(kernel.b, kernel.interface);
-    define_launcher(lowerings);
+    PUSH(kept, result.body.strategies, strategy);
+    arena_free(&scratch);
+    return result;
+}
+
+/* The later one is lowered for both, so its constants take in the values of the earlier one's. */
+static void absorb(Arena *arena, Body *later, Body *earlier) {
+    for (int i = 0; i < later->constants.count; i++) {
+        PerConfig *values = &later->constants.items[i]->values;
+        PUSH(arena, earlier->constants.items[i]->values, values->items[0]);
+        *values = earlier->constants.items[i]->values;
+    }
+    PUSH(arena, earlier->strategies, later->strategies.items[0]);
+    later->strategies = earlier->strategies;
+    earlier->strategies = (Strategies){0};
+}
+
+typedef VEC(Body *) Bodies;
+
+/* A strategy with a `when` has a body to itself. */
+static Bodies form_bodies(Lowering kernel, Strategies strategies) {
+    Arena *arena = kernel.b->arena;
+    Strategies choices = {0};
+    EACH (strategy, strategies)
+        if (!strategy->graph->schedule.when) PUSH(arena, choices, strategy);
+    Probe *probes = NEW(arena, Probe, (size_t)strategies.count);
+    for (int i = 0; i < strategies.count; i++) {
+        if (choices.count > 1 && !strategies.items[i]->graph->schedule.when)
+            probes[i] = probe(arena, kernel, strategies.items[i]);
+        else
+            PUSH(arena, probes[i].body.strategies, strategies.items[i]);
+        probes[i].body.choices = choices;
+        for (Probe *other = probes; other < &probes[i]; other++)
+            if (other->code && other->body.strategies.count && same(other->code, probes[i].code))
+                absorb(arena, &probes[i].body, &other->body);
+    }
+    Bodies bodies = {0};
+    for (int i = 0; i < strategies.count; i++)
+        if (probes[i].body.strategies.count) PUSH(arena, bodies, &probes[i].body);
+    return bodies;
+}
+
+/* ---- The whole ---- */
+
+static void note_code(Lowered *lowered, const Body *body, int first_decl) {
+    Arena *arena = lowered->unit->arena;
+    for (int i = 0; i < body->strategies.count; i++) {
+        StrategyCode *code = MAKE(arena, StrategyCode, body->strategies.items[i], i, first_decl,
+                                  lowered->unit->decls.count);
+        EACH (launch, body->launches) PUSH(arena, code->kernels, launch->entries[i]);
+        PUSH(arena, lowered->codes, code);
+    }
+}
+
+static void lower_kernel(Diags *diags, Lowered *lowered, Lowering kernel,
+                         const Strategies *strategies) {
+    const Bodies bodies = form_bodies(kernel, *strategies);
+    Lowerings all = {0};
+    EACH (body, bodies) {
+        const int first_decl = lowered->unit->decls.count;
+        PUSH(kernel.b->arena, all, lower_body(kernel, body));
+        check_params(diags, LAST(all));
+        note_code(lowered, body, first_decl);
+    }
+    lower_host_code(all);
 }
 
 bool is_reserved_globally(const char *name) {
@@ -100,17 +170,18 @@ static Unit *new_unit(Arena *arena, const Module *module) {
     return unit;
 }
 
-Unit *lower_module(Arena *arena, const Module *module) {
+Lowered lower_module(Arena *arena, const Module *module) {
     Unit *unit = new_unit(arena, module);
+    Lowered lowered = {unit};
     for (int i = 0; i < module->kernels.count; i++) {
         const Interface *interface = module->interfaces.items[i];
         const char *prefix = module->file ? format(arena, "%s_", interface->graph->name) : "";
         Builder builder = {.arena = arena, .unit = unit, .prefix = prefix};
-        lower_kernel(module->diags, (Lowering){&builder, module->source, interface},
+        lower_kernel(module->diags, &lowered, (Lowering){&builder, module->source, interface},
                      module->kernels.items[i]);
     }
     prune_unit(unit);
-    return unit;
+    return lowered;
 }
 
 static void print_include(Text *out) {
@@ -143,5 +214,5 @@ const char *generate_header(Arena *arena, const Module *module) {
 }
 
 void dump_kernels(Text *out, const Module *module) {
-    print_unit(out, lower_module(out->arena, module), true);
+    print_unit(out, lower_module(out->arena, module).unit, true);
 }

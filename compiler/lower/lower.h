@@ -4,26 +4,40 @@
 
 #include "check/check.h"
 #include "graph/interface.h"
+#include "kernel/ir.h"
 #include "plan/facts.h"
 
 typedef struct {
     const Source *source;
     Defines defines;
     Interfaces interfaces;
-    Target target;
+    const Target *target;
     VEC(const Strategies *) kernels; /* one for each interface, or none */
     Examples examples;
     bool single;
-    Diags *diags;            /* for the one limit that shows only once a kernel is lowered */
-    const struct Unit *file; /* the names taken so far, if the file has other kernels */
+    Diags *diags;     /* for the one limit that shows only once a kernel is lowered */
+    const Unit *file; /* the names taken so far, if the file has other kernels */
 } Module;
+
+/* Where a strategy's code stands in the unit, which it may share with others. */
+typedef struct {
+    const Strategy *strategy;
+    int config; /* its place in each PerConfig there */
+    int first_decl, end_decl;
+    VEC(const Function *) kernels; /* for each of its steps */
+} StrategyCode;
+
+typedef struct {
+    Unit *unit;
+    VEC(StrategyCode *) codes;
+} Lowered;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */
 bool is_reserved_globally(const char *name);
 
 /* Generating the CUDA prints the unit, which settles its names and notes where each part stands. */
-struct Unit *lower_module(Arena *arena, const Module *module);
-const char *generate_cuda(Arena *arena, const Module *module, struct Unit *unit);
+Lowered lower_module(Arena *arena, const Module *module);
+const char *generate_cuda(Arena *arena, const Module *module, Unit *unit);
 const char *generate_header(Arena *arena, const Module *module);
 
 /* The comment that opens both. */

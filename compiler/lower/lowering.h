@@ -14,79 +14,117 @@
 
 typedef struct Lowering Lowering;
 
+/* ---- What the kernels of one body share ---- */
+
+/* A tensor map fixes the size of its boxes, so those that are cut short need their own. */
+typedef enum {
+    BOX_WHOLE,
+    BOX_EDGE,   /* the lines of an operand that whole boxes leave over */
+    BOX_NARROW, /* the last piece across a tile */
+} BoxKind;
+
 /* Something that the launcher tells the kernels. Fields that its kind does not use are zero. */
 typedef enum {
-    PARAM_MAP,          /* of `tensor`, for boxes of `inner` by `outer` along `dim` */
-    PARAM_ROUNDING_MAP, /* the same, for a tf32 operand */
-    PARAM_METADATA_MAP, /* of a sparse `tensor`, for `outer` rows along `dim` */
-    PARAM_DATA,         /* the address of `tensor`, or its value */
-    PARAM_STRIDE,       /* of `tensor` along `dim` */
-    PARAM_TEMPORARY,    /* the address of `temporary` */
-    PARAM_EXTENT,       /* how far `dim` is walked, once names have been merged */
-    PARAM_SIZE,         /* the size of `dim`, as the caller gave it */
-    PARAM_STEPS,        /* that `phase` of `owner` takes along `dim` */
-    PARAM_TILES,        /* of `owner` along `dim` */
-    PARAM_ITEMS, /* the same, in clusters, and through all the names of axis number `inner` */
+    PARAM_MAP,       /* for a `box` of `transfer` */
+    PARAM_DATA,      /* the address of `tensor`, or its value */
+    PARAM_STRIDE,    /* of `tensor` along `dim` */
+    PARAM_TEMPORARY, /* the address of `temporary` */
+    PARAM_PARTS,     /* that it has for each result */
+    PARAM_EXTENT,    /* how far `dim` is walked, once names have been merged */
+    PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
+    PARAM_STEPS,     /* these three are a `formula`, and are named after `dim` */
+    PARAM_TILES,
+    PARAM_ITEMS,
 } ParamKind;
 
 typedef struct {
     ParamKind kind;
-    int inner, outer, line_bytes;
-    bool at_edge;
+    BoxKind box;
+    const Transfer *transfer;
     const Tensor *tensor;
     const Dim *dim;
     const Temporary *temporary;
-    const Lowering *owner;
-    const Phase *phase;
+    const Formula *formula;
+    Lowering *owner; /* that first asked for it */
     const Symbol *member;
 } KernelParam;
 
-static inline bool is_map(const KernelParam *param) {
-    return param->kind <= PARAM_METADATA_MAP;
-}
+/* A number of the plan's. `subject` and `name` together say which. */
+typedef struct {
+    const void *subject;
+    const char *name, *note;
+    PerConfig values;
+    Symbol *symbol; /* once it has been declared */
+} Constant;
+
+enum { MAX_CONFIGS = 8 };
 
 /* A kernel that the launcher starts: a tile kernel or a sweep. */
 typedef struct {
-    Function *function;
-    const Lowering *tiles;
+    Function *entries[MAX_CONFIGS]; /* for each of the body's strategies */
+    Lowering *tiles;
     const Sweep *sweep;
     int threads, results_per_block, shared_bytes; /* of a sweep */
 } Launch;
 
-/* What the kernels of one launcher share. */
+/* Strategies whose code would differ only in its constants share one body, which takes those as a
+ * constant configuration. */
 typedef struct {
+    Strategies strategies;
+    const Strategy *strategy; /* the one that is lowered, on behalf of all */
+    Strategies choices;       /* those that the launcher chooses among, which number them */
+    VEC(Constant *) constants;
+    bool is_probe; /* no constant is taken as known, so that the code shows what else differs */
+    Decl *config;  /* its type, or NULL if there is no need of one */
+    Function *config_of;
+    Val cfg; /* in the function being built */
+
     Decl *params;
     VEC(KernelParam *) parameters;
     VEC(Launch *) launches;
-} Family;
+} Body;
+
+/* A strategy's place among the launcher's choices. */
+static inline int choice_number(const Body *body, const Strategy *strategy) {
+    int number = 0;
+    while (body->choices.items[number] != strategy) number++;
+    return number;
+}
+
+/* ---- What the parts of one tile kernel share ---- */
+
+/* Its constants, as the function being built has them. */
+typedef struct {
+    Val tile[AXIS_COUNT], cluster[AXIS_COUNT], cluster_blocks, stages, band;
+    Val consumers, threads, slabs, piece_cols, chunks, shared_bytes;
+    Val extents[MAX_DIMS]; /* of a tile, by Dim.index */
+} Named;
+
+/* What has been declared so far. */
+typedef struct {
+    Grid grid; /* with no names merged, since the launcher changes the sizes if it merges them */
+    Decl *schedule, *memory, *tile_type;
+    const Symbol **tile_members; /* by Dim.index */
+    Function *locate_tile, *fetch_piece, *copy_piece, **store_piece /* by a staged store's id */;
+    Function **loads; /* the target's, for the operands */
+} Made;
 
 struct Lowering {
     Builder *b;
     const Source *source;
     const Interface *interface;
-    const Strategy *strategy;
+    Body *body;
     const Graph *graph;
     const Placement *placement;
-    Family *family;
 
     /* In the device function being built: the parameter struct's address, and shared memory's. */
     Val p, smem;
 
     /* The rest belongs to a tile kernel, and each has a Lowering of its own. */
     const Plan *plan;
-    const Tiling *tiling;
-
-    /* Named constants. */
-    Val tile[AXIS_COUNT], cluster[AXIS_COUNT], cluster_blocks, stages, band;
-    Val consumers, threads, slabs, piece_cols, chunks, shared_bytes;
-    Val extents[MAX_DIMS];                /* of a tile, by Dim.index */
-    Val *step_sizes;                      /* in the order of plan->phases */
-    Val *buffer_offsets, *buffer_strides; /* in the order of plan->buffers */
-
-    Decl *tile_type;
-    const Symbol **tile_members; /* by Dim.index */
-    Function *locate_tile, *fetch_piece, *copy_piece, **store_piece /* by a staged store's id */;
-    Function **fill_stage; /* in the order of plan->phases, where there is no producer */
+    const Tile *tile;
+    Named named;
+    Made *made;
 };
 
 /* A Val for each Node.id. */
@@ -94,14 +132,37 @@ static inline Val *per_node(const Lowering *l) {
     return NEW(l->b->arena, Val, (size_t)l->graph->nodes.count);
 }
 
+/* The length of a run along an axis. */
+static inline Val run_val(const Lowering *l, AxisId id) {
+    return plain(l->named.extents[l->tile->axes[id].dim->index]);
+}
+
 /* ---- constants.c ---- */
 
-void declare_constants(Lowering *l);
-Val step_size(const Lowering *l, const Phase *phase);
+/* The type of the body's configuration, and then its table, once all constants are known. */
+void declare_config(const Lowering *l);
+void define_config(const Lowering *l);
 
-/* The address of one of a buffer's parts, and the bytes in each. */
-Val part_of(const Lowering *l, const Buffer *buffer, Val index);
+/* Declares a tile kernel's named constants, and sets `named` for the function being built. */
+void declare_constants(Lowering *l);
+void name_constants(Lowering *l);
+
+/* A lesser constant: a bare number, unless it differs among the body's strategies. */
+Val tuned(const Lowering *l, const void *subject, const char *name, int value, const char *note);
+
+/* A formula's number, by name if it has one. */
+Val number_val(const Lowering *l, const Formula *number);
+
+Val step_size(const Lowering *l, const Phase *phase);
+Val last_piece_cols(const Lowering *l);
+Val is_pingpong(const Lowering *l);
+Val groups_in_tile(const Lowering *l);
+
+/* Where a buffer starts in shared memory, its parts, the bytes in each, and the address of one. */
+Val buffer_offset(const Lowering *l, const Buffer *buffer);
+Val count_parts_of(const Lowering *l, const Buffer *buffer);
 Val part_bytes(const Lowering *l, const Buffer *buffer);
+Val part_of(const Lowering *l, const Buffer *buffer, Val index);
 
 /* ---- params.c: the struct gains a member when one is first asked for ---- */
 
@@ -110,9 +171,21 @@ void check_params(Diags *diags, const Lowering *l);
 Val param(Lowering *l, KernelParam wanted);
 Val extent_of(Lowering *l, const Dim *dim);
 
-/* Starts a device function whose first parameters are `p` and `smem`. */
+/* Starts a device function whose first parameters are `cfg`, `p` and `smem`. */
 Function *begin_device_function(Lowering *l, const char *result, const char *name,
                                 const char *comment);
-#define CALL(l, function, ...) invoke((l)->b, function, (l)->p, (l)->smem, __VA_ARGS__)
+#define CALL(l, function, ...) \
+    invoke((l)->b, function, (l)->body->cfg, (l)->p, (l)->smem, __VA_ARGS__)
+
+/* ---- entry.c and sweep.c: the kernels ---- */
+
+/* Starts a kernel, and sets `p` and `smem` for it. */
+Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
+void follow_earlier_kernels(const Lowering *l);
+
+/* `stem` is the prefix of its names, without the strategy's. */
+Launch lower_tile_kernel(Lowering *l, const char *stem, const char *own_name);
+Launch lower_sweep(Lowering *l, const Sweep *sweep);
+void add_heading(Builder *b, const char *text);
 
 #endif

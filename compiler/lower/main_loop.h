@@ -4,7 +4,16 @@
 
 #include "lower/fragment.h"
 
-/* ---- operands.c: a step's tiles, on their way into a stage ---- */
+/* ---- scheduler.c: which tiles a block computes, and where it stands in its cluster ---- */
+
+void define_locate_tile(Lowering *l);
+Val count_jobs(Lowering *l);
+Work start_work(Lowering *l, Val job);
+Val cluster_rank(const Lowering *l);
+
+/* The block's place in its cluster along an axis, and the mask of the blocks in line with it. */
+Val rank_along(const Lowering *l, Val rank, AxisId axis);
+Val blocks_along(const Lowering *l, Val rank, AxisId axis);
 
 /* The steps of the whole sum, those of one tile, and which of the former a tile's step `k` is. */
 Val all_steps_of(Lowering *l, const Phase *phase);
@@ -17,6 +26,11 @@ const char *phase_name(const Lowering *l, const Phase *phase, const char *what);
 /* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
 void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
 
+/* ---- copies.c: a step's tiles, on their way into a stage ---- */
+
+/* Where in a stage an operand's tile starts. */
+Val operand_offset(const Lowering *l, const Transfer *operand);
+
 /* The lines that a block fetches of a trimmed operand, and the map whose boxes have that many. */
 typedef struct {
     Val lines, map;
@@ -26,32 +40,19 @@ typedef struct {
 const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank);
 
 /* How many of a trimmed operand's lines a tile has, whichever block fetches them. */
-Val lines_in_tile(Lowering *l, const Operand *operand, Val tile, const Trim *trims);
+Val lines_in_tile(Lowering *l, const Transfer *operand, Val tile, const Trim *trims);
 
 /* The copy engine needs `rank`, the barrier `full` and `trims`; threads need `thread`. */
 typedef struct {
     Val tile, k, stage, rank, full, thread;
     const Trim *trims;
+    Val exists; /* whether the step lies within the sum */
 } Filling;
 
 void fill_operands(Lowering *l, const Phase *phase, Filling filling);
 
-/* ---- producer.c, wgmma_loop.c and mma_loop.c ---- */
+/* ---- entry.c ---- */
 
-Function *define_producer(Lowering *l);
-
-/* `multiply` may leave its last step running, and `finish` then waits for it. */
-typedef struct {
-    void (*multiply)(const Consumer *c);
-    void (*finish)(const Consumer *c);
-} MainLoop;
-
-MainLoop wgmma_loop(void);
-MainLoop mma_loop(Lowering *l);
-
-/* ---- consumer.c ---- */
-
-Function *define_consumer(Lowering *l, MainLoop loop, Function *epilogue);
 const char *quote_products(const Lowering *l, const Phase *phase);
 
 /* Holds in place the arrays that wgmma itself adds to. */
@@ -76,12 +77,17 @@ void advance_scales(const Promoter *p, Val k);
 void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k, Val slab);
 
 static inline Kind partial_kind(const Multiplication *multiplication) {
-    return multiplication->operands[AXIS_ROWS]->load->kind;
+    return multiplication->operands[AXIS_ROWS]->access->kind;
+}
+
+static inline Val count_slices(const Lowering *l, const Phase *phase) {
+    return quot(step_size(l, phase), phase->slice);
 }
 
 /* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
-static inline int slices_per_promotion(const Phase *phase) {
-    return min_int(phase->tile / phase->slice, 4);
+static inline Val slices_per_promotion(const Lowering *l, const Phase *phase) {
+    return tuned(l, phase, "promoted_slices", min_int(phase->tile / phase->slice, 4),
+                 "wgmmas in one partial sum");
 }
 
 #endif

@@ -23,9 +23,32 @@ Val is_inside(Lowering *l, const Point *point, DimSet along);
 
 /* These count along `dims` in parts of the given lengths, by Dim.index, or in elements if that is
  * NULL. `split_index` takes a count apart, the last name changing fastest. */
-Val parts_along(Lowering *l, const Dim *dim, const int *lengths);
-Val count_along(Lowering *l, DimSet dims, const int *lengths, const char *type);
-void split_index(Lowering *l, Val index, DimSet dims, const int *lengths, Point *point);
+Val parts_along(Lowering *l, const Dim *dim, const Val *lengths);
+Val count_along(Lowering *l, DimSet dims, const Val *lengths, const char *type);
+void split_index(Lowering *l, Val index, DimSet dims, const Val *lengths, Point *point);
+
+/* A place in a tile in shared memory. A byte past its line's end is in a later panel. */
+typedef struct {
+    Val panel, line, byte;
+} Place;
+
+/* From the start of a transfer's tile to `inner` of the part that starts at `corner`. Only `inner`
+ * is swizzled: a corner is where the swizzle starts afresh, or is for the hardware to swizzle. */
+Val layout_offset(const Lowering *l, const Transfer *transfer, Place corner, Place inner);
+
+static inline Val corner_offset(const Lowering *l, const Transfer *transfer, Place corner) {
+    return layout_offset(l, transfer, corner, (Place){0});
+}
+
+static inline Val swizzled_offset(const Lowering *l, const Transfer *transfer, Place inner) {
+    return layout_offset(l, transfer, (Place){0}, inner);
+}
+
+/* A number of a transfer's, named after its tensor. */
+Val transfer_number(const Lowering *l, const Transfer *transfer, const int *field,
+                    const char *what);
+#define LAYOUT(l, transfer, field) transfer_number(l, transfer, &(transfer)->layout.field, #field)
+#define TRANSFER(l, transfer, field) transfer_number(l, transfer, &(transfer)->field, #field)
 
 /* ---- global.c ---- */
 
@@ -43,6 +66,7 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
 /* An element of an array in the workspace. `part` counts through all the reduced names, and `warp`
  * tells apart the parts of one cell. */
+const Val *cell_lengths(const Lowering *l, const Temporary *temporary);
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp);
 const char *temporary_name(const Lowering *l, const Temporary *temporary);

@@ -14,21 +14,27 @@ static bool regroups(const Lowering *l, const Node *product) {
     if (!is_scaled_product(product) || product->kind != KIND_FLOAT) return false;
     const Node *term = root_value(product);
     return (term->op == OP_DIV || term->args[0]->type != NODE_PARTIAL) &&
-           (run_dims(l->plan) & ~term->dims);
+           (run_dims(l->tile) & ~term->dims);
 }
 
 /* ---- A thread's values of a scale: by its rows or slabs, and by its columns or runs ---- */
 
 static bool follows_run(const Lowering *l, const Node *load, AxisId id) {
-    return load->dims & dim_bit(l->plan->axes[id].dim);
+    return load->dims & dim_bit(l->tile->axes[id].dim);
+}
+
+static Val count_values(const Lowering *l, const Node *load, AxisId id) {
+    if (!(load->dims & axis_dims(l->tile, id))) return VAL(1);
+    const char *name = format(l->b->arena, "%s_%s", view_name(l->b->arena, load),
+                              id == AXIS_ROWS ? "down" : "across");
+    return tuned(l, load, name, scale_values_along(l->plan, load, id), "a thread's values of it");
 }
 
 static Val declare_values(const Lowering *l, const Node *load, const char *type,
                           const char *suffix) {
     Builder *b = l->b;
     const Val values = ARRAY(b, type, format(b->arena, "%s%s", view_name(b->arena, load), suffix),
-                             scale_values_along(l->plan, load, AXIS_ROWS),
-                             scale_values_along(l->plan, load, AXIS_COLS));
+                             count_values(l, load, AXIS_ROWS), count_values(l, load, AXIS_COLS));
     initialise(b, list(b, list(b, 0)));
     return values;
 }
@@ -39,19 +45,18 @@ static Point place_of_value(const Consumer *c, const Node *load, Val r, Val col)
     Offset offset = {{first_row_of_piece(l, c->warp, by_row ? quot(r, ROWS_PER_THREAD) : r)}};
     if (by_row)
         offset.at[AXIS_ROWS] = add(offset.at[AXIS_ROWS], row_of(c->lane, rem(r, ROWS_PER_THREAD)));
-    offset.at[AXIS_COLS] = follows_run(l, load, AXIS_COLS)
-                               ? column_of(c->lane, col)
-                               : mul(run_length(l->plan, AXIS_COLS), col);
-    return point_in_tile(l, c->tile, offset);
+    offset.at[AXIS_COLS] =
+        follows_run(l, load, AXIS_COLS) ? column_of(c->lane, col) : mul(run_val(l, AXIS_COLS), col);
+    return point_in_tile(l, c->work.tile, offset);
 }
 
 static Val value_for(const Promoter *p, const Node *load, Val slab, Val i) {
     const Lowering *l = p->c->l;
     Val r = follows_run(l, load, AXIS_ROWS) ? add(mul(ROWS_PER_THREAD, slab), row_number(i)) : slab;
     Val col = follows_run(l, load, AXIS_COLS) ? column_number(i)
-                                              : quot(i, run_length(l->plan, AXIS_COLS) / 2);
-    if (scale_values_along(l->plan, load, AXIS_ROWS) == 1) r = VAL(0);
-    if (scale_values_along(l->plan, load, AXIS_COLS) == 1) col = VAL(0);
+                                              : quot(i, quot(run_val(l, AXIS_COLS), 2));
+    if (is_known(count_values(l, load, AXIS_ROWS), 1)) r = VAL(0);
+    if (is_known(count_values(l, load, AXIS_COLS), 1)) col = VAL(0);
     return element(element(p->now[load->id], r), col);
 }
 
@@ -64,7 +69,7 @@ static void add_step(const Promoter *p, Point *point, const Point *step) {
  * reach beyond it. */
 static Val locate_scales(const Promoter *p, Val k, Point *point) {
     Lowering *l = p->c->l;
-    const Val step = step_in_sum(l, p->phase, p->c->tile, k);
+    const Val step = step_in_sum(l, p->phase, p->c->work.tile, k);
     locate_step(l, p->phase, step, point);
     return p->phase->split ? less(step, all_steps_of(l, p->phase)) : VAL(1);
 }
@@ -77,8 +82,8 @@ static void load_scales(const Promoter *p, Val k) {
         Point step = {0};
         const Val exists = locate_scales(p, k, &step);
         EACH (load, p->loads) {
-            UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
-                UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
+            UNROLLED_FOR (b, r, count_values(l, load, AXIS_ROWS)) {
+                UNROLLED_FOR (b, c, count_values(l, load, AXIS_COLS)) {
                     Point point = place_of_value(p->c, load, r, c);
                     add_step(p, &point, &step);
                     IF (b, both(exists, is_inside(l, &point, load->dims)))
@@ -97,8 +102,8 @@ static void start_at_one(const Promoter *p, const Node *load) {
     Builder *b = l->b;
     const Val one =
         encode(b, load->tensor->dtype, load->kind, load->kind == KIND_FLOAT ? real(b, 1) : VAL(1));
-    UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS))
-        UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS))
+    UNROLLED_FOR (b, r, count_values(l, load, AXIS_ROWS))
+        UNROLLED_FOR (b, c, count_values(l, load, AXIS_COLS))
             assign(b, element(element(p->next[load->id], r), c), one);
 }
 
@@ -130,8 +135,8 @@ static void take_scales(const Promoter *p) {
     comment(b, "This step's scales were asked for a step ago. A shuffle with no partner copies "
                "them, since ptxas would wait for a plain copy at the load.");
     EACH (load, p->loads) {
-        UNROLLED_FOR (b, r, scale_values_along(l->plan, load, AXIS_ROWS)) {
-            UNROLLED_FOR (b, c, scale_values_along(l->plan, load, AXIS_COLS)) {
+        UNROLLED_FOR (b, r, count_values(l, load, AXIS_ROWS)) {
+            UNROLLED_FOR (b, c, count_values(l, load, AXIS_COLS)) {
                 const Val value = decode(b, load->tensor->dtype, load->kind,
                                          element(element(p->next[load->id], r), c));
                 assign(b, element(element(p->now[load->id], r), c),
@@ -151,33 +156,32 @@ typedef struct {
     Point step;
     Val partials, slab, i;
     Val partial; /* what stands for the partial sum in the term being computed */
-} Place;
+} Term;
 
 static Val read_term_leaf(Element *in_hand, const Node *leaf) {
-    const Place *place = in_hand->context;
-    if (leaf->type == NODE_PARTIAL) return place->partial;
+    const Term *at = in_hand->context;
+    if (leaf->type == NODE_PARTIAL) return at->partial;
     if (leaf->tensor->by_value) return read_at(in_hand->l, leaf, &in_hand->point);
-    return value_for(place->p, leaf, place->slab, place->i);
+    return value_for(at->p, leaf, at->slab, at->i);
 }
 
-static const Val *compute_term(Place place, Val partial) {
-    const Consumer *c = place.p->c;
+static const Val *compute_term(Term at, Val partial) {
+    const Consumer *c = at.p->c;
     const Val row =
-        add(first_row_of_piece(c->l, c->warp, place.slab), row_of(c->lane, row_number(place.i)));
-    place.partial = partial;
+        add(first_row_of_piece(c->l, c->warp, at.slab), row_of(c->lane, row_number(at.i)));
+    at.partial = partial;
     Element in_hand = {
-        c->l, &place,
-        point_in_tile(c->l, c->tile, (Offset){{row, column_of(c->lane, column_number(place.i))}}),
+        c->l, &at,
+        point_in_tile(c->l, c->work.tile, (Offset){{row, column_of(c->lane, column_number(at.i))}}),
         read_term_leaf};
-    add_step(place.p, &in_hand.point, &place.step);
-    return compute_scaled(&in_hand, place.product);
+    add_step(at.p, &in_hand.point, &at.step);
+    return compute_scaled(&in_hand, at.product);
 }
 
-static Val read_partial(const Place *place) {
-    const Lowering *l = place->p->c->l;
-    return cast(
-        l->b, kind_type(place->product->kind),
-        read_sum(l, element(place->partials, place->i), partial_kind(place->multiplication)));
+static Val read_partial(const Term *at) {
+    const Lowering *l = at->p->c->l;
+    return cast(l->b, kind_type(at->product->kind),
+                read_sum(l, element(at->partials, at->i), partial_kind(at->multiplication)));
 }
 
 static bool has_finite_partials(const Node *product) {
@@ -188,10 +192,10 @@ static bool has_finite_partials(const Node *product) {
 
 /* Adds nothing unless the factors are normal. Masking the factor is 4% faster on an H100 than
  * masking each result, but 0 times an infinity would be NaN. */
-static Val with_regrouped_term(const Place *place, Val total, Val partial, Val factor) {
-    const Lowering *l = place->p->c->l;
-    const Val normal = place->p->normal[place->product->id];
-    if (has_finite_partials(place->product))
+static Val with_regrouped_term(const Term *at, Val total, Val partial, Val factor) {
+    const Lowering *l = at->p->c->l;
+    const Val normal = at->p->normal[at->product->id];
+    if (has_finite_partials(at->product))
         return COMPUTE(l, OP_FMA, KIND_FLOAT, partial,
                        apply(l->b, P_masked_f32, factor, normal, real(l->b, 0)), total);
     return apply(l->b, P_masked_f32, COMPUTE(l, OP_FMA, KIND_FLOAT, partial, factor, total), normal,
@@ -199,27 +203,27 @@ static Val with_regrouped_term(const Place *place, Val total, Val partial, Val f
 }
 
 /* The accumulator's next value. A last multiplication is fused into the addition. */
-static Val with_term(const Place *place, Val total, bool regrouped) {
-    const Lowering *l = place->p->c->l;
-    const Kind kind = place->product->kind;
-    const Val partial = read_partial(place);
-    if (!is_scaled_product(place->product)) return COMPUTE(l, OP_ADD, kind, total, partial);
-    const Node *term = root_value(place->product);
-    const Val *values = compute_term(*place, regrouped ? VAL(1) : partial);
-    if (regrouped) return with_regrouped_term(place, total, partial, values[term->id]);
+static Val with_term(const Term *at, Val total, bool regrouped) {
+    const Lowering *l = at->p->c->l;
+    const Kind kind = at->product->kind;
+    const Val partial = read_partial(at);
+    if (!is_scaled_product(at->product)) return COMPUTE(l, OP_ADD, kind, total, partial);
+    const Node *term = root_value(at->product);
+    const Val *values = compute_term(*at, regrouped ? VAL(1) : partial);
+    if (regrouped) return with_regrouped_term(at, total, partial, values[term->id]);
     if (kind != KIND_FLOAT || term->op != OP_MUL)
         return COMPUTE(l, OP_ADD, kind, total, values[term->id]);
     return COMPUTE(l, OP_FMA, kind, values[term->args[0]->id], values[term->args[1]->id], total);
 }
 
-static void add_terms(Place place, bool regrouped) {
-    const Consumer *c = place.p->c;
-    const Accumulator *accumulator = place.multiplication->accumulator;
-    UNROLLED_FOR (c->l->b, i, values_per_thread(c->l->tile[AXIS_COLS])) {
-        const Val total = element(slab_of_sums(c->sums, accumulator, place.slab),
+static void add_terms(Term at, bool regrouped) {
+    const Consumer *c = at.p->c;
+    const Accumulator *accumulator = at.multiplication->accumulator;
+    UNROLLED_FOR (c->l->b, i, values_per_thread(c->l->named.tile[AXIS_COLS])) {
+        const Val total = element(slab_of_sums(c->sums, accumulator, at.slab),
                                   add(start_of_sums(c->l, accumulator), i));
-        place.i = i;
-        assign(c->l->b, total, with_term(&place, total, regrouped));
+        at.i = i;
+        assign(c->l->b, total, with_term(&at, total, regrouped));
     }
 }
 
@@ -228,19 +232,19 @@ static void add_terms(Place place, bool regrouped) {
 static void test_factors(const Promoter *p, const Multiplication *multiplication, Val k) {
     const Lowering *l = p->c->l;
     Builder *b = l->b;
-    Place place = {p, multiplication, multiplication->products.items[0]};
-    const Val normal = p->normal[place.product->id];
+    Term at = {p, multiplication, multiplication->products.items[0]};
+    const Val normal = p->normal[at.product->id];
     if (!normal.expr) return;
     comment(b,
             "The factors may be multiplied together first, unless that overflows or underflows.");
-    locate_scales(p, k, &place.step);
+    locate_scales(p, k, &at.step);
     assign(b, normal, VAL(1));
-    UNROLLED_FOR (b, part, l->slabs) {
-        UNROLLED_FOR (b, i, values_per_thread(l->tile[AXIS_COLS])) {
-            place.slab = part;
-            place.i = i;
-            const Val *values = compute_term(place, VAL(1));
-            for (const Node *step = root_value(place.product); step->arity; step = step->args[0])
+    UNROLLED_FOR (b, part, l->named.slabs) {
+        UNROLLED_FOR (b, i, values_per_thread(l->named.tile[AXIS_COLS])) {
+            at.slab = part;
+            at.i = i;
+            const Val *values = compute_term(at, VAL(1));
+            for (const Node *step = root_value(at.product); step->arity; step = step->args[0])
                 if (step->op == OP_DIV || step->args[0]->arity)
                     assign(b, normal,
                            binary(C_BIT_AND, normal, apply(b, P_is_normal_f32, values[step->id])));
@@ -258,12 +262,12 @@ void advance_scales(const Promoter *p, Val k) {
 void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k,
              Val slab) {
     Builder *b = p->c->l->b;
-    Place place = {p, multiplication, multiplication->products.items[0], .partials = partial,
-                   .slab = slab};
-    const Val normal = p->normal[place.product->id];
+    Term at = {p, multiplication, multiplication->products.items[0], .partials = partial,
+               .slab = slab};
+    const Val normal = p->normal[at.product->id];
     /* Beyond the sum, zeros times an infinite scale would be NaN. */
-    IF (b, is_scaled_product(place.product) ? locate_scales(p, k, &place.step) : VAL(1)) {
-        if (normal.expr) add_terms(place, true);
-        IF (b, unary(C_NOT, normal)) add_terms(place, false);
+    IF (b, is_scaled_product(at.product) ? locate_scales(p, k, &at.step) : VAL(1)) {
+        if (normal.expr) add_terms(at, true);
+        IF (b, unary(C_NOT, normal)) add_terms(at, false);
     }
 }

@@ -6,38 +6,39 @@
 #include "lower/ring.h"
 
 Ring full_ring(const Lowering *l) {
-    return (Ring){l->plan->full, l->stages, VAL(0)};
+    return (Ring){l->plan->shared.full, l->named.stages, VAL(0)};
 }
 
 static Ring empty_ring(const Lowering *l) {
-    return (Ring){l->plan->empty, l->stages, VAL(0)};
+    return (Ring){l->plan->shared.empty, l->named.stages, VAL(0)};
 }
 
 Ring issued_ring(const Lowering *l) {
-    return (Ring){l->plan->issued, l->consumers, VAL(0)};
+    return (Ring){l->plan->shared.issued, l->named.consumers, VAL(0)};
 }
 
 Ring inputs_ring(const Lowering *l, Val warp) {
-    const int depth = l->plan->staging.input_depth;
-    return (Ring){l->plan->inputs_full, VAL(depth), mul(depth, warp)};
+    const int *slots = &l->plan->epilogue.staging.input_depth;
+    const Val depth = tuned(l, slots, "input_slots", *slots, "for each warp and matrix");
+    return (Ring){l->plan->shared.inputs_full, depth, mul(depth, warp)};
 }
 
 void init_rings(const Lowering *l) {
     Builder *b = l->b;
     const Plan *plan = l->plan;
-    FOR (b, stage, l->stages) {
-        DO(b, P_mbar_init, part_of(l, plan->full, stage), 1);
+    FOR (b, stage, l->named.stages) {
+        DO(b, P_mbar_init, part_of(l, plan->shared.full, stage), 1);
         note(b, "the producer, and then its bytes");
-        DO(b, P_mbar_init, part_of(l, plan->empty, stage),
-           mul(GROUP_WARPS * groups_per_tile(plan), l->cluster_blocks));
+        DO(b, P_mbar_init, part_of(l, plan->shared.empty, stage),
+           mul(mul(GROUP_WARPS, groups_in_tile(l)), l->named.cluster_blocks));
         note(b, "each warp that reads the stage");
     }
-    if (plan->issued)
-        FOR (b, group, l->consumers)
-            DO(b, P_mbar_init, part_of(l, plan->issued, group), GROUP_WARPS);
-    if (plan->inputs_full)
-        FOR (b, slot, plan->inputs_full->count)
-            DO(b, P_mbar_init, part_of(l, plan->inputs_full, slot), 1);
+    IF (b, is_pingpong(l))
+        FOR (b, group, l->named.consumers)
+            DO(b, P_mbar_init, part_of(l, plan->shared.issued, group), GROUP_WARPS);
+    if (plan->shared.inputs_full)
+        FOR (b, slot, count_parts_of(l, plan->shared.inputs_full))
+            DO(b, P_mbar_init, part_of(l, plan->shared.inputs_full, slot), 1);
     DO0(b, P_fence_mbarrier_init);
 }
 
@@ -69,7 +70,7 @@ void wait_until_empty(const Lowering *l, Cursor cursor) {
 void advance_cursor(const Lowering *l, Cursor cursor) {
     Builder *b = l->b;
     const Val next = add(cursor.stage, 1);
-    assign(b, cursor.stage, choose(b, less(next, l->stages), next, 0));
+    assign(b, cursor.stage, choose(b, less(next, l->named.stages), next, 0));
     IF (b, equal(cursor.stage, 0)) assign(b, cursor.parity, binary(C_XOR, cursor.parity, VAL(1)));
 }
 
@@ -77,8 +78,8 @@ void advance_cursor(const Lowering *l, Cursor cursor) {
 void release_stage(const Lowering *l, Val stage, Val lane) {
     Builder *b = l->b;
     const Val barrier = ring_barrier(l, empty_ring(l), stage);
-    if (cluster_blocks(l->plan) > 1)
-        IF (b, less(lane, l->cluster_blocks)) DO(b, P_mbar_arrive_remote, barrier, lane);
+    if (cluster_blocks(l->tile) > 1)
+        IF (b, less(lane, l->named.cluster_blocks)) DO(b, P_mbar_arrive_remote, barrier, lane);
     else
         IF (b, equal(lane, 0)) DO(b, P_mbar_arrive, barrier);
 }

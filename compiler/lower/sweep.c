@@ -2,7 +2,6 @@
  * share each result's loop, and the first of them combines their states in order. */
 #include "lower/dtypes.h"
 #include "lower/elements.h"
-#include "lower/entry.h"
 #include "lower/states.h"
 
 enum {
@@ -36,9 +35,9 @@ static bool loops_along_rows(const Lowering *l, const Node *reduction) {
 }
 
 static bool runs_down_tiles(const Lowering *l, const Node *reduction) {
-    EACH (plan, l->strategy->plans)
+    EACH (plan, l->body->strategy->plans)
         if (contains_node(plan->tiling->results, reduction) &&
-            (reduction->over & dim_bit(plan->axes[AXIS_ROWS].dim)))
+            (reduction->over & dim_bit(plan->tile->axes[AXIS_ROWS].dim)))
             return true;
     return false;
 }
@@ -46,15 +45,14 @@ static bool runs_down_tiles(const Lowering *l, const Node *reduction) {
 /* Whether the loop is known to be too short to share. */
 static bool is_solo_loop(const Lowering *l, const Node *reduction) {
     const Temporary *partials = l->placement->nodes[reduction->id].partials;
-    const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
-    int64_t terms = partials ? parts_per_cell(l->strategy, partials) : 1;
+    const Formula *terms = partials ? parts_per_result(l->body->strategy, partials)
+                                    : formula_elements(l->b->arena, l->graph, reduction->over);
+    double sizes[MAX_DIMS];
     EACH (dim, l->graph->dims) {
-        if (!(reduction->over & dim_bit(dim))) continue;
-        if (dim->fixed == SIZE_AT_RUN_TIME) return false;
-        terms *= ceil_div(dim->fixed, lengths ? lengths[dim->index] : 1);
-        if (terms > LONGEST_SOLO_LOOP) return false;
+        if ((reduction->over & dim_bit(dim)) && dim->fixed == SIZE_AT_RUN_TIME) return false;
+        sizes[dim->index] = (double)dim->fixed;
     }
-    return true;
+    return evaluate_formula(terms, sizes) <= LONGEST_SOLO_LOOP;
 }
 
 /* There are far fewer tiles across than pieces down, so loops over the former are short. */
@@ -110,11 +108,10 @@ static void reduce_own_share(Sweeper *s, const Node *reduction) {
             partials ? ", from the tiles' parts" : "");
     Tally tally = start_tally(l, reduction, !is_solo_loop(l, reduction));
     s->results[reduction->id] = tally.state;
-    const int *lengths = partials ? part_lengths(l->strategy, partials) : NULL;
-    const int parts = partials ? parts_per_cell(l->strategy, partials) : 1;
     IF (b, s->inside) {
-        const Val terms =
-            let_once(b, "terms", mul(parts, count_along(l, reduction->over, lengths, T_U64)));
+        const Val terms = partials
+                              ? param(l, (KernelParam){PARAM_PARTS, .temporary = partials})
+                              : let_once(b, "terms", count_along(l, reduction->over, NULL, T_U64));
         FOR_STEP (b, term, s->helper, terms, s->helpers, UNROLL_SOME) {
             Element in_hand = {l, &tally, s->point, read_in_loop, add_to_state};
             if (partials) {
@@ -233,7 +230,7 @@ static const char *describe(const Sweeper *s) {
                   s->helpers > 1 ? "s" : "");
 }
 
-Launch define_sweep(Lowering *l, const Sweep *sweep) {
+Launch lower_sweep(Lowering *l, const Sweep *sweep) {
     Builder *b = l->b;
     Sweeper s = {l, sweep, .states = MAKE(b->arena, Buffer, .name = "states"),
                  .results = per_node(l)};
@@ -258,6 +255,8 @@ Launch define_sweep(Lowering *l, const Sweep *sweep) {
         IF (b, shares(&s) ? VAL(1) : equal(s.thread, 0)) compute_results(&s, VAL(0), VAL(1));
     }
     const int states = shares(&s) ? min_int(sweep->reductions.count, STATES_AT_ONCE) : 0;
-    return (Launch){kernel,        NULL,      sweep,
-                    SWEEP_THREADS, per_block, states * SWEEP_THREADS * widest_state(&s)};
+    Launch launch = {
+        .sweep = sweep, SWEEP_THREADS, per_block, states * SWEEP_THREADS * widest_state(&s)};
+    for (int i = 0; i < l->body->strategies.count; i++) launch.entries[i] = kernel;
+    return launch;
 }

@@ -1,5 +1,5 @@
 /* Threads move a box of a tensor between global and shared memory, in chunks. */
-#include "lower/boxes.h"
+#include "lower/copies.h"
 #include "lower/dtypes.h"
 
 enum { MOST_UNROLLED = 32, MOST_UNROLLED_IN_MAIN_LOOP = 8 };
@@ -10,6 +10,28 @@ static const char *chunk_type(int bytes) {
            : bytes == 4 ? T_U32
            : bytes == 2 ? T_U16
                         : T_U8;
+}
+
+/* `outer` lines, which follow each other along `across`. Each reaches `inner` along `along`. */
+typedef struct {
+    const Transfer *transfer;
+    const Node *access;
+    const Dim *along, *across;
+    int inner, outer;
+    int interleaving; /* elements at each place along a line */
+    BoxSize size;     /* the same, for the code */
+} Box;
+
+static Box box_of(const Lowering *l, const Transfer *transfer) {
+    const Layout layout = transfer->layout;
+    return (Box){transfer,
+                 transfer->access,
+                 layout.along,
+                 layout.across,
+                 layout.line_bytes / layout.pitch,
+                 transfer->box_lines,
+                 layout.pitch / dtype_bytes(transfer->access->tensor->dtype),
+                 box_size(l, transfer, BOX_WHOLE)};
 }
 
 static int element_bytes(Box box) {
@@ -83,7 +105,7 @@ static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Cr
     s.first.element = let(b, "element", first.element);
     Point point = *corner;
     point.at[box.across->index] = add(point.at[box.across->index], s.first.line);
-    const DimSet boxed = box.access->dims & tile_dims(l->plan) & ~run_dims(l->plan);
+    const DimSet boxed = box.access->dims & tile_dims(l->tile) & ~run_dims(l->tile);
     const Val lines = cast(b, T_INT, sub(extent_of(l, box.across), point.at[box.across->index]));
     s.left.line =
         let(b, "lines_left", choose(b, both(crew.wanted, is_inside(l, &point, boxed)), lines, 0));
@@ -107,9 +129,9 @@ static Val global_address(const Share *s, Spot further) {
 }
 
 static Val shared_address(const Share *s, Spot further) {
-    return add(s->buffer, apply(s->l->b, P_swizzled, add(s->first.line, further.line),
-                                mul(element_bytes(s->box), add(s->first.element, further.element)),
-                                s->box.line_bytes));
+    const Place inner = {.line = add(s->first.line, further.line),
+                         mul(element_bytes(s->box), add(s->first.element, further.element))};
+    return add(s->buffer, swizzled_offset(s->l, s->box.transfer, inner));
 }
 
 static Val starts_inside(const Share *s, Spot further) {
@@ -188,8 +210,8 @@ static void copy_chunks(const Share *s, Spot extent, bool is_rare,
         s->crew.threads > WARP_THREADS && s->crew.chunk_bytes < BULK_ALIGN_BYTES;
     const int most = is_hoisted ? MOST_UNROLLED_IN_MAIN_LOOP : MOST_UNROLLED;
     const Unroll unroll = is_rare ? UNROLL_NEVER : trips <= most ? UNROLL_ALWAYS : UNROLL_SOME;
-    FOR_STEP (b, lower, 0, s->box.outer, whole.line, unroll)
-        FOR_STEP (b, later, 0, s->box.inner * s->box.interleaving, whole.element,
+    FOR_STEP (b, lower, 0, s->box.size.lines, whole.line, unroll)
+        FOR_STEP (b, later, 0, s->box.size.elements, whole.element,
                   is_rare ? UNROLL_NEVER : UNROLL_ALWAYS)
             IF (b, is_in_box(s, (Spot){lower, later}, extent)) copy(s, (Spot){lower, later});
 }
@@ -202,7 +224,7 @@ static Val ends_inside(const Share *s, const Point *corner, const Dim *dim, int 
 
 static Val lies_inside(const Share *s, const Point *corner) {
     const Box box = s->box;
-    const DimSet boxed = box.access->dims & tile_dims(s->l->plan) & ~run_dims(s->l->plan);
+    const DimSet boxed = box.access->dims & tile_dims(s->l->tile) & ~run_dims(s->l->tile);
     const Val down = ends_inside(s, corner, box.across, box.outer);
     const Val along = ends_inside(s, corner, box.along, box.inner);
     return both(both(s->crew.wanted, is_inside(s->l, corner, boxed)), both(down, along));
@@ -211,9 +233,10 @@ static Val lies_inside(const Share *s, const Point *corner) {
 /* A cp.async of a size that is not known costs several instructions more, and most boxes of an
  * operand have no need of that. The rest take a loop, or ptxas would run both ways under
  * predicates. */
-void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew crew) {
-    const Spot extent = {VAL(box.outer), VAL(box.inner * box.interleaving)};
-    Share s = share_out(l, box, corner, to, crew);
+void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner, Val to,
+                     Crew crew) {
+    Share s = share_out(l, box_of(l, transfer), corner, to, crew);
+    const Spot extent = {s.box.size.lines, s.box.size.elements};
     const bool is_hot = crew.threads > WARP_THREADS && crew.chunk_bytes == BULK_ALIGN_BYTES;
     s.is_inside = is_hot;
     IF (l->b, is_hot ? lies_inside(&s, corner) : VAL(1)) copy_chunks(&s, extent, false, load_chunk);
@@ -222,11 +245,11 @@ void load_by_threads(Lowering *l, Box box, const Point *corner, Val to, Crew cre
         ELSE (l->b) copy_chunks(&s, extent, true, load_chunk);
 }
 
-void store_by_threads(Lowering *l, Box box, Val width, const Point *corner, Val from, Crew crew,
-                      bool is_rare) {
-    const Share s = share_out(l, box, corner, from, crew);
-    const Spot extent = box.along == l->plan->axes[AXIS_ROWS].dim
-                            ? (Spot){width, VAL(box.inner * box.interleaving)}
-                            : (Spot){VAL(box.outer), mul(box.interleaving, width)};
+void store_by_threads(Lowering *l, const Transfer *transfer, Val width, const Point *corner,
+                      Val from, Crew crew, bool is_rare) {
+    const Share s = share_out(l, box_of(l, transfer), corner, from, crew);
+    const Spot extent = transfer->transposed
+                            ? (Spot){width, s.box.size.elements}
+                            : (Spot){s.box.size.lines, mul(s.box.interleaving, width)};
     copy_chunks(&s, extent, is_rare, store_chunk);
 }

@@ -9,7 +9,7 @@ enum { ROW_LANE_BITS = 2 }; /* the low ones, which tell apart the lanes of one r
 
 static bool spans(const Lowering *l, const Node *root, AxisId axis) {
     return root->type == NODE_REDUCE &&
-           (swept_dims(l->plan, root) & dim_bit(l->plan->axes[axis].dim));
+           (swept_dims(l->tile, root) & dim_bit(l->tile->axes[axis].dim));
 }
 
 static bool runs_down_only(const Lowering *l, const Node *root) {
@@ -17,26 +17,26 @@ static bool runs_down_only(const Lowering *l, const Node *root) {
 }
 
 static bool is_local(const Lowering *l, const Node *root) {
-    return contains_node(l->tiling->locals, root);
+    return contains_node(l->plan->tiling->locals, root);
 }
 
 static bool leaves_parts(const Lowering *l, const Node *root) {
-    return contains_node(l->tiling->results, root);
+    return contains_node(l->plan->tiling->results, root);
 }
 
 static bool has_leader(const Lowering *l, const Node *root) {
-    return can_have_leader(root) && root->over == dim_bit(l->plan->axes[AXIS_COLS].dim) &&
+    return can_have_leader(root) && root->over == dim_bit(l->tile->axes[AXIS_COLS].dim) &&
            !spans(l, root, AXIS_ROWS);
 }
 
 /* ---- Which state a value goes into ---- */
 
 static DimSet kept_boxed(const Lowering *l, const Node *reduction, AxisId id) {
-    return l->plan->axes[id].boxed & ~swept_dims(l->plan, reduction);
+    return l->tile->axes[id].boxed & ~swept_dims(l->tile, reduction);
 }
 
 int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id) {
-    return places_along(l->plan, kept_boxed(l, reduction, id));
+    return places_along(l->tile, kept_boxed(l, reduction, id));
 }
 
 /* Takes a number of runs that counts along the names in `from`, to one that counts along `to`. */
@@ -47,24 +47,24 @@ static Val renumber_run(const Lowering *l, Val run, DimSet from, DimSet to) {
         const DimSet later = ~(2 * dim_bit(dim) - 1);
         if (!(from & to & dim_bit(dim))) continue;
         const Val place =
-            rem(quot(run, places_along(l->plan, from & later)), l->extents[dim->index]);
-        number = add(number, mul(places_along(l->plan, to & later), place));
+            rem(quot(run, places_along(l->tile, from & later)), l->named.extents[dim->index]);
+        number = add(number, mul(places_along(l->tile, to & later), place));
     }
     return number;
 }
 
 Val kept_run(const Lowering *l, const Node *reduction, AxisId id, Val offset) {
-    return renumber_run(l, quot(offset, run_length(l->plan, id)), l->plan->axes[id].boxed,
+    return renumber_run(l, quot(offset, run_val(l, id)), l->tile->axes[id].boxed,
                         kept_boxed(l, reduction, id));
 }
 
 /* In each run that it keeps apart, a thread has a state for each of its rows or of its values. */
-static int states_per_run(const Lowering *l, const Node *root) {
-    return spans(l, root, AXIS_COLS) ? ROWS_PER_THREAD : run_length(l->plan, AXIS_COLS) / 2;
+static Val states_per_run(const Lowering *l, const Node *root) {
+    return spans(l, root, AXIS_COLS) ? VAL(ROWS_PER_THREAD) : quot(run_val(l, AXIS_COLS), 2);
 }
 
-static int states_per_slab(const Lowering *l, const Node *root) {
-    return count_kept_runs(l, root, AXIS_COLS) * states_per_run(l, root);
+static Val states_per_slab(const Lowering *l, const Node *root) {
+    return mul(count_kept_runs(l, root, AXIS_COLS), states_per_run(l, root));
 }
 
 static Val state_number(const Lowering *l, const Node *root, Piece piece, Val i) {
@@ -72,7 +72,7 @@ static Val state_number(const Lowering *l, const Node *root, Piece piece, Val i)
     const Val across = piece.offset.at[AXIS_COLS];
     const Val in_run = spans(l, root, AXIS_COLS)
                            ? row_number(i)
-                           : add(values_per_thread(rem(across, run_length(l->plan, AXIS_COLS))), i);
+                           : add(values_per_thread(rem(across, run_val(l, AXIS_COLS))), i);
     return add(mul(states_per_run(l, root), kept_run(l, root, AXIS_COLS, across)), in_run);
 }
 
@@ -89,7 +89,7 @@ void start_pass_reductions(Reducer *r, const TilePass *pass) {
         if (is_local(l, root) && lasts_for_slab(l, root))
             r->results[root->id] =
                 ARRAY(b, kind_type(root->kind), format(b->arena, "%s_of_row", state_name(l, root)),
-                      l->slabs, states_per_slab(l, root));
+                      l->named.slabs, states_per_slab(l, root));
 }
 
 void start_reductions(Reducer *r, const TilePass *pass, bool for_piece) {
@@ -98,7 +98,7 @@ void start_reductions(Reducer *r, const TilePass *pass, bool for_piece) {
     EACH (root, pass->roots) {
         if (for_piece ? !runs_down_only(l, root) : !lasts_for_slab(l, root)) continue;
         const Val count =
-            for_piece ? quot(l->piece_cols, LANES_PER_ROW) : VAL(states_per_slab(l, root));
+            for_piece ? quot(l->named.piece_cols, LANES_PER_ROW) : states_per_slab(l, root);
         const char *name =
             format(b->arena, "%s_by_%s", state_name(l, root), for_piece ? "column" : "row");
         r->states[root->id] = ARRAY(b, state_type(root), name, count);
@@ -114,8 +114,8 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     Lowering *l = r->c.l;
     if (!leaves_parts(l, root)) return;
     const Temporary *partials = l->placement->nodes[root->id].partials;
-    const int *lengths = part_lengths(l->strategy, partials);
-    IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->plan)))) {
+    const Val *lengths = cell_lengths(l, partials);
+    IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->tile)))) {
         EACH (dim, l->graph->dims)
             point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
         LET(l->b, part, temporary_address(l, partials, &point, r->c.warp));
@@ -125,7 +125,7 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
 
 /* A thread's first column in a piece, and how far from that its value `i` lies. */
 static Val own_column(const Reducer *r, const Point *corner) {
-    return add(corner->at[r->c.l->plan->axes[AXIS_COLS].dim->index], first_column(r->c.lane));
+    return add(corner->at[r->c.l->tile->axes[AXIS_COLS].dim->index], first_column(r->c.lane));
 }
 
 static Val columns_on(Val i) {
@@ -134,8 +134,8 @@ static Val columns_on(Val i) {
 
 Val count_columns_left(const Reducer *r, Piece piece) {
     Lowering *l = r->c.l;
-    const Point corner = point_in_tile(l, r->c.tile, piece.offset);
-    const Val extent = extent_of(l, l->plan->axes[AXIS_COLS].dim);
+    const Point corner = point_in_tile(l, r->c.work.tile, piece.offset);
+    const Val extent = extent_of(l, l->tile->axes[AXIS_COLS].dim);
     return let(l->b, "columns_left", cast(l->b, T_INT, sub(extent, own_column(r, &corner))));
 }
 
@@ -143,14 +143,14 @@ Val count_columns_left(const Reducer *r, Piece piece) {
  * tile repeats along a name counts only at the first place. */
 static Val takes_part(const Reducer *r, const Node *reduction, Val i, const Point *point) {
     Lowering *l = r->c.l;
-    const Point corner = point_in_tile(l, r->c.tile, (Offset){0});
+    const Point corner = point_in_tile(l, r->c.work.tile, (Offset){0});
     Val counts = VAL(1);
     EACH (dim, l->graph->dims) {
-        if (!(swept_dims(l->plan, reduction) & dim_bit(dim))) continue;
+        if (!(swept_dims(l->tile, reduction) & dim_bit(dim))) continue;
         if (!(reduction->over & dim_bit(dim)))
             counts = both(counts, equal(point->at[dim->index], corner.at[dim->index]));
-        else if (dim->fixed <= 0 || dim->fixed % l->plan->extents[dim->index])
-            counts = both(counts, dim == l->plan->axes[AXIS_COLS].dim
+        else if (dim->fixed <= 0 || !divides(l->named.extents[dim->index], dim->fixed))
+            counts = both(counts, dim == l->tile->axes[AXIS_COLS].dim
                                       ? less(columns_on(i), r->columns_left)
                                       : is_inside(l, point, dim_bit(dim)));
     }
@@ -161,7 +161,7 @@ void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, c
                   Val value) {
     Lowering *l = r->c.l;
     Builder *b = l->b;
-    if (!(swept_dims(l->plan, reduction) & run_dims(l->plan))) {
+    if (!(swept_dims(l->tile, reduction) & run_dims(l->tile))) {
         write_partial(r, reduction, *point, VAL(1), state_of(b, reduction, value, point));
         if (!is_local(l, reduction)) return;
     }
@@ -172,8 +172,7 @@ void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, c
         return;
     }
     const Val across = piece.offset.at[AXIS_COLS];
-    const Val in_run =
-        l->plan->axes[AXIS_COLS].boxed ? rem(across, run_length(l->plan, AXIS_COLS)) : across;
+    const Val in_run = l->tile->axes[AXIS_COLS].boxed ? rem(across, run_val(l, AXIS_COLS)) : across;
     assign(b, state,
            challenge_leader(b, reduction, state, value, add(in_run, columns_on(i)), inside));
 }
@@ -207,7 +206,7 @@ static void fold_columns(const Reducer *r, const Node *root, int half, int bit) 
 static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
     const Lowering *l = r->c.l;
     Builder *b = l->b;
-    int kept = l->plan->staging.piece_cols / LANES_PER_ROW;
+    int kept = l->plan->epilogue.staging.piece_cols / LANES_PER_ROW;
     Val first = VAL(0), writes = VAL(1);
     comment(b, "Eight lanes share each column. They swap halves, until each has whole ones.");
     for (int bit = WARP_THREADS / 2; bit >= LANES_PER_ROW; bit /= 2) {
@@ -221,12 +220,12 @@ static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
         const Val own = let_once(b, "own", add(first, i));
         const Val column = let_once(b, "column", column_of(r->c.lane, own));
         const Val state = element(r->states[root->id], i);
-        const Val has_column = both(writes, piece.width.expr == l->piece_cols.expr
+        const Val has_column = both(writes, piece.width.expr == l->named.piece_cols.expr
                                                 ? VAL(1)
                                                 : less(column, cast(b, T_U32, piece.width)));
         write_partial(
             r, root,
-            moved(l, point_in_tile(l, r->c.tile, piece.offset), (Offset){{VAL(0), column}}),
+            moved(l, point_in_tile(l, r->c.work.tile, piece.offset), (Offset){{VAL(0), column}}),
             has_column, state);
         if (exchange_for(l, root))
             IF (b, has_column)
@@ -245,9 +244,9 @@ void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece
 static Point start_of_run(const Reducer *r, const Node *root, Val run) {
     const Lowering *l = r->c.l;
     const Val number =
-        renumber_run(l, run, kept_boxed(l, root, AXIS_COLS), l->plan->axes[AXIS_COLS].boxed);
-    return point_in_tile(l, r->c.tile,
-                         (Offset){{r->first_row, mul(run_length(l->plan, AXIS_COLS), number)}});
+        renumber_run(l, run, kept_boxed(l, root, AXIS_COLS), l->tile->axes[AXIS_COLS].boxed);
+    return point_in_tile(l, r->c.work.tile,
+                         (Offset){{r->first_row, mul(run_val(l, AXIS_COLS), number)}});
 }
 
 static void finish_whole_runs(const Reducer *r, const Node *root) {

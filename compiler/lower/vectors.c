@@ -3,8 +3,8 @@
 #include "lower/dtypes.h"
 #include "lower/epilogue.h"
 
-static int loads_per_thread(const Lowering *l, const Vector *vector) {
-    return (int)ceil_div(l->plan->axes[vector->axis].tile, GROUP_THREADS);
+static Val loads_per_thread(const Lowering *l, const Vector *vector) {
+    return plain(quot(add(l->named.tile[vector->axis], GROUP_THREADS - 1), GROUP_THREADS));
 }
 
 Val locate_vector(const Lowering *l, const Vector *vector, Val group) {
@@ -15,7 +15,7 @@ Val locate_vector(const Lowering *l, const Vector *vector, Val group) {
 Val *load_vectors(Lowering *l, Val tile, Val thread) {
     Builder *b = l->b;
     Val *loaded = per_node(l);
-    EACH (vector, l->plan->vectors) {
+    EACH (vector, l->plan->epilogue.vectors) {
         const Node *load = vector->load;
         const char *type = storage_type(held_as(load));
         FOR_NODE (b, load)
@@ -42,16 +42,16 @@ static void sync_group(const Lowering *l, Val group, const char *reason) {
 
 void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread) {
     Builder *b = l->b;
-    if (!l->plan->vectors.count) return;
+    if (!l->plan->epilogue.vectors.count) return;
     comment(b, "Share the vectors, once the warpgroup has finished with the last tile's.");
-    if (on_hopper(l->plan)) /* sm_80's main loop has just had a barrier */
+    if (l->plan->target->producers) /* or else the main loop has just had a barrier */
         sync_group(l, group, "a slower warp may still be reading the last tile's vectors");
-    EACH (vector, l->plan->vectors) {
+    EACH (vector, l->plan->epilogue.vectors) {
         const Val values = locate_vector(l, vector, group);
         UNROLLED_FOR (b, i, loads_per_thread(l, vector)) {
             LET(b, at, add(mul(GROUP_THREADS, i), thread));
-            IF (b, l->plan->axes[vector->axis].tile % GROUP_THREADS
-                       ? less(at, l->tile[vector->axis])
+            IF (b, !divides(GROUP_THREADS, l->named.tile[vector->axis])
+                       ? less(at, l->named.tile[vector->axis])
                        : VAL(1))
                 store_shared(b, word_type(vector->load->kind),
                              add(values, mul(kind_bytes(vector->load->kind), at)),

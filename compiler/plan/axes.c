@@ -1,69 +1,38 @@
 /* Maps the graph's names onto a tile's rows and columns. The other names are walked. */
 #include "plan/planner.h"
 
-const Node *operand_on(const Plan *plan, const Node *product, AxisId side) {
-    return product->args[!(product->args[0]->dims & dim_bit(plan->axes[side].dim))];
+const Node *operand_on(const Tile *tile, const Node *product, AxisId side) {
+    return product->args[!(product->args[0]->dims & dim_bit(tile->axes[side].dim))];
 }
 
-static DimSet side_dims(const Plan *plan, AxisId side) {
-    return dim_bit(plan->axes[side].dim) | plan->axes[side].outer;
+static DimSet side_dims(const Tile *tile, AxisId side) {
+    return dim_bit(tile->axes[side].dim) | tile->axes[side].outer;
 }
 
-int places_along(const Plan *plan, DimSet dims) {
+int places_along(const Tile *tile, DimSet dims) {
     int places = 1;
-    for (; dims; dims &= dims - 1) places *= plan->extents[__builtin_ctzll(dims)];
+    for (; dims; dims &= dims - 1) places *= tile->extents[__builtin_ctzll(dims)];
     return places;
 }
 
-DimSet whole_dims(const Plan *plan) {
+DimSet whole_dims(const Tiling *tiling) {
     DimSet dims = 0;
-    EACH (reduction, plan->tiling->locals) dims |= reduction->over;
+    EACH (reduction, tiling->locals) dims |= reduction->over;
     return dims;
 }
 
-static AxisId reduced_side(const Plan *plan, const Node *reduction) {
-    return reduction->over & side_dims(plan, AXIS_COLS) ? AXIS_COLS : AXIS_ROWS;
+static AxisId reduced_side(const Tile *tile, const Node *reduction) {
+    return reduction->over & side_dims(tile, AXIS_COLS) ? AXIS_COLS : AXIS_ROWS;
 }
 
-DimSet swept_dims(const Plan *plan, const Node *reduction) {
+DimSet swept_dims(const Tile *tile, const Node *reduction) {
     return reduction->over |
-           (axis_dims(plan, reduced_side(plan, reduction)) & ~reduction->args[0]->dims);
+           (axis_dims(tile, reduced_side(tile, reduction)) & ~reduction->args[0]->dims);
 }
 
-/* NULL unless tiles leave their parts in it. */
-static const Plan *writer_of(const Strategy *strategy, const Temporary *temporary) {
-    EACH (plan, strategy->plans)
-        if (temporary->partial && contains_node(plan->tiling->results, temporary->reduction))
-            return plan;
-    return NULL;
-}
-
-/* A warp combines its own rows, and all the runs that a reduction across the columns reaches. */
-const int *part_lengths(const Strategy *strategy, const Temporary *temporary) {
-    const Node *reduction = temporary->reduction;
-    const Plan *plan = writer_of(strategy, temporary);
-    int *lengths = NEW(strategy->graph->arena, int, MAX_DIMS);
-    for (int i = 0; i < MAX_DIMS; i++) lengths[i] = 1;
-    if (!plan) return lengths;
-    const Dim *rows = plan->axes[AXIS_ROWS].dim, *cols = plan->axes[AXIS_COLS].dim;
-    if (reduction->over & dim_bit(rows))
-        lengths[rows->index] = plan->stacks_slabs ? SLAB_ROWS * slabs_per_group(plan) : PIECE_ROWS;
-    EACH (dim, strategy->graph->dims)
-        if ((reduction->over & dim_bit(cols)) &&
-            (reduction->over & axis_dims(plan, AXIS_COLS) & dim_bit(dim)))
-            lengths[dim->index] = plan->extents[dim->index];
-    return lengths;
-}
-
-int parts_per_cell(const Strategy *strategy, const Temporary *temporary) {
-    const Plan *plan = writer_of(strategy, temporary);
-    return plan && plan->stacks_slabs ? GROUP_WARPS : 1;
-}
-
-Setting setting_along(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id) {
-    EACH (dim, plan->graph->dims)
-        if ((side_dims(plan, id) & dim_bit(dim)) && settings[dim->index].value)
-            return settings[dim->index];
+Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId id) {
+    for (DimSet dims = side_dims(tile, id); dims; dims &= dims - 1)
+        if (settings[__builtin_ctzll(dims)].value) return settings[__builtin_ctzll(dims)];
     return (Setting){0};
 }
 
@@ -72,7 +41,7 @@ Setting setting_along(const Plan *plan, const Setting settings[MAX_DIMS], AxisId
 /* Two names can be folded into one if nothing in the kernel tells them apart. */
 static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
     const DimSet pair = dim_bit(outer) | dim_bit(inner);
-    if (whole_dims(plan) & pair) return false;
+    if (whole_dims(plan->tiling) & pair) return false;
     EACH (tensor, plan->graph->tensors)
         if (dim_count(tensor_dims(tensor) & pair) == 1) return false;
     EACH (node, plan->graph->nodes) {
@@ -86,23 +55,24 @@ static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
 
 static DimSet operand_dims(const Plan *plan, AxisId side) {
     DimSet dims = 0;
-    EACH (product, plan->tiling->products) dims |= operand_on(plan, product, side)->dims;
+    EACH (product, plan->tiling->products) dims |= operand_on(plan->tile, product, side)->dims;
     return dims;
 }
 
 /* Blocks that share an operand must agree on all of its names, so only a name that the other side's
  * operands lack can run along an axis. The rest are batch names, which no cluster spans. */
-static void assign_walked_dims(Plan *plan) {
-    const DimSet walked = plan->tiling->dims & ~run_dims(plan);
+static void assign_walked_dims(const Plan *plan) {
+    const DimSet walked = plan->tiling->dims & ~run_dims(plan->tile);
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++) {
-        Axis *axis = &plan->axes[side];
+        Axis *axis = &plan->tile->axes[side];
         axis->outer = walked & operand_dims(plan, side) & ~operand_dims(plan, !side);
         axis->merged = 0;
         EACH (dim, plan->graph->dims)
             if ((axis->outer & dim_bit(dim)) && can_merge(plan, dim, axis->dim))
                 axis->merged |= dim_bit(dim);
     }
-    plan->batch = walked & ~plan->axes[AXIS_ROWS].outer & ~plan->axes[AXIS_COLS].outer;
+    plan->tile->batch =
+        walked & ~plan->tile->axes[AXIS_ROWS].outer & ~plan->tile->axes[AXIS_COLS].outer;
 }
 
 /* ---- Whether two names can be the tile's ---- */
@@ -111,14 +81,14 @@ static Obstacle check_product(const Plan *plan, const Node *product) {
     const DimSet kept = plan->tiling->dims & (dim_bit(product->dim) | product->over);
     bool shares = !kept;
     for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-        shares &= (operand_on(plan, product, side)->dims & run_dims(plan)) ==
-                  dim_bit(plan->axes[side].dim);
+        shares &= (operand_on(plan->tile, product, side)->dims & run_dims(plan->tile)) ==
+                  dim_bit(plan->tile->axes[side].dim);
     if (!shares)
         return (Obstacle){OBSTACLE_PRODUCTS, product->span,
                           "this product cannot share a tile with the first: each needs the same "
                           "two names, one from either operand, and must sum over neither",
                           "give it a kernel of its own"};
-    if (operand_on(plan, product, AXIS_COLS)->tensor->sparse)
+    if (operand_on(plan->tile, product, AXIS_COLS)->tensor->sparse)
         return (Obstacle){OBSTACLE_PRODUCTS, product->span,
                           "the sparse operands of one tile must all be on the same side",
                           "give this product a kernel of its own"};
@@ -126,8 +96,8 @@ static Obstacle check_product(const Plan *plan, const Node *product) {
 }
 
 static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
-    const AxisId side = reduced_side(plan, reduction);
-    if (reduction->over & ~side_dims(plan, side))
+    const AxisId side = reduced_side(plan->tile, reduction);
+    if (reduction->over & ~side_dims(plan->tile, side))
         return (Obstacle){
             OBSTACLE_UNSEEN, reduction->span,
             format(plan->graph->arena,
@@ -135,7 +105,7 @@ static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
                    dims_text(plan->graph, reduction->over)),
             "a tile sees only names that one operand has alone: store the reduced value as an "
             "output of its own, and apply it in the next kernel"};
-    const DimSet rows = dim_bit(plan->axes[AXIS_ROWS].dim);
+    const DimSet rows = dim_bit(plan->tile->axes[AXIS_ROWS].dim);
     if (side == AXIS_ROWS && (reduction->dims & rows))
         return (Obstacle){OBSTACLE_REUSE, reduction->span,
                           "the reductions that a tile uses again must share a name, if they run "
@@ -144,7 +114,7 @@ static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
     return no_obstacle;
 }
 
-Obstacle assign_axes(Plan *plan) {
+Obstacle assign_axes(const Plan *plan) {
     Obstacle found = no_obstacle;
     EACH (product, plan->tiling->products) keep_first(&found, check_product(plan, product));
     if (found.kind != OBSTACLE_NONE) return found;
@@ -152,7 +122,7 @@ Obstacle assign_axes(Plan *plan) {
     EACH (reduction, plan->tiling->locals)
         keep_first(&found, check_local_reduction(plan, reduction));
     EACH (product, plan->tiling->products)
-        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS && on_hopper(plan); side++)
+        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS && plan->target->has_tma; side++)
             keep_first(&found, check_bulk_operand(plan, product, side));
     return found;
 }

@@ -13,19 +13,24 @@ const char *view_name(Arena *arena, const Node *node) {
     return text_string(&name);
 }
 
+const char *piece_name(Arena *arena, const Transfer *piece) {
+    const Tensor *tensor = piece->access->tensor;
+    return tensor->interleaved ? tensor->name : view_name(arena, piece->access);
+}
+
 static void append_extents(Text *text, const Plan *plan, AxisId id) {
-    const Axis *axis = &plan->axes[id];
+    const Axis *axis = &plan->tile->axes[id];
     EACH (dim, plan->graph->dims)
         if (axis->boxed & dim_bit(dim))
-            append(text, ", %s=%d", dim->name, plan->extents[dim->index]);
-    if (!axis->dim->implied) append(text, ", %s=%d", axis->dim->name, run_length(plan, id));
+            append(text, ", %s=%d", dim->name, plan->tile->extents[dim->index]);
+    if (!axis->dim->implied) append(text, ", %s=%d", axis->dim->name, run_length(plan->tile, id));
 }
 
 const char *schedule_text(Arena *arena, const Plan *plan) {
     Text tile = {.arena = arena}, cluster = {.arena = arena}, text = {.arena = arena};
     DimSet summed = 0;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
-        const Axis *axis = &plan->axes[id];
+        const Axis *axis = &plan->tile->axes[id];
         append_extents(&tile, plan, id);
         if (!axis->dim->implied) append(&cluster, ", %s=%d", axis->dim->name, axis->cluster);
     }
@@ -35,12 +40,13 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
         summed |= dim_bit(phase->dim);
     }
     append(&text, "tile(%s); stages(%d)", tile.bytes + strlen(", "), plan->stages);
-    if (on_hopper(plan) && cluster.length)
+    if (plan->target->has_clusters && cluster.length)
         append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
-    if (on_hopper(plan)) append(&text, plan->pingpong ? "; pingpong" : "; cooperative");
+    if (plan->target->producers)
+        append(&text, plan->tile->pingpong ? "; pingpong" : "; cooperative");
     if (plan->phases.items[0]->split)
         append(&text, "; split_k(%d)", count_parts(plan->phases.items[0]));
-    const Dim *banded = plan->axes[plan->band_axis].dim;
+    const Dim *banded = plan->tile->axes[plan->band_axis].dim;
     if (!banded->implied) append(&text, "; raster(%s=%d)", banded->name, plan->band);
     return text_string(&text);
 }
@@ -69,36 +75,27 @@ const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedu
 
 /* ---- Tensors ---- */
 
-const char *copying_instruction(Copy copy, const Tensor *tensor) {
-    if (copy.bulk) return "cp.async.bulk.tensor";
-    if (tensor->use == EVT_OUTPUT) return "st.global";
-    return copy.chunk_bytes >= LEAST_CP_ASYNC ? "cp.async" : "ld.global";
+const char *copying_instruction(const Transfer *transfer) {
+    if (transfer->copy.bulk) return "cp.async.bulk.tensor";
+    if (transfer->access->type == NODE_STORE) return "st.global";
+    return transfer->copy.chunk_bytes >= LEAST_CP_ASYNC ? "cp.async" : "ld.global";
 }
 
-const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor) {
-    const char *instruction = copying_instruction(copy, tensor);
-    if (copy.bulk) return instruction;
-    return format(arena, "%s, %d byte%s", instruction, copy.chunk_bytes,
-                  copy.chunk_bytes > 1 ? "s" : "");
-}
-
-/* NULL if the plan does not move the tensor through shared memory as a matrix. */
-static const char *matrix_copy(Arena *arena, const Plan *plan, const Tensor *tensor) {
-    EACH (phase, plan->phases)
-        EACH (operand, phase->operands)
-            if (operand->load->tensor == tensor)
-                return format(arena, "%s%s", copy_text(arena, operand->copy, tensor),
-                              operand->sharers > 1 ? ", multicast" : "");
-    const StagedList list = tensor->use == EVT_OUTPUT ? plan->outputs : plan->inputs;
-    EACH (staged, list)
-        if (staged_tensor(staged) == tensor) return copy_text(arena, staged->copy, tensor);
-    return NULL;
+/* With how much a thread moves at a time. */
+static const char *copy_text(Arena *arena, const Transfer *transfer) {
+    const int bytes = transfer->copy.chunk_bytes;
+    if (transfer->copy.bulk)
+        return format(arena, "%s%s", copying_instruction(transfer),
+                      transfer->sharers > 1 ? ", multicast" : "");
+    return format(arena, "%s, %d byte%s", copying_instruction(transfer), bytes,
+                  bytes > 1 ? "s" : "");
 }
 
 static const char *copy_instruction(Arena *arena, const Strategy *strategy, const Tensor *tensor) {
     EACH (plan, strategy->plans) {
-        const char *copy = matrix_copy(arena, plan, tensor);
-        if (copy) return copy;
+        const Transfers transfers = all_transfers(arena, plan);
+        EACH (transfer, transfers)
+            if (transfer->access->tensor == tensor) return copy_text(arena, transfer);
     }
     EACH (node, strategy->graph->nodes)
         if (node->tensor == tensor)
@@ -121,4 +118,75 @@ void dump_tensors(Text *out, const Strategy *strategy) {
         append(out, "  %-24s %-18s %s\n", declared, tensor->by_value ? "" : layout,
                copy_instruction(arena, strategy, tensor));
     }
+}
+
+/* ---- --dump=plan: each variant's kernels, in the order that they run ---- */
+
+static const char *names_of(Arena *arena, Nodes nodes) {
+    Text names = {.arena = arena};
+    EACH (node, nodes) append(&names, "%s%s", names.length ? ", " : "", view_name(arena, node));
+    return text_string(&names);
+}
+
+static void dump_transfer(Text *out, const char *role, const Transfer *transfer) {
+    const Layout layout = transfer->layout;
+    append(out, "        %s %s: %s; %d x %d lines of %d bytes%s\n", role,
+           names_of(out->arena, transfer->accesses), copy_text(out->arena, transfer), layout.panels,
+           layout.lines, layout.line_bytes, transfer->transposed ? ", transposed" : "");
+}
+
+static void dump_main_loop(Text *out, const Plan *plan, const Phase *phase) {
+    append(out, "      main loop over %s%s%s\n",
+           dims_text(plan->graph, dim_bit(phase->dim) | phase->over),
+           phase->sparse ? ", sparse" : "", count_promoted(phase) ? ", promoted" : "");
+    EACH (operand, phase->operands)
+        dump_transfer(out, operand->side == AXIS_ROWS ? "A" : "B", operand);
+}
+
+static void dump_epilogue(Text *out, const Plan *plan) {
+    append(out, "      epilogue in subtiles of %d x %d%s%s\n", PIECE_ROWS,
+           plan->epilogue.staging.piece_cols, plan->epilogue.rolls_slabs ? ", rolled" : "",
+           plan->epilogue.stacks_slabs ? ", down the rows first" : "");
+    EACH (input, plan->epilogue.inputs) dump_transfer(out, "in", input);
+    EACH (vector, plan->epilogue.vectors)
+        append(out, "        in %s: a vector\n", view_name(out->arena, vector->load));
+    EACH (pass, plan->tiling->passes)
+        append(out, "        pass: %s\n", names_of(out->arena, pass->roots));
+    EACH (output, plan->epilogue.outputs) dump_transfer(out, "out", output);
+}
+
+static void dump_gemm(Text *out, const Plan *plan) {
+    Arena *arena = out->arena;
+    append(out, "    gemm %s: %s\n", dims_text(plan->graph, plan->tiling->dims),
+           schedule_text(arena, plan));
+    append(out, "      %s: %d warpgroup%s, %d of %d registers, %d shared bytes\n",
+           plan->target->mma, plan->tile->consumers, plan->tile->consumers > 1 ? "s" : "",
+           plan->registers.needed, plan->registers.consumer, plan->shared.bytes);
+    EACH (phase, plan->phases) dump_main_loop(out, plan, phase);
+    dump_epilogue(out, plan);
+    append(out, "      shared memory\n");
+    EACH (buffer, plan->shared.buffers)
+        if (buffer->count)
+            append(out, "        %6d %s: %d x %d\n", buffer->offset, buffer->name, buffer->count,
+                   buffer->bytes_each);
+}
+
+static void dump_variant(Text *out, const Strategy *strategy) {
+    const Graph *graph = strategy->graph;
+    append(out, "  variant %s\n", strategy->name ? strategy->name : "main");
+    EACH (temporary, strategy->placement->temporaries)
+        append(out, "    workspace %s%s%s\n", view_name(out->arena, temporary->reduction),
+               dims_text(graph, temporary->reduction->dims), temporary->partial ? " in parts" : "");
+    EACH (step, strategy->placement->steps) {
+        if (step->sweep)
+            append(out, "    finishing %s: %s\n", dims_text(graph, step->sweep->dims),
+                   names_of(out->arena, step->sweep->roots));
+        EACH (plan, strategy->plans)
+            if (plan->tiling == step->tiling) dump_gemm(out, plan);
+    }
+}
+
+void dump_plan(Text *out, Strategies strategies) {
+    append(out, "plan %s\n", LAST(strategies)->graph->name);
+    EACH (strategy, strategies) dump_variant(out, strategy);
 }

@@ -2,56 +2,81 @@
 #ifndef PLAN_FACTS_H
 #define PLAN_FACTS_H
 
-#include "plan/plan.h"
+#include "plan/target.h"
 
-/* ---- Its axes ---- */
+/* ---- Its tile ---- */
 
-static inline bool on_hopper(const Plan *plan) {
-    return plan->target == TARGET_SM_90A;
+static inline int tile_rows(const Tile *tile) {
+    return tile->axes[AXIS_ROWS].length;
 }
 
-static inline DimSet axis_dims(const Plan *plan, AxisId id) {
-    return dim_bit(plan->axes[id].dim) | plan->axes[id].boxed;
+static inline int tile_cols(const Tile *tile) {
+    return tile->axes[AXIS_COLS].length;
+}
+
+static inline DimSet axis_dims(const Tile *tile, AxisId id) {
+    return dim_bit(tile->axes[id].dim) | tile->axes[id].boxed;
 }
 
 /* The names along which a tile has more than one place, and the two that its runs follow. */
-static inline DimSet tile_dims(const Plan *plan) {
-    return axis_dims(plan, AXIS_ROWS) | axis_dims(plan, AXIS_COLS);
+static inline DimSet tile_dims(const Tile *tile) {
+    return axis_dims(tile, AXIS_ROWS) | axis_dims(tile, AXIS_COLS);
 }
 
-static inline DimSet run_dims(const Plan *plan) {
-    return dim_bit(plan->axes[AXIS_ROWS].dim) | dim_bit(plan->axes[AXIS_COLS].dim);
+static inline DimSet run_dims(const Tile *tile) {
+    return dim_bit(tile->axes[AXIS_ROWS].dim) | dim_bit(tile->axes[AXIS_COLS].dim);
 }
 
-static inline int run_length(const Plan *plan, AxisId id) {
-    return plan->extents[plan->axes[id].dim->index];
+static inline int run_length(const Tile *tile, AxisId id) {
+    return tile->extents[tile->axes[id].dim->index];
 }
 
-static inline int count_runs(const Plan *plan, AxisId id) {
-    return plan->axes[id].tile / run_length(plan, id);
+static inline int count_runs(const Tile *tile, AxisId id) {
+    return tile->axes[id].length / run_length(tile, id);
 }
 
 /* The places in a tile along these names. */
-int places_along(const Plan *plan, DimSet dims);
+int places_along(const Tile *tile, DimSet dims);
 
 /* The names that a reduction runs along in the tile: its own, and those of the same axis that its
  * operand lacks, where only the first place counts. */
-DimSet swept_dims(const Plan *plan, const Node *reduction);
+DimSet swept_dims(const Tile *tile, const Node *reduction);
+
+static inline int cluster_blocks(const Tile *tile) {
+    return tile->axes[AXIS_ROWS].cluster * tile->axes[AXIS_COLS].cluster;
+}
+
+static inline int clusters_at_once(const Plan *plan) {
+    return plan->target->costs->sm_count / cluster_blocks(plan->tile);
+}
+
+static inline int groups_per_tile(const Tile *tile) {
+    return tile->pingpong ? 1 : tile->consumers;
+}
+
+static inline int slabs_per_group(const Tile *tile) {
+    return tile_rows(tile) / SLAB_ROWS / groups_per_tile(tile);
+}
 
 /* ---- Its main loop ---- */
 
-static inline evt_dtype operand_dtype(const Operand *operand) {
-    return operand->load->tensor->dtype;
+static inline evt_dtype operand_dtype(const Transfer *operand) {
+    return operand->access->tensor->dtype;
 }
 
-static inline int operand_bytes(const Operand *operand) {
-    return operand->panels * operand->lines * operand->line_bytes;
+static inline bool is_metadata(const Transfer *transfer) {
+    return transfer->packing == METADATA_SUM;
 }
 
-static inline int metadata_bytes(const Phase *phase, const Operand *operand) {
-    return operand->load->tensor->sparse
-               ? phase->tile / METADATA_SUM * operand->lines * METADATA_BYTES
-               : 0;
+/* With its metadata. */
+static inline int operand_bytes(const Transfer *operand) {
+    return layout_bytes(operand->layout) +
+           (operand->metadata ? operand_bytes(operand->metadata) : 0);
+}
+
+/* Of each of its rows, in one instruction of the tensor cores. */
+static inline int slice_bytes(const Phase *phase, const Transfer *operand) {
+    return phase->slice * operand->layout.pitch / operand->packing;
 }
 
 static inline int count_parts(const Phase *phase) {
@@ -72,12 +97,12 @@ static inline Nodes phase_products(Arena *arena, const Phase *phase) {
 }
 
 /* The operand that names a side's ring. */
-static inline const Operand *first_operand(const Plan *plan, AxisId side) {
+static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
     return plan->phases.items[0]->multiplications.items[0]->operands[side];
 }
 
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {
-    return plan->axes[AXIS_COLS].tile * multiplication->products.count;
+    return tile_cols(plan->tile) * multiplication->products.count;
 }
 
 /* Each kind is summed in an array of its own. Counts those of one kind before `end`, or
@@ -87,86 +112,41 @@ int count_accumulators(const Plan *plan, Kind kind, const Accumulator *end);
 /* A thread's values of one of a scale's loads, along an axis. */
 int scale_values_along(const Plan *plan, const Node *load, AxisId id);
 
-static inline int cluster_blocks(const Plan *plan) {
-    return plan->axes[AXIS_ROWS].cluster * plan->axes[AXIS_COLS].cluster;
-}
-
-static inline int groups_per_tile(const Plan *plan) {
-    return plan->pingpong ? 1 : plan->consumers;
-}
-
-static inline int slabs_per_group(const Plan *plan) {
-    return plan->axes[AXIS_ROWS].tile / SLAB_ROWS / groups_per_tile(plan);
-}
-
 static inline int sums_per_tile(const Plan *plan) {
-    return plan->tiling->accumulators.count * plan->axes[AXIS_ROWS].tile *
-           plan->axes[AXIS_COLS].tile;
+    return plan->tiling->accumulators.count * tile_rows(plan->tile) * tile_cols(plan->tile);
 }
 
 /* In registers, of which an i64 takes two. */
 static inline int accumulators_per_thread(const Plan *plan) {
     const int words = plan->tiling->accumulators.count + count_accumulators(plan, KIND_LONG, NULL);
-    return words * plan->axes[AXIS_ROWS].tile * plan->axes[AXIS_COLS].tile /
-           (groups_per_tile(plan) * GROUP_THREADS);
+    return words * tile_rows(plan->tile) * tile_cols(plan->tile) /
+           (groups_per_tile(plan->tile) * GROUP_THREADS);
 }
 
-enum {
-    PAIRED_REGISTERS = 240,     /* a thread's, in each of two consumers */
-    LEAST_SPARE_REGISTERS = 32, /* for addresses, counters and the epilogue's arithmetic */
-    MOST_PINGPONG_SUMS = GROUP_THREADS * (PAIRED_REGISTERS - LEAST_SPARE_REGISTERS),
-};
-
-/* The 65536 registers of an SM are dealt out unevenly: the producer needs almost none. */
-static inline int producer_registers(const Plan *plan) {
-    return plan->consumers == 3 ? 32 : plan->roomy_producer ? 40 : 24;
-}
-
-static inline int consumer_registers(const Plan *plan) {
-    if (!on_hopper(plan)) return plan->consumers == 3 ? 168 : 255;
-    if (plan->consumers == 2) return PAIRED_REGISTERS - (plan->roomy_producer ? 8 : 0);
-    return plan->consumers == 1 ? 255 : 160;
-}
-
-/* Roughly what a consumer's thread needs of those. */
-int expected_registers(Arena *arena, const Plan *plan);
-
-/* The most shared memory that a block may have. */
-int shared_limit(const Plan *plan);
+/* For addresses, counters and the epilogue's arithmetic. */
+enum { LEAST_SPARE_REGISTERS = 32 };
 
 /* The oldest GPU that has every instruction which the kernels need, as in 89. */
-enum { HOPPER_SM = 90 };
+enum { FP8_SM = 89, HOPPER_SM = 90 };
 int least_sm(const Strategy *strategy);
 
 /* ---- Its epilogue ---- */
 
 Route route_of(const Plan *plan, const Node *access);
 
-/* The bytes from one element of a matrix to the next along its contiguous axis. */
-static inline int element_pitch(const Tensor *tensor) {
-    return dtype_bytes(tensor->dtype) *
-           (tensor->interleaved ? (int)contiguous_dim(tensor)->fixed : 1);
-}
-
-static inline const Tensor *staged_tensor(const Staged *staged) {
-    return staged->accesses.items[0]->tensor;
-}
+/* The operands, the inputs and the outputs. */
+Transfers all_transfers(Arena *arena, const Plan *plan);
 
 /* Whether any of them is moved by the copy engine or, if not `bulk`, by threads. */
-bool any_copied(StagedList list, bool bulk);
+bool any_copied(Transfers list, bool bulk);
 
 static inline int pieces_per_slab(const Plan *plan) {
-    return (int)ceil_div(plan->axes[AXIS_COLS].tile, plan->staging.piece_cols);
+    return (int)ceil_div(tile_cols(plan->tile), plan->epilogue.staging.piece_cols);
 }
 
 static inline int pieces_per_warp(const Plan *plan) {
-    return slabs_per_group(plan) * pieces_per_slab(plan);
+    return slabs_per_group(plan->tile) * pieces_per_slab(plan);
 }
-
-/* What a reduction spans is cut into cells, with these lengths by Dim.index. Each leaves one part,
- * or one for each warp where the warps' rows interleave in it. */
-const int *part_lengths(const Strategy *strategy, const Temporary *temporary);
-int parts_per_cell(const Strategy *strategy, const Temporary *temporary);
 
 /* A sum of exponentials and a search for an index carry a second value. */
 static inline int state_bytes(const Node *reduction) {
@@ -179,15 +159,13 @@ static inline int temporary_element_bytes(const Temporary *temporary) {
                               : kind_bytes(temporary->reduction->kind);
 }
 
-/* A line of 16 bytes is too short to swizzle. */
-static inline int swizzle_for(int line_bytes) {
-    return line_bytes > 16 ? line_bytes : 0;
-}
-
 /* ---- In words ---- */
 
 /* A name for a load, a store or a reduction: "bias", or "w_1" for w[P=1]. */
 const char *view_name(Arena *arena, const Node *node);
+
+/* The same, but an interleaved tensor's picks move together under its own. */
+const char *piece_name(Arena *arena, const Transfer *piece);
 
 /* The plan's choices as a `schedule` block has them, on one line. */
 const char *schedule_text(Arena *arena, const Plan *plan);
@@ -196,10 +174,7 @@ const char *schedule_text(Arena *arena, const Plan *plan);
 const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedule);
 
 /* The instruction that moves a matrix to or from shared memory. */
-const char *copying_instruction(Copy copy, const Tensor *tensor);
-
-/* The same, with how much a thread moves at a time. */
-const char *copy_text(Arena *arena, Copy copy, const Tensor *tensor);
+const char *copying_instruction(const Transfer *transfer);
 
 void dump_tensors(Text *out, const Strategy *strategy);
 void dump_plan(Text *out, Strategies strategies);

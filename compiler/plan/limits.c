@@ -2,14 +2,9 @@
 #include "plan/planner.h"
 
 enum {
-    MAX_TILE_ROWS = 256, /* the copy engine's boxes are at most this long */
-    MAX_TILE_SUM = 256,
     MAX_CLUSTER_BLOCKS = 8,
     SHARED_COPY_ALIGN = 128,
     LOOP_REGISTERS = 20, /* for addresses and counters */
-    /* ptxas holds each single instruction to the registers that a thread starts with, which beside
-     * three consumers and the producer is 128. */
-    WIDEST_OF_THREE_CONSUMERS = 200,
 };
 
 Obstacle obstacle(const Plan *plan, ObstacleKind kind, Setting blamed, const char *message) {
@@ -38,23 +33,23 @@ static DimSet tiled_dims(const Placement *placement) {
 
 /* Tiles can follow each other along an outer name only if one of them holds a whole run. */
 static DimSet steerable_dims(const Plan *plan) {
-    DimSet dims = run_dims(plan);
+    DimSet dims = run_dims(plan->tile);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        if (plan->axes[id].dim->fixed != SIZE_AT_RUN_TIME) dims |= plan->axes[id].outer;
+        if (plan->tile->axes[id].dim->fixed != SIZE_AT_RUN_TIME) dims |= plan->tile->axes[id].outer;
     return dims;
 }
 
 static DimSet boxable_dims(const Plan *plan, const Schedule *wanted) {
     DimSet dims = steerable_dims(plan);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        if (wanted->tile[plan->axes[id].dim->index].value) dims |= plan->axes[id].outer;
+        if (wanted->tile[plan->tile->axes[id].dim->index].value) dims |= plan->tile->axes[id].outer;
     return dims;
 }
 
 static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wanted, const Dim *dim) {
     const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
     const Setting across = raster.value ? raster : wanted->cluster[dim->index];
-    const char *axes = dims_text(plan->graph, run_dims(plan));
+    const char *axes = dims_text(plan->graph, run_dims(plan->tile));
     DimSet here = plan->tiling->dims, kept = 0;
     EACH (product, plan->tiling->products) here |= product->over;
     EACH (tiling, plan->placement->tilings) kept |= tiling->dims;
@@ -79,11 +74,11 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
 }
 
 static Obstacle check_one_per_axis(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id) {
-    int given = settings[plan->axes[id].dim->index].value != 0;
+    int given = settings[plan->tile->axes[id].dim->index].value != 0;
     EACH (dim, plan->graph->dims)
-        given += (plan->axes[id].outer & dim_bit(dim)) && settings[dim->index].value;
+        given += (plan->tile->axes[id].outer & dim_bit(dim)) && settings[dim->index].value;
     return given < 2 ? no_obstacle
-                     : obstacle(plan, OBSTACLE_NAMES, setting_along(plan, settings, id),
+                     : obstacle(plan, OBSTACLE_NAMES, setting_along(plan->tile, settings, id),
                                 "a cluster reaches along only one name of each operand");
 }
 
@@ -98,45 +93,37 @@ Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted) {
 
 /* ---- The tile ---- */
 
-static Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
-    const Axis *axis = &plan->axes[id];
+Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
+    const Axis *axis = &plan->tile->axes[id];
     const ObstacleKind kind = id == AXIS_ROWS ? OBSTACLE_TILE_ROWS : OBSTACLE_TILE;
-    if (!axis->boxed) return bad_extent(arena, plan, kind, axis->dim, axis->tile, rule);
-    return obstacle(plan, kind, setting_along(plan, plan->graph->schedule.tile, id),
-                    format(arena, "a tile cannot be %d along %s together: %s", axis->tile,
-                           dims_text(plan->graph, axis_dims(plan, id)), rule));
+    if (!axis->boxed) return bad_extent(arena, plan, kind, axis->dim, axis->length, rule);
+    return obstacle(plan, kind, setting_along(plan->tile, plan->graph->schedule.tile, id),
+                    format(arena, "a tile cannot be %d along %s together: %s", axis->length,
+                           dims_text(plan->graph, axis_dims(plan->tile, id)), rule));
 }
 
 static bool first_is_sparse(const Plan *plan) {
-    return operand_on(plan, plan->tiling->products.items[0], AXIS_ROWS)->tensor->sparse;
-}
-
-static bool multiplies_integers(const Plan *plan) {
-    EACH (product, plan->tiling->products)
-        if (product->args[0]->kind == KIND_INT) return true;
-    return false;
+    return operand_on(plan->tile, plan->tiling->products.items[0], AXIS_ROWS)->tensor->sparse;
 }
 
 Obstacle check_tile(Arena *arena, const Plan *plan) {
-    const int rows = plan->axes[AXIS_ROWS].tile, cols = plan->axes[AXIS_COLS].tile;
+    const int rows = tile_rows(plan->tile), cols = tile_cols(plan->tile);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        if (plan->axes[id].boxed && run_length(plan, id) % BLOCK_COLS)
-            return bad_extent(arena, plan, OBSTACLE_BOX, plan->axes[id].dim, run_length(plan, id),
+        if (plan->tile->axes[id].boxed && run_length(plan->tile, id) % BLOCK_COLS)
+            return bad_extent(arena, plan, OBSTACLE_BOX, plan->tile->axes[id].dim,
+                              run_length(plan->tile, id),
                               "the inner name of a side with several takes multiples of 16");
-    if (rows % SLAB_ROWS || rows > MAX_TILE_ROWS)
+    if (rows % SLAB_ROWS || rows > MAX_TILE_LENGTH)
         return bad_axis(arena, plan, AXIS_ROWS,
                         first_is_sparse(plan)
                             ? "the sparse operand's side must be 64, 128, 192 or 256"
                             : "the tensor cores need one side to be 64, 128, 192 or 256");
-    if (cols % 8 || cols > MAX_WGMMA_COLS)
+    if (cols % 8 || cols > MAX_TILE_LENGTH)
         return bad_axis(arena, plan, AXIS_COLS, "the tensor cores take multiples of 8, up to 256");
-    if (on_hopper(plan) && multiplies_integers(plan) && !is_integer_wgmma_width(cols))
-        return bad_axis(arena, plan, AXIS_COLS,
-                        "on integers, wgmma takes 8, 24 and multiples of 16, up to 256");
-    const DimSet whole = whole_dims(plan);
+    const DimSet whole = whole_dims(plan->tiling);
     EACH (dim, plan->graph->dims)
-        if ((whole & dim_bit(dim)) && plan->extents[dim->index] < dim->fixed)
-            return bad_extent(arena, plan, OBSTACLE_TILE, dim, plan->extents[dim->index],
+        if ((whole & dim_bit(dim)) && plan->tile->extents[dim->index] < dim->fixed)
+            return bad_extent(arena, plan, OBSTACLE_TILE, dim, plan->tile->extents[dim->index],
                               "a reduction that is used again needs all of it in one tile");
     return no_obstacle;
 }
@@ -144,7 +131,7 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
 /* A step is one slice, or two, or whole lines of the widest swizzle. */
 static bool is_step(const Phase *phase, int length) {
     const int slices = length / phase->slice;
-    return length % phase->slice == 0 && length <= MAX_TILE_SUM &&
+    return length % phase->slice == 0 && length <= MAX_TILE_LENGTH &&
            (slices == 2 || slices % 4 == 0 || (slices == 1 && !phase->sparse));
 }
 
@@ -152,8 +139,8 @@ Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
     if (is_step(phase, phase->tile)) return no_obstacle;
     Text choices = {.arena = arena};
     int count = 0, listed = 0;
-    for (int length = 1; length <= MAX_TILE_SUM; length++) count += is_step(phase, length);
-    for (int length = 1; length <= MAX_TILE_SUM; length++)
+    for (int length = 1; length <= MAX_TILE_LENGTH; length++) count += is_step(phase, length);
+    for (int length = 1; length <= MAX_TILE_LENGTH; length++)
         if (is_step(phase, length))
             append_listed(&choices, format(arena, "%d", length), listed++, count, "and");
     return bad_extent(arena, plan, OBSTACLE_TILE, phase->dim, phase->tile,
@@ -163,24 +150,24 @@ Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
 /* ---- The cluster ---- */
 
 /* The blocks along one axis share the other axis's operand. */
-static Obstacle check_sharing(Arena *arena, const Plan *plan, const Operand *shared) {
-    const Axis *axis = &plan->axes[!shared->side];
-    const Setting written = setting_along(plan, plan->graph->schedule.cluster, !shared->side);
+static Obstacle check_sharing(Arena *arena, const Plan *plan, const Transfer *shared) {
+    const Axis *axis = &plan->tile->axes[!shared->side];
+    const Setting written = setting_along(plan->tile, plan->graph->schedule.cluster, !shared->side);
     if (!is_power_of_two(axis->cluster) || axis->cluster > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER, written,
                         format(arena,
                                "a cluster cannot be %d along %s: the choices are 1, 2, 4 and 8",
                                axis->cluster, axis->dim->name));
     /* A sparse operand's metadata is shared out in the same way, and has the shorter lines. */
-    const int lines = shared->transposed ? shared->lines : run_length(plan, shared->side);
-    const int box_bytes =
-        lines * (shared->load->tensor->sparse ? METADATA_BYTES : shared->line_bytes);
+    const int lines =
+        shared->transposed ? shared->layout.lines : run_length(plan->tile, shared->side);
+    const int box_bytes = lines * (shared->metadata ? shared->metadata : shared)->layout.line_bytes;
     if (box_bytes % (axis->cluster * SHARED_COPY_ALIGN))
         return obstacle(
             plan, OBSTACLE_CLUSTER, written,
             format(arena,
                    "%d blocks cannot share the %d bytes of a tile of '%s' in parts of %d bytes",
-                   axis->cluster, box_bytes, shared->load->tensor->name, SHARED_COPY_ALIGN));
+                   axis->cluster, box_bytes, shared->access->tensor->name, SHARED_COPY_ALIGN));
     return no_obstacle;
 }
 
@@ -191,15 +178,15 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
             if (found.kind != OBSTACLE_NONE) return found;
         }
     }
-    if (cluster_blocks(plan) > MAX_CLUSTER_BLOCKS)
+    if (cluster_blocks(plan->tile) > MAX_CLUSTER_BLOCKS)
         return obstacle(plan, OBSTACLE_CLUSTER,
-                        setting_along(plan, plan->graph->schedule.cluster, AXIS_COLS),
+                        setting_along(plan->tile, plan->graph->schedule.cluster, AXIS_COLS),
                         format(arena, "this cluster has %d blocks, and the limit is %d",
-                               cluster_blocks(plan), MAX_CLUSTER_BLOCKS));
-    const Axis *banded = &plan->axes[plan->band_axis];
+                               cluster_blocks(plan->tile), MAX_CLUSTER_BLOCKS));
+    const Axis *banded = &plan->tile->axes[plan->band_axis];
     if (plan->band % banded->cluster)
         return obstacle(plan, OBSTACLE_CLUSTER,
-                        setting_along(plan, plan->graph->schedule.raster, plan->band_axis),
+                        setting_along(plan->tile, plan->graph->schedule.raster, plan->band_axis),
                         format(arena, "a band of %d tiles along %s would split a cluster of %d",
                                plan->band, banded->dim->name, banded->cluster));
     return no_obstacle;
@@ -207,32 +194,18 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
 
 /* ---- Registers ---- */
 
-static int widest_wgmma(const Plan *plan) {
-    int widest = 0;
-    EACH (phase, plan->phases)
-        EACH (multiplication, phase->multiplications)
-            widest = max_int(widest, multiplication_cols(plan, multiplication));
-    return widest;
-}
-
 Obstacle check_registers(Arena *arena, const Plan *plan) {
-    if (on_hopper(plan) && plan->consumers == 3 && widest_wgmma(plan) > WIDEST_OF_THREE_CONSUMERS)
-        return obstacle(plan, OBSTACLE_TILE, (Setting){0},
-                        format(arena,
-                               "with three warpgroups, each thread starts with 128 registers, so "
-                               "one wgmma may be %d wide, not %d",
-                               WIDEST_OF_THREE_CONSUMERS, widest_wgmma(plan)));
     const int accumulators = accumulators_per_thread(plan);
     const int rest = max_int(LEAST_SPARE_REGISTERS, main_loop_registers(plan) + LOOP_REGISTERS);
-    if (accumulators + rest <= consumer_registers(plan)) return no_obstacle;
+    if (accumulators + rest <= plan->registers.consumer) return no_obstacle;
     Obstacle found =
         obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
                  format(arena,
                         "this tile needs %d registers per thread, and the limit is %d: %d x %d "
                         "sums over %d threads are %d, and the rest of the kernel takes %d",
-                        accumulators + rest, consumer_registers(plan), plan->axes[AXIS_ROWS].tile,
-                        plan->axes[AXIS_COLS].tile * plan->tiling->accumulators.count,
-                        groups_per_tile(plan) * GROUP_THREADS, accumulators, rest));
+                        accumulators + rest, plan->registers.consumer, tile_rows(plan->tile),
+                        tile_cols(plan->tile) * plan->tiling->accumulators.count,
+                        groups_per_tile(plan->tile) * GROUP_THREADS, accumulators, rest));
     if (plan->tiling->accumulators.count > 1)
         found.advice = format(
             arena,

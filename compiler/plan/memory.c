@@ -1,179 +1,174 @@
 /* Shared memory: which buffers a plan needs, where each lies, and how many stages then fit. */
 #include "plan/planner.h"
 
-enum {
-    LEAST_STAGES = 2,
-    ENOUGH_STAGES = 4,
-    MOST_STAGES = 8,
-    DEEP_RING_BYTES = 160 * 1024,
-};
-
-/* sm_80's is that of its smallest cards. */
-int shared_limit(const Plan *plan) {
-    return on_hopper(plan) ? 232448 : 101376;
-}
+enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4, MOST_STAGES = 8 };
 
 /* From fastest to smallest. */
 static const Staging stagings[] = {
     {64, 4, 2}, {64, 3, 1}, {64, 2, 1}, {64, 1, 1}, {32, 1, 1}, {16, 1, 1},
 };
 
-/* Naming the buffers of every candidate would take most of the compiler's time. */
-#define WORDS(...) (plan->on_trial ? "" : format(arena, __VA_ARGS__))
+typedef struct {
+    Arena *arena;
+    Plan *plan;
+    bool named;
+} Allocator;
 
-static Buffer *add_buffer(Arena *arena, Plan *plan, Buffer buffer) {
-    PUSH(arena, plan->buffers, arena_copy(arena, &buffer, sizeof buffer));
-    return LAST(plan->buffers);
+#define WORDS(a, ...) ((a)->named ? format((a)->arena, __VA_ARGS__) : "")
+
+/* ---- The buffers ---- */
+
+static Buffer *add_buffer(const Allocator *a, Buffer buffer) {
+    PUSH(a->arena, a->plan->shared.buffers, arena_copy(a->arena, &buffer, sizeof buffer));
+    return LAST(a->plan->shared.buffers);
 }
 
 /* A side's ring is named after its first operand, and serves every phase. */
-static void add_operand_ring(Arena *arena, Plan *plan, AxisId side) {
-    const char *first = first_operand(plan, side)->load->tensor->name;
-    int operands = 0;
-    Buffer ring = {.count = plan->stages, .align = BULK_ALIGN_BYTES};
+static void add_operand_ring(const Allocator *a, AxisId side) {
+    Plan *plan = a->plan;
+    const char *first = first_operand(plan, side)->access->tensor->name;
+    Buffer *ring = plan->shared.rings[side] = add_buffer(
+        a, (Buffer){WORDS(a, "%s_ring", first), .count = plan->stages, .align = BULK_ALIGN_BYTES});
     EACH (phase, plan->phases) {
-        ring.bytes_each = max_int(ring.bytes_each, phase->bytes[side]);
+        ring->bytes_each = max_int(ring->bytes_each, phase->bytes[side]);
         EACH (operand, phase->operands) {
             if (operand->side != side) continue;
-            operands++;
-            ring.align = max_int(ring.align, tile_align(operand->line_bytes));
+            ring->align = max_int(ring->align, layout_align(operand->layout));
+            operand->slots = ring;
+            if (operand->metadata) operand->metadata->slots = ring;
+            PUSH(a->arena, ring->contents, operand->access);
         }
     }
-    ring.bytes_each = (int)round_up(ring.bytes_each, ring.align);
-    ring.name = WORDS("%s_ring", first);
-    ring.purpose = operands == 1 ? WORDS("a tile of %s per stage", first)
-                                 : WORDS("the operands' tiles along %s, per stage",
-                                         plan->axes[side].dim->name);
-    plan->rings[side] = add_buffer(arena, plan, ring);
+    ring->bytes_each = (int)round_up(ring->bytes_each, ring->align);
+    ring->purpose = ring->contents.count == 1 ? WORDS(a, "a tile of %s per stage", first)
+                                              : WORDS(a, "the operands' tiles along %s, per stage",
+                                                      plan->tile->axes[side].dim->name);
 }
 
-static bool is_16_bit_float(evt_dtype dtype) {
-    return dtype_kind(dtype) == KIND_FLOAT && dtype_bytes(dtype) == 2;
-}
-
-static void add_staged(Arena *arena, Plan *plan, const Node *access) {
+static Transfer *add_piece(const Allocator *a, const Node *access) {
+    const Plan *plan = a->plan;
     const Tensor *tensor = access->tensor;
+    const Staging staging = plan->epilogue.staging;
     const bool is_output = access->type == NODE_STORE;
-    StagedList *list = is_output ? &plan->outputs : &plan->inputs;
-    EACH (staged, *list) {
-        if (!tensor->interleaved) break;
-        if (!share_a_piece(staged->accesses.items[0], access)) continue;
-        PUSH(arena, staged->accesses, access);
-        return;
-    }
-    const int pitch = element_pitch(tensor), cols = plan->staging.piece_cols;
-    const int depth = is_output ? plan->staging.output_depth : plan->staging.input_depth;
-    Staged *staged =
-        MAKE(arena, Staged, .transposed = row_dim(tensor) == plan->axes[AXIS_ROWS].dim);
-    PUSH(arena, staged->accesses, access);
-    staged->copy = plan_staged_copy(plan, tensor);
-    staged->in_blocks =
-        is_16_bit_float(tensor->dtype) && !tensor->interleaved && (on_hopper(plan) || !is_output);
-    staged->line_bytes = (staged->transposed ? PIECE_ROWS : cols) * pitch;
-    staged->pieces = add_buffer(
-        arena, plan,
-        (Buffer){WORDS("%s_pieces", tensor->interleaved ? tensor->name : view_name(arena, access)),
-                 WORDS("pieces of %s on their way %s, %d per warp", tensor->name,
-                       is_output ? "out" : "in", depth),
-                 plan->consumers * GROUP_WARPS * depth, PIECE_ROWS * cols * pitch,
-                 tile_align(staged->line_bytes)});
-    PUSH(arena, *list, staged);
+    const int depth = is_output ? staging.output_depth : staging.input_depth;
+    Transfer piece = plan_piece(plan, access, staging.piece_cols);
+    piece.slots =
+        add_buffer(a, (Buffer){WORDS(a, "%s_pieces", piece_name(a->arena, &piece)),
+                               WORDS(a, "pieces of %s on their way %s, in slots for each warp",
+                                     tensor->name, is_output ? "out" : "in"),
+                               plan->tile->consumers * GROUP_WARPS * depth,
+                               layout_bytes(piece.layout), layout_align(piece.layout)});
+    return arena_copy(a->arena, &piece, sizeof piece);
 }
 
-static void add_vector(Arena *arena, Plan *plan, const Node *load) {
-    const char *name = WORDS("%s", view_name(arena, load));
-    const AxisId axis = load->dims & axis_dims(plan, AXIS_ROWS) ? AXIS_ROWS : AXIS_COLS;
+static void add_staged(const Allocator *a, const Node *access) {
+    EpiloguePlan *epilogue = &a->plan->epilogue;
+    Transfers *list = access->type == NODE_STORE ? &epilogue->outputs : &epilogue->inputs;
+    Transfer *piece = NULL;
+    EACH (known, *list)
+        if (share_a_piece(known->access, access)) piece = known;
+    if (!piece) PUSH(a->arena, *list, piece = add_piece(a, access));
+    PUSH(a->arena, piece->accesses, access);
+    piece->slots->contents = piece->accesses;
+}
+
+static void add_vector(const Allocator *a, const Node *load) {
+    const Tile *tile = a->plan->tile;
+    const char *name = WORDS(a, "%s", view_name(a->arena, load));
+    const AxisId axis = load->dims & axis_dims(tile, AXIS_ROWS) ? AXIS_ROWS : AXIS_COLS;
     Buffer *values =
-        add_buffer(arena, plan,
-                   (Buffer){WORDS("%s_values", name),
-                            WORDS("the tile's part of %s, per warpgroup", name), plan->consumers,
-                            plan->axes[axis].tile * kind_bytes(load->kind), BULK_ALIGN_BYTES});
-    PUSH(arena, plan->vectors, MAKE(arena, Vector, load, axis, values));
+        add_buffer(a, (Buffer){WORDS(a, "%s_values", name),
+                               WORDS(a, "the tile's part of %s, per warpgroup", name),
+                               tile->consumers, tile->axes[axis].length * kind_bytes(load->kind),
+                               BULK_ALIGN_BYTES, .contents = just_node(a->arena, load)});
+    PUSH(a->arena, a->plan->epilogue.vectors, MAKE(a->arena, Vector, load, axis, values));
 }
 
-static Buffer *add_barriers(Arena *arena, Plan *plan, const char *name, const char *purpose,
-                            int count) {
-    return add_buffer(arena, plan, (Buffer){name, purpose, count, BARRIER_BYTES, BARRIER_BYTES});
+static void add_exchange(const Allocator *a, const Node *reduction) {
+    const Tile *tile = a->plan->tile;
+    const char *name = WORDS(a, "%s", view_name(a->arena, reduction));
+    const int cols = tile_cols(tile), tiles = tile->consumers / groups_per_tile(tile);
+    const int kept = places_along(tile, tile->axes[AXIS_ROWS].boxed & ~swept_dims(tile, reduction));
+    const Nodes contents = just_node(a->arena, reduction);
+    Exchange *exchange = MAKE(a->arena, Exchange, reduction);
+    exchange->parts =
+        add_buffer(a, (Buffer){WORDS(a, "%s_parts", name),
+                               WORDS(a, "each 16 rows' part of %s, per tile in hand", name), tiles,
+                               tile_rows(tile) / PIECE_ROWS * cols * state_bytes(reduction),
+                               BULK_ALIGN_BYTES, .contents = contents});
+    exchange->results = add_buffer(a, (Buffer){WORDS(a, "%s_values", name),
+                                               WORDS(a, "%s itself, per tile in hand", name), tiles,
+                                               kept * cols * kind_bytes(reduction->kind),
+                                               BULK_ALIGN_BYTES, .contents = contents});
+    PUSH(a->arena, a->plan->epilogue.exchanges, exchange);
 }
 
-static void add_exchange(Arena *arena, Plan *plan, const Node *reduction) {
-    const char *name = WORDS("%s", view_name(arena, reduction));
-    const int cols = plan->axes[AXIS_COLS].tile, tiles = plan->consumers / groups_per_tile(plan);
-    const int kept = places_along(plan, plan->axes[AXIS_ROWS].boxed & ~swept_dims(plan, reduction));
-    Exchange *exchange = MAKE(arena, Exchange, reduction);
-    exchange->parts = add_buffer(
-        arena, plan,
-        (Buffer){WORDS("%s_parts", name), WORDS("each 16 rows' part of %s, per tile in hand", name),
-                 tiles, plan->axes[AXIS_ROWS].tile / PIECE_ROWS * cols * state_bytes(reduction),
-                 BULK_ALIGN_BYTES});
-    exchange->results =
-        add_buffer(arena, plan,
-                   (Buffer){WORDS("%s_values", name), WORDS("%s itself, per tile in hand", name),
-                            tiles, kept * cols * kind_bytes(reduction->kind), BULK_ALIGN_BYTES});
-    PUSH(arena, plan->exchanges, exchange);
+static Buffer *add_barriers(const Allocator *a, const char *name, const char *purpose, int count) {
+    return add_buffer(a, (Buffer){name, purpose, count, BARRIER_BYTES, BARRIER_BYTES});
 }
 
-static void add_mbarriers(Arena *arena, Plan *plan) {
-    plan->full =
-        add_barriers(arena, plan, "full", "barriers: a stage's tiles have landed", plan->stages);
-    plan->empty =
-        add_barriers(arena, plan, "empty", "barriers: a stage may be refilled", plan->stages);
-    if (plan->pingpong)
-        plan->issued =
-            add_barriers(arena, plan, "issued", "barriers: a warpgroup has issued its last wgmma",
-                         plan->consumers);
-    if (any_copied(plan->inputs, true))
-        plan->inputs_full =
-            add_barriers(arena, plan, "inputs_full", "barriers: a piece's inputs have landed",
-                         plan->inputs.items[0]->pieces->count);
+static void add_mbarriers(const Allocator *a) {
+    Plan *plan = a->plan;
+    SharedMemory *shared = &plan->shared;
+    shared->full = add_barriers(a, "full", "barriers: a stage's tiles have landed", plan->stages);
+    shared->empty = add_barriers(a, "empty", "barriers: a stage may be refilled", plan->stages);
+    shared->issued = add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
+                                  plan->tile->pingpong ? plan->tile->consumers : 0);
+    if (any_copied(plan->epilogue.inputs, true))
+        shared->inputs_full =
+            add_barriers(a, "inputs_full", "barriers: a piece's inputs have landed",
+                         plan->epilogue.inputs.items[0]->slots->count);
 }
 
-static void add_buffers(Arena *arena, Plan *plan) {
-    add_operand_ring(arena, plan, AXIS_ROWS);
-    add_operand_ring(arena, plan, AXIS_COLS);
+static void add_buffers(const Allocator *a) {
+    const Plan *plan = a->plan;
+    add_operand_ring(a, AXIS_ROWS);
+    add_operand_ring(a, AXIS_COLS);
     EACH (access, plan->tiling->accesses) {
         const Route route = route_of(plan, access);
-        if (route == ROUTE_STAGED) add_staged(arena, plan, access);
-        if (route == ROUTE_VECTOR) add_vector(arena, plan, access);
+        if (route == ROUTE_STAGED) add_staged(a, access);
+        if (route == ROUTE_VECTOR) add_vector(a, access);
     }
     EACH (reduction, plan->tiling->locals)
-        if (swept_dims(plan, reduction) & dim_bit(plan->axes[AXIS_ROWS].dim))
-            add_exchange(arena, plan, reduction);
-    if (on_hopper(plan)) add_mbarriers(arena, plan);
+        if (swept_dims(plan->tile, reduction) & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
+            add_exchange(a, reduction);
+    if (plan->target->producers) add_mbarriers(a);
 }
 
+/* ---- Where they lie ---- */
+
 static const Buffer *larger_ring(const Plan *plan) {
-    return plan->rings[plan->rings[AXIS_COLS]->bytes_each > plan->rings[AXIS_ROWS]->bytes_each];
+    return plan->shared.rings[plan->shared.rings[AXIS_COLS]->bytes_each >
+                              plan->shared.rings[AXIS_ROWS]->bytes_each];
 }
 
 /* Without a producer, the ring is idle during the epilogue. */
 static void overlay_outputs(const Plan *plan) {
     const Buffer *ring = larger_ring(plan);
     int bytes = 0;
-    EACH (output, plan->outputs)
-        bytes += buffer_bytes(output->pieces) + max_int(output->pieces->align - ring->align, 0);
-    EACH (output, plan->outputs)
-        output->pieces->overlays = !on_hopper(plan) && bytes <= buffer_bytes(ring);
+    EACH (output, plan->epilogue.outputs)
+        bytes += buffer_bytes(output->slots) + max_int(output->slots->align - ring->align, 0);
+    EACH (output, plan->epilogue.outputs)
+        output->slots->overlays = !plan->target->producers && bytes <= buffer_bytes(ring);
 }
 
 /* Every size is a multiple of its alignment, so the strictest first leaves no gaps. */
 static void place_buffers(Plan *plan) {
-    Buffer **buffers = plan->buffers.items;
-    for (int i = 1; i < plan->buffers.count; i++) {
+    Buffer **buffers = plan->shared.buffers.items;
+    for (int i = 1; i < plan->shared.buffers.count; i++) {
         Buffer *moving = buffers[i];
         int at = i;
         for (; at > 0 && buffers[at - 1]->align < moving->align; at--)
             buffers[at] = buffers[at - 1];
         buffers[at] = moving;
     }
-    EACH (buffer, plan->buffers) {
-        if (buffer->overlays) continue;
-        buffer->offset = plan->shared_bytes;
-        plan->shared_bytes += buffer_bytes(buffer);
+    EACH (buffer, plan->shared.buffers) {
+        buffer->offset = plan->shared.bytes;
+        if (!buffer->overlays) plan->shared.bytes += buffer_bytes(buffer);
     }
     const Buffer *ring = larger_ring(plan);
     int next = ring->offset;
-    EACH (buffer, plan->buffers) {
+    EACH (buffer, plan->shared.buffers) {
         if (!buffer->overlays) continue;
         buffer->offset = (int)round_up(next, buffer->align);
         next = buffer->offset + buffer_bytes(buffer);
@@ -182,50 +177,63 @@ static void place_buffers(Plan *plan) {
 
 /* A piece lies within one run, its lines are one swizzle wide at most, and every tile must start at
  * a warp's first output piece. */
-static Staging adapt_staging(Plan plan, Staging staging) {
+static void adapt_staging(Plan *plan) {
+    const Tile *tile = plan->tile;
+    Staging *staging = &plan->epilogue.staging;
     bool stores_in_bulk = false;
-    EACH (node, plan.tiling->accesses)
-        stores_in_bulk |= node->type == NODE_STORE && route_of(&plan, node) == ROUTE_STAGED &&
-                          plan_staged_copy(&plan, node->tensor).bulk;
-    if (plan.axes[AXIS_COLS].boxed)
-        staging.piece_cols = min_int(staging.piece_cols, lowest_bit(run_length(&plan, AXIS_COLS)));
-    EACH (node, plan.tiling->accesses)
-        if (route_of(&plan, node) == ROUTE_STAGED &&
-            row_dim(node->tensor) == plan.axes[AXIS_COLS].dim)
-            staging.piece_cols =
-                min_int(staging.piece_cols, WIDEST_SWIZZLE / element_pitch(node->tensor));
-    while (staging.piece_cols > 16 && staging.piece_cols / 2 >= plan.axes[AXIS_COLS].tile)
-        staging.piece_cols /= 2;
-    plan.staging = staging;
-    staging.input_depth = min_int(staging.input_depth, pieces_per_warp(&plan));
-    if (!stores_in_bulk || pieces_per_warp(&plan) % staging.output_depth) staging.output_depth = 1;
-    return staging;
+    int cols = staging->piece_cols;
+    if (tile->axes[AXIS_COLS].boxed) cols = min_int(cols, lowest_bit(run_length(tile, AXIS_COLS)));
+    EACH (access, plan->tiling->accesses) {
+        if (route_of(plan, access) != ROUTE_STAGED) continue;
+        const Transfer piece = plan_piece(plan, access, cols);
+        stores_in_bulk |= access->type == NODE_STORE && piece.copy.bulk;
+        if (!piece.transposed) cols = min_int(cols, WIDEST_SWIZZLE / piece.layout.pitch);
+    }
+    while (cols > 16 && cols / 2 >= tile_cols(tile)) cols /= 2;
+    staging->piece_cols = cols;
+    staging->input_depth = min_int(staging->input_depth, pieces_per_warp(plan));
+    if (!stores_in_bulk || pieces_per_warp(plan) % staging->output_depth) staging->output_depth = 1;
 }
 
-static Plan laid_out(Arena *arena, Plan plan, Staging staging, int stages) {
-    plan.staging = adapt_staging(plan, staging);
-    plan.stages = stages;
-    add_buffers(arena, &plan);
-    overlay_outputs(&plan);
-    place_buffers(&plan);
-    return plan;
+static void lay_out(const Allocator *a, Staging staging, int stages) {
+    a->plan->epilogue.staging = staging;
+    a->plan->stages = stages;
+    adapt_staging(a->plan);
+    add_buffers(a);
+    overlay_outputs(a->plan);
+    place_buffers(a->plan);
+}
+
+/* ---- How much fits ---- */
+
+typedef struct {
+    Staging staging;
+    int stages, stage_bytes;
+    int spare_bytes; /* negative if it does not fit */
+} Fit;
+
+static Fit try_fit(Arena *arena, Plan plan, Staging staging, int stages) {
+    lay_out(&(Allocator){arena, &plan}, staging, stages);
+    Buffer **rings = plan.shared.rings;
+    return (Fit){plan.epilogue.staging, stages,
+                 rings[AXIS_ROWS]->bytes_each + rings[AXIS_COLS]->bytes_each,
+                 plan.target->shared_bytes - plan.shared.bytes};
 }
 
 /* The best staging that leaves room for `stages`, or else the smallest. */
-static Plan with_stages(Arena *arena, const Plan *bare, int stages) {
+static Fit with_stages(Arena *arena, const Plan *plan, int stages) {
     for (int i = 0;; i++) {
-        const Plan plan = laid_out(arena, *bare, stagings[i], stages);
-        if (plan.shared_bytes <= shared_limit(bare) || i == COUNT(stagings) - 1) return plan;
+        const Fit fit = try_fit(arena, *plan, stagings[i], stages);
+        if (fit.spare_bytes >= 0 || i == COUNT(stagings) - 1) return fit;
     }
 }
 
 /* Small stages are soon used up, so more of them are worth the staging's last few slots. */
-static Plan with_deep_ring(Arena *arena, const Plan *bare, Plan shallow, int stage_bytes) {
-    for (int stages = min_int(DEEP_RING_BYTES / stage_bytes, MOST_STAGES); stages > shallow.stages;
-         stages--) {
-        const Plan deep = with_stages(arena, bare, stages);
-        if (deep.shared_bytes <= shared_limit(bare) &&
-            deep.staging.piece_cols == shallow.staging.piece_cols &&
+static Fit with_deep_ring(Arena *arena, const Plan *plan, Fit shallow) {
+    for (int stages = min_int(plan->target->deep_ring_bytes / shallow.stage_bytes, MOST_STAGES);
+         stages > shallow.stages; stages--) {
+        const Fit deep = with_stages(arena, plan, stages);
+        if (deep.spare_bytes >= 0 && deep.staging.piece_cols == shallow.staging.piece_cols &&
             deep.staging.input_depth >= min_int(shallow.staging.input_depth, 2))
             return deep;
     }
@@ -233,29 +241,29 @@ static Plan with_deep_ring(Arena *arena, const Plan *bare, Plan shallow, int sta
 }
 
 /* Stages come first until there are enough. Then staging does, and further stages get the rest. */
-static Plan with_most_stages(Arena *arena, const Plan *bare) {
-    Plan plan = with_stages(arena, bare, ENOUGH_STAGES);
-    while (plan.shared_bytes > shared_limit(bare) && plan.stages > LEAST_STAGES)
-        plan = with_stages(arena, bare, plan.stages - 1);
-    const int stage_bytes = plan.rings[AXIS_ROWS]->bytes_each + plan.rings[AXIS_COLS]->bytes_each;
-    if (on_hopper(bare)) plan = with_deep_ring(arena, bare, plan, stage_bytes);
-    const int more = (shared_limit(bare) - plan.shared_bytes) / (stage_bytes + 2 * BARRIER_BYTES);
-    return more > 0 ? laid_out(arena, *bare, plan.staging, min_int(plan.stages + more, MOST_STAGES))
-                    : plan;
+static Fit with_most_stages(Arena *arena, const Plan *plan) {
+    Fit fit = with_stages(arena, plan, ENOUGH_STAGES);
+    while (fit.spare_bytes < 0 && fit.stages > LEAST_STAGES)
+        fit = with_stages(arena, plan, fit.stages - 1);
+    fit = with_deep_ring(arena, plan, fit);
+    fit.stages =
+        min_int(fit.stages + fit.spare_bytes / (fit.stage_bytes + 2 * BARRIER_BYTES), MOST_STAGES);
+    return fit;
 }
 
-Obstacle plan_memory(Arena *arena, Plan *plan) {
-    if (plan->stages == 1 && !on_hopper(plan))
-        return obstacle(plan, OBSTACLE_SHARED_MEMORY, plan->graph->schedule.stages,
+Obstacle plan_memory(Arena *arena, Plan *plan, bool named) {
+    const Setting asked = plan->graph->schedule.stages;
+    if (plan->stages == 1 && !plan->target->producers)
+        return obstacle(plan, OBSTACLE_SHARED_MEMORY, asked,
                         "the cp.async main loop fills one stage while it reads another, so it "
                         "needs at least 2");
-    const Plan smallest = laid_out(arena, *plan, stagings[COUNT(stagings) - 1],
-                                   plan->stages ? plan->stages : LEAST_STAGES);
-    *plan = smallest.shared_bytes > shared_limit(plan) ? smallest
-            : plan->stages                             ? with_stages(arena, plan, plan->stages)
-                                                       : with_most_stages(arena, plan);
-    if (plan->shared_bytes <= shared_limit(plan)) return no_obstacle;
-    return obstacle(plan, OBSTACLE_SHARED_MEMORY, plan->graph->schedule.stages,
+    Fit fit = try_fit(arena, *plan, stagings[COUNT(stagings) - 1],
+                      plan->stages ? plan->stages : LEAST_STAGES);
+    if (fit.spare_bytes >= 0)
+        fit = plan->stages ? with_stages(arena, plan, plan->stages) : with_most_stages(arena, plan);
+    lay_out(&(Allocator){arena, plan, named}, fit.staging, fit.stages);
+    if (plan->shared.bytes <= plan->target->shared_bytes) return no_obstacle;
+    return obstacle(plan, OBSTACLE_SHARED_MEMORY, asked,
                     format(arena, "this needs %d bytes of shared memory, and the limit is %d",
-                           plan->shared_bytes, shared_limit(plan)));
+                           plan->shared.bytes, plan->target->shared_bytes));
 }

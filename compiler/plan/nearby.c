@@ -4,7 +4,7 @@
 typedef struct {
     Arena *arena;
     const Graph *graph;
-    Target target;
+    const Target *target;
     const int64_t *sizes;
     const Plan *plan;
     ScheduleTexts found;
@@ -26,11 +26,11 @@ static void vary_step(Neighbours *near, int step) {
 
 /* A narrower tile, of whole cache lines, leaves room for more stages. */
 static void narrow(Neighbours *near) {
-    const Axis *axis = &near->plan->axes[AXIS_COLS];
+    const Axis *axis = &near->plan->tile->axes[AXIS_COLS];
     Schedule schedule = near->plan->graph->schedule;
-    schedule.tile[axis->dim->index].value = (axis->tile - 1) / SLAB_ROWS * SLAB_ROWS;
+    schedule.tile[axis->dim->index].value = (axis->length - 1) / SLAB_ROWS * SLAB_ROWS;
     schedule.stages.value = 0;
-    if (axis->tile > SLAB_ROWS && !axis->boxed && !axis->dim->implied) add(near, &schedule);
+    if (axis->length > SLAB_ROWS && !axis->boxed && !axis->dim->implied) add(near, &schedule);
 }
 
 static void vary_stages(Neighbours *near, int stages) {
@@ -41,16 +41,11 @@ static void vary_stages(Neighbours *near, int stages) {
 
 /* In a single wave, the order of the tiles makes no difference. */
 static bool has_waves(const Neighbours *near) {
-    const Plan *plan = near->plan;
-    double tiles = 1;
-    EACH (dim, near->graph->dims)
-        if (plan->tiling->dims & dim_bit(dim))
-            tiles *= (double)ceil_div(near->sizes[dim->index], plan->extents[dim->index]);
-    return tiles > SM_COUNT;
+    return formula_at(near->plan->grid.waves, near->plan->graph, near->sizes) > 1;
 }
 
 static void vary_band(Neighbours *near, AxisId id, int band) {
-    const Dim *dim = near->plan->axes[id].dim;
+    const Dim *dim = near->plan->tile->axes[id].dim;
     Schedule schedule = near->plan->graph->schedule;
     if (dim->implied || !has_waves(near)) return;
     memset(schedule.raster, 0, sizeof schedule.raster);
@@ -63,17 +58,18 @@ static void vary_cluster(Neighbours *near, int rows, int cols) {
     Schedule schedule = plan->graph->schedule;
     const int blocks[AXIS_COUNT] = {rows, cols};
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
-        const Axis *axis = &plan->axes[id];
-        if (!on_hopper(plan) || axis->dim->implied) return;
-        if (blocks[id] > 1 && !axis->outer && near->sizes[axis->dim->index] <= axis->tile) return;
+        const Axis *axis = &plan->tile->axes[id];
+        if (!plan->target->has_clusters || axis->dim->implied) return;
+        if (blocks[id] > 1 && !axis->outer && near->sizes[axis->dim->index] <= axis->length) return;
         schedule.cluster[axis->dim->index].value = blocks[id];
     }
-    if (rows == plan->axes[AXIS_ROWS].cluster && cols == plan->axes[AXIS_COLS].cluster) return;
+    if (rows == plan->tile->axes[AXIS_ROWS].cluster && cols == plan->tile->axes[AXIS_COLS].cluster)
+        return;
     memset(schedule.raster, 0, sizeof schedule.raster);
     add(near, &schedule);
 }
 
-ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, Target target,
+ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, const Target *target,
                                const int64_t *sizes, const Strategy *strategy) {
     const Plan *plan = main_plan(strategy, sizes);
     const int step = plan->phases.items[0]->tile;

@@ -18,18 +18,17 @@ static bool is_promoted(const Plan *plan, const Node *product) {
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
  * shared memory. A sparse step must finish before the next can start, so it is long. */
 static int default_slices(const Plan *plan, const Node *product) {
-    const int lines =
-        plan->axes[AXIS_ROWS].tile + plan->axes[AXIS_COLS].tile * plan->tiling->products.count;
-    return on_hopper(plan) && lines <= 2 * SLAB_ROWS && !is_sparse(product) &&
-                   !is_scaled_product(product)
-               ? 8
-               : 4;
+    const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->tiling->products.count;
+    const bool is_small =
+        lines <= 2 * SLAB_ROWS && !is_sparse(product) && !is_scaled_product(product);
+    return is_small ? plan->target->small_tile_slices : 4;
 }
 
 static int default_step(const Plan *plan, const Node *product, int slice) {
     const int64_t length = product->dim->fixed;
     const int least = is_sparse(product) ? METADATA_SUM : slice;
-    int step = max_int(slice * default_slices(plan, product) / (plan->short_steps ? 2 : 1), least);
+    int step =
+        max_int(slice * default_slices(plan, product) / (plan->tile->short_steps ? 2 : 1), least);
     while (step > least && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
     return step;
 }
@@ -45,51 +44,8 @@ static Phase *phase_for(Arena *arena, Plan *plan, const Schedule *wanted, const 
          MAKE(arena, Phase, product->dim, product->over,
               written ? written : default_step(plan, product, slice), slice, product->split,
               sparse));
+    count_steps(arena, plan->graph, LAST(plan->phases));
     return LAST(plan->phases);
-}
-
-/* ---- Operands ---- */
-
-static void shape_panels(const Plan *plan, const Phase *phase, Operand *operand) {
-    const Tensor *tensor = operand->load->tensor;
-    const Axis *axis = &plan->axes[operand->side];
-    const int bytes = dtype_bytes(tensor->dtype);
-    const int extent = on_hopper(plan) ? axis->tile : (int)round_up(axis->tile, BLOCK_COLS);
-    operand->transposed = contiguous_dim(tensor) == axis->dim && bytes == 2;
-    operand->slice_bytes = phase->slice * bytes / (tensor->sparse ? 2 : 1);
-    operand->lines = operand->transposed ? phase->tile : extent;
-    const int along =
-        operand->transposed ? extent * bytes : phase->tile / phase->slice * operand->slice_bytes;
-    /* A transposed panel must not span two runs. */
-    const int longest = !operand->transposed ? along
-                        : axis->boxed        ? lowest_bit(run_length(plan, operand->side)) * bytes
-                                             : WIDEST_SWIZZLE;
-    operand->line_bytes = min_int(longest, WIDEST_SWIZZLE);
-    operand->panels = (int)ceil_div(along, operand->line_bytes);
-}
-
-/* The copy engine takes several times as long over a line of zeros as over a real one. */
-static bool is_trimmed(const Plan *plan, const Operand *operand) {
-    const Axis *axis = &plan->axes[operand->side];
-    const int64_t size = axis->dim->fixed;
-    return operand->copy.bulk && !operand->transposed && !axis->boxed &&
-           !operand->load->tensor->sparse &&
-           (size == SIZE_AT_RUN_TIME || size % ((int64_t)axis->tile * axis->cluster));
-}
-
-static const Operand *operand_for(Arena *arena, const Plan *plan, Phase *phase, const Node *load,
-                                  AxisId side) {
-    EACH (operand, phase->operands)
-        if (operand->load == load) return operand;
-    Operand *operand = MAKE(arena, Operand, load, side, .sharers = plan->axes[!side].cluster);
-    shape_panels(plan, phase, operand);
-    operand->copy = plan_operand_copy(plan, phase, operand);
-    operand->trimmed = is_trimmed(plan, operand);
-    operand->offset = (int)round_up(phase->bytes[side], tile_align(operand->line_bytes));
-    operand->metadata_offset = operand->offset + operand_bytes(operand);
-    phase->bytes[side] = operand->metadata_offset + metadata_bytes(phase, operand);
-    PUSH(arena, phase->operands, operand);
-    return operand;
 }
 
 /* ---- Products ---- */
@@ -115,18 +71,20 @@ static bool sums_follow(const Plan *plan, const Multiplication *last, const Accu
 /* Column tiles that lie end to end look to wgmma like one wider tile. Partial sums are
  * not widened, since narrow ones can take turns in the same registers. */
 static bool can_widen(const Plan *plan, const Multiplication *last, Multiplication next) {
-    const int cols = plan->axes[AXIS_COLS].tile;
-    const Operand *first = last->operands[AXIS_COLS], *added = next.operands[AXIS_COLS];
+    const int cols = tile_cols(plan->tile);
+    const Transfer *first = last->operands[AXIS_COLS], *added = next.operands[AXIS_COLS];
     const bool seamless =
-        (added->transposed ? cols * dtype_bytes(operand_dtype(added)) % added->line_bytes == 0
-                           : added->panels == 1);
+        (added->transposed
+             ? cols * dtype_bytes(operand_dtype(added)) % added->layout.line_bytes == 0
+             : added->layout.panels == 1);
     const int widened = multiplication_cols(plan, last) + cols;
-    if (added->load->kind == KIND_INT && !is_integer_wgmma_width(widened)) return false;
-    return on_hopper(plan) && seamless && !last->promoted && !next.promoted &&
+    return seamless && !last->promoted && !next.promoted &&
            next.operands[AXIS_ROWS] == last->operands[AXIS_ROWS] &&
            added->transposed == first->transposed && operand_dtype(added) == operand_dtype(first) &&
-           added->offset == first->offset + last->products.count * operand_bytes(first) &&
-           widened <= MAX_WGMMA_COLS && sums_follow(plan, last, next.accumulator);
+           added->offset == first->offset + last->products.count * layout_bytes(first->layout) &&
+           widened <= plan->target->mma_cols &&
+           plan->target->has_width(added->access->kind, widened) &&
+           sums_follow(plan, last, next.accumulator);
 }
 
 static void add_product(Arena *arena, Plan *plan, Phase *phase, const Node *product,
@@ -134,7 +92,7 @@ static void add_product(Arena *arena, Plan *plan, Phase *phase, const Node *prod
     Multiplication next = {.accumulator = accumulator, .promoted = is_promoted(plan, product)};
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
         next.operands[side] =
-            operand_for(arena, plan, phase, operand_on(plan, product, side), side);
+            plan_operand(arena, plan, phase, operand_on(plan->tile, product, side), side);
     if (!phase->multiplications.count || !can_widen(plan, LAST(phase->multiplications), next))
         PUSH(arena, phase->multiplications, arena_copy(arena, &next, sizeof next));
     PUSH(arena, LAST(phase->multiplications)->products, product);
@@ -150,47 +108,4 @@ Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted) {
         }
     }
     return no_obstacle;
-}
-
-/* ---- Registers ---- */
-
-int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
-    if (!(load->dims & axis_dims(plan, id))) return 1;
-    const bool along_run = load->dims & dim_bit(plan->axes[id].dim);
-    if (id == AXIS_ROWS) return slabs_per_group(plan) * (along_run ? 2 : 1);
-    return along_run ? plan->axes[id].tile / 4 : count_runs(plan, id);
-}
-
-/* The next scales are on their way while the last are in use. A matrix of them needs addresses too.
- */
-static int scale_registers(const Plan *plan, const Node *load) {
-    const int values =
-        scale_values_along(plan, load, AXIS_ROWS) * scale_values_along(plan, load, AXIS_COLS);
-    return (run_dims(plan) & ~load->dims ? 2 : 5) * values * kind_bytes(load->kind) / 4;
-}
-
-/* mma's next fragments are on their way while the last are in use. */
-static int phase_registers(const Plan *plan, const Phase *phase) {
-    const int cols = plan->axes[AXIS_COLS].tile;
-    int partial_sums = 0, others = 0;
-    EACH (operand, phase->operands)
-        if (!on_hopper(plan))
-            others += 8 * (operand->side == AXIS_ROWS ? slabs_per_group(plan)
-                                                      : (int)ceil_div(cols, BLOCK_COLS));
-    EACH (multiplication, phase->multiplications) {
-        /* Under wgmma, they take turns in one slab's worth. */
-        if (multiplication->promoted)
-            partial_sums =
-                on_hopper(plan) ? cols / 2 : partial_sums + slabs_per_group(plan) * cols / 2;
-        if (phase->sparse) others += slabs_per_group(plan) * phase->tile / phase->slice;
-        EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
-            others += scale_registers(plan, load);
-    }
-    return partial_sums + others;
-}
-
-int main_loop_registers(const Plan *plan) {
-    int most = 0;
-    EACH (phase, plan->phases) most = max_int(most, phase_registers(plan, phase));
-    return most;
 }

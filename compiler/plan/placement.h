@@ -39,7 +39,7 @@ typedef struct {
 } Tiling;
 
 /* An array in the workspace: a reduction's results, or a tile kernel's parts of them. */
-typedef struct {
+typedef struct Temporary {
     const Node *reduction;
     bool partial;
     int index;

@@ -2,32 +2,32 @@
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
+#include "layout/layout.h"
+#include "plan/grid.h"
 #include "plan/placement.h"
-#include "plan/target.h"
 
-/* Facts of the hardware. */
+/* Facts of the hardware, on every target. */
 enum {
-    SM_COUNT = 132,              /* of an H100 */
-    DRAM_BYTES_PER_CYCLE = 1700, /* for all of them */
     WARP_THREADS = 32,
     GROUP_WARPS = 4, /* a warpgroup issues each wgmma together */
     GROUP_THREADS = GROUP_WARPS * WARP_THREADS,
     SLAB_ROWS = 64,                       /* one wgmma computes this many rows ... */
     PIECE_ROWS = SLAB_ROWS / GROUP_WARPS, /* ... and leaves this many in each warp */
     BLOCK_COLS = 16,                      /* ldmatrix and stmatrix move this many at a time */
-    MAX_WGMMA_COLS = 256,
-    SLICE_BYTES = 32, /* of each row of a dense operand, in one wgmma or mma */
-    WIDEST_SWIZZLE = 128,
+    MAX_TILE_LENGTH = 256,                /* along any name, as TMA's boxes and wgmma allow */
+    SLICE_BYTES = 32,                     /* of each row of a dense operand, in one wgmma or mma */
+    CACHE_LINE_BYTES = 128,
     BARRIER_BYTES = 8,
     LEAST_CP_ASYNC = 4,
     MAX_MAP_RANK = 5,
-    METADATA_SUM = 128, /* a sparse operand's metadata comes in slabs this long along the sum ... */
+    METADATA_SUM =
+        128, /* a sparse operand's metadata comes in panels this long along the sum ... */
     METADATA_BYTES = 16, /* ... with this much for each row */
 };
 
-/* A tile has rows, which are the tensor cores' A side, and columns. Swapping the operands changes
- * only which of the graph's names lie along each. */
-typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_COUNT } AxisId;
+typedef struct Target Target;
+
+/* ---- What the search chooses ---- */
 
 /* An axis of a tile is a box over names of its side. It is made of runs along `dim`, one for each
  * place along the boxed names, as three heads of 64 are. No piece of the epilogue spans two runs.
@@ -35,48 +35,54 @@ typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_COUNT } AxisId;
 typedef struct {
     const Dim *dim;
     DimSet boxed;
-    int tile;      /* all of its runs together */
+    int length;    /* all of its runs together */
     int cluster;   /* blocks of a cluster along this axis */
     DimSet outer;  /* the side's further names, boxed or not, which the tiles go on along */
     DimSet merged; /* those that the launcher folds into `dim`, if the strides allow */
 } Axis;
 
-/* `count` equal parts of shared memory. */
 typedef struct {
-    const char *name, *purpose;
-    int count, bytes_each, align;
-    int offset;
-    bool overlays; /* it lies where the ring does, and is used only while that is idle */
-} Buffer;
+    Axis axes[AXIS_COUNT];
+    int extents[MAX_DIMS]; /* by Dim.index: 1 along every name outside its two boxes */
+    DimSet batch;
+    bool pingpong; /* the consumers take whole tiles in turn, rather than split each one's rows */
+    int consumers; /* warpgroups, besides any producer's */
+    bool short_steps; /* half the usual length, to make room for the stages that were asked for */
+} Tile;
 
-static inline int buffer_bytes(const Buffer *buffer) {
-    return buffer->count * buffer->bytes_each;
-}
+/* ---- What follows from that ---- */
 
-/* How a matrix moves between global and shared memory. */
 typedef struct {
     bool bulk;       /* by the copy engine; otherwise by threads ... */
     int chunk_bytes; /* ... this much at a time */
 } Copy;
 
-/* An operand's tile lies in shared memory as panels. A panel is `lines` lines of `line_bytes`, and
- * is swizzled over that width. */
-typedef struct {
-    const Node *load;
-    AxisId side;
-    bool transposed; /* its lines run along its own axis, not along the sum */
-    int panels, lines, line_bytes;
-    int slice_bytes; /* of each row, in one instruction of the tensor cores */
+/* A matrix on its way between global and shared memory: a step's tile of an operand, or a warp's
+ * piece of the epilogue's input or output. */
+typedef struct Transfer {
+    const Node *access; /* a load or a store */
+    Nodes accesses;     /* that, and any other picks of an interleaved tensor that move with it */
+    Layout layout;
+    bool transposed; /* its lines run along an operand's own axis, or down a piece's rows */
     Copy copy;
-    bool trimmed;        /* lines past the tensor's end are not copied, and keep what they held */
-    int sharers;         /* blocks that need the same tile: each fetches a share of it for all */
-    int offset;          /* within a stage of its side's ring */
-    int metadata_offset; /* likewise, if it is sparse */
-} Operand;
+    Buffer *slots;
+    int offset;    /* within a slot */
+    int sharers;   /* blocks that need the same tile: each fetches a share of it for all */
+    int box_lines; /* that one copy moves, all of one panel and one run */
+    int packing;   /* places along a line that one stored element stands for */
+
+    bool is_operand;
+    AxisId side;  /* of an operand */
+    bool trimmed; /* lines past the tensor's end are not copied, and keep what they held */
+    struct Transfer *metadata; /* of a sparse operand */
+    bool in_blocks; /* ldmatrix or stmatrix moves a piece between shared memory and registers */
+} Transfer;
+
+typedef VEC(Transfer *) Transfers;
 
 /* Products that share their rows' operand, and are computed as one wide product. */
 typedef struct {
-    const Operand *operands[AXIS_COUNT];
+    const Transfer *operands[AXIS_COUNT];
     Nodes products;
     const Accumulator *accumulator; /* of the first; those of the rest follow it */
     bool promoted; /* short partial sums leave the tensor cores, to be scaled and added up */
@@ -84,15 +90,16 @@ typedef struct {
 
 /* The main loop for the products of one kind that sum over the same names. All phases use the same
  * ring. */
-typedef struct {
+typedef struct Phase {
     const Dim *dim;
     DimSet over; /* further summed names: the loop runs through `dim` once for each value */
     int tile, slice;
     const Dim *split; /* if tiles share the steps out, the name that says which part each takes */
     bool sparse;
-    VEC(Operand *) operands;
+    Transfers operands;
     VEC(Multiplication *) multiplications;
-    int bytes[AXIS_COUNT]; /* of a stage */
+    int bytes[AXIS_COUNT];            /* of a stage */
+    const Formula *lap_steps, *steps; /* along `dim`, and all that one tile takes */
 } Phase;
 
 /* How the epilogue reaches a tensor, or a reduction's results in the workspace. */
@@ -102,17 +109,6 @@ typedef enum {
     ROUTE_STAGED,
     ROUTE_DIRECT, /* each thread goes to global memory for each element */
 } Route;
-
-/* A matrix that the epilogue reads or writes. Each warp moves its own pieces of it through shared
- * memory. */
-typedef struct {
-    Nodes accesses;  /* several only if the tensor is interleaved: one for each pick */
-    bool transposed; /* its contiguous dimension is the tile's rows */
-    bool in_blocks;  /* ldmatrix or stmatrix moves it between shared memory and registers */
-    int line_bytes;
-    Copy copy;
-    Buffer *pieces;
-} Staged;
 
 /* An input along one axis. Each warpgroup keeps the tile's part of it in shared memory. */
 typedef struct {
@@ -127,8 +123,6 @@ typedef struct {
     Buffer *parts, *results;
 } Exchange;
 
-typedef VEC(Staged *) StagedList;
-
 /* How the epilogue walks a tile: in pieces of PIECE_ROWS by piece_cols. */
 typedef struct {
     int piece_cols;
@@ -136,40 +130,45 @@ typedef struct {
 } Staging;
 
 typedef struct {
+    Staging staging;
+    bool rolls_slabs;  /* it is a loop over slabs, not written out for each */
+    bool stacks_slabs; /* it goes down the slabs first, and reduces all of a column at once */
+    Transfers inputs, outputs;
+    VEC(Vector *) vectors;
+    VEC(Exchange *) exchanges;
+} EpiloguePlan;
+
+typedef struct {
+    VEC(Buffer *) buffers; /* in address order */
+    Buffer *rings[AXIS_COUNT];
+    Buffer *full, *empty, *inputs_full; /* barriers, or NULL where there is no need */
+    Buffer *issued;                     /* likewise, and empty but for pingpong */
+    int bytes;
+} SharedMemory;
+
+typedef struct Plan {
     const Graph *graph;
     const Placement *placement;
     const Tiling *tiling;
-    Target target; /* whose main loop it uses: sm_80's also serves Hopper, for awkward operands */
-    bool on_trial; /* it is only being scored, so its buffers have no names */
+    const Target *target; /* whose main loop it uses, which may be the fallback */
 
-    Axis axes[AXIS_COUNT];
-    int extents[MAX_DIMS]; /* of a tile, by Dim.index: 1 along every name outside its two boxes */
-    DimSet batch;
-    bool pingpong; /* the consumers take whole tiles in turn, rather than split each one's rows */
-    int consumers; /* warpgroups, besides any producer's */
-    int stages;
-    bool short_steps; /* half the usual length, to make room for the stages that were asked for */
+    Tile *tile;
+    int group_rows;   /* of a tile, that one warpgroup has */
     AxisId band_axis; /* tiles are visited in bands, `band` tiles long on this axis */
-    int band;
-    Staging staging;
-    bool roomy_producer; /* it keeps some registers that the consumers would otherwise take */
-    bool rolls_slabs;    /* the epilogue is a loop over slabs, not written out for each */
-    bool stacks_slabs;   /* it goes down the slabs first, and reduces all of a column at once */
-
+    int band, stages;
     VEC(Phase *) phases;
-    StagedList inputs, outputs;
-    VEC(Vector *) vectors;
-    VEC(Exchange *) exchanges;
-
-    VEC(Buffer *) buffers; /* in address order */
-    Buffer *rings[AXIS_COUNT];
-    Buffer *full, *empty, *issued, *inputs_full; /* barriers, or NULL where there is no need */
-    int shared_bytes;
+    EpiloguePlan epilogue;
+    SharedMemory shared;
+    struct {
+        int producer, consumer; /* that a thread may have */
+        int needed;             /* by a consumer's, roughly */
+    } registers;
+    Grid grid;           /* as if every merge of names will succeed */
     int64_t tile_cycles; /* roughly, with all SMs busy */
 } Plan;
 
 /* One way to run a kernel of the source. Its graph has its schedule. */
-typedef struct {
+typedef struct Strategy {
     const Graph *graph;
     const Placement *placement;
     VEC(Plan *) plans; /* one for each tiling */
@@ -182,9 +181,13 @@ typedef VEC(const Strategy *) Strategies;
 
 /* None, after an error, if the graph cannot be fused or a schedule is impossible. With `single`, no
  * smaller tiles are added. */
-Strategies make_strategies(Diags *diags, const Graph *graph, Target target, bool single);
+Strategies make_strategies(Diags *diags, const Graph *graph, const Target *target, bool single);
+
+/* The one that the launcher takes at these sizes, which go by Dim.index. */
+const Strategy *strategy_taken(Strategies strategies, const int64_t *sizes);
 
 /* Reports nothing. NULL if the schedule is impossible. */
-Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule, Target target);
+Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
+                       const Target *target);
 
 #endif

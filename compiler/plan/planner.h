@@ -1,4 +1,4 @@
-/* The parts of planning. Private to this folder. */
+/* The parts of planning. Private to this folder and the targets. */
 #ifndef PLAN_PLANNER_H
 #define PLAN_PLANNER_H
 
@@ -21,7 +21,7 @@ typedef enum {
     OBSTACLE_NONE,
 } ObstacleKind;
 
-typedef struct {
+typedef struct Obstacle {
     ObstacleKind kind;
     Span span;
     const char *message;
@@ -35,8 +35,8 @@ static inline void keep_first(Obstacle *first, Obstacle next) {
 }
 
 /* plan.c: NULL after an error, and `met` then says of what kind. */
-Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule, Target target,
-                        ObstacleKind *met);
+Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule,
+                        const Target *target, ObstacleKind *met);
 
 /* quotas.c */
 void check_program_size(Diags *diags, const Graph *graph);
@@ -45,53 +45,31 @@ bool has_room_for(const Strategy *strategy, int *operations);
 bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *operations);
 void check_schedule_counts(Diags *diags, const Graph *graph);
 
-/* advice.c */
-void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, Plan bare);
-
-/* sm_80.c: NULL after an error. `why` is what kept it from Hopper's own main loop, if anything. */
-Plan *plan_for_sm_80(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met);
-void remark_on_fp8(Diags *diags, const Graph *graph);
-
-/* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. */
-Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted);
-
-/* The same with more tile widths, telling shortlist.c of every candidate that can run. */
-Obstacle survey_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey);
+/* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. With a
+ * survey, more tile widths are tried, and it is told of every candidate that can run. */
+Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey);
 void note_candidate(Survey *survey, const Plan *plan, double cycles);
 
-/* axes.c: `assign_axes` says whether the plan's two names can be a tile's, and walks the rest. */
-Obstacle assign_axes(Plan *plan);
-const Node *operand_on(const Plan *plan, const Node *product, AxisId side);
+/* axes.c: `assign_axes` says whether the tile's two names can be its axes, and walks the rest. */
+Obstacle assign_axes(const Plan *plan);
+const Node *operand_on(const Tile *tile, const Node *product, AxisId side);
 
 /* The names that a tile must hold whole, since it uses a reduction along them. */
-DimSet whole_dims(const Plan *plan);
+DimSet whole_dims(const Tiling *tiling);
 
 /* What a directive says of an axis, through any of its names. */
-Setting setting_along(const Plan *plan, const Setting settings[MAX_DIMS], AxisId id);
+Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId id);
 
-/* copies.c */
+/* transfers.c */
 Obstacle check_bulk_operand(const Plan *plan, const Node *product, AxisId side);
-Copy plan_operand_copy(const Plan *plan, const Phase *phase, const Operand *operand);
-Copy plan_staged_copy(const Plan *plan, const Tensor *tensor);
+Transfer *plan_operand(Arena *arena, const Plan *plan, Phase *phase, const Node *load, AxisId side);
+Transfer plan_piece(const Plan *plan, const Node *access, int cols);
 
 /* Whether two picks of an interleaved tensor differ only along its contiguous dimension. */
 bool share_a_piece(const Node *a, const Node *b);
 
 /* phases.c */
 Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted);
-
-/* What the main loop keeps in a thread's registers, besides the accumulators. */
-int main_loop_registers(const Plan *plan);
-
-/* A swizzle repeats every eight lines, and a tile must start where it does. */
-static inline int tile_align(int line_bytes) {
-    return 8 * line_bytes;
-}
-
-/* On integers, wgmma lacks most odd multiples of 8. */
-static inline bool is_integer_wgmma_width(int cols) {
-    return cols % 16 == 0 || cols < 32;
-}
 
 static inline int lowest_bit(int64_t value) {
     return (int)(value & -value);
@@ -106,9 +84,11 @@ Obstacle check_registers(Arena *arena, const Plan *plan);
 
 /* Points at the number to blame if the user wrote it, and otherwise at the schedule or kernel. */
 Obstacle obstacle(const Plan *plan, ObstacleKind kind, Setting blamed, const char *message);
+Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule);
 
-/* memory.c: chooses the staging, and the stage count if that is 0, and places every buffer. */
-Obstacle plan_memory(Arena *arena, Plan *plan);
+/* memory.c: chooses the staging, and the stage count if that is 0, and places every buffer. Naming
+ * those of every candidate would take most of the compiler's time. */
+Obstacle plan_memory(Arena *arena, Plan *plan, bool named);
 
 /* What the epilogue does for one element, whatever the plan. */
 typedef struct {
@@ -118,18 +98,26 @@ typedef struct {
 
 /* workload.c */
 Workload measure_workload(Arena *arena, const Plan *plan);
+int main_loop_registers(const Plan *plan); /* besides the accumulators */
 int estimate_registers(const Plan *plan, Workload work);
-bool needs_roomy_producer(const Plan *plan, Workload work);
-
-/* guesses.c */
-double guess_tiles(const Plan *plan, AxisId id);
-double guess_waves(const Plan *plan);
-double guess_steps(const Plan *plan, const Phase *phase);
 
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
+double guess_tiles(const Plan *plan, AxisId id);
 double estimate_time(const Plan *plan, Workload work);
 double estimate_tile_time(const Plan *plan, Workload work);
 bool gains_from_rolling(const Plan *plan, Workload work);
 bool gains_from_stacking(const Plan *plan);
+
+/* The bytes that one step moves: from L2, into shared memory, and from there to the tensor cores.
+ */
+typedef struct {
+    double fetched, filled, read;
+} StepBytes;
+
+/* For the targets. `readers` is how often the columns' operand is read. `moving` is the time that
+ * shared memory takes, and `busy` the step's own before any slowdown. */
+double bytes_read(const Phase *phase, int readers);
+double busy_cycles(const Plan *plan, const Phase *phase, StepBytes bytes, double moving);
+double lost_cycles(const Plan *plan, StepBytes bytes);
 
 #endif

@@ -9,9 +9,7 @@
 enum {
     LONG_STEP_SLICES = 8,
     LEAST_STEPS_PER_PART = 4,
-    MOST_SUMS_TO_SPLIT = SM_COUNT * 128 * 256, /* more fill every SM with the largest tile */
-    SWEEP_CYCLES = 2000,
-    SWEEP_BYTES_PER_CYCLE = 2000,
+    LARGEST_TILE_SUMS = 128 * 256,
 };
 
 /* Plans of one family differ only in the traits from TRAIT_COLS on. */
@@ -80,15 +78,15 @@ static double count_sums(const Plan *plan, const int64_t *sizes) {
 
 /* Whether a smaller tile, or one without a partner, would hold all of an axis too. */
 static bool is_oversized(const Plan *plan, AxisId id, const int64_t *sizes) {
-    const Axis *axis = &plan->axes[id];
+    const Axis *axis = &plan->tile->axes[id];
     const double length = count_points(plan->graph, dim_bit(axis->dim) | axis->outer, sizes);
-    const int unit = id == AXIS_ROWS ? SLAB_ROWS : min_int(lowest_bit(axis->tile), BLOCK_COLS);
-    return axis->cluster > 1 ? axis->tile >= length : axis->tile - unit >= length;
+    const int unit = id == AXIS_ROWS ? SLAB_ROWS : min_int(lowest_bit(axis->length), BLOCK_COLS);
+    return axis->cluster > 1 ? axis->length >= length : axis->length - unit >= length;
 }
 
 /* Such a width may fill the last wave, but its pieces straddle cache lines. */
 static bool has_odd_width(const Plan *plan) {
-    const int cols = plan->axes[AXIS_COLS].tile;
+    const int cols = tile_cols(plan->tile);
     return cols > SLAB_ROWS && cols % SLAB_ROWS;
 }
 
@@ -102,7 +100,9 @@ static bool has_short_parts(const Plan *plan, const int64_t *sizes) {
 static double combining_cycles(const Plan *plan, const int64_t *sizes) {
     const Phase *phase = plan->phases.items[0];
     const double bytes = 2.0 * sizeof(float) * count_parts(phase) * count_sums(plan, sizes);
-    return phase->split ? SWEEP_CYCLES + bytes / SWEEP_BYTES_PER_CYCLE : 0;
+    return phase->split ? plan->target->costs->sweep_cycles +
+                              bytes / plan->target->costs->sweep_bytes_per_cycle
+                        : 0;
 }
 
 /* No plan is faster than its operands arrive, so near that bound all deserve a try. */
@@ -110,13 +110,13 @@ static double reading_cycles(const Plan *plan, const int64_t *sizes) {
     double bytes = 0;
     EACH (phase, plan->phases)
         EACH (operand, phase->operands)
-            bytes += count_points(plan->graph, operand->load->dims, sizes) * operand->slice_bytes /
-                     phase->slice;
-    return bytes / DRAM_BYTES_PER_CYCLE;
+            bytes += count_points(plan->graph, operand->access->dims, sizes) *
+                     slice_bytes(phase, operand) / phase->slice;
+    return bytes / plan->target->costs->dram_bytes_per_cycle;
 }
 
 void note_candidate(Survey *survey, const Plan *plan, double cycles) {
-    const Axis *rows = &plan->axes[AXIS_ROWS], *cols = &plan->axes[AXIS_COLS];
+    const Axis *rows = &plan->tile->axes[AXIS_ROWS], *cols = &plan->tile->axes[AXIS_COLS];
     const Phase *phase = plan->phases.items[0];
     const int64_t *sizes = survey->sizes;
     if (is_oversized(plan, AXIS_ROWS, sizes) || is_oversized(plan, AXIS_COLS, sizes) ||
@@ -126,8 +126,8 @@ void note_candidate(Survey *survey, const Plan *plan, double cycles) {
     if (map_get(&survey->by_text, text)) return;
     Prospect *prospect =
         MAKE(survey->arena, Prospect, text,
-             {plan->pingpong, rows->dim->index, rows->tile, rows->cluster - cols->cluster,
-              count_parts(phase), has_odd_width(plan), cols->tile, phase->tile});
+             {plan->tile->pingpong, rows->dim->index, rows->length, rows->cluster - cols->cluster,
+              count_parts(phase), has_odd_width(plan), cols->length, phase->tile});
     prospect->cycles = hypot(cycles, reading_cycles(plan, sizes)) + combining_cycles(plan, sizes);
     prospect->handicap = has_odd_width(plan) ? ODD_WIDTH : 1;
     map_put(&survey->by_text, text, prospect);
@@ -139,7 +139,7 @@ void note_candidate(Survey *survey, const Plan *plan, double cycles) {
 
 static void survey_schedule(Survey *survey, const Plan *model, const Schedule *wanted) {
     Plan bare = {model->graph, model->placement, model->tiling, model->target};
-    survey_plans(survey->arena, &bare, wanted, survey);
+    search_plans(survey->arena, &bare, wanted, survey);
 }
 
 /* Left to itself, the search tries a cluster in only one direction, and one length of step. */
@@ -150,7 +150,8 @@ static void survey_variants(Survey *survey, const Plan *model) {
         wanted.tile[phase->dim->index].value = slices * phase->slice;
         survey_schedule(survey, model, &wanted);
         EACH (dim, model->graph->dims) {
-            if (!on_hopper(model) || dim->implied || !(model->tiling->dims & dim_bit(dim)))
+            if (!model->target->has_clusters || dim->implied ||
+                !(model->tiling->dims & dim_bit(dim)))
                 continue;
             Schedule paired = wanted;
             paired.cluster[dim->index].value = 2;
@@ -165,7 +166,7 @@ static void favour(const Survey *survey, const Strategy *strategy) {
     if (prospect) prospect->handicap = OWN_CHOICE;
 }
 
-Survey *survey_kernel(Arena *arena, const Graph *graph, Target target, const int64_t *sizes,
+Survey *survey_kernel(Arena *arena, const Graph *graph, const Target *target, const int64_t *sizes,
                       const Strategies *own) {
     static const int splits[] = {0, 2, 3, 4, 6, 8, 16};
     Survey *survey =
@@ -178,7 +179,7 @@ Survey *survey_kernel(Arena *arena, const Graph *graph, Target target, const int
         if (!strategy) break;
         const Plan *model = main_plan(strategy, sizes);
         survey_variants(survey, model);
-        if (count_sums(model, sizes) > MOST_SUMS_TO_SPLIT) break;
+        if (count_sums(model, sizes) > target->costs->sm_count * LARGEST_TILE_SUMS) break;
     }
     EACH (strategy, *own) favour(survey, strategy);
     return survey;

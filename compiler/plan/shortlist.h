@@ -9,7 +9,7 @@ typedef struct Survey Survey;
 typedef VEC(const char *) ScheduleTexts;
 
 /* Rates every plan that can run. Those of `own`, the compiler's choices, get a head start. */
-Survey *survey_kernel(Arena *arena, const Graph *graph, Target target, const int64_t *sizes,
+Survey *survey_kernel(Arena *arena, const Graph *graph, const Target *target, const int64_t *sizes,
                       const Strategies *own);
 
 /* The most promising one that is left, or NULL. */
@@ -19,7 +19,7 @@ const char *next_schedule(Survey *survey);
 void accept_schedule(Survey *survey);
 
 /* Those that differ from a strategy's written schedule in one setting, the likeliest gain first. */
-ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, Target target,
+ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, const Target *target,
                                const int64_t *sizes, const Strategy *strategy);
 
 const Plan *main_plan(const Strategy *strategy, const int64_t *sizes);

@@ -3,6 +3,7 @@
 #include "plan/planner.h"
 
 #include <limits.h>
+#include <math.h>
 
 /* A large tile leaves most SMs idle on a small product. So with no schedule, and sizes that are not
  * known, smaller tiles are compiled too. One between two powers of two gains a fifth on about one
@@ -16,7 +17,8 @@ static const struct {
                      {"medium", 128 * 128, INT_MAX}};
 
 /* Whether the obstacle is the kernel's own, and not of the schedule's making. */
-static bool fits_no_tile(Arena *arena, const Graph *graph, Schedule schedule, Target target) {
+static bool fits_no_tile(Arena *arena, const Graph *graph, Schedule schedule,
+                         const Target *target) {
     return !try_schedule(arena, graph, &(Schedule){.long_sums = schedule.long_sums}, target);
 }
 
@@ -48,7 +50,7 @@ static Remark on_not_fusing(Arena *arena, const Graph *graph) {
 
 /* If the schedule can be met, the remark replaces all that has been said since `before`. */
 static Strategy *fall_back(Diags *diags, Diags before, const Graph *graph, const Schedule *schedule,
-                           Target target, Remark remark) {
+                           const Target *target, Remark remark) {
     Diags instead = before;
     memset(&instead.list, 0, sizeof instead.list);
     EACH (diag, before.list) PUSH(diags->arena, instead.list, diag);
@@ -70,7 +72,8 @@ static Remark on_rolling(Arena *arena, const Graph *graph) {
 /* A tile that has no room for partial sums can leave a batch of 16-bit products to the workspace;
  * block scales are never meant that way. And what the language promises, but no tile can hold, is
  * computed from there. */
-static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedule, Target target) {
+static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedule,
+                              const Target *target) {
     const Diags before = *diags;
     ObstacleKind met;
     Strategy *strategy = make_strategy(diags, graph, &schedule, target, &met);
@@ -89,10 +92,11 @@ static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedul
                                 on_not_fusing(diags->arena, graph));
 }
 
+/* Without a producer, blocks share an SM, and smaller tiles would gain little. */
 static bool has_open_size(const Strategy *strategy) {
     EACH (plan, strategy->plans)
         EACH (dim, strategy->graph->dims)
-            if (on_hopper(plan) && dim->fixed == SIZE_AT_RUN_TIME &&
+            if (plan->target->producers && dim->fixed == SIZE_AT_RUN_TIME &&
                 (plan->tiling->dims & dim_bit(dim)))
                 return true;
     return false;
@@ -111,15 +115,15 @@ static int epilogue_instructions(Arena *arena, const Strategy *strategy) {
 }
 
 /* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
-static void add_smaller(Arena *arena, const Graph *graph, const Strategy *largest, int operations,
-                        Strategies *strategies) {
+static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
+                        const Strategy *largest, int operations, Strategies *strategies) {
     const Strategy *found[COUNT(smaller_tiles)] = {0}, *next = largest;
     const int instructions = epilogue_instructions(arena, largest);
     for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
         if (instructions > smaller_tiles[i].most_instructions) continue;
         Schedule schedule = largest->graph->schedule;
         schedule.most_sums = smaller_tiles[i].most_sums;
-        Strategy *smaller = try_schedule(arena, graph, &schedule, TARGET_SM_90A);
+        Strategy *smaller = try_schedule(arena, graph, &schedule, target);
         if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next) ||
             !has_room_for(smaller, &operations))
             continue;
@@ -132,7 +136,8 @@ static void add_smaller(Arena *arena, const Graph *graph, const Strategy *larges
 
 /* The tensor cores' integers have 32 bits. A sum that may outgrow them has a strategy of its own,
  * with 64-bit accumulators, so that all others can rule it out. */
-static bool add_long_sums(Diags *diags, const Graph *graph, Target target, Strategies *strategies) {
+static bool add_long_sums(Diags *diags, const Graph *graph, const Target *target,
+                          Strategies *strategies) {
     const Schedule schedule = {.when = long_sums_condition(graph), .long_sums = true};
     if (!schedule.when) return true;
     Diags own = {.arena = diags->arena, .source = diags->source};
@@ -143,7 +148,7 @@ static bool add_long_sums(Diags *diags, const Graph *graph, Target target, Strat
     return true;
 }
 
-Strategies make_strategies(Diags *diags, const Graph *graph, Target target, bool single) {
+Strategies make_strategies(Diags *diags, const Graph *graph, const Target *target, bool single) {
     Strategies strategies = {0};
     if (!add_long_sums(diags, graph, target, &strategies)) return (Strategies){0};
     int cases = 0, operations = 0;
@@ -161,7 +166,24 @@ Strategies make_strategies(Diags *diags, const Graph *graph, Target target, bool
     const Strategy *last = fit_strategy(diags, graph, otherwise, target);
     if (!last || !check_scheduled_operations(diags, last, &operations)) return (Strategies){0};
     if (!single && !graph->schedule.written && has_open_size(last))
-        add_smaller(diags->arena, graph, last, operations, &strategies);
+        add_smaller(diags->arena, graph, target, last, operations, &strategies);
     PUSH(diags->arena, strategies, last);
     return strategies;
+}
+
+/* Of equal times the last wins, as in evt_quickest. */
+const Strategy *strategy_taken(Strategies strategies, const int64_t *sizes) {
+    const Strategy *quickest = NULL;
+    double least = INFINITY;
+    EACH (strategy, strategies) {
+        const Graph *graph = strategy->graph;
+        if (graph->schedule.when && condition_holds(graph->schedule.when, sizes)) return strategy;
+        double time = 0;
+        EACH (plan, strategy->plans)
+            time += formula_at(expected_time(graph->arena, plan), graph, sizes);
+        if (graph->schedule.when || time > least) continue;
+        quickest = strategy;
+        least = time;
+    }
+    return quickest;
 }

@@ -1,10 +1,6 @@
 /* How much work an epilogue is, and how many registers it needs. */
 #include "plan/planner.h"
 
-enum {
-    BASE_REGISTERS = 28, /* besides the accumulators, with no epilogue to speak of */
-};
-
 /* Instructions for one element. Only large differences matter. */
 static int instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
@@ -56,29 +52,59 @@ Workload measure_workload(Arena *arena, const Plan *plan) {
     return work;
 }
 
+/* ---- Registers ---- */
+
+int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
+    if (!(load->dims & axis_dims(plan->tile, id))) return 1;
+    const bool along_run = load->dims & dim_bit(plan->tile->axes[id].dim);
+    if (id == AXIS_ROWS) return slabs_per_group(plan->tile) * (along_run ? 2 : 1);
+    return along_run ? plan->tile->axes[id].length / 4 : count_runs(plan->tile, id);
+}
+
+/* The next scales are on their way while the last are in use. A matrix of them needs addresses too.
+ */
+static int scale_registers(const Plan *plan, const Node *load) {
+    const int values =
+        scale_values_along(plan, load, AXIS_ROWS) * scale_values_along(plan, load, AXIS_COLS);
+    return (run_dims(plan->tile) & ~load->dims ? 2 : 5) * values * kind_bytes(load->kind) / 4;
+}
+
+int main_loop_registers(const Plan *plan) {
+    int most = 0;
+    EACH (phase, plan->phases) {
+        int registers = plan->target->loop_registers(plan, phase);
+        EACH (multiplication, phase->multiplications)
+            EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
+                registers += scale_registers(plan, load);
+        most = max_int(most, registers);
+    }
+    return most;
+}
+
 /* A reduction down the rows keeps a state for each of a piece's columns, and any other one for each
  * of a thread's two rows. */
 static int count_states(const Plan *plan, const Node *reduction) {
-    const DimSet swept = swept_dims(plan, reduction);
-    const int kept_runs = places_along(plan, plan->axes[AXIS_COLS].boxed & ~swept);
-    if (swept & dim_bit(plan->axes[AXIS_COLS].dim)) return 2 * kept_runs;
-    if (swept & dim_bit(plan->axes[AXIS_ROWS].dim)) return plan->staging.piece_cols / 4;
+    const DimSet swept = swept_dims(plan->tile, reduction);
+    const int kept_runs = places_along(plan->tile, plan->tile->axes[AXIS_COLS].boxed & ~swept);
+    if (swept & dim_bit(plan->tile->axes[AXIS_COLS].dim)) return 2 * kept_runs;
+    if (swept & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
+        return plan->epilogue.staging.piece_cols / 4;
     return contains_node(plan->tiling->locals, reduction)
-               ? kept_runs * run_length(plan, AXIS_COLS) / 2
+               ? kept_runs * run_length(plan->tile, AXIS_COLS) / 2
                : 2;
 }
 
 /* A piece's accumulators make room for one 16-bit output and one word for each of its columns. */
 static int reduction_registers(const Plan *plan) {
-    const DimSet rows = dim_bit(plan->axes[AXIS_ROWS].dim);
-    const bool has_room = plan->tiling->passes.count == 1 && plan->outputs.count == 1 &&
-                          plan->outputs.items[0]->in_blocks;
-    int registers = 0, spare = has_room ? plan->staging.piece_cols / 4 : 0;
+    const DimSet rows = dim_bit(plan->tile->axes[AXIS_ROWS].dim);
+    const bool has_room = plan->tiling->passes.count == 1 && plan->epilogue.outputs.count == 1 &&
+                          plan->epilogue.outputs.items[0]->in_blocks;
+    int registers = 0, spare = has_room ? plan->epilogue.staging.piece_cols / 4 : 0;
     EACH (pass, plan->tiling->passes) {
         EACH (root, pass->roots) {
             if (root->type != NODE_REDUCE) continue;
             registers += state_bytes(root) / 4 * (4 + count_states(plan, root));
-            if ((root->over & run_dims(plan)) != rows) continue;
+            if ((root->over & run_dims(plan->tile)) != rows) continue;
             registers -= spare;
             spare = 0;
         }
@@ -90,12 +116,13 @@ static int reduction_registers(const Plan *plan) {
 /* A piece's results can take the places of the accumulators that they come from, so one output for
  * each is free. One that is written element by element needs many addresses. */
 static int staging_registers(const Plan *plan) {
-    const int values = plan->staging.piece_cols * PIECE_ROWS / WARP_THREADS;
-    int registers = max_int(plan->outputs.count - plan->tiling->accumulators.count, 0) * values / 2;
-    EACH (input, plan->inputs)
+    const int values = plan->epilogue.staging.piece_cols * PIECE_ROWS / WARP_THREADS;
+    int registers =
+        max_int(plan->epilogue.outputs.count - plan->tiling->accumulators.count, 0) * values / 2;
+    EACH (input, plan->epilogue.inputs)
         registers += (input->in_blocks ? values / 4 : 0) + (input->copy.bulk ? 0 : 16);
-    registers += any_copied(plan->outputs, false) ? 16 : 0;
-    EACH (output, plan->outputs)
+    registers += any_copied(plan->epilogue.outputs, false) ? 16 : 0;
+    EACH (output, plan->epilogue.outputs)
         registers += output->in_blocks ? 0 : output->transposed ? values : 8;
     return registers;
 }
@@ -113,8 +140,8 @@ static int copying_registers(const Plan *plan) {
         int registers = 0;
         EACH (operand, phase->operands) {
             if (operand->copy.bulk) continue;
-            const bool whole =
-                operand->copy.chunk_bytes == BULK_ALIGN_BYTES && !plan->axes[operand->side].boxed;
+            const bool whole = operand->copy.chunk_bytes == BULK_ALIGN_BYTES &&
+                               !plan->tile->axes[operand->side].boxed;
             registers +=
                 (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (phase->over ? FURTHER_NAMES : 0) +
                 (dtype_is_fp8(operand_dtype(operand)) ? widening_registers(plan, phase) : 0);
@@ -132,21 +159,8 @@ int estimate_registers(const Plan *plan, Workload work) {
     const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
                          min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
                          work.longest_operation / 4 + (work.calls ? 12 : 0);
-    return accumulators_per_thread(plan) + BASE_REGISTERS + max_int(main_loop, epilogue) +
-           2 * dim_count(plan->tiling->dims & ~run_dims(plan)) +
-           4 * max_int(plan->vectors.count - 1, 0);
-}
-
-/* A producer that counts through further names, or copies a box run by run, outgrows its few
- * registers. It gets more if the consumers can spare them. */
-bool needs_roomy_producer(const Plan *plan, Workload work) {
-    Plan roomy = *plan;
-    roomy.roomy_producer = true;
-    bool is_busy = plan->axes[AXIS_ROWS].boxed || plan->axes[AXIS_COLS].boxed;
-    EACH (phase, plan->phases) is_busy |= phase->over != 0;
-    return is_busy && estimate_registers(plan, work) <= consumer_registers(&roomy);
-}
-
-int expected_registers(Arena *arena, const Plan *plan) {
-    return estimate_registers(plan, measure_workload(arena, plan));
+    return accumulators_per_thread(plan) + plan->target->costs->base_registers +
+           max_int(main_loop, epilogue) +
+           2 * dim_count(plan->tiling->dims & ~run_dims(plan->tile)) +
+           4 * max_int(plan->epilogue.vectors.count - 1, 0);
 }

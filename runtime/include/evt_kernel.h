@@ -31,6 +31,12 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
     return evt_require_args(kernel, args);
 }
 
+/* Choice number `at`, of up to eight. */
+#define EVT_PICK(at, ...) EVT_PICK_OF(at, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define EVT_PICK_OF(at, a, b, c, d, e, f, g, h, ...) \
+    ((at) < 4 ? EVT_PICK_OF_4(at, a, b, c, d) : EVT_PICK_OF_4((at)-4, e, f, g, h))
+#define EVT_PICK_OF_4(at, a, b, c, d) ((at) == 0 ? (a) : (at) == 1 ? (b) : (at) == 2 ? (c) : (d))
+
 /* For moving several elements of any type in one access. */
 typedef struct __attribute__((aligned(8), may_alias)) {
     uint32_t words[2];

@@ -31,7 +31,7 @@ static void explain_kernel(Arena *arena, const Compilation *result, int choice) 
         point.along[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? open : dim->fixed;
     }
     (choice % 3 ? explain_as_text : explain_as_html)(
-        arena, &(Subject){&result->diags, kernel, result->strategies, result->unit, result->cuda,
+        arena, &(Subject){&result->diags, kernel, result->strategies, result->lowered, result->cuda,
                           choice % 4 ? &point : NULL});
 }
 
@@ -41,7 +41,7 @@ static void check_compilation(Arena *arena, const Source *source, const Options 
     if (!result.cuda && !strstr(messages, "error: ")) BUG("neither compiled nor refused");
     if (result.cuda && result.diags.errors) BUG("both compiled and refused:\n%s", messages);
     if (!result.cuda) return;
-    if (result.unit) {
+    if (result.lowered.unit) {
         explain_kernel(arena, &result, source->length);
         return;
     }

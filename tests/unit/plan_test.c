@@ -19,14 +19,14 @@ static const char *const programs[] = {
     "(x: bf16[M=8, K=16384], w: bf16[N=512, K]) -> (y: bf16[M, N]) { y = x @ w",
     "(x: bf16[M, K] align(1), w: bf16[N, K]) -> (y: bf16[M, N] align(1)) { y = x @ w"};
 
-static Strategies variants_of(const char *program, const char *schedule, Target target) {
+static Strategies variants_of(const char *program, const char *schedule, TargetId target) {
     const Source *source = source_of(TEXT("kernel k%s\n%s }", program, schedule));
     const Compilation result = compile(&arena, source, &(CompileOptions){.target = target});
     ck_assert_msg(!result.diags.errors, "%s", diags_render(&result.diags, false));
     return result.strategies;
 }
 
-static const Plan *plan_of(const char *program, const char *schedule, Target target) {
+static const Plan *plan_of(const char *program, const char *schedule, TargetId target) {
     const Strategies variants = variants_of(program, schedule, target);
     return LAST(variants)->plans.items[0];
 }
@@ -36,12 +36,12 @@ static int end_of(const Buffer *buffer) {
 }
 
 static void expect_buffers_to_fit(const Plan *plan) {
-    ck_assert_int_le(plan->shared_bytes, on_hopper(plan) ? 227 * 1024 : 99 * 1024);
-    EACH (buffer, plan->buffers) {
+    ck_assert_int_le(plan->shared.bytes, plan->target == &sm90_target ? 227 * 1024 : 99 * 1024);
+    EACH (buffer, plan->shared.buffers) {
         ck_assert_int_eq(buffer->offset % buffer->align, 0);
-        ck_assert_int_le(end_of(buffer), plan->shared_bytes);
-        EACH (other, plan->buffers) {
-            const bool is_ring = other == plan->rings[AXIS_ROWS] || other == plan->rings[AXIS_COLS];
+        ck_assert_int_le(end_of(buffer), plan->shared.bytes);
+        EACH (other, plan->shared.buffers) {
+            const bool is_ring = other == plan->shared.rings[AXIS_ROWS] || other == plan->shared.rings[AXIS_COLS];
             if (other == buffer || other->overlays > buffer->overlays ||
                 (buffer->overlays && is_ring))
                 continue;
@@ -52,20 +52,20 @@ static void expect_buffers_to_fit(const Plan *plan) {
 }
 
 static void expect_registers_to_fit(const Plan *plan) {
-    const int producer = on_hopper(plan) ? producer_registers(plan) : 0;
-    ck_assert_int_le(GROUP_THREADS * (producer + plan->consumers * consumer_registers(plan)),
+    const int producer = plan->registers.producer;
+    ck_assert_int_le(GROUP_THREADS * (producer + plan->tile->consumers * plan->registers.consumer),
                      65536);
-    ck_assert_int_gt(expected_registers(&arena, plan), accumulators_per_thread(plan));
-    ck_assert_int_le(expected_registers(&arena, plan), consumer_registers(plan));
+    ck_assert_int_gt(plan->registers.needed, accumulators_per_thread(plan));
+    ck_assert_int_le(plan->registers.needed, plan->registers.consumer);
 }
 
 static void expect_operands_to_fit_a_stage(const Plan *plan) {
     EACH (phase, plan->phases) {
         EACH (operand, phase->operands) {
-            ck_assert_int_eq(operand_bytes(operand), plan->axes[operand->side].tile * phase->tile *
+            ck_assert_int_eq(layout_bytes(operand->layout), plan->tile->axes[operand->side].length * phase->tile *
                                                          dtype_bytes(operand_dtype(operand)));
-            ck_assert_int_le(operand->offset + operand_bytes(operand),
-                             plan->rings[operand->side]->bytes_each);
+            ck_assert_int_le(operand->offset + layout_bytes(operand->layout),
+                             operand->slots->bytes_each);
         }
     }
 }
@@ -90,13 +90,13 @@ START_TEST(a_chosen_schedule_can_be_written_down) {
         const Plan *chosen = variant->plans.items[0];
         const char *schedule = TEXT("schedule { %s }", schedule_text(&arena, chosen));
         const Plan *again = plan_of(programs[_i / 2], schedule, _i % 2);
-        ck_assert_mem_eq(again->extents, chosen->extents, sizeof chosen->extents);
+        ck_assert_mem_eq(again->tile->extents, chosen->tile->extents, sizeof chosen->tile->extents);
         ck_assert_int_eq(again->phases.items[0]->tile, chosen->phases.items[0]->tile);
         ck_assert_int_eq(count_parts(again->phases.items[0]), count_parts(chosen->phases.items[0]));
         ck_assert_int_eq(again->stages, chosen->stages);
-        ck_assert_int_eq(cluster_blocks(again), cluster_blocks(chosen));
+        ck_assert_int_eq(cluster_blocks(again->tile), cluster_blocks(chosen->tile));
         ck_assert_int_eq(again->band, chosen->band);
-        ck_assert(again->pingpong == chosen->pingpong);
+        ck_assert(again->tile->pingpong == chosen->tile->pingpong);
     }
 }
 END_TEST
@@ -115,8 +115,8 @@ END_TEST
 
 START_TEST(a_tile_of_few_rows_swaps_the_operands) {
     const Plan *plan = plan_of(programs[0], "schedule { tile(M=8) }", TARGET_SM_90A);
-    ck_assert_str_eq(first_operand(plan, AXIS_COLS)->load->tensor->name, "x");
-    ck_assert_int_eq(plan->axes[AXIS_COLS].tile, 8);
+    ck_assert_str_eq(first_operand(plan, AXIS_COLS)->access->tensor->name, "x");
+    ck_assert_int_eq(tile_cols(plan->tile), 8);
 }
 END_TEST
 
@@ -124,7 +124,7 @@ START_TEST(a_sparse_operand_is_always_operand_a) {
     const Plan *plan = plan_of("(x: e4m3[M, K], w: e4m3[N, K] sparse) -> (y: bf16[M, N])"
                                "{ y = x @ w",
                                "", TARGET_SM_90A);
-    ck_assert_str_eq(first_operand(plan, AXIS_ROWS)->load->tensor->name, "w");
+    ck_assert_str_eq(first_operand(plan, AXIS_ROWS)->access->tensor->name, "w");
 }
 END_TEST
 
@@ -149,10 +149,10 @@ END_TEST
 
 START_TEST(an_operand_that_tma_cannot_take_gets_the_older_main_loop) {
     const Plan *plan = plan_of(programs[COUNT(programs) - 1], "", TARGET_SM_90A);
-    ck_assert(!on_hopper(plan));
+    ck_assert_ptr_eq(plan->target, &sm80_target);
     EACH (operand, plan->phases.items[0]->operands)
         ck_assert_int_eq(operand->copy.chunk_bytes,
-                         same(operand->load->tensor->name, "x") ? 2 : 16);
+                         same(operand->access->tensor->name, "x") ? 2 : 16);
 }
 END_TEST
 

@@ -26,11 +26,11 @@ typedef struct {
     const char *include, *library, *temporary_folder;
 } Toolchain;
 
-Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
+Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, TargetId target,
                     Toolchain *toolchain);
 
 /* The target to compile for. If the GPU cannot run the program, this also gives it an obstacle. */
-Target fit_to_gpu(Arena *arena, const Source *source, const Options *options, Gpu *gpu);
+TargetId fit_to_gpu(Arena *arena, const Source *source, const Options *options, Gpu *gpu);
 
 /* ---- build.c ---- */
 

@@ -133,7 +133,7 @@ Exit find_gpu(Arena *arena, Machine wanted, Gpu *gpu) {
 
 /* ---- The toolchain ---- */
 
-static void use_gpu(Arena *arena, const char *root, const Gpu *gpu, Target target,
+static void use_gpu(Arena *arena, const char *root, const Gpu *gpu, TargetId target,
                     Toolchain *toolchain) {
     const char *arch = target == TARGET_SM_90A ? "90a" : format(arena, "%d", gpu->sm);
     toolchain->machine = ON_GPU;
@@ -154,7 +154,7 @@ static void use_simulator(Arena *arena, const char *root, const char *why, Toolc
     toolchain->library = format(arena, "%s/lib/libevt-sim.a", root);
 }
 
-Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, Target target,
+Exit find_toolchain(Arena *arena, Machine wanted, const Gpu *gpu, TargetId target,
                     Toolchain *toolchain) {
     const char *root = NULL;
     TRY(find_runtime(arena, &root));
@@ -196,8 +196,8 @@ static Features features_of(Arena *arena, const Source *source, const CompileOpt
 }
 
 /* An edited file was made for the target that the command line gives, or else for the default. */
-Target fit_to_gpu(Arena *arena, const Source *source, const Options *options, Gpu *gpu) {
-    const Target asked = options->compile.target;
+TargetId fit_to_gpu(Arena *arena, const Source *source, const Options *options, Gpu *gpu) {
+    const TargetId asked = options->compile.target;
     if (gpu->obstacle || gpu->sm == SM_HOPPER) return asked;
     const bool fixed = options->has_target || options->edited_cuda;
     const Features features = features_of(arena, source, &options->compile);

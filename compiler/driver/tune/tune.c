@@ -106,7 +106,7 @@ static bool propose(Tuning *t, Candidates *candidates, const char *schedule) {
 
 static Candidates shortlisted(Tuning *t) {
     const Problem *problem = &t->bindings.problem;
-    Survey *survey = survey_kernel(t->arena, problem->graph, t->options.target,
+    Survey *survey = survey_kernel(t->arena, problem->graph, target_of(t->options.target),
                                    problem->sizes.along, &t->unscheduled.strategies);
     Candidates candidates = {0};
     PUSH(t->arena, candidates, new_candidate(t->arena, &t->unscheduled, NULL));
@@ -126,8 +126,9 @@ static Candidates near_the_leaders(Tuning *t) {
         if (!leader->schedule) continue;
         const int limit =
             min_int((candidates.count + SECOND_CANDIDATES) / 2 + 1, SECOND_CANDIDATES);
-        const ScheduleTexts nearby = nearby_schedules(t->arena, problem->graph, t->options.target,
-                                                      problem->sizes.along, leader->strategy);
+        const ScheduleTexts nearby =
+            nearby_schedules(t->arena, problem->graph, target_of(t->options.target),
+                             problem->sizes.along, leader->strategy);
         EACH (schedule, nearby)
             if (candidates.count < limit) propose(t, &candidates, schedule);
     }

@@ -3,6 +3,7 @@
 #define EVT_GPU_H
 
 #define EVT_DEVICE static __device__ __forceinline__
+#define EVT_HOST_DEVICE static __host__ __device__ __forceinline__
 #define EVT_UNROLL _Pragma("unroll")
 #define EVT_NO_UNROLL _Pragma("unroll 1")
 #define EVT_UNROLL_8 _Pragma("unroll 8")
@@ -53,6 +54,19 @@ EVT_DEVICE void evt_pin(uint32_t &value) {
 
 template <typename Element, int count> EVT_DEVICE void evt_pin(Element (&array)[count]) {
     EVT_UNROLL for (int i = 0; i < count; i++) evt_pin(array[i]);
+}
+
+/* The same for the first `count` elements, or those of the first `rows` rows. */
+#define EVT_PIN_PART(...) evt_pin_part(__VA_ARGS__)
+
+template <typename Element, int most>
+EVT_DEVICE void evt_pin_part(Element (&array)[most], int count) {
+    EVT_UNROLL for (int i = 0; i < count; i++) evt_pin(array[i]);
+}
+
+template <typename Row, int most>
+EVT_DEVICE void evt_pin_part(Row (&array)[most], int rows, int count) {
+    EVT_UNROLL for (int i = 0; i < rows; i++) evt_pin_part(array[i], count);
 }
 
 /* The start of this block's shared memory, aligned to 1024 bytes. */

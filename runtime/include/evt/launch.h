@@ -176,10 +176,12 @@ typedef struct {
     int first_warp, warps;
 } evt_role;
 
+typedef void (*evt_entry)(void);
+
 typedef struct {
     const char *name;
     const char *file;
-    void (*entry)(void); /* EVT_ENTRY of the kernel */
+    evt_entry entry; /* EVT_ENTRY of the kernel */
     int threads;
     int cluster_blocks;
     int shared_bytes;
@@ -205,6 +207,14 @@ static inline int64_t evt_times(int64_t a, int64_t b) {
 
 static inline int64_t evt_larger(int64_t a, int64_t b) {
     return a > b ? a : b;
+}
+
+/* The place of the least time or, of several, the last. */
+static inline int evt_quickest(const int64_t *times, int count) {
+    int quickest = 0;
+    for (int i = 1; i < count; i++)
+        if (times[i] <= times[quickest]) quickest = i;
+    return quickest;
 }
 
 static inline int64_t evt_ceil_div(int64_t total, int64_t part) {

@@ -10,6 +10,7 @@
 /* ---- Kernels and threads ---- */
 
 #define EVT_DEVICE static inline __attribute__((unused))
+#define EVT_HOST_DEVICE EVT_DEVICE
 #define EVT_UNROLL
 #define EVT_NO_UNROLL
 #define EVT_UNROLL_8
@@ -250,5 +251,6 @@ EVT_API void evt_sim_pin(const void *accumulators, size_t bytes, int line);
 #define EVT_ACC(accumulator) \
     (*(const __typeof__(accumulator) *)evt_sim_read_accumulator(&(accumulator), __LINE__))
 #define EVT_PIN(accumulators) evt_sim_pin(accumulators, sizeof(accumulators), __LINE__)
+#define EVT_PIN_PART(accumulators, ...) EVT_PIN(accumulators)
 
 #endif

@@ -2,9 +2,7 @@
  * multiplies its own rows with mma. Its sums lie in the registers just as wgmma would leave them.
  */
 #include "lower/dtypes.h"
-#include "lower/main_loop.h"
-
-enum { FRAGMENT_REGISTERS = 4, MMA_COLS = 8 };
+#include "target/sm80/sm80.h"
 
 typedef struct {
     const Consumer *c;
@@ -22,76 +20,76 @@ typedef struct {
     Val lower, later, line;
 } Quarter;
 
-static Quarter quarter_of(Val lane, const Operand *operand) {
+static Quarter quarter_of(Val lane, const Transfer *operand) {
     const Val odd = rem(quot(lane, 8), 2), high = quot(lane, 16);
     return operand->side == AXIS_ROWS ? (Quarter){odd, high, rem(lane, 8)}
                                       : (Quarter){high, odd, rem(lane, 8)};
 }
 
 /* Where a warp's first fragment starts, and the rows from each to the next. */
-static Val first_row(const Consumer *c, const Operand *operand) {
+static Val first_row(const Consumer *c, const Transfer *operand) {
     return operand->side == AXIS_ROWS ? first_row_of_piece(c->l, c->warp, VAL(0)) : VAL(0);
 }
 
-static int fragment_pitch(const Operand *operand) {
+static int fragment_pitch(const Transfer *operand) {
     return operand->side == AXIS_ROWS ? SLAB_ROWS : BLOCK_COLS;
 }
 
 /* The swizzle is an exclusive or, so one more takes an address from slice to slice. All else is
  * then a constant, which ldmatrix adds for nothing. */
-static Val line_along_sum(const Consumer *c, const Operand *operand, Val tile, Val slice) {
+static Val line_along_sum(const Consumer *c, const Transfer *operand, Val tile, Val slice) {
     Builder *b = c->l->b;
     const Quarter q = quarter_of(c->lane, operand);
-    const int slices = operand->line_bytes / SLICE_BYTES;
+    const int slices = operand->layout.line_bytes / SLICE_BYTES;
     const Val row = add(first_row(c, operand), add(mul(8, q.lower), q.line));
-    LET(b, own, add(tile, apply(b, P_swizzled, row, mul(16, q.later), operand->line_bytes)));
+    LET(b, own, add(tile, swizzled_offset(c->l, operand, (Place){.line = row, mul(16, q.later)})));
     const Val in_panel =
         within(binary(C_XOR, own, mul(SLICE_BYTES, rem(slice, slices))), own.expr->buffer);
-    const int panel_bytes = operand->lines * operand->line_bytes;
-    return let(b, "line",
-               add(in_panel, operand->panels > 1 ? mul(panel_bytes, quot(slice, slices)) : VAL(0)));
+    const Place corner = {operand->layout.panels > 1 ? quot(slice, slices) : VAL(0)};
+    return let(b, "line", add(in_panel, corner_offset(c->l, operand, corner)));
 }
 
-static Val transposed_line(const Multiplier *m, const Operand *operand, Val tile, Val row,
+static Val transposed_line(const Multiplier *m, const Transfer *operand, Val tile, Val row,
                            Val slice) {
-    Builder *b = m->c->l->b;
+    const Lowering *l = m->c->l;
     const Quarter q = quarter_of(m->c->lane, operand);
-    LET(b, byte, mul(2, add(row, mul(8, q.lower))));
-    const Val lines =
-        add(mul(operand->lines, quot(byte, operand->line_bytes)), mul(m->phase->slice, slice));
-    return add(add(tile, mul(operand->line_bytes, lines)),
-               apply(b, P_swizzled, add(mul(8, q.later), q.line), rem(byte, operand->line_bytes),
-                     operand->line_bytes));
+    const int line_bytes = operand->layout.line_bytes;
+    LET(l->b, byte, mul(2, add(row, mul(8, q.lower))));
+    const Place corner = {quot(byte, line_bytes), mul(m->phase->slice, slice)};
+    const Place inner = {.line = add(mul(8, q.later), q.line), rem(byte, line_bytes)};
+    return add(tile, layout_offset(l, operand, corner, inner));
 }
 
 /* A fragment is 16 rows: one for each of the warp's slabs, or all across the tile. */
-static Val count_fragments(const Lowering *l, const Operand *operand) {
-    if (operand->side == AXIS_ROWS) return l->slabs;
-    return VAL(ceil_div(l->plan->axes[AXIS_COLS].tile, BLOCK_COLS));
+static Val count_fragments(const Lowering *l, const Transfer *operand) {
+    if (operand->side == AXIS_ROWS) return l->named.slabs;
+    return VAL(ceil_div(tile_cols(l->tile), BLOCK_COLS));
 }
 
-static Val declare_fragments(const Lowering *l, const Operand *operand, const char *suffix) {
-    const char *name = format(l->b->arena, "%s_%s", view_name(l->b->arena, operand->load), suffix);
+static Val declare_fragments(const Lowering *l, const Transfer *operand, const char *suffix) {
+    const char *name =
+        format(l->b->arena, "%s_%s", view_name(l->b->arena, operand->access), suffix);
     return ARRAY(l->b, T_U32, name, count_fragments(l, operand), FRAGMENT_REGISTERS);
 }
 
-static void load_fragments(const Multiplier *m, const Operand *operand, Val k, Val slice) {
+static void load_fragments(const Multiplier *m, const Transfer *operand, Val k, Val slice) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Val stage = part_of(l, l->plan->rings[operand->side], rem(k, l->stages));
-    const Val tile = let(b, format(b->arena, "%s_tile", operand->load->tensor->name),
-                         add(stage, operand->offset));
+    const Val stage = part_of(l, operand->slots, rem(k, l->named.stages));
+    const Val tile = let(b, format(b->arena, "%s_tile", operand->access->tensor->name),
+                         add(stage, operand_offset(l, operand)));
     const Val start =
         operand->transposed ? first_row(m->c, operand) : line_along_sum(m->c, operand, tile, slice);
     UNROLLED_FOR (b, i, count_fragments(l, operand)) {
-        const Val fragment = element(m->next[operand->load->id], i);
+        const Val fragment = element(m->next[operand->access->id], i);
         if (operand->transposed)
             DO(b, P_ldmatrix_x4_trans, fragment,
                transposed_line(m, operand, tile, add(start, mul(fragment_pitch(operand), i)),
                                slice));
         else
             DO(b, P_ldmatrix_x4, fragment,
-               add(start, mul(fragment_pitch(operand) * operand->line_bytes, i)));
+               add(start,
+                   corner_offset(l, operand, (Place){.line = mul(fragment_pitch(operand), i)})));
     }
 }
 
@@ -103,7 +101,7 @@ static void take_fragments(const Multiplier *m) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
     EACH (operand, m->phase->operands) {
-        const int id = operand->load->id;
+        const int id = operand->access->id;
         m->now[id] = declare_fragments(l, operand, "now");
         UNROLLED_FOR (b, i, count_fragments(l, operand)) {
             UNROLLED_FOR (b, j, FRAGMENT_REGISTERS) {
@@ -124,20 +122,21 @@ static Val partial_of(const Multiplier *m, const Multiplication *multiplication)
 static void multiply_fragments(const Multiplier *m, const Multiplication *multiplication) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Operand *rows = multiplication->operands[AXIS_ROWS],
-                  *cols = multiplication->operands[AXIS_COLS];
+    const Transfer *rows = multiplication->operands[AXIS_ROWS],
+                   *cols = multiplication->operands[AXIS_COLS];
     const Primitive *mma = mma_primitive(b->arena, operand_dtype(rows), operand_dtype(cols));
     const Accumulator *accumulator = multiplication->accumulator;
-    UNROLLED_FOR (b, i, quot(l->tile[AXIS_COLS], MMA_COLS)) {
-        UNROLLED_FOR (b, slab, l->slabs) {
+    UNROLLED_FOR (b, i, quot(l->named.tile[AXIS_COLS], MMA_COLS)) {
+        UNROLLED_FOR (b, slab, l->named.slabs) {
             const Val sums = multiplication->promoted
                                  ? element(partial_of(m, multiplication), slab)
                                  : add(slab_of_sums(m->c->sums, accumulator, slab),
                                        start_of_sums(l, accumulator));
-            const Val across = add(element(m->now[cols->load->id], quot(i, 2)), mul(2, rem(i, 2)));
+            const Val across =
+                add(element(m->now[cols->access->id], quot(i, 2)), mul(2, rem(i, 2)));
             perform(b, apply_primitive(b, mma,
                                        VALS(add(sums, mul(4, i)),
-                                            element(m->now[rows->load->id], slab), across)));
+                                            element(m->now[rows->access->id], slab), across)));
         }
     }
 }
@@ -147,8 +146,8 @@ static void declare_partial_sums(const Multiplier *m) {
     EACH (multiplication, m->phase->multiplications) {
         if (!multiplication->promoted) continue;
         m->partial[multiplication->products.items[0]->id] =
-            ARRAY(l->b, kind_type(partial_kind(multiplication)), "partial", l->slabs,
-                  values_per_thread(l->tile[AXIS_COLS]));
+            ARRAY(l->b, kind_type(partial_kind(multiplication)), "partial", l->named.slabs,
+                  values_per_thread(l->named.tile[AXIS_COLS]));
         initialise(l->b, list(l->b, list(l->b, 0)));
     }
 }
@@ -161,10 +160,10 @@ static Function *define_fill(Lowering *l, const Phase *phase) {
         begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
                               "Starts this thread's share of the copies for step k. Past the last "
                               "step, they bring zeros.");
-    Filling filling = {parameter(b, l->tile_type->name, "tile")};
+    Filling filling = {parameter(b, l->made->tile_type->name, "tile")};
     filling.k = parameter(b, T_U32, "k");
     filling.thread = parameter(b, T_U32, "thread");
-    filling.stage = let(b, "stage", rem(filling.k, l->stages));
+    filling.stage = let(b, "stage", rem(filling.k, l->named.stages));
     fill_operands(l, phase, filling);
     DO0(b, P_cp_async_commit);
     return function;
@@ -172,7 +171,7 @@ static Function *define_fill(Lowering *l, const Phase *phase) {
 
 /* Until `landed` of the ring's stages are no longer on their way. */
 static void await_step(const Lowering *l, int landed) {
-    DO(l->b, P_cp_async_wait, sub(l->stages, landed));
+    DO(l->b, P_cp_async_wait, sub(l->named.stages, landed));
     because(l->b, "the oldest stage is about to be read");
     DO0(l->b, P_sync_block);
     because(l->b, "each warp reads what other threads have copied, and a stage must not be "
@@ -184,7 +183,7 @@ static void await_step(const Lowering *l, int landed) {
 static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Val slices = quot(step_size(l, m->phase), m->phase->slice);
+    const Val slices = count_slices(l, m->phase);
     take_fragments(m);
 
     IF (b, equal(slice, sub(slices, 1))) {
@@ -199,8 +198,8 @@ static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
 static void multiply_step(const Multiplier *m, Val k, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const int slices = m->phase->tile / m->phase->slice;
-    const int length = count_promoted(m->phase) ? slices_per_promotion(m->phase) : slices;
+    const Val slices = plain(count_slices(l, m->phase));
+    const Val length = count_promoted(m->phase) ? slices_per_promotion(l, m->phase) : slices;
     advance_scales(&m->promoter, k);
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         declare_partial_sums(m);
@@ -208,7 +207,7 @@ static void multiply_step(const Multiplier *m, Val k, Val refill) {
             multiply_slice(m, k, slice, refill);
         EACH (multiplication, m->phase->multiplications)
             if (multiplication->promoted)
-                UNROLLED_FOR (b, slab, l->slabs)
+                UNROLLED_FOR (b, slab, l->named.slabs)
                     promote(&m->promoter, multiplication,
                             element(partial_of(m, multiplication), slab), k, slab);
     }
@@ -223,38 +222,44 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
     note(b, "every warp has finished with the ring");
     because(b, "a slower warp may still be using the shared memory that is about to be filled");
     IF (b, greater(steps_of(l, phase), 0)) {
-        FOR_STEP (b, k, 0, l->stages, 1, UNROLL_NEVER)
-            perform(b, CALL(l, fill, c->tile, k, thread));
+        FOR_STEP (b, k, 0, l->named.stages, 1, UNROLL_NEVER)
+            perform(b, CALL(l, fill, c->work.tile, k, thread));
         const Multiplier m = {c,           phase,       per_node(l),
                               per_node(l), per_node(l), start_promoting(c, phase)};
         EACH (operand, phase->operands)
-            m.next[operand->load->id] = declare_fragments(l, operand, "next");
+            m.next[operand->access->id] = declare_fragments(l, operand, "next");
         await_step(l, 1);
         load_next_fragments(&m, VAL(0), VAL(0));
         FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER)
-            multiply_step(&m, k, CALL(l, fill, c->tile, add(k, l->stages), thread));
+            multiply_step(&m, k, CALL(l, fill, c->work.tile, add(k, l->named.stages), thread));
         DO(b, P_cp_async_wait, 0);
         note(b, "the zeros must not land on what comes next");
     }
 }
 
-static void multiply(const Consumer *c) {
+void multiply_by_mma(const Consumer *c) {
     const Lowering *l = c->l;
     const Val thread = outside(l->b, "threadIdx.x", T_U32);
     for (int i = 0; i < l->plan->phases.count; i++)
         FOR_NODES (l->b, phase_products(l->b->arena, l->plan->phases.items[i]))
-            run_phase(c, l->plan->phases.items[i], l->fill_stage[i], thread);
+            run_phase(c, l->plan->phases.items[i], l->made->loads[i], thread);
 }
 
-static void finish(const Consumer *c) {
-    if (!c->l->plan->outputs.count || !c->l->plan->outputs.items[0]->pieces->overlays) return;
+void finish_mma(const Consumer *c) {
+    if (!c->l->plan->epilogue.outputs.count ||
+        !c->l->plan->epilogue.outputs.items[0]->slots->overlays)
+        return;
     DO0(c->l->b, P_sync_block);
     note(c->l->b, "the outputs' pieces now take the ring's place");
 }
 
-MainLoop mma_loop(Lowering *l) {
-    l->fill_stage = NEW(l->b->arena, Function *, (size_t)l->plan->phases.count);
+void define_stage_fills(Lowering *l) {
+    l->made->loads = NEW(l->b->arena, Function *, (size_t)l->plan->phases.count);
     for (int i = 0; i < l->plan->phases.count; i++)
-        l->fill_stage[i] = define_fill(l, l->plan->phases.items[i]);
-    return (MainLoop){multiply, finish};
+        l->made->loads[i] = define_fill(l, l->plan->phases.items[i]);
+}
+
+void run_all_warps(const Consumer *c, Function *consumer) {
+    follow_earlier_kernels(c->l);
+    perform(c->l->b, CALL(c->l, consumer, c->jobs, c->warp, c->lane));
 }

@@ -1,7 +1,7 @@
 /* Hopper's main loop: wgmma on each stage, as the producer fills it. */
 #include "lower/dtypes.h"
-#include "lower/main_loop.h"
 #include "lower/ring.h"
+#include "target/sm90/sm90.h"
 
 typedef struct {
     const Consumer *c;
@@ -14,33 +14,22 @@ typedef struct {
 
 /* ---- One wgmma ---- */
 
-static Val slab_in_tile(const Consumer *c, Val slab) {
-    return add(groups_per_tile(c->l->plan) > 1 ? mul(c->group, c->l->slabs) : VAL(0), slab);
-}
-
 /* Where wgmma number `slice` of a step finds the operand's rows from 64 * `slab` on. */
-static Val describe_operand(const Issuer *s, const Operand *operand, Val slab, Val slice) {
+static Val describe_operand(const Issuer *s, const Transfer *operand, Val slab, Val slice) {
     const Lowering *l = s->c->l;
-    const int panel_bytes = operand->lines * operand->line_bytes;
-    const int slices_per_line = operand->line_bytes / operand->slice_bytes;
-    Val offset;
-    if (operand->transposed)
-        offset = add(mul(panel_bytes * WIDEST_SWIZZLE / operand->line_bytes, slab),
-                     mul(s->phase->slice * operand->line_bytes, slice));
-    else if (operand->panels == 1)
-        offset = add(mul(SLAB_ROWS * operand->line_bytes, slab), mul(operand->slice_bytes, slice));
-    else
-        offset = add(add(mul(SLAB_ROWS * operand->line_bytes, slab),
-                         mul(panel_bytes, quot(slice, slices_per_line))),
-                     mul(operand->slice_bytes, rem(slice, slices_per_line)));
+    const Val line_bytes = LAYOUT(l, operand, line_bytes);
+    const Place corner =
+        operand->transposed
+            ? (Place){mul(quot(WIDEST_SWIZZLE, line_bytes), slab), mul(s->phase->slice, slice)}
+            : (Place){.line = mul(SLAB_ROWS, slab), mul(slice_bytes(s->phase, operand), slice)};
     /* Only a transposed operand has wgmma cross from one panel to the next. */
     const Val descriptor =
-        apply(l->b, P_descriptor, s->tiles[operand->side], add(operand->offset, offset),
-              operand->line_bytes, operand->transposed ? panel_bytes : 0);
-    const char *name = s->phase->multiplications.count > 1 ? view_name(l->b->arena, operand->load)
-                                                           : operand->load->tensor->name;
-    return let_once(l->b, format(l->b->arena, "%s_desc", name),
-                    within(descriptor, l->plan->rings[operand->side]));
+        apply(l->b, P_descriptor, s->tiles[operand->side],
+              add(operand_offset(l, operand), corner_offset(l, operand, corner)), line_bytes,
+              corner_offset(l, operand, (Place){.panel = VAL(operand->transposed)}));
+    const char *name = s->phase->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
+                                                           : operand->access->tensor->name;
+    return let_once(l->b, format(l->b->arena, "%s_desc", name), within(descriptor, operand->slots));
 }
 
 static Val partial_sums(const Issuer *s, const Multiplication *multiplication) {
@@ -53,7 +42,7 @@ static void declare_partial_sums(Issuer *s) {
         const Kind kind = partial_kind(multiplication);
         if (!multiplication->promoted || s->partial[kind].expr) continue;
         s->partial[kind] =
-            ARRAY(l->b, kind_type(kind), "partial", values_per_thread(l->tile[AXIS_COLS]));
+            ARRAY(l->b, kind_type(kind), "partial", values_per_thread(l->named.tile[AXIS_COLS]));
         initialise(l->b, list(l->b, 0));
     }
 }
@@ -62,62 +51,62 @@ static void declare_partial_sums(Issuer *s) {
 static void issue(const Issuer *s, const Multiplication *multiplication, Val slab, Val slice,
                   Val keep) {
     const Lowering *l = s->c->l;
-    const Operand *rows = multiplication->operands[AXIS_ROWS],
-                  *cols = multiplication->operands[AXIS_COLS];
+    const Transfer *rows = multiplication->operands[AXIS_ROWS],
+                   *cols = multiplication->operands[AXIS_COLS];
     const Accumulator *accumulator = multiplication->accumulator;
     Val args[5] = {multiplication->promoted ? partial_sums(s, multiplication)
                                             : add(slab_of_sums(s->c->sums, accumulator, slab),
                                                   start_of_sums(l, accumulator))};
     int count = 1;
-    args[count++] = describe_operand(s, rows, slab_in_tile(s->c, slab), slice);
+    args[count++] = describe_operand(s, rows, add(slabs_above(l, s->c->group), slab), slice);
     args[count++] = describe_operand(s, cols, VAL(0), slice);
     if (s->phase->sparse)
-        args[count++] = element(element(s->metadata[rows->load->id], slab), slice);
+        args[count++] = element(element(s->metadata[rows->access->id], slab), slice);
     if (multiplication->promoted) args[count++] = keep;
-    const WgmmaForm form = {multiplication_cols(l->plan, multiplication),
-                            operand_dtype(rows),
-                            operand_dtype(cols),
-                            rows->transposed,
-                            cols->transposed,
-                            s->phase->sparse,
-                            multiplication->promoted};
-    perform(l->b, apply_primitive(l->b, wgmma_primitive(l->b->arena, form), args, count));
+    WgmmaForm form = {0,
+                      operand_dtype(rows),
+                      operand_dtype(cols),
+                      rows->transposed,
+                      cols->transposed,
+                      s->phase->sparse,
+                      multiplication->promoted};
+    const Val width = mul(multiplication->products.count, l->named.tile[AXIS_COLS]);
+    const PerConfig widths = cases_of(l->b, width, 8);
+    for (int i = 0; i < widths.count; i++) {
+        form.cols = (int)widths.items[i];
+        IF (l->b, equal(width, form.cols))
+            perform(l->b, apply_primitive(l->b, wgmma_primitive(l->b->arena, form), args, count));
+    }
 }
 
 /* ---- One step ---- */
 
-static Val count_slices(const Issuer *s) {
-    return quot(step_size(s->c->l, s->phase), s->phase->slice);
-}
-
-static void read_metadata(Issuer *s, const Operand *operand) {
-    enum { SLICE_METADATA_BYTES = 8, SLICES_PER_SLAB = METADATA_BYTES / SLICE_METADATA_BYTES };
+static void read_metadata(Issuer *s, const Transfer *operand) {
+    enum { SLICE_METADATA_BYTES = 8 };
     const Consumer *c = s->c;
     const Lowering *l = c->l;
     Builder *b = l->b;
+    const Transfer *metadata = operand->metadata;
     comment(b, "Of each four lanes, the odd ones speak for the row 8 below, and the last two for a "
                "slice's second half.");
-    const char *name = format(b->arena, "%s_meta", view_name(b->arena, operand->load));
-    const Val words = ARRAY(b, T_U32, name, l->slabs, count_slices(s));
-    UNROLLED_FOR (b, slab, l->slabs) {
+    const char *name = format(b->arena, "%s_meta", view_name(b->arena, operand->access));
+    const Val words = ARRAY(b, T_U32, name, l->named.slabs, count_slices(l, s->phase));
+    UNROLLED_FOR (b, slab, l->named.slabs) {
         const Val row = let_once(
             b, "row", add(first_row_of_piece(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
-        const Val start = let(
-            b, format(b->arena, "%s_at", name),
-            add(add(add(s->tiles[AXIS_ROWS], operand->metadata_offset), mul(METADATA_BYTES, row)),
-                mul(4, rem(quot(c->lane, 2), 2))));
-        UNROLLED_FOR (b, slice, count_slices(s)) {
-            const Val within_step =
-                s->phase->tile == METADATA_SUM
-                    ? mul(SLICE_METADATA_BYTES, slice)
-                    : add(mul(operand->lines * METADATA_BYTES, quot(slice, SLICES_PER_SLAB)),
-                          mul(SLICE_METADATA_BYTES, rem(slice, SLICES_PER_SLAB)));
-            LET(b, stored, load_shared(b, T_U32, add(start, within_step)));
+        const Place own = {.line = row, mul(4, rem(quot(c->lane, 2), 2))};
+        const Val start = let(b, format(b->arena, "%s_at", name),
+                              add(add(add(s->tiles[AXIS_ROWS], operand_offset(l, metadata)),
+                                      corner_offset(l, metadata, (Place){.line = own.line})),
+                                  own.byte));
+        UNROLLED_FOR (b, slice, count_slices(l, s->phase)) {
+            const Place corner = {.byte = mul(SLICE_METADATA_BYTES, slice)};
+            LET(b, stored, load_shared(b, T_U32, add(start, corner_offset(l, metadata, corner))));
             assign(b, element(element(words, slab), slice), apply(b, P_distinct_places, stored));
         }
     }
-    DO(b, P_EVT_PIN, words);
-    s->metadata[operand->load->id] = words;
+    pin(b, words);
+    s->metadata[operand->access->id] = words;
 }
 
 /* Whether wgmma and a promotion both add to one accumulator. */
@@ -136,8 +125,8 @@ static void issue_unpromoted(const Issuer *s) {
     if (count_promoted(s->phase) == s->phase->multiplications.count) return;
     if (shares_sums(s->phase)) pin_sums(s->c);
     DO0(b, P_wgmma_fence);
-    UNROLLED_FOR (b, slice, count_slices(s))
-        UNROLLED_FOR (b, slab, l->slabs)
+    UNROLLED_FOR (b, slice, count_slices(l, s->phase))
+        UNROLLED_FOR (b, slab, l->named.slabs)
             EACH (multiplication, s->phase->multiplications)
                 if (!multiplication->promoted) issue(s, multiplication, slab, slice, VAL(1));
     DO0(b, P_wgmma_commit);
@@ -160,9 +149,9 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                            int number) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
-    const int length = slices_per_promotion(s->phase), slices = s->phase->tile / s->phase->slice;
+    const Val length = slices_per_promotion(l, s->phase), slices = plain(count_slices(l, s->phase));
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
-        UNROLLED_FOR (b, slab, l->slabs) {
+        UNROLLED_FOR (b, slab, l->named.slabs) {
             DO0(b, P_wgmma_fence);
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
@@ -172,12 +161,12 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             const Val is_last =
                 number < count_promoted(s->phase) - 1
                     ? VAL(0)
-                    : both(equal(first, slices - length), equal(slab, sub(l->slabs, 1)));
+                    : both(equal(first, sub(slices, length)), equal(slab, sub(l->named.slabs, 1)));
             if (looks_ahead(l->plan, s->phase))
                 IF (b, is_last) await_step(s, add(k, 1));
             DO(b, P_wgmma_wait, 0);
             because(b, "their partial sum is about to be read");
-            DO(b, P_EVT_PIN, partial_sums(s, multiplication));
+            pin(b, partial_sums(s, multiplication));
             if (shares_sums(s->phase)) pin_sums(s->c);
             IF (b, is_last) release_stage(l, s->stage, s->c->lane);
             promote(&s->promoter, multiplication, partial_sums(s, multiplication), k, slab);
@@ -230,7 +219,7 @@ static Val steps_before(const Consumer *c, const Phase *end) {
         if (phase == end) earlier = all;
         all = add(all, steps_of(c->l, phase));
     }
-    return end ? add(mul(c->job, all), earlier) : mul(add(c->job, 1), all);
+    return end ? add(mul(c->work.job, all), earlier) : mul(add(c->work.job, 1), all);
 }
 
 static void run_phase(const Consumer *c, const Phase *phase) {
@@ -250,10 +239,10 @@ static void run_phase(const Consumer *c, const Phase *phase) {
             s.tiles[side] =
                 let(b,
                     format(b->arena, "%s_tile",
-                           phase->multiplications.items[0]->operands[side]->load->tensor->name),
-                    part_of(l, l->plan->rings[side], s.stage));
+                           phase->multiplications.items[0]->operands[side]->access->tensor->name),
+                    part_of(l, l->plan->shared.rings[side], s.stage));
         EACH (operand, phase->operands)
-            if (operand->load->tensor->sparse) read_metadata(&s, operand);
+            if (operand->metadata) read_metadata(&s, operand);
         issue_unpromoted(&s);
         if (phase->sparse) {
             DO0(b, P_sync_warp);
@@ -275,15 +264,15 @@ static void finish_phase(const Consumer *c, const Phase *phase, const Phase *nex
     if (!next || count_promoted(phase) || count_promoted(next)) pin_sums(c);
 }
 
-static void multiply(const Consumer *c) {
+void multiply_by_wgmma(const Consumer *c) {
     const Lowering *l = c->l;
     Builder *b = l->b;
-    if (l->plan->pingpong) {
+    if (!is_known(is_pingpong(l), 0)) {
         const Ring issued = issued_ring(l);
         comment(b,
                 "The tensor cores are the other warpgroup's until it has issued the job before.");
-        IF (b, greater(c->job, 0))
-            ring_wait(l, issued, ring_slot(issued, sub(c->job, 1)), sub(c->job, 1));
+        IF (b, both(is_pingpong(l), greater(c->work.job, 0)))
+            ring_wait(l, issued, ring_slot(issued, sub(c->work.job, 1)), sub(c->work.job, 1));
     }
     const Phase *previous = NULL;
     EACH (phase, l->plan->phases) {
@@ -291,13 +280,9 @@ static void multiply(const Consumer *c) {
         FOR_NODES (l->b, phase_products(l->b->arena, phase)) run_phase(c, phase);
         previous = phase;
     }
-    if (l->plan->pingpong) announce_issued(l, c->job, c->lane);
+    IF (b, is_pingpong(l)) announce_issued(l, c->work.job, c->lane);
 }
 
-static void finish(const Consumer *c) {
+void finish_wgmma(const Consumer *c) {
     finish_phase(c, LAST(c->l->plan->phases), NULL);
-}
-
-MainLoop wgmma_loop(void) {
-    return (MainLoop){multiply, finish};
 }

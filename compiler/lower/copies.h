@@ -1,0 +1,39 @@
+/* Boxes of a transfer, between global and shared memory. */
+#ifndef LOWER_COPIES_H
+#define LOWER_COPIES_H
+
+#include "lower/points.h"
+
+/* ---- copies.c: by the copy engine ---- */
+
+typedef struct {
+    Val elements, lines;
+} BoxSize;
+
+BoxSize box_size(const Lowering *l, const Transfer *transfer, BoxKind kind);
+Val map_for(Lowering *l, const Transfer *transfer, BoxKind kind);
+
+/* A load counts its bytes at `barrier`, in each block of `blocks` if it has sharers. */
+typedef struct {
+    Val map, barrier, blocks;
+} BulkCopy;
+
+void copy_in_bulk(Lowering *l, const Transfer *transfer, const Point *corner, Val shared,
+                  BulkCopy copy);
+
+/* ---- thread_copies.c: by threads ---- */
+
+/* Threads that share out a copy. */
+typedef struct {
+    Val thread;
+    int threads, chunk_bytes;
+    Val wanted; /* where this is false, the whole box counts as outside */
+} Crew;
+
+/* Whatever lies outside the tensor arrives as zeros, and is left out on the way back. No chunk on
+ * the way back may straddle a row's end; `width` is how much of the box's columns goes back. */
+void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner, Val to, Crew crew);
+void store_by_threads(Lowering *l, const Transfer *transfer, Val width, const Point *corner,
+                      Val from, Crew crew, bool is_rare);
+
+#endif

@@ -1,0 +1,179 @@
+/* The tile scheduler: which tiles a block computes, in what order, and which steps of their sums.
+ */
+#include "lower/main_loop.h"
+
+static Val cluster_index(const Lowering *l) {
+    return quot(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks);
+}
+
+static Val cluster_count(const Lowering *l) {
+    return quot(outside(l->b, "gridDim.x", T_U32), l->named.cluster_blocks);
+}
+
+Val cluster_rank(const Lowering *l) {
+    return rem(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks);
+}
+
+/* Ranks count down the rows first. */
+Val rank_along(const Lowering *l, Val rank, AxisId axis) {
+    if (l->tile->axes[axis].cluster == 1) return VAL(0);
+    if (l->tile->axes[!axis].cluster == 1) return rank;
+    return axis == AXIS_ROWS ? rem(rank, l->named.cluster[AXIS_ROWS])
+                             : quot(rank, l->named.cluster[AXIS_ROWS]);
+}
+
+Val blocks_along(const Lowering *l, Val rank, AxisId axis) {
+    const int down = l->tile->axes[AXIS_ROWS].cluster;
+    int first_line = 0;
+    for (int i = 0; i < l->tile->axes[axis].cluster; i++)
+        first_line |= 1 << (axis == AXIS_ROWS ? i : i * down);
+    const Val line = rank_along(l, rank, !axis);
+    return binary(C_SHL, VAL(first_line),
+                  axis == AXIS_ROWS ? mul(line, l->named.cluster[AXIS_ROWS]) : line);
+}
+
+/* ---- The order of tiles ---- */
+
+static Val items_param(Lowering *l, AxisId axis) {
+    return param(l, (KernelParam){PARAM_ITEMS, .dim = l->tile->axes[axis].dim,
+                                  .formula = l->made->grid.clusters[axis]});
+}
+
+static Val items_per_batch(Lowering *l) {
+    const Val down = items_param(l, AXIS_ROWS);
+    return mul(down, items_param(l, AXIS_COLS));
+}
+
+/* The grid has no more clusters than there are items, so every block has a job. */
+Val count_jobs(Lowering *l) {
+    const Val per_batch = items_per_batch(l);
+    LET(l->b, items, mul(per_batch, count_along(l, l->tile->batch, NULL, T_U32)));
+    return add(quot(sub(sub(items, cluster_index(l)), 1), cluster_count(l)), 1);
+}
+
+static void declare_tile_type(Lowering *l) {
+    Builder *b = l->b;
+    l->made->tile_type = add_decl(b, DECL_STRUCT, "Where a tile starts, along each dimension.");
+    l->made->tile_type->name = claim_name(b, "tile_corner");
+    l->made->tile_members = NEW(b->arena, const Symbol *, (size_t)l->graph->dims.count);
+    EACH (dim, l->graph->dims)
+        if (l->plan->tiling->dims & dim_bit(dim))
+            l->made->tile_members[dim->index] =
+                add_member(b, l->made->tile_type, T_U32, dim->name, NULL);
+}
+
+/* The item's place among the clusters' tiles of one batch. */
+static Offset walk_bands(Lowering *l, Val item) {
+    Builder *b = l->b;
+    const Val down = items_param(l, AXIS_ROWS), across = items_param(l, AXIS_COLS);
+    const Val by_rows =
+        tuned(l, l->plan, "bands_of_rows", l->plan->band_axis == AXIS_ROWS, "or else of columns");
+    Val length = choose(b, by_rows, down, across), breadth = choose(b, by_rows, across, down);
+    if (by_rows.expr) length = let(b, "length", length);
+    if (by_rows.expr) breadth = let(b, "breadth", breadth);
+    LET(b, band, quot(quot(item, breadth), l->named.band));
+    LET(b, in_band, sub(item, mul(mul(band, l->named.band), breadth)));
+    LET(b, depth, apply(b, P_evt_min, l->named.band, sub(length, mul(band, l->named.band))));
+    LET(b, inner, add(mul(band, l->named.band), rem(in_band, depth)));
+    comment(b, "Odd bands run backwards, over what the last one left in L2.");
+    LET(b, outer,
+        choose(b, rem(band, 2), sub(sub(breadth, 1), quot(in_band, depth)), quot(in_band, depth)));
+    return (Offset){{choose(b, by_rows, inner, outer), choose(b, by_rows, outer, inner)}};
+}
+
+/* An axis with several names runs through its tiled one again and again. A block that its cluster
+ * carries past the last tile is put beyond the tiled name's end, where it reads and writes nothing.
+ */
+static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
+    Builder *b = l->b;
+    const Axis *axis = &l->tile->axes[id];
+    if (axis->outer) {
+        const Val tiles = param(
+            l, (KernelParam){PARAM_TILES, .dim = axis->dim, .formula = l->made->grid.runs[id]});
+        number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
+        Val lap = let(b, "lap", quot(number, tiles));
+        number = rem(number, tiles);
+        if (axis->cluster > 1) {
+            LET(b, exists, less(lap, count_along(l, axis->outer, l->named.extents, T_U32)));
+            number = choose(b, exists, number, tiles);
+            lap = choose(b, exists, lap, 0);
+        }
+        split_index(l, lap, axis->outer, l->named.extents, corner);
+    }
+    corner->at[axis->dim->index] = number;
+    EACH (dim, l->graph->dims)
+        if (axis_dims(l->tile, id) & dim_bit(dim))
+            corner->at[dim->index] = mul(corner->at[dim->index], l->named.extents[dim->index]);
+}
+
+void define_locate_tile(Lowering *l) {
+    Builder *b = l->b;
+    declare_tile_type(l);
+    l->made->locate_tile = begin_device_function(
+        l, l->made->tile_type->name, "locate_tile",
+        format(b->arena,
+               "The tile of a block's job. %s run through "
+               "narrow bands, so that the tiles in flight at one time share their operands in L2.",
+               cluster_blocks(l->tile) > 1 ? "The clusters take items in turn, and the items"
+                                           : "The blocks take the tiles in turn, as items that"));
+    const Val job = parameter(b, T_U32, "job");
+    Point corner = {0};
+    Val item = let(b, "item", add(cluster_index(l), mul(job, cluster_count(l))));
+    if (l->tile->batch) {
+        LET(b, per_batch, items_per_batch(l));
+        split_index(l, quot(item, per_batch), l->tile->batch, NULL, &corner);
+        item = let(b, "in_batch", rem(item, per_batch));
+    }
+    const Offset items = walk_bands(l, item);
+    LET(b, rank, cluster_rank(l));
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
+                     &corner);
+    Val members[MAX_DIMS];
+    int count = 0;
+    EACH (dim, l->graph->dims)
+        if (l->made->tile_members[dim->index]) members[count++] = corner.at[dim->index];
+    give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
+}
+
+Work start_work(Lowering *l, Val job) {
+    return (Work){job, let(l->b, "tile", CALL(l, l->made->locate_tile, job))};
+}
+
+/* ---- The steps of a tile ---- */
+
+static Val steps_along_dim(Lowering *l, const Phase *phase) {
+    const Val length = plain(step_size(l, phase));
+    if (phase->over && phase->dim->fixed > 0)
+        return quot(add(phase->dim->fixed - 1, length), length);
+    return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim, .formula = phase->lap_steps});
+}
+
+Val all_steps_of(Lowering *l, const Phase *phase) {
+    const Val laps = count_along(l, phase->over, NULL, T_U32);
+    return mul(laps, steps_along_dim(l, phase));
+}
+
+/* Every part takes as many. Those that lie past the sum's end bring zeros. */
+Val steps_of(Lowering *l, const Phase *phase) {
+    return quot(add(all_steps_of(l, phase), count_parts(phase) - 1), count_parts(phase));
+}
+
+Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k) {
+    if (!phase->split) return k;
+    const Val part = point_in_tile(l, tile, (Offset){0}).at[phase->split->index];
+    return let(l->b, "step", add(mul(part, steps_of(l, phase)), k));
+}
+
+const char *phase_name(const Lowering *l, const Phase *phase, const char *what) {
+    return l->plan->phases.count > 1 ? format(l->b->arena, "%s_%s", what, phase->dim->name) : what;
+}
+
+void locate_step(Lowering *l, const Phase *phase, Val k, Point *point) {
+    if (phase->over) {
+        const Val steps = steps_along_dim(l, phase);
+        split_index(l, quot(k, steps), phase->over, NULL, point);
+        k = rem(k, steps);
+    }
+    point->at[phase->dim->index] = mul(k, step_size(l, phase));
+}

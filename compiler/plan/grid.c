@@ -1,0 +1,149 @@
+#include "plan/facts.h"
+
+#include <math.h>
+
+/* ---- Formulas ---- */
+
+const Formula *formula_number(Arena *arena, int64_t number) {
+    return MAKE(arena, Formula, FORMULA_NUMBER, number);
+}
+
+static const Formula *setting(Arena *arena, const int *field) {
+    return MAKE(arena, Formula, FORMULA_NUMBER, *field, field);
+}
+
+static const Formula *size_of(Arena *arena, const Dim *dim) {
+    return MAKE(arena, Formula, FORMULA_SIZE, .dim = dim);
+}
+
+static bool is_one(const Formula *formula) {
+    return formula->kind == FORMULA_NUMBER && formula->number == 1;
+}
+
+const Formula *formula_times(Arena *arena, const Formula *left, const Formula *right) {
+    if (is_one(left) || is_one(right)) return is_one(left) ? right : left;
+    return MAKE(arena, Formula, FORMULA_TIMES, .left = left, .right = right);
+}
+
+const Formula *formula_parts(Arena *arena, const Formula *total, const Formula *part) {
+    return is_one(part) ? total : MAKE(arena, Formula, FORMULA_PARTS, .left = total, .right = part);
+}
+
+/* The boxes that cover these names, or without `extents`, the elements. */
+static const Formula *count_boxes(Arena *arena, const Graph *graph, DimSet dims,
+                                  const int *extents) {
+    const Formula *count = formula_number(arena, 1);
+    EACH (dim, graph->dims) {
+        if (!(dims & dim_bit(dim))) continue;
+        const Formula *along = size_of(arena, dim);
+        if (extents) along = formula_parts(arena, along, setting(arena, &extents[dim->index]));
+        count = formula_times(arena, count, along);
+    }
+    return count;
+}
+
+const Formula *formula_elements(Arena *arena, const Graph *graph, DimSet dims) {
+    return count_boxes(arena, graph, dims, NULL);
+}
+
+double evaluate_formula(const Formula *formula, const double *sizes) {
+    if (formula->kind == FORMULA_NUMBER) return (double)formula->number;
+    if (formula->kind == FORMULA_SIZE) return sizes[formula->dim->index];
+    const double left = evaluate_formula(formula->left, sizes);
+    const double right = evaluate_formula(formula->right, sizes);
+    return formula->kind == FORMULA_TIMES ? left * right : ceil(left / right);
+}
+
+double formula_at(const Formula *formula, const Graph *graph, const int64_t *sizes) {
+    double all[MAX_DIMS];
+    EACH (dim, graph->dims)
+        all[dim->index] = (double)(dim->implied ? dim->fixed : sizes[dim->index]);
+    return evaluate_formula(formula, all);
+}
+
+/* ---- Tiles ---- */
+
+/* The last wave takes as long as the others, however few of its clusters have work. */
+Grid make_grid(Arena *arena, const Plan *plan, bool merged) {
+    const Tile *tile = plan->tile;
+    Grid grid = {.batch = formula_elements(arena, plan->graph, tile->batch)};
+    grid.items = grid.batch;
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
+        const Axis *axis = &tile->axes[id];
+        const DimSet folded = merged ? axis->merged : 0;
+        grid.runs[id] =
+            formula_parts(arena, formula_elements(arena, plan->graph, dim_bit(axis->dim) | folded),
+                          setting(arena, &tile->extents[axis->dim->index]));
+        grid.tiles[id] = formula_times(
+            arena, count_boxes(arena, plan->graph, axis->outer & ~folded, tile->extents),
+            grid.runs[id]);
+        grid.clusters[id] = formula_parts(arena, grid.tiles[id], setting(arena, &axis->cluster));
+        grid.items = formula_times(arena, grid.items, grid.clusters[id]);
+    }
+    grid.waves = formula_parts(arena, grid.items, formula_number(arena, clusters_at_once(plan)));
+    return grid;
+}
+
+void count_steps(Arena *arena, const Graph *graph, Phase *phase) {
+    phase->lap_steps =
+        formula_parts(arena, size_of(arena, phase->dim), setting(arena, &phase->tile));
+    const Formula *all =
+        formula_times(arena, formula_elements(arena, graph, phase->over), phase->lap_steps);
+    phase->steps = formula_parts(arena, all, formula_number(arena, count_parts(phase)));
+}
+
+const Formula *expected_time(Arena *arena, const Plan *plan) {
+    enum { UNIT_CYCLES = 100 };
+    return formula_times(arena, formula_number(arena, ceil_div(plan->tile_cycles, UNIT_CYCLES)),
+                         plan->grid.waves);
+}
+
+/* ---- The workspace ---- */
+
+/* NULL unless tiles leave their parts in it. */
+static const Plan *writer_of(const Strategy *strategy, const Temporary *temporary) {
+    EACH (plan, strategy->plans)
+        if (temporary->partial && contains_node(plan->tiling->results, temporary->reduction))
+            return plan;
+    return NULL;
+}
+
+/* A warp combines its own rows, and all the runs that a reduction across the columns reaches. */
+const Formula *cell_length(const Strategy *strategy, const Temporary *temporary, const Dim *dim) {
+    Arena *arena = strategy->graph->arena;
+    const Plan *plan = writer_of(strategy, temporary);
+    const DimSet over = temporary->reduction->over;
+    if (!plan || !(over & dim_bit(dim))) return formula_number(arena, 1);
+    const Tile *tile = plan->tile;
+    if (dim == tile->axes[AXIS_ROWS].dim)
+        return plan->epilogue.stacks_slabs ? setting(arena, &plan->group_rows)
+                                           : formula_number(arena, PIECE_ROWS);
+    const bool across =
+        (over & dim_bit(tile->axes[AXIS_COLS].dim)) && (axis_dims(tile, AXIS_COLS) & dim_bit(dim));
+    return across ? setting(arena, &tile->extents[dim->index]) : formula_number(arena, 1);
+}
+
+int parts_per_cell(const Strategy *strategy, const Temporary *temporary) {
+    const Plan *plan = writer_of(strategy, temporary);
+    return plan && plan->epilogue.stacks_slabs ? GROUP_WARPS : 1;
+}
+
+const Formula *parts_per_result(const Strategy *strategy, const Temporary *temporary) {
+    Arena *arena = strategy->graph->arena;
+    const Formula *parts = formula_number(arena, parts_per_cell(strategy, temporary));
+    EACH (dim, strategy->graph->dims)
+        if (temporary->partial && (temporary->reduction->over & dim_bit(dim)))
+            parts = formula_times(
+                arena, parts,
+                formula_parts(arena, size_of(arena, dim), cell_length(strategy, temporary, dim)));
+    return parts;
+}
+
+const Formula *temporary_bytes(const Strategy *strategy, const Temporary *temporary) {
+    Arena *arena = strategy->graph->arena;
+    const Formula *elements =
+        formula_times(arena, formula_elements(arena, strategy->graph, temporary->reduction->dims),
+                      parts_per_result(strategy, temporary));
+    return formula_times(arena, formula_number(arena, temporary_element_bytes(temporary)),
+                         elements);
+}

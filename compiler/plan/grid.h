@@ -1,0 +1,68 @@
+/* How many tiles, steps and bytes a call has, as formulas of its sizes. The cost model evaluates
+ * them at guessed sizes and `explain` at given ones, and the launcher prints them. */
+#ifndef PLAN_GRID_H
+#define PLAN_GRID_H
+
+#include "graph/graph.h"
+
+typedef enum {
+    FORMULA_NUMBER,
+    FORMULA_SIZE,  /* of `dim` */
+    FORMULA_TIMES, /* left * right */
+    FORMULA_PARTS, /* left / right, rounded up */
+} FormulaKind;
+
+typedef struct Formula {
+    FormulaKind kind;
+    int64_t number;
+    const int *setting; /* the plan's field that the number is, so that it is printed by name */
+    const Dim *dim;
+    const struct Formula *left, *right;
+} Formula;
+
+/* A tile has rows, which are the tensor cores' A side, and columns. Swapping the operands changes
+ * only which of the graph's names lie along each. */
+typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_COUNT } AxisId;
+
+typedef struct {
+    const Formula *runs[AXIS_COUNT];     /* along an axis's own name */
+    const Formula *tiles[AXIS_COUNT];    /* through all of its names */
+    const Formula *clusters[AXIS_COUNT]; /* the same, in clusters */
+    const Formula *batch;
+    const Formula *items; /* the clusters of every batch */
+    const Formula *waves;
+} Grid;
+
+/* These fold what is known. */
+const Formula *formula_number(Arena *arena, int64_t number);
+const Formula *formula_times(Arena *arena, const Formula *left, const Formula *right);
+const Formula *formula_parts(Arena *arena, const Formula *total, const Formula *part);
+const Formula *formula_elements(Arena *arena, const Graph *graph, DimSet dims);
+
+/* `sizes` go by Dim.index. `formula_at` fills in those of the names that passes have added. */
+double evaluate_formula(const Formula *formula, const double *sizes);
+double formula_at(const Formula *formula, const Graph *graph, const int64_t *sizes);
+
+struct Phase;
+struct Plan;
+struct Strategy;
+struct Temporary;
+
+/* With `merged`, names that the launcher hopes to fold together count as one. */
+Grid make_grid(Arena *arena, const struct Plan *plan, bool merged);
+
+/* Fills in a phase's formulas. */
+void count_steps(Arena *arena, const Graph *graph, struct Phase *phase);
+
+/* What a reduction spans is cut into cells, of this length along a name. Each leaves one part in
+ * the workspace, or one for each warp where the warps' rows interleave in it. */
+const Formula *cell_length(const struct Strategy *strategy, const struct Temporary *temporary,
+                           const Dim *dim);
+int parts_per_cell(const struct Strategy *strategy, const struct Temporary *temporary);
+const Formula *parts_per_result(const struct Strategy *strategy, const struct Temporary *temporary);
+const Formula *temporary_bytes(const struct Strategy *strategy, const struct Temporary *temporary);
+
+/* A tile kernel's time, in the units that the launcher compares. */
+const Formula *expected_time(Arena *arena, const struct Plan *plan);
+
+#endif

@@ -1,0 +1,140 @@
+/* Hopper's warp roles. One thread of the first warpgroup keeps the ring full, and the other
+ * warpgroups compute. */
+#include "lower/ring.h"
+#include "target/sm90/sm90.h"
+
+/* ---- The producer ---- */
+
+typedef struct {
+    Lowering *l;
+    Cursor cursor;
+    Val rank, tile;
+    const Trim *trims;
+} Producer;
+
+/* By name where the tiles fill a stage, as they usually do. */
+static Val stage_bytes(const Producer *p, const Phase *phase) {
+    Lowering *l = p->l;
+    int bytes = 0;
+    Val trimmed = VAL(0);
+    EACH (operand, phase->operands) {
+        if (operand->trimmed)
+            trimmed =
+                add(trimmed, mul(mul(LAYOUT(l, operand, panels), LAYOUT(l, operand, line_bytes)),
+                                 lines_in_tile(l, operand, p->tile, p->trims)));
+        else
+            bytes += operand_bytes(operand);
+    }
+    if (!bytes) return trimmed;
+    const Val fixed = tuned(l, phase, "step_bytes", bytes, "of the operands that are copied whole");
+    Buffer *const *rings = l->plan->shared.rings;
+    const Val whole = add(part_bytes(l, rings[AXIS_ROWS]), part_bytes(l, rings[AXIS_COLS]));
+    return is_known(sub(whole, fixed), 0) ? whole : add(fixed, trimmed);
+}
+
+static void fill_stage(const Producer *p, const Phase *phase, Val k, Val bytes) {
+    Lowering *l = p->l;
+    Builder *b = l->b;
+    wait_until_empty(l, p->cursor);
+    because(b, "the copies would overwrite what they still read");
+    LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
+    DO(b, P_mbar_expect, full, bytes);
+    note(b, cluster_blocks(l->tile) > 1 ? "all of it, whoever fetches it"
+                                        : "what the copies will bring");
+    fill_operands(l, phase,
+                  (Filling){p->tile, k, p->cursor.stage, p->rank, full, .trims = p->trims});
+    advance_cursor(l, p->cursor);
+}
+
+static void outlive_the_cluster(const Lowering *l, Cursor cursor) {
+    comment(
+        l->b,
+        "Other blocks arrive on this one's barriers, so it must stay until they have finished.");
+    FOR (l->b, i, l->named.stages) {
+        wait_until_empty(l, cursor);
+        because(l->b, "this block must not end while others still arrive on its barriers");
+        advance_cursor(l, cursor);
+    }
+}
+
+void define_producer(Lowering *l) {
+    Builder *b = l->b;
+    l->made->loads = NEW(b->arena, Function *, 1);
+    l->made->loads[0] = begin_device_function(
+        l, T_VOID, "produce",
+        "One thread runs ahead of the consumers, refilling each stage as soon as they release it.");
+    const Val jobs = parameter(b, T_U32, "jobs");
+    Producer p = {l, .rank = let(b, "rank", cluster_rank(l))};
+    p.cursor = start_cursor(l);
+    FOR (b, job, jobs) {
+        p.tile = start_work(l, job).tile;
+        EACH (phase, l->plan->phases) {
+            p.trims = choose_trims(l, phase, p.tile, p.rank);
+            const Val bytes = let(b, phase_name(l, phase, "bytes"), stage_bytes(&p, phase));
+            FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) fill_stage(&p, phase, k, bytes);
+        }
+    }
+    if (cluster_blocks(l->tile) > 1) outlive_the_cluster(l, p.cursor);
+}
+
+/* ---- The block ---- */
+
+static bool is_operand_of(const Plan *plan, const Tensor *tensor) {
+    EACH (product, plan->tiling->products)
+        if (product->args[0]->tensor == tensor || product->args[1]->tensor == tensor) return true;
+    return false;
+}
+
+static void prefetch_operand_maps(Lowering *l) {
+    EACH (known, l->body->parameters)
+        if (known->kind == PARAM_MAP && is_operand_of(l->plan, known->tensor))
+            DO(l->b, P_prefetch_map, address_of(param(l, *known)));
+}
+
+static void excuse_trimmed_rings(const Lowering *l) {
+    bool trimmed[AXIS_COUNT] = {0};
+    EACH (phase, l->plan->phases)
+        EACH (operand, phase->operands) trimmed[operand->side] |= operand->trimmed;
+    if (trimmed[AXIS_ROWS] || trimmed[AXIS_COLS])
+        comment(l->b,
+                "Tell the simulator that lines past an operand's end are read, but not used.");
+    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+        if (trimmed[side])
+            DO(l->b, P_EVT_MAY_STAY_UNWRITTEN, part_of(l, l->plan->shared.rings[side], VAL(0)),
+               mul(l->named.stages, part_bytes(l, l->plan->shared.rings[side])));
+}
+
+static void set_up(Lowering *l, Val warp) {
+    Builder *b = l->b;
+    paragraph(b);
+    IF (b, both(equal(warp, 0), apply0(b, P_elect_one))) {
+        prefetch_operand_maps(l);
+        init_rings(l);
+        excuse_trimmed_rings(l);
+    }
+    DO0(b, cluster_blocks(l->tile) > 1 ? P_sync_cluster : P_sync_block);
+    note(b, "no barrier may be used before it is set up");
+    follow_earlier_kernels(l);
+}
+
+/* With one consumer, every thread can have the most registers there are. */
+static void move_registers(const Lowering *l, PrimitiveId id, const int *count, const char *name) {
+    IF (l->b, greater(l->named.consumers, 1))
+        perform_immediate(l->b, id, tuned(l, count, name, *count, NULL));
+}
+
+void run_producer_and_consumers(const Consumer *c, Function *consumer) {
+    Lowering *l = c->l;
+    Builder *b = l->b;
+    set_up(l, c->warp);
+    paragraph(b);
+    IF (b, less(c->warp, GROUP_WARPS)) {
+        move_registers(l, P_registers_release, &l->plan->registers.producer, "producer_registers");
+        IF (b, both(equal(c->warp, 0), apply0(b, P_elect_one)))
+            perform(b, CALL(l, l->made->loads[0], c->jobs));
+    }
+    ELSE (b) {
+        move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");
+        perform(b, CALL(l, consumer, c->jobs, sub(c->warp, GROUP_WARPS), c->lane));
+    }
+}
