@@ -189,30 +189,29 @@ enum { COLOR_NEVER, COLOR_ALWAYS, COLOR_AUTO };
 
 /* The words that some options choose among, in the order that messages list them. */
 static const struct {
-    int code;
+    int code, value;
     const char *word;
-    int value;
 } choices[] = {
-    {OPTION_DUMP, "interface", DUMP_INTERFACE},
-    {OPTION_DUMP, "tensors", DUMP_TENSORS},
-    {OPTION_DUMP, "graph", DUMP_GRAPH},
-    {OPTION_DUMP, "dot", DUMP_DOT},
-    {OPTION_DUMP, "plan", DUMP_PLAN},
-    {OPTION_DUMP, "kernel", DUMP_KERNEL},
-    {OPTION_DUMP, "all", DUMP_ALL},
-    {OPTION_ON, "gpu", ON_GPU},
-    {OPTION_ON, "sim", ON_SIMULATOR},
-    {OPTION_ON, "reference", ON_REFERENCE},
-    {OPTION_CHECK, "full", CHECK_FULL},
-    {OPTION_CHECK, "sample", CHECK_SAMPLE},
-    {OPTION_CHECK, "none", CHECK_NONE},
-    {OPTION_COLOR, "auto", COLOR_AUTO},
-    {OPTION_COLOR, "always", COLOR_ALWAYS},
-    {OPTION_COLOR, "never", COLOR_NEVER},
-    {OPTION_TARGET, "sm_90a", TARGET_SM_90A},
-    {OPTION_TARGET, "sm_80", TARGET_SM_80},
-    {OPTION_DTYPE, "e4m3", EVT_E4M3},
-    {OPTION_DTYPE, "e5m2", EVT_E5M2},
+    {OPTION_DUMP, DUMP_INTERFACE, "interface"},
+    {OPTION_DUMP, DUMP_TENSORS, "tensors"},
+    {OPTION_DUMP, DUMP_GRAPH, "graph"},
+    {OPTION_DUMP, DUMP_DOT, "dot"},
+    {OPTION_DUMP, DUMP_PLAN, "plan"},
+    {OPTION_DUMP, DUMP_KERNEL, "kernel"},
+    {OPTION_DUMP, DUMP_ALL, "all"},
+    {OPTION_ON, ON_GPU, "gpu"},
+    {OPTION_ON, ON_SIMULATOR, "sim"},
+    {OPTION_ON, ON_REFERENCE, "reference"},
+    {OPTION_CHECK, CHECK_FULL, "full"},
+    {OPTION_CHECK, CHECK_SAMPLE, "sample"},
+    {OPTION_CHECK, CHECK_NONE, "none"},
+    {OPTION_COLOR, COLOR_AUTO, "auto"},
+    {OPTION_COLOR, COLOR_ALWAYS, "always"},
+    {OPTION_COLOR, COLOR_NEVER, "never"},
+    {OPTION_TARGET, TARGET_SM_90A, "sm_90a"},
+    {OPTION_TARGET, TARGET_SM_80, "sm_80"},
+    {OPTION_DTYPE, EVT_E4M3, "e4m3"},
+    {OPTION_DTYPE, EVT_E5M2, "e5m2"},
 };
 
 /* ---- Values ---- */
