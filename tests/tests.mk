@@ -76,8 +76,11 @@ test-sanitized: | $(AFTER_SETUP)
 
 # The two compilers evaluate arguments in opposite orders, which must not show in evtc's output.
 test-warnings: test-warnings-gcc test-warnings-clang
+	set -e; for program in $(wildcard examples/*.evt tests/golden/output/*.evt); do \
+	    for cc in gcc clang; do $(B)/$$cc/evtc $$program -o - >$(B)/$$cc/output.cu; done; \
+	    diff -u $(B)/gcc/output.cu $(B)/clang/output.cu; done
 test-warnings-gcc test-warnings-clang: test-warnings-%: | $(AFTER_SETUP)
-	$(MAKE) B=$(B)/$* CC=$* CFLAGS="-O2 -Werror" every-object test-golden
+	$(MAKE) B=$(B)/$* CC=$* CFLAGS="-O2 -Werror" every-object $(B)/$*/evtc test-golden
 
 every-object: $(call objects,$(C_SOURCES))
 

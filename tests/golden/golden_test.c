@@ -4,9 +4,14 @@
  *     # evtc -D EPS=1 --dump=graph
  *
  * gives options, and only the output that they ask for counts: `-o -` for the CUDA, `--header -`,
- * or a dump. In the folder `habits`, taking one fix after another must give NAME.mended, a program
- * that compiles. In `guesses`, no message may have a fix. `make update-golden` rewrites the
- * expected files. Run from the repository's root. */
+ * or a dump. Lines such as
+ *
+ *     # excerpt fence_proxy
+ *
+ * narrow the output to the paragraphs that hold one of those texts. In the folder `habits`, taking
+ * one fix after another must give NAME.mended, a program that compiles. In `guesses`, no message
+ * may have a fix. `make update-golden` rewrites the expected files. Run from the repository's
+ * root. */
 #include "../unit/suite.h"
 #include "driver/files.h"
 #include "driver/options.h"
@@ -45,6 +50,31 @@ static Options options_of(const Source *source) {
     optind = 1;
     ck_assert(parse_options(&arena, words.count - 1, words.items, &options) == EXIT_OK);
     return options;
+}
+
+/* Blank lines part the paragraphs. */
+static const char *excerpts_of(const Source *source, const char *output) {
+    static const char mark[] = "\n# excerpt ";
+    VEC(char *) wanted = {0};
+    for (const char *at = source->text; (at = strstr(at, mark));) {
+        at += strlen(mark);
+        char *text = format(&arena, "%.*s", (int)strcspn(at, "\n"), at);
+        ck_assert_msg(strstr(output, text), "%s: the output has no \"%s\"", source->name, text);
+        PUSH(&arena, wanted, text);
+    }
+    if (!wanted.count) return output;
+
+    Text kept = {.arena = &arena};
+    while (*output) {
+        const char *blank = strstr(output, "\n\n");
+        const int length = blank ? (int)(blank + 1 - output) : (int)strlen(output);
+        const char *paragraph = format(&arena, "%.*s", length, output);
+        bool keep = false;
+        EACH (text, wanted) keep |= strstr(paragraph, text) != NULL;
+        if (keep) append(&kept, "%s%s", kept.length ? "...\n" : "", paragraph);
+        output += length + (blank != NULL);
+    }
+    return text_string(&kept);
 }
 
 static void rewrite(const char *path, const char *text) {
@@ -112,7 +142,7 @@ START_TEST(matches_its_files_and_its_fixes_work) {
                         options.header ? result.header : "");
     ck_assert_msg(*messages || *output, "%s gives nothing to compare", path);
     expect_file(path, "err", messages);
-    expect_file(path, "out", output);
+    expect_file(path, "out", excerpts_of(&source, output));
     EACH (diag, result.diags.list)
         ck_assert_msg(!diag->fix || !strstr(path, "/guesses/"), "%s offers %s", path, diag->fix);
     if (strstr(path, "/habits/"))
