@@ -65,8 +65,9 @@ class Program:
         folder = Path(tempfile.mkdtemp(dir=parent))
         source, code = folder / "k.evt", folder / "k.cu"
         source.write_text(self.source)
+        outputs = "-o", code, "--header", folder / "k.h"
         try:
-            messages = execute(EVTC, source, "-o", code, "--header", folder / "k.h", *self.options)
+            messages = execute(EVTC, source, *outputs, *self.options, timeout=300)
         except BuildError as error:
             if self.may_be_refused:
                 return Library(self, None, str(error), "")

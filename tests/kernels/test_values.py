@@ -1,11 +1,10 @@
 """Shapes of program and particular values that other compilers have got wrong."""
 
 import itertools
-import time
 
 import numpy as np
 import pytest
-from builds import EVTC, Program, execute
+from builds import Program
 from common import assert_exact, compiled, compiled_for, ints, source
 from numpy import inf, nan
 
@@ -45,10 +44,9 @@ DOUBLINGS = "; ".join(f"v{i + 1} = v{i} + v{i}" for i in range(40))
 
 
 @compiled(with_bias(f"v0 = relu(x @ w + b); {DOUBLINGS}; y = v40"))
-def test_chained_doublings_compile_at_once(kernel):
-    start = time.monotonic()
-    execute(EVTC, kernel.folder / "k.evt")
-    assert time.monotonic() - start < 2
+def test_chained_doublings_are_computed_once_each(library, kernel):
+    """A pass that walked them as a tree would take 2^40 steps, and outlast the build's timeout."""
+    assert library.dump("graph").count(" = ") < 2 * 40
     assert_exact(kernel()["y"], 65 * 2.0**40)
 
 

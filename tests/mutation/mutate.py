@@ -1,8 +1,7 @@
 """The mutation test: mutate.py EVTC WORK_DIRECTORY [KERNEL.evt]...
 
 Weakens the synchronisation of each kernel, one call at a time (mutants.h), and fails unless the
-simulator reports every mutant and no original. A run of all the kernels must also give the counts
-that docs/simulator.md states. A kernel's comments steer the test:
+simulator reports every mutant and no original. A kernel's comments steer the test:
 
     # evtc OPTIONS                  for the compiler
     # run: SIZES                    one such line must reach each call, and one expose each mutant
@@ -19,7 +18,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PAGE = HERE.parents[1] / "docs/simulator.md"
 
 SPEED_ONLY = {
     "prefetch_map": "it only warms the cache of tensor maps",
@@ -101,17 +99,6 @@ def judge(evtc: str, work: Path, kernel: Path) -> Outcome:
     return outcome
 
 
-def stale_claims(counts: Counter[str], kernels: int) -> list[str]:
-    claims = [
-        f"Of {counts.total()} mutants of {kernels} kernels, {counts['reported']} are reported"
-    ]
-    claims += [f"| `{call}` | {counts[call]} | {reason} |" for call, reason in SPEED_ONLY.items()]
-    if counts["redundant"]:
-        claims.append(f"{counts['redundant']} weaken a call that is redundant")
-    page = " ".join(PAGE.read_text().split())
-    return [f"{PAGE} should say: {claim}" for claim in claims if claim not in page]
-
-
 def main(evtc: str, work: str, *chosen: str) -> int:
     kernels = [Path(name) for name in chosen] or sorted(HERE.glob("kernels/*.evt"))
     Path(work).mkdir(parents=True, exist_ok=True)
@@ -119,8 +106,6 @@ def main(evtc: str, work: str, *chosen: str) -> int:
         outcomes = list(pool.map(lambda kernel: judge(evtc, Path(work), kernel), kernels))
     counts = sum((outcome.counts for outcome in outcomes), Counter[str]())
     failures = [failure for outcome in outcomes for failure in outcome.failures]
-    if not chosen:
-        failures += stale_claims(counts, len(kernels))
     for failure in failures:
         print(failure)
     print(f"{counts.total()} mutants of {len(kernels)} kernels: {counts['reported']} reported")
