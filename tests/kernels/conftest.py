@@ -1,4 +1,7 @@
-"""Every selected test's program starts building before the first test runs."""
+"""Every selected test's program starts building before the first test runs, and is built once.
+
+On the simulator, a test whose program has several tiles runs twice: pinned, and as written.
+"""
 
 import faulthandler
 import os
@@ -8,6 +11,7 @@ from pathlib import Path
 import machine
 import pytest
 from builds import Workshop
+from pinning import pinned
 
 PATIENCE = 60 if machine.GPU else 600  # seconds for one test
 ALL_PROGRAMS = pytest.StashKey()
@@ -20,8 +24,19 @@ def programs_of(items):
     return list(dict.fromkeys(case["program"] for case in cases if "program" in case))
 
 
+def job_of(item):
+    """What is built for the test. None if that is nothing, or if its program cannot be pinned."""
+    for program in programs_of([item]):
+        return pinned(program) if is_pinned(item) else program
+
+
+def is_pinned(item):
+    return bool(programs_of([item])) and item.callspec.params.get("tiles") == "pinned"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if not is_pinned(item) or job_of(item)]
     config.stash[ALL_PROGRAMS] = programs_of(items)
 
 
@@ -33,8 +48,9 @@ def is_skipped(item):
 def workshop(request, tmp_path_factory):
     workshop = Workshop(tmp_path_factory.mktemp("kernels"))
     machine.attach(workshop.runtime)
-    for program in programs_of(item for item in request.session.items if not is_skipped(item)):
-        workshop.start(program)
+    for item in request.session.items:
+        if not is_skipped(item) and (job := job_of(item)):
+            workshop.start(job)
     yield workshop
     workshop.pool.shutdown(cancel_futures=True)
 
@@ -45,11 +61,16 @@ def all_programs(request):
     return request.config.stash[ALL_PROGRAMS]
 
 
+@pytest.fixture(params=None if machine.GPU else ["pinned", "written"])
+def tiles():
+    """job_of reads the parameter."""
+
+
 @pytest.fixture
-def library(request, workshop, program, capfd):
+def library(request, workshop, program, tiles, capfd):
     """A kernel that hangs cannot be interrupted, so it ends the whole run with a traceback."""
-    built = workshop.finish(program)
-    print(program.source)
+    built = workshop.finish(job_of(request.node))
+    print(built.program.source, *built.program.options)
     with capfd.disabled():
         terminal = os.dup(sys.__stderr__.fileno())
     faulthandler.dump_traceback_later(PATIENCE, exit=True, file=terminal)
