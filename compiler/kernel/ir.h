@@ -114,6 +114,7 @@ static inline bool is_just(Block block, StmtKind kind) {
 typedef enum {
     FUNCTION_DEVICE,
     FUNCTION_HOST_DEVICE,
+    FUNCTION_HOST,
     FUNCTION_KERNEL,
     FUNCTION_EXPORTED
 } FunctionKind;

@@ -173,16 +173,18 @@ static void print_block(Printer *p, Block block) {
 static const char *function_head(Printer *p, const Function *function) {
     Text list = {.arena = p->arena};
     EACH (parameter, function->parameters) {
-        if (function->kind == FUNCTION_DEVICE && !parameter->used) continue;
+        if (!parameter->used && function->kind < FUNCTION_KERNEL) continue;
         name_local(&p->locals, parameter);
         append(&list, "%s%s", list.length ? ", " : "", declaration(p, parameter));
     }
+    if (!list.length) append(&list, T_VOID);
     const Symbol *symbol = function->symbol, *first = function->parameters.items[0];
     if (function->kind == FUNCTION_KERNEL)
         return format(p->arena, "EVT_KERNEL(%s, %s, %s, %s)", symbol->name,
                       expr_text(p->arena, function->threads), first->type, first->name);
     static const char *const qualifiers[] = {[FUNCTION_DEVICE] = "EVT_DEVICE",
                                              [FUNCTION_HOST_DEVICE] = "EVT_HOST_DEVICE",
+                                             [FUNCTION_HOST] = "static",
                                              [FUNCTION_EXPORTED] = "EVT_API"};
     return format(p->arena, "%s %s(%s)", qualifiers[function->kind], declaration(p, symbol),
                   text_string(&list));

@@ -79,7 +79,7 @@ void declare_args(Builder *b, const Interface *interface) {
     }
 }
 
-static Val args_parameter(Builder *b, const Interface *interface) {
+Val args_parameter(Builder *b, const Interface *interface) {
     return parameter(b, format(b->arena, "const %s *", interface->args_type), "args");
 }
 

@@ -26,7 +26,7 @@ Val formula_val(const Launcher *h, const Formula *formula, Reading reading) {
 }
 
 /* Arithmetic is in double, so that a product of sizes does not wrap. */
-Val written_condition(const Launcher *h, const Node *condition) {
+static Val written_condition(const Launcher *h, const Node *condition) {
     Builder *b = h->l->b;
     const Node *const *args = condition->args;
     if (condition->type == NODE_SIZE) return cast(b, T_I64, given_size(h, condition->dim));
@@ -234,9 +234,16 @@ static void start_body(Launcher h) {
 
 /* ---- The choice ---- */
 
-/* strategy_taken does the same. */
-static Val choose_variant(const Launcher *h, Strategies choices) {
+/* The strategies with a `when` come first, and each has a body. */
+static int count_cases(Lowerings all) {
+    int cases = 0;
+    EACH (l, all) cases += l->graph->schedule.when != NULL;
+    return cases;
+}
+
+static Val quickest_choice(const Launcher *h) {
     Builder *b = h->l->b;
+    const Strategies choices = h->l->body->choices;
     if (choices.count == 1) return VAL(0);
     comment(b, "Small tiles keep more SMs busy, and large ones do more in a given time. Each "
                "estimate is a tile's time, by the waves of tiles on an H100.");
@@ -244,24 +251,68 @@ static Val choose_variant(const Launcher *h, Strategies choices) {
     for (int i = 0; i < choices.count; i++)
         EACH (plan, choices.items[i]->plans)
             times[i] = add(times[i], formula_val(h, expected_time(b->arena, plan), AS_ANY_BODY));
-    const Val all = table(b, T_I64, "times", list_of(b, times, choices.count));
-    return let(b, "variant", apply(b, P_evt_quickest, all, choices.count));
+    return apply(b, P_evt_quickest, table(b, T_I64, "times", list_of(b, times, choices.count)),
+                 choices.count);
 }
 
-static Val is_taken(const Launcher *h) {
-    const Body *body = h->l->body;
-    if (h->l->graph->schedule.when) return written_condition(h, h->l->graph->schedule.when);
-    if (h->l == LAST(h->all)) return VAL(1);
-    Val taken = VAL(0);
-    EACH (strategy, body->strategies) {
-        const Val is_it = equal(h->variant, choice_number(body, strategy));
+static void test_cases(const Launcher *h, Val variant, int first) {
+    Builder *b = h->l->b;
+    if (first == count_cases(h->all)) return;
+    const Val holds = written_condition(h, h->all.items[first]->graph->schedule.when);
+    IF (b, holds) assign(b, variant, VAL(first));
+    if (is_known(holds, 0))
+        test_cases(h, variant, first + 1);
+    else if (holds.expr)
+        ELSE (b) test_cases(h, variant, first + 1);
+}
+
+static int variant_number(Lowerings all, int body, const Strategy *strategy) {
+    return body < count_cases(all)
+               ? body
+               : count_cases(all) + choice_number(all.items[body]->body, strategy);
+}
+
+static const Function *first_tile_kernel(const Body *body, int config) {
+    EACH (launch, body->launches)
+        if (launch->tiles) return launch->entries[config];
+    BUG("a strategy has no tile kernel");
+}
+
+/* strategy_taken does the same. NULL if there is nothing to choose. */
+static Function *define_choice(Lowerings all) {
+    Builder *b = LAST(all)->b;
+    const int cases = count_cases(all), count = cases + LAST(all)->body->choices.count;
+    if (count == 1) return NULL;
+    begin_function(b, FUNCTION_HOST, T_INT, "choose_variant", "Which variant serves these sizes.");
+    const Launcher h = {all, LAST(all), .args = args_parameter(b, LAST(all)->interface)};
+    const Val otherwise = add(cases, quickest_choice(&h));
+    Val *args = NEW(b->arena, Val, 1 + (size_t)count);
+    args[0] = variable(b, T_INT, "variant", NULL, 0);
+    initialise(b, otherwise);
+    test_cases(&h, args[0], 0);
+    for (int i = 0; i < all.count; i++) {
+        const Body *body = all.items[i]->body;
+        for (int config = 0; config < body->strategies.count; config++)
+            args[1 + variant_number(all, i, body->strategies.items[config])] =
+                symbol_val(b->arena, first_tile_kernel(body, config)->symbol);
+    }
+    give_back(b, apply_id(b, P_EVT_CHOICE, args, 1 + count));
+    return b->function;
+}
+
+static Val is_taken(Lowerings all, int body, Val variant) {
+    Val taken = VAL(body == all.count - 1);
+    if (taken.immediate) return taken;
+    EACH (strategy, all.items[body]->body->strategies) {
+        const Val is_it = equal(variant, variant_number(all, body, strategy));
         taken = taken.expr ? binary(C_OR, taken, is_it) : is_it;
     }
     return taken;
 }
 
 void define_launcher(Lowerings all) {
-    Function *workspace_size = define_workspace_size(all);
+    Function *choose_variant = define_choice(all);
+    Function *workspace_size = define_workspace_size(all, choose_variant);
     Lowering *last = LAST(all);
     Builder *b = last->b;
     Launcher h = {all, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
@@ -272,10 +323,12 @@ void define_launcher(Lowerings all) {
             h.merges |= plan->tile->axes[AXIS_ROWS].merged || plan->tile->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, last->interface, &h.stream);
     check_arguments(&h, workspace_size);
-    h.variant = choose_variant(&h, last->body->choices);
-    EACH (l, all) {
-        h.l = l;
+    const Val variant =
+        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args)) : VAL(0);
+    h.variant = sub(variant, count_cases(all));
+    for (int i = 0; i < all.count; i++) {
+        h.l = all.items[i];
         paragraph(b);
-        IF (b, is_taken(&h)) start_body(h);
+        IF (b, is_taken(all, i, variant)) start_body(h);
     }
 }

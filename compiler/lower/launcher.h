@@ -11,7 +11,7 @@ typedef struct {
     Lowerings all;
     Lowering *l; /* the body in hand */
     Val args, stream, params, tensor_list;
-    Val variant;          /* the number of the strategy that was chosen */
+    Val variant; /* the number of the strategy that was chosen, among those with no `when` */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
     Val *metadata;        /* likewise, for sparse tensors */
     Val *offsets;         /* in the workspace, by Temporary.index */
@@ -40,6 +40,7 @@ typedef enum {
 } Reading;
 
 /* api.c */
+Val args_parameter(Builder *b, const Interface *interface);
 void declare_args(Builder *b, const Interface *interface);
 Val begin_workspace_size(Builder *b, const Interface *interface);
 Val begin_launcher(Builder *b, const Interface *interface, Val *stream);
@@ -47,11 +48,10 @@ void declare_interface(Builder *b, const Interface *interface); /* all that a he
 
 /* launcher.c */
 Val formula_val(const Launcher *h, const Formula *formula, Reading reading);
-Val written_condition(const Launcher *h, const Node *condition);
 void define_launcher(Lowerings all);
 
 /* workspace.c */
-Function *define_workspace_size(Lowerings all);
+Function *define_workspace_size(Lowerings all, Function *choose_variant);
 bool needs_workspace(Lowerings all);
 void lay_out_workspace(Launcher *h);
 Val describe_workspace(const Launcher *h, Val needed);

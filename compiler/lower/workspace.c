@@ -57,7 +57,7 @@ static Val most_bytes(const Launcher *h, Strategies choices) {
     return most;
 }
 
-Function *define_workspace_size(Lowerings all) {
+Function *define_workspace_size(Lowerings all, Function *choose_variant) {
     Builder *b = LAST(all)->b;
     const Launcher h = {all, LAST(all), .args = begin_workspace_size(b, LAST(all)->interface)};
     if (!needs_workspace(all) || h.l->body->is_probe) {
@@ -66,10 +66,11 @@ Function *define_workspace_size(Lowerings all) {
         return b->function;
     }
     IF (b, unary(C_NOT, h.args)) give_back(b, VAL(0));
-    EACH (l, all)
-        if (l->graph->schedule.when)
-            IF (b, written_condition(&h, l->graph->schedule.when))
-                give_back(b, cast(b, "size_t", total_bytes(&h, l->body->strategy)));
+    const Val variant =
+        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args)) : VAL(0);
+    for (int i = 0; all.items[i]->graph->schedule.when; i++)
+        IF (b, equal(variant, i))
+            give_back(b, cast(b, "size_t", total_bytes(&h, all.items[i]->body->strategy)));
     const Val most = most_bytes(&h, h.l->body->choices);
     give_back(b, most.expr ? cast(b, "size_t", most) : most);
     return b->function;

@@ -11,6 +11,9 @@
 /* Generated code leaves out a struct's last fields where they are 0. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
+/* A configuration's members are constants, and none is negative. */
+#pragma GCC diagnostic ignored "-Wsign-compare"
+
 /* A program may compare a value with itself, or divide a float by 0, and its code then does too. */
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 
@@ -30,6 +33,12 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
     EVT_TRY(evt_check_runtime(kernel, EVT_RUNTIME(EVT_LIBRARY), evt_linked_runtime()));
     return evt_require_args(kernel, args);
 }
+
+/* A launcher's variant, followed by the name of each. `evtc run --cu` overrules it, to check all.
+ */
+#ifndef EVT_CHOICE
+#define EVT_CHOICE(variant, ...) (variant)
+#endif
 
 /* Choice number `at`, of up to eight. */
 #define EVT_PICK(at, ...) EVT_PICK_OF(at, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

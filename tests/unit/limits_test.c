@@ -253,7 +253,7 @@ END_TEST
 
 /* A kernel's name starts each of its constants' names, so a long one makes much text quickly. */
 START_TEST(a_file_has_128_megabytes_of_cuda) {
-    const char *name = repeat("k", 10000);
+    const char *name = repeat("k", 20000);
     ck_assert_uint_gt(strlen(expect_success(many_kernels(name, "y = x @ w", 2)).cuda), 4 << 20);
     expect_error(many_kernels(name, "y = x @ w", 100), "at most 128 MB of CUDA");
     ck_assert_int_lt(peak_megabytes(), 400);

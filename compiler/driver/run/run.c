@@ -96,7 +96,7 @@ static Exit execute_traced(const Run *run, Trial *trial) {
 }
 
 /* No output is said to agree until every variant has had its turn. */
-static Exit check_and_time(const Run *run, Trial *trial, Strings variants, bool on_gpu) {
+static Exit check_and_time(const Run *run, Trial *trial, bool on_gpu) {
     const Problem *problem = &run->bindings.problem;
     const Binary *binary = trial->binary;
     evt_contender *launch = &trial->launch;
@@ -108,7 +108,7 @@ static Exit check_and_time(const Run *run, Trial *trial, Strings variants, bool 
     const Exit status = check_launch(trial);
     if (status == EXIT_OK) {
         encode_results(run);
-        TRY(try_other_variants(run->arena, problem, *trial, variants));
+        TRY(try_other_variants(run->arena, problem, *trial));
     }
     if (trial->verdicts) report_passes(problem, trial->verdicts, run->options->coverage);
     if (status != EXIT_OK || !on_gpu || problem_multiply_adds(problem) == 0) return status;
@@ -130,16 +130,14 @@ static Exit run_and_check(const Run *run) {
         TRY(check_ptx_definitions(&cuda, &run->compilation, &options->compile));
     report_start(arena, problem, toolchain.description);
     const Interface *kernel = run->compilation.chosen;
-    Source built = cuda;
-    const Strings variants =
-        options->edited_cuda ? make_variants_selectable(arena, &built, kernel) : (Strings){0};
+    const Source built = options->edited_cuda ? with_selectable_variants(arena, &cuda) : cuda;
     Binary binary = {&built};
     TRY(build_one(arena, &toolchain, &binary));
     binary.cuda = &cuda; /* reports quote the user's own lines */
     TRY(load_binary(&binary, kernel));
 
     Trial trial = {begin_execution(arena, &binary, kernel, problem), &binary};
-    const Exit status = check_and_time(run, &trial, variants, toolchain.machine == ON_GPU);
+    const Exit status = check_and_time(run, &trial, toolchain.machine == ON_GPU);
     end_execution(trial.execution);
     return status;
 }

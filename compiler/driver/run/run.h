@@ -71,13 +71,11 @@ void end_execution(Execution *execution);
 
 /* ---- variants.c ---- */
 
-/* Edits `cuda` so that each variant can be forced, and names the first kernel of each, in the
- * launcher's order. If the launcher has no choice to make, `cuda` stays as it is, and there are no
- * names. */
-Strings make_variants_selectable(Arena *arena, Source *cuda, const Interface *kernel);
+/* A copy in which each variant can be forced. Every line keeps its number. */
+Source with_selectable_variants(Arena *arena, const Source *cuda);
 
 /* After a launch of such a binary, runs and checks each variant that the sizes did not pick. */
-Exit try_other_variants(Arena *arena, const Problem *problem, Trial trial, Strings names);
+Exit try_other_variants(Arena *arena, const Problem *problem, Trial trial);
 
 /* ---- report.c ---- */
 
