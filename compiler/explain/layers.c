@@ -22,7 +22,8 @@ static void assign_layers(Arrangement *a, const Graph *graph) {
         a->result.count = max_int(a->result.count, a->heights[id] + 1);
     }
     EACH (node, graph->nodes)
-        if (node->type == NODE_STORE) a->heights[node->id] = a->heights[node->args[0]->id] - 1;
+        if (node->type == NODE_STORE && node->tensor->use == EVT_OUTPUT)
+            a->heights[node->id] = a->heights[node->args[0]->id] - 1;
 }
 
 static Vertex *add_vertex(Arrangement *a, const Node *node, int layer) {

@@ -54,6 +54,8 @@ static void explain_layout(Account *a) {
     row->cells[2] = contiguous_dim(tensor)->name;
     row->cells[3] = format(arena, "%d x %d = %s", tensor->align, dtype_bytes(tensor->dtype),
                            counted(arena, aligned_bytes(tensor), "byte"));
+    if (tensor->use == EVT_WORKSPACE)
+        give_reason(a, "In the workspace, where one launch leaves it for a later one.");
     if (tensor->example) give_reason(a, "Layout and alignment are those of the example.");
     if (tensor->interleaved)
         give_reason(a, format(arena, "%s is so short that it is packed together with %s.",
@@ -74,10 +76,6 @@ static void add_move(Account *a, const char *what, const Buffer *buffer, const c
 
 static const char *view_of(const Account *a, const Node *access) {
     return node_text(a->e->arena, access);
-}
-
-static const char *plain_access(const Tensor *tensor) {
-    return tensor->use == EVT_OUTPUT ? "st.global" : "ld.global";
 }
 
 static const char *why_this_copy(Arena *arena, const Plan *plan, const Transfer *transfer) {
@@ -125,7 +123,7 @@ static void explain_operand(Account *a, const Plan *plan, const Transfer *operan
 
 static void explain_staged(Account *a, const Plan *plan, const Transfer *staged) {
     Arena *arena = a->e->arena;
-    const bool is_output = a->tensor->use == EVT_OUTPUT;
+    const bool is_output = staged->access->type == NODE_STORE;
     const char *far = copying_instruction(staged);
     const char *near = format(arena, "%s%s", is_output ? "st" : "ld",
                               !staged->in_blocks   ? ".shared"
@@ -148,8 +146,8 @@ static void explain_vector(Account *a, const Plan *plan, const Vector *vector) {
                    "them once, before its main loop, and keeps them in shared memory.");
 }
 
-static void explain_plain(Account *a, const char *what, const char *reason) {
-    add_move(a, what, NULL, plain_access(a->tensor), "single elements");
+static void explain_plain(Account *a, const char *what, bool stores, const char *reason) {
+    add_move(a, what, NULL, stores ? "st.global" : "ld.global", "single elements");
     give_reason(a, reason);
 }
 
@@ -161,10 +159,10 @@ static void explain_access(Account *a, const Plan *plan, const Node *access) {
     EACH (vector, plan->epilogue.vectors)
         if (vector->load == access) explain_vector(a, plan, vector);
     if (route_of(plan, access) == ROUTE_SCALAR)
-        explain_plain(a, view_of(a, access),
+        explain_plain(a, view_of(a, access), false,
                       "One value serves the whole tile, so a thread loads it once.");
     if (route_of(plan, access) == ROUTE_DIRECT)
-        explain_plain(a, view_of(a, access),
+        explain_plain(a, view_of(a, access), access->type == NODE_STORE,
                       "No lines run along the tile's rows or columns, so nothing can be moved in "
                       "pieces. Each element takes an instruction of its own, which is slow.");
 }
@@ -178,7 +176,7 @@ static void explain_in_tiles(Account *a, const Start *start) {
     EACH (product, plan->tiling->products)
         EACH (load, plan->placement->nodes[product->id].scale_loads)
             if (load->tensor == a->tensor)
-                explain_plain(a, view_of(a, load),
+                explain_plain(a, view_of(a, load), false,
                               "A scale multiplies partial sums, so the main loop loads it.");
     EACH (access, plan->tiling->accesses)
         if (access->tensor == a->tensor) explain_access(a, plan, access);
@@ -199,12 +197,18 @@ static void explain_moves(Account *a) {
     } else {
         EACH (start, a->e->starts)
             if (start->plan) explain_in_tiles(a, start);
-        if (!a->moves) explain_plain(a, a->tensor->name, "Touched only by a sweep.");
+        if (!a->moves)
+            explain_plain(a, a->tensor->name, a->tensor->use == EVT_OUTPUT,
+                          "Touched only by a sweep.");
     }
 }
 
 static void for_each_tensor(Account *a, void (*explain_one)(Account *a)) {
-    EACH (tensor, a->e->strategy->graph->tensors) {
+    VEC(const Tensor *) tensors = {0};
+    EACH (tensor, a->e->strategy->graph->tensors) PUSH(a->e->arena, tensors, tensor);
+    EACH (node, a->e->strategy->graph->nodes)
+        if (reads_cut(node)) PUSH(a->e->arena, tensors, node->tensor);
+    EACH (tensor, tensors) {
         a->tensor = tensor;
         a->moves = 0;
         explain_one(a);

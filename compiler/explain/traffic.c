@@ -25,7 +25,7 @@ static Traffic tensor_traffic(const Explainer *e, const Tensor *tensor) {
 }
 
 static Traffic temporary_traffic(const Explainer *e, const Temporary *temporary) {
-    const Node *reduction = temporary->reduction;
+    const Node *reduction = temporary->node;
     const double bytes = value_at(e, e->strategy->graph, temporary_bytes(e->strategy, temporary));
     return (Traffic){
         format(e->arena, "%s%s", temporary->partial ? "parts of " : "", quote(e, reduction->span)),

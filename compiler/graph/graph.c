@@ -8,24 +8,23 @@
 
 static DimSet dims_of(const Node *node) {
     DimSet dims = node->tensor ? tensor_dims(node->tensor) & ~node->picks.dims : 0;
-    for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
     const DimSet own = node->dim ? dim_bit(node->dim) : 0;
-    if (node->type == NODE_INDEX) return own;
-    if (node->type == NODE_LOAD) return dims | own;
+    if (node->type == NODE_INDEX || node->type == NODE_LOAD) return dims | own;
+    for (int i = 0; i < node->arity; i++) dims |= node->args[i]->dims;
     return (dims & ~own & ~node->over) | (node->split ? dim_bit(node->split) : 0);
 }
 
 static void derive_facts(Node *node) {
-    const bool reduces = node->type == NODE_REDUCE;
+    const bool leaves_tile = node->type == NODE_REDUCE || reads_cut(node);
     node->dims = dims_of(node);
     node->has_product = node->needs_tile = node->type == NODE_PRODUCT;
     node->has_partial = node->type == NODE_PARTIAL;
     node->nesting = 0;
     for (int i = 0; i < node->arity; i++) {
         node->has_product |= node->args[i]->has_product;
-        node->needs_tile |= node->args[i]->needs_tile && !reduces;
+        node->needs_tile |= node->args[i]->needs_tile && !leaves_tile;
         node->has_partial |= node->args[i]->has_partial && node->type == NODE_COMPUTE;
-        node->nesting = max_int(node->nesting, node->args[i]->nesting + reduces);
+        node->nesting = max_int(node->nesting, node->args[i]->nesting + leaves_tile);
     }
 }
 

@@ -23,7 +23,10 @@ typedef enum {
     NODE_STORE,  /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
 } NodeType;
 
-/* Passes add further forms. A load gains an implied `dim` of size 1. A product is scaled as args[2]
+/* A cut is a store to a tensor in the workspace and a load from it. That load has the store as its
+ * one operand, so that it comes after it.
+ *
+ * Passes add further forms. A load gains an implied `dim` of size 1. A product is scaled as args[2]
  * says, if it has one, and is then summed along `over` too; with a `split`, it gains that
  * dimension, and each place along it has one part of the whole sum. SUM_EXP is sum(exp(v - max(v,
  * N)), N). */
@@ -76,9 +79,9 @@ struct Node {
     int id; /* its place in `nodes` */
     DimSet dims;
     bool has_product; /* it is one, or is computed from one */
-    bool needs_tile;  /* the same, with no reduction between */
+    bool needs_tile;  /* the same, with no reduction or cut between */
     bool has_partial; /* it is a NODE_PARTIAL, or scales one */
-    int nesting;      /* of reductions, on the longest way down */
+    int nesting;      /* of reductions and cuts, on the longest way down */
 
     /* Where it first came from, for messages and for names in the output. */
     Span span;
@@ -97,6 +100,10 @@ static inline bool is_reduction(const Node *node, Reduction reduction) {
     return node->type == NODE_REDUCE && node->reduction == reduction;
 }
 
+static inline bool reads_cut(const Node *node) {
+    return node->type == NODE_LOAD && node->arity;
+}
+
 static inline bool is_scaled_product(const Node *node) {
     return node->type == NODE_PRODUCT && node->arity == 3;
 }
@@ -111,6 +118,7 @@ typedef struct {
     VEC(Tensor *) tensors;
     VEC(Node *) nodes;    /* with one NODE_STORE for each output */
     Map interned;         /* the checker drops it; a pass starts another as it rebuilds the graph */
+    int cuts;             /* the tensors in the workspace, which are numbered after `tensors` */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
     DimSet picked;        /* those that the source picks along */
     bool fast_math, fast_accum;

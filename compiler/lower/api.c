@@ -23,7 +23,7 @@ static const char *field_type(const Field *field) {
     BUG("unknown field role %d", field->role);
 }
 
-static const char *describe_tensor(Arena *arena, const Tensor *tensor) {
+static const char *tensor_note(Arena *arena, const Tensor *tensor) {
     Text text = {.arena = arena};
     append(&text, "%s", tensor_type_text(arena, tensor));
     if (tensor->rank > 1) append(&text, " %s", layout_text(arena, tensor));
@@ -33,7 +33,7 @@ static const char *describe_tensor(Arena *arena, const Tensor *tensor) {
 }
 
 static const char *field_note(Arena *arena, const Field *field) {
-    if (field->role == FIELD_DATA) return describe_tensor(arena, field->tensor);
+    if (field->role == FIELD_DATA) return tensor_note(arena, field->tensor);
     if (field->role == FIELD_METADATA) return "its metadata, always packed; see evt_sparse.h";
     if (field->role == FIELD_STRIDES && field->tensor->sparse)
         return "of the compressed data, in bytes";

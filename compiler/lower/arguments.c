@@ -20,6 +20,7 @@ void describe_sizes(const Launcher *h, bool implied) {
 }
 
 static const char *use_name(const Launcher *h, const Tensor *tensor) {
+    if (tensor->use == EVT_WORKSPACE) return "EVT_WORKSPACE";
     if (tensor->use != EVT_INPUT) return tensor->use == EVT_OPERAND ? "EVT_OPERAND" : "EVT_OUTPUT";
     EACH (l, h->all)
         if (!may_be_overwritten(l->placement, tensor)) return "EVT_REREAD";
@@ -42,19 +43,19 @@ static Val size_along(const Launcher *h, const Tensor *tensor, const Dim *dim) {
                                 apply(b, P_evt_kept_size, size)));
 }
 
-static Val describe_tensor(const Launcher *h, const Tensor *tensor) {
+Val describe_tensor(const Launcher *h, const Tensor *tensor, Val data) {
     Builder *b = h->l->b;
     const Val null = constant(b, "NULL");
     const char *dtype = upper_case(b->arena, format(b->arena, "evt_%s", dtype_name(tensor->dtype)));
     Val dims[EVT_MAX_RANK] = {null};
     for (int i = 0; i < tensor->rank; i++) dims[i] = size_along(h, tensor, tensor->dims[i]);
-    return let_source(b, "evt_tensor", tensor->name, "tensor",
-                      list(b, cited(string(b, tensor->name), tensor->span),
-                           constant(b, use_name(h, tensor)), constant(b, dtype),
-                           list_of(b, dims, max_int(tensor->rank, 1)),
-                           constant(b, layout_name(b->arena, tensor)), tensor->align,
-                           argument(h, FIELD_DATA, tensor),
-                           tensor->rank ? argument(h, FIELD_STRIDES, tensor) : null));
+    return let_source(
+        b, "evt_tensor", tensor->name, "tensor",
+        list(b, cited(string(b, tensor->name), tensor->span), constant(b, use_name(h, tensor)),
+             constant(b, dtype), list_of(b, dims, max_int(tensor->rank, 1)),
+             constant(b, layout_name(b->arena, tensor)), tensor->align, data,
+             tensor->rank && tensor->use != EVT_WORKSPACE ? argument(h, FIELD_STRIDES, tensor)
+                                                          : null));
 }
 
 static Val describe_metadata(const Launcher *h, const Tensor *tensor) {
@@ -71,7 +72,7 @@ static int describe_tensors(Launcher *h, Val *addresses) {
     int count = 0;
     EACH (tensor, h->l->graph->tensors) {
         if (tensor->by_value) continue;
-        h->tensors[tensor->index] = describe_tensor(h, tensor);
+        h->tensors[tensor->index] = describe_tensor(h, tensor, argument(h, FIELD_DATA, tensor));
         addresses[count++] = address_of(h->tensors[tensor->index]);
         if (!tensor->sparse) continue;
         h->metadata[tensor->index] = describe_metadata(h, tensor);

@@ -50,13 +50,13 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value) {
 /* ---- The workspace ---- */
 
 const char *temporary_name(const Lowering *l, const Temporary *temporary) {
-    return format(l->b->arena, "%s_%s", state_name(l, temporary->reduction),
+    if (temporary->node->tensor) return temporary->node->tensor->name;
+    return format(l->b->arena, "%s_%s", state_name(l, temporary->node),
                   temporary->partial ? "parts" : "results");
 }
 
 const char *temporary_type(const Temporary *temporary) {
-    return temporary->partial ? state_type(temporary->reduction)
-                              : kind_type(temporary->reduction->kind);
+    return temporary->partial ? state_type(temporary->node) : kind_type(temporary->node->kind);
 }
 
 static Val count_on(Lowering *l, Val index, DimSet dims, const Val *lengths, const Point *point) {
@@ -78,12 +78,12 @@ const Val *cell_lengths(const Lowering *l, const Temporary *temporary) {
 
 /* Packed, with the parts outermost, so that neighbouring results lie side by side. */
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point) {
-    const Val index = count_on(l, part, temporary->reduction->dims, NULL, point);
+    const Val index = count_on(l, part, temporary->node->dims, NULL, point);
     return add(param(l, (KernelParam){PARAM_TEMPORARY, .temporary = temporary}), index);
 }
 
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp) {
-    const DimSet over = temporary->partial ? temporary->reduction->over : 0;
+    const DimSet over = temporary->partial ? temporary->node->over : 0;
     const Val cell = count_on(l, VAL(0), over, cell_lengths(l, temporary), point);
     const int parts = parts_per_cell(l->body->strategy, temporary);
     return part_address(l, temporary, add(mul(parts, cell), rem(warp, parts)), point);

@@ -53,16 +53,14 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
     Builder *b = h->l->b;
     switch (param->kind) {
     case PARAM_DATA:
+        if (param->tensor->use == EVT_WORKSPACE)
+            return member(h->tensors[param->tensor->index], "data", T_POINTER);
         if (!param->tensor->by_value) return argument(h, FIELD_DATA, param->tensor);
         return with_type(argument(h, FIELD_SCALAR, param->tensor), param->member->type);
     case PARAM_STRIDE:
         return apply(b, P_evt_stride, address_of(h->tensors[param->tensor->index]),
                      place_of(param->tensor, param->dim));
-    case PARAM_TEMPORARY: {
-        const Val start = argument(h, FIELD_WORKSPACE, NULL),
-                  offset = h->offsets[param->temporary->index];
-        return is_known(offset, 0) ? start : add(cast(b, "char *", start), offset);
-    }
+    case PARAM_TEMPORARY: return h->arrays[param->temporary->index];
     case PARAM_PARTS:
         return formula_val(h, parts_per_result(h->l->body->strategy, param->temporary), AS_WALKED);
     case PARAM_EXTENT: return size_val(h, param->dim, AS_WALKED);
@@ -315,8 +313,10 @@ void define_launcher(Lowerings all) {
     Function *workspace_size = define_workspace_size(all, choose_variant);
     Lowering *last = LAST(all);
     Builder *b = last->b;
+    int cuts = 0;
+    EACH (l, all) cuts = max_int(cuts, l->graph->cuts);
     Launcher h = {all, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
-                  .tensors = NEW(b->arena, Val, (size_t)last->graph->tensors.count),
+                  .tensors = NEW(b->arena, Val, (size_t)(last->graph->tensors.count + cuts)),
                   .metadata = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
     EACH (l, all)
         EACH (plan, l->body->strategy->plans)

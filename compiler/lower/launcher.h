@@ -14,7 +14,7 @@ typedef struct {
     Val variant; /* the number of the strategy that was chosen, among those with no `when` */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
     Val *metadata;        /* likewise, for sparse tensors */
-    Val *offsets;         /* in the workspace, by Temporary.index */
+    Val *arrays;          /* their addresses in the workspace, by Temporary.index */
     bool merges;          /* sizes change once they have been checked */
 } Launcher;
 
@@ -58,6 +58,7 @@ Val describe_workspace(const Launcher *h, Val needed);
 
 /* arguments.c */
 void describe_sizes(const Launcher *h, bool implied);
+Val describe_tensor(const Launcher *h, const Tensor *tensor, Val data);
 void check_arguments(Launcher *h, Function *workspace_size);
 
 #endif

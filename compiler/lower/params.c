@@ -25,7 +25,8 @@ void check_params(Diags *diags, const Lowering *l) {
 
 static const char *data_type(Arena *arena, const Tensor *tensor) {
     if (tensor->by_value) return storage_type(by_value_dtype(tensor->dtype));
-    return format(arena, "%s%s *", tensor->use == EVT_OUTPUT ? "" : "const ",
+    return format(arena, "%s%s *",
+                  tensor->use == EVT_OUTPUT || tensor->use == EVT_WORKSPACE ? "" : "const ",
                   storage_type(tensor->dtype));
 }
 
@@ -63,7 +64,7 @@ static Symbol describe(Lowering *l, const KernelParam *param) {
                         .note = "in the workspace"};
     case PARAM_PARTS:
         return (Symbol){format(arena, "%s_each", temporary_name(l, param->temporary)),
-                        dim_count(param->temporary->reduction->over) > 1 ? T_U64 : T_U32};
+                        dim_count(param->temporary->node->over) > 1 ? T_U64 : T_U32};
     case PARAM_EXTENT: return (Symbol){dim, T_U32};
     case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
     case PARAM_STEPS: return (Symbol){format(arena, "steps_%s", dim), T_U32};
@@ -98,7 +99,7 @@ static const KernelParam *add_param(Lowering *l, KernelParam wanted) {
     const Symbol described = describe(l, &wanted);
     Symbol *member = add_member(b, l->body->params, described.type, described.name, described.note);
     if (wanted.tensor) member->origin = wanted.tensor->span;
-    if (wanted.temporary) member->origin = wanted.temporary->reduction->span;
+    if (wanted.temporary) member->origin = wanted.temporary->node->span;
     wanted.member = member;
     KernelParam *added = arena_copy(b->arena, &wanted, sizeof wanted);
     PUSH(b->arena, l->body->parameters, added);

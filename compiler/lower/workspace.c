@@ -9,7 +9,7 @@ static Temporaries in_address_order(Arena *arena, const Strategy *strategy) {
     Temporaries ordered = {0};
     for (int bytes = WORKSPACE_ALIGN; bytes; bytes /= 2)
         EACH (temporary, strategy->placement->temporaries)
-            if (temporary_element_bytes(temporary) == bytes) PUSH(arena, ordered, temporary);
+            if (temporary_unit_bytes(temporary) == bytes) PUSH(arena, ordered, temporary);
     return ordered;
 }
 
@@ -18,11 +18,16 @@ void lay_out_workspace(Launcher *h) {
     Builder *b = h->l->b;
     const Strategy *strategy = h->l->body->strategy;
     const Temporaries temporaries = in_address_order(b->arena, strategy);
-    h->offsets = NEW(b->arena, Val, (size_t)temporaries.count);
+    h->arrays = NEW(b->arena, Val, (size_t)temporaries.count);
     Val end = VAL(0);
     EACH (temporary, temporaries) {
         const Val start = let(b, format(b->arena, "%s_at", temporary_name(h->l, temporary)), end);
-        h->offsets[temporary->index] = start;
+        const Val base = argument(h, FIELD_WORKSPACE, NULL);
+        const Tensor *tensor = temporary->node->tensor;
+        h->arrays[temporary->index] =
+            is_known(start, 0) ? base : add(cast(b, "char *", base), start);
+        if (tensor)
+            h->tensors[tensor->index] = describe_tensor(h, tensor, h->arrays[temporary->index]);
         end = add(start, formula_val(h, temporary_bytes(strategy, temporary), AS_GIVEN));
     }
 }

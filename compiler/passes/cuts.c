@@ -1,19 +1,61 @@
 /* The passes that send a product through the workspace. */
 #include "passes/passes.h"
 
-/* A sum over implied dimensions, or none, which sends the product through the workspace. */
+typedef struct {
+    Arena *arena;      /* that outlasts the passes */
+    const bool *apart; /* by Node.id: the products to cut, or NULL for all */
+} Cuts;
+
+static const char *name_of(const Node *product) {
+    return product->name ? product->name : "product";
+}
+
 static const Node *sum_apart(Graph *graph, const Node *product, DimSet over) {
     return graph_node(graph, (Node){NODE_REDUCE, .reduction = REDUCE_SUM, .over = over, .arity = 1,
                                     .args = {product}, .kind = product->kind, .span = product->span,
-                                    .statement = product->statement,
-                                    .name = product->name ? product->name : "product"});
+                                    .statement = product->statement, .name = name_of(product)});
+}
+
+/* The batch comes first, and then each operand's own dimensions as they lie in memory. So the rows
+ * run along one that the product's tile is likely to have. Each starts where TMA can take it. */
+static const Tensor *tensor_for(Arena *arena, Graph *graph, const Node *product, DimSet dims) {
+    const evt_dtype dtype = kind_dtype(product->kind);
+    Tensor *tensor =
+        MAKE(arena, Tensor, name_of(product), product->span, graph->tensors.count + graph->cuts++,
+             EVT_WORKSPACE, dtype, .align = BULK_ALIGN_BYTES / dtype_bytes(dtype));
+    const DimSet groups[] = {shared_dims(product), own_dims(product, 0), own_dims(product, 1)};
+    for (int i = 0; i < COUNT(groups); i++) {
+        const Tensor *operand = product->args[i / 2]->tensor;
+        for (int depth = operand->rank - 1; depth >= 0; depth--)
+            if (groups[i] & dims & dim_bit(dim_at_depth(operand, depth)))
+                tensor->dims[tensor->rank++] = dim_at_depth(operand, depth);
+    }
+    return tensor;
+}
+
+/* A product with more dimensions than a tensor may have leaves as the parts of a sum instead. */
+static const Node *cut_product(Graph *graph, Node copy, const void *context) {
+    const Cuts *cuts = context;
+    const Node *node = graph_node(graph, copy);
+    if (copy.type != NODE_PRODUCT || (cuts->apart && !cuts->apart[copy.id])) return node;
+    const DimSet implied = node->dims & implied_dims(graph);
+    if (dim_count(node->dims & ~implied) > EVT_MAX_RANK) return sum_apart(graph, node, implied);
+    Node access = {NODE_STORE,
+                   .tensor = tensor_for(cuts->arena, graph, node, node->dims & ~implied),
+                   .arity = 1,
+                   .args = {node},
+                   .kind = node->kind,
+                   .span = node->span,
+                   .statement = node->statement};
+    access.args[0] = graph_node(graph, access);
+    access.type = NODE_LOAD;
+    return graph_node(graph, access);
 }
 
 /* ---- Products that cannot share a tile ---- */
 
 /* Products that meet element by element share a tile, and so need the same two dimensions along it.
- * One that cannot is set apart under a sum over nothing. Like any reduction, that is then finished
- * by an earlier tile kernel, and read from the workspace. */
+ * One that cannot is cut off, for an earlier kernel to compute. */
 
 /* What the products beneath a node can agree on. All zero if there are none. */
 typedef struct {
@@ -77,17 +119,10 @@ static bool *find_misfits(const Graph *graph) {
     return apart;
 }
 
-static const Node *set_apart(Graph *graph, Node copy, const void *context) {
-    const bool *apart = context;
-    const Node *node = graph_node(graph, copy);
-    if (copy.type != NODE_PRODUCT || !apart[copy.id]) return node;
-    return sum_apart(graph, node, node->dims & implied_dims(graph));
-}
-
 void separate_products(Diags *diags, Graph *graph) {
-    (void)diags;
     rebuild_graph(graph, NULL, NULL);
-    rebuild_graph(graph, set_apart, find_misfits(graph));
+    const bool cuts_all = graph->schedule.unfused && graph->schedule.split.value < 2;
+    rebuild_graph(graph, cut_product, &(Cuts){diags->arena, cuts_all ? NULL : find_misfits(graph)});
 }
 
 /* ---- Split-K ---- */
@@ -99,11 +134,11 @@ void separate_products(Diags *diags, Graph *graph) {
 static const Node *split_product(Graph *graph, Node copy, const void *context) {
     if (copy.type != NODE_PRODUCT) return graph_node(graph, copy);
     copy.split = context;
-    return sum_apart(graph, graph_node(graph, copy), copy.split ? dim_bit(copy.split) : 0);
+    return sum_apart(graph, graph_node(graph, copy), dim_bit(copy.split));
 }
 
 void split_sums(Diags *diags, Graph *graph) {
     const int parts = graph->schedule.split.value;
     const Dim *part = parts > 1 ? add_implied_dim(diags, graph, "part", parts) : NULL;
-    if (part || graph->schedule.unfused) rebuild_graph(graph, split_product, part);
+    if (part) rebuild_graph(graph, split_product, part);
 }

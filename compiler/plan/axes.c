@@ -47,6 +47,8 @@ static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
     EACH (node, plan->graph->nodes) {
         const bool singles_out =
             node->dim && node->type != NODE_SIZE && (pair & dim_bit(node->dim));
+        /* The rows of a cut are padded, so merging them away could make it larger. */
+        if (reads_cut(node) && contiguous_dim(node->tensor) == outer) return false;
         if (singles_out || (node->picks.dims & pair) || dim_count(node->over & pair) == 1)
             return false;
     }

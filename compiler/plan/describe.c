@@ -175,8 +175,8 @@ static void dump_variant(Text *out, const Strategy *strategy) {
     const Graph *graph = strategy->graph;
     append(out, "  variant %s\n", strategy->name ? strategy->name : "main");
     EACH (temporary, strategy->placement->temporaries)
-        append(out, "    workspace %s%s%s\n", view_name(out->arena, temporary->reduction),
-               dims_text(graph, temporary->reduction->dims), temporary->partial ? " in parts" : "");
+        append(out, "    workspace %s: %s%s\n", view_name(out->arena, temporary->node),
+               node_type_text(graph, temporary->node), temporary->partial ? " in parts" : "");
     EACH (step, strategy->placement->steps) {
         if (step->sweep)
             append(out, "    finishing %s: %s\n", dims_text(graph, step->sweep->dims),

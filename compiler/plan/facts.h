@@ -154,9 +154,11 @@ static inline int state_bytes(const Node *reduction) {
            (reduction->reduction >= REDUCE_LOGSUMEXP ? 2 : 1);
 }
 
-static inline int temporary_element_bytes(const Temporary *temporary) {
-    return temporary->partial ? state_bytes(temporary->reduction)
-                              : kind_bytes(temporary->reduction->kind);
+/* What it is a multiple of, and so aligned to. */
+static inline int temporary_unit_bytes(const Temporary *temporary) {
+    const Node *node = temporary->node;
+    if (node->tensor && node->tensor->rank) return BULK_ALIGN_BYTES;
+    return temporary->partial ? state_bytes(node) : kind_bytes(node->kind);
 }
 
 /* ---- In words ---- */

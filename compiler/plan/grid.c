@@ -103,7 +103,7 @@ const Formula *expected_time(Arena *arena, const Plan *plan) {
 /* NULL unless tiles leave their parts in it. */
 static const Plan *writer_of(const Strategy *strategy, const Temporary *temporary) {
     EACH (plan, strategy->plans)
-        if (temporary->partial && contains_node(plan->tiling->results, temporary->reduction))
+        if (temporary->partial && contains_node(plan->tiling->results, temporary->node))
             return plan;
     return NULL;
 }
@@ -112,7 +112,7 @@ static const Plan *writer_of(const Strategy *strategy, const Temporary *temporar
 const Formula *cell_length(const Strategy *strategy, const Temporary *temporary, const Dim *dim) {
     Arena *arena = strategy->graph->arena;
     const Plan *plan = writer_of(strategy, temporary);
-    const DimSet over = temporary->reduction->over;
+    const DimSet over = temporary->node->over;
     if (!plan || !(over & dim_bit(dim))) return formula_number(arena, 1);
     const Tile *tile = plan->tile;
     if (dim == tile->axes[AXIS_ROWS].dim)
@@ -132,18 +132,23 @@ const Formula *parts_per_result(const Strategy *strategy, const Temporary *tempo
     Arena *arena = strategy->graph->arena;
     const Formula *parts = formula_number(arena, parts_per_cell(strategy, temporary));
     EACH (dim, strategy->graph->dims)
-        if (temporary->partial && (temporary->reduction->over & dim_bit(dim)))
+        if (temporary->partial && (temporary->node->over & dim_bit(dim)))
             parts = formula_times(
                 arena, parts,
                 formula_parts(arena, size_of(arena, dim), cell_length(strategy, temporary, dim)));
     return parts;
 }
 
+/* A tensor's rows are padded to its alignment. */
 const Formula *temporary_bytes(const Strategy *strategy, const Temporary *temporary) {
     Arena *arena = strategy->graph->arena;
-    const Formula *elements =
-        formula_times(arena, formula_elements(arena, strategy->graph, temporary->reduction->dims),
-                      parts_per_result(strategy, temporary));
-    return formula_times(arena, formula_number(arena, temporary_element_bytes(temporary)),
-                         elements);
+    const Tensor *tensor = temporary->node->tensor;
+    const Dim *row = tensor ? contiguous_dim(tensor) : NULL;
+    const DimSet dims = tensor ? tensor_dims(tensor) : temporary->node->dims;
+    const Formula *each =
+        row ? formula_parts(arena, size_of(arena, row), formula_number(arena, tensor->align))
+            : parts_per_result(strategy, temporary);
+    const Formula *units = formula_times(
+        arena, formula_elements(arena, strategy->graph, dims & ~(row ? dim_bit(row) : 0)), each);
+    return formula_times(arena, formula_number(arena, temporary_unit_bytes(temporary)), units);
 }

@@ -5,7 +5,7 @@ enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4, MOST_STAGES = 8 };
 
 /* From fastest to smallest. */
 static const Staging stagings[] = {
-    {64, 4, 2}, {64, 3, 1}, {64, 2, 1}, {64, 1, 1}, {32, 1, 1}, {16, 1, 1},
+    {64, 4, 2}, {64, 3, 1}, {64, 2, 1}, {64, 1, 1}, {32, 1, 1}, {16, 1, 1}, {16, 1, 1, true},
 };
 
 typedef struct {

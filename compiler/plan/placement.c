@@ -57,8 +57,9 @@ static void place_node(Placer *p, const Node *node) {
     const NodePlace *place = &p->placement->nodes[node->id];
     const bool is_store = node->type == NODE_STORE;
     pass_on_needs(p, node);
+    if (reads_cut(node)) keep_results(p, node->args[0]);
     if (is_scaled_product(node)) find_scale_loads(p, node);
-    if (place->results || (is_store && !node->needs_tile && !is_plain_output(node)))
+    if (is_store ? !node->needs_tile && !is_plain_output(node) : place->results != NULL)
         place_in_sweep(p, node);
     if (place->partials || (is_store && node->needs_tile)) place_in_tiling(p, node);
 }

@@ -38,9 +38,10 @@ typedef struct {
     VEC(TilePass *) passes;
 } Tiling;
 
-/* An array in the workspace: a reduction's results, or a tile kernel's parts of them. */
+/* An array in the workspace: the tensor of a cut, a reduction's results, or a tile kernel's parts
+ * of those. */
 typedef struct Temporary {
-    const Node *reduction;
+    const Node *node; /* the store or the reduction */
     bool partial;
     int index;
 } Temporary;
@@ -80,7 +81,8 @@ const Placement *place_nodes(Diags *diags, const Graph *graph);
 
 /* Whether a walk down from a root stops at this node, and takes its value as given. */
 static inline bool is_leaf(const Placement *placement, const Node *node) {
-    return node->arity == 0 || node->type == NODE_REDUCE || placement->nodes[node->id].accumulator;
+    return node->arity == 0 || node->type == NODE_REDUCE || reads_cut(node) ||
+           placement->nodes[node->id].accumulator;
 }
 
 /* The value that a store or reduction takes, or the scale of a product that has one. */

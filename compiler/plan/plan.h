@@ -127,6 +127,7 @@ typedef struct {
 typedef struct {
     int piece_cols;
     int input_depth, output_depth; /* pieces per warp and matrix that may be in flight */
+    bool skips_cuts; /* there is no room for their pieces, so each thread goes to the workspace */
 } Staging;
 
 typedef struct {

@@ -23,7 +23,8 @@ static int first_possible_round(const Placer *p, const Node *value, bool *needed
         const Node *node = p->placement->graph->nodes.items[id];
         if (!needed[id]) continue;
         need_operands(p->placement, node, value->dims, needed);
-        if (node->type == NODE_REDUCE && !is_local(p->placement, node, value->dims))
+        if (reads_cut(node) ||
+            (node->type == NODE_REDUCE && !is_local(p->placement, node, value->dims)))
             round = max_int(round, p->rounds[id] + 1);
     }
     return round;

@@ -133,6 +133,7 @@ static bool can_be_staged(const Plan *plan, const Node *access) {
     if (!tensor ||
         (tensor_dims(tensor) & access->dims & run_dims(plan->tile)) != run_dims(plan->tile))
         return false;
+    if (tensor->use == EVT_WORKSPACE && plan->epilogue.staging.skips_cuts) return false;
     return (run_dims(plan->tile) & dim_bit(row_dim(tensor))) &&
            (!tensor->interleaved || picks_move_together(plan, access));
 }

@@ -30,9 +30,19 @@ static int64_t unused_stride(const evt_tensor *tensor, int dim) {
     return evt_ceil_div(row > 0 ? row : 1, unit) * unit;
 }
 
+/* The kernels alone use such a tensor, so it goes by the sizes as merged. Its rows are padded. */
+static int64_t workspace_stride(const evt_tensor *tensor, int dim) {
+    int64_t stride = 1;
+    for (int depth = 0, inner; (inner = evt_dim_at_depth(tensor, depth)) != dim; depth++)
+        stride = evt_ceil_div(evt_times(stride, tensor->dims[inner]->value), tensor->align) *
+                 tensor->align;
+    return stride;
+}
+
 static inline int64_t stride_along(const evt_tensor *tensor, int dim, bool is_empty) {
     const evt_size *size = tensor->dims[dim];
     if (size->value == 1 || is_empty) return unused_stride(tensor, dim);
+    if (tensor->use == EVT_WORKSPACE) return workspace_stride(tensor, dim);
     const int source = size->strides_of ? evt_find_dim(tensor, size->strides_of) : dim;
     return tensor->strides ? tensor->strides[source] : packed_stride(tensor, source);
 }

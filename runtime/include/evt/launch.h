@@ -53,7 +53,7 @@ typedef enum {
     EVT_INPUT,   /* read element by element, so an output of its shape may take its place */
     EVT_OUTPUT,
     EVT_REREAD,    /* an input that is still needed after outputs have been written */
-    EVT_WORKSPACE, /* bytes that the kernels write and read; its size may exceed 2^31 */
+    EVT_WORKSPACE, /* the kernels' own: all its bytes, which may be over 2^31, or a tensor there */
 } evt_use;
 
 /* An interleaved tensor has a short, fixed contiguous dimension, as in z[M, N, P=2]. That is packed
