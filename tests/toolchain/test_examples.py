@@ -5,7 +5,10 @@ An example's `# run:` comments give the arguments of `evtc run`. Without any, it
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain, filterfalse, repeat
+from pathlib import Path
 
 import pytest
 from tools import (
@@ -48,24 +51,49 @@ def runs_of(source):
             yield line if "--kernel" in line else f"--kernel={kernel} {line}"
 
 
-def assert_agrees(example, target, *options):
-    runs = dict.fromkeys(runs_of(example.read_text()))
-    assert runs
-    for arguments in runs:
-        command = [EVTC, "run", example, "--on", ON, "--target", target, *options]
-        report = run(*command, *arguments.split())
+@dataclass(frozen=True)
+class Runs:
+    example: Path
+    options: tuple
+
+    def reports(self, folder):
+        command = [EVTC, "run", self.example, "--on", ON, *self.options]
+        lines = dict.fromkeys(runs_of(self.example.read_text()))
+        return [run(*command, *arguments.split(), cwd=folder) for arguments in lines]
+
+
+def each_run(examples, *options):
+    cases = [pytest.param(Runs(example, options), id=relative(example)) for example in examples]
+    return pytest.mark.parametrize("runs", cases)
+
+
+@pytest.fixture(scope="module")
+def started(request, tmp_path_factory):
+    """Most of a run is its build, so those of all the selected tests go side by side."""
+    ours = [item for item in request.session.items if item.path == request.path]
+    wanted = [item.callspec.params["runs"] for item in ours if "runs" in item.fixturenames]
+    folder = tmp_path_factory.mktemp("examples")
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    yield {runs: pool.submit(runs.reports, folder) for runs in wanted}
+    pool.shutdown(cancel_futures=True)
+
+
+def assert_agrees(future):
+    reports = future.result()
+    assert reports
+    for report in reports:
         assert "agrees with the float64 reference" in report
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=relative)
-def test_an_example_agrees_with_the_reference(example):
-    assert_agrees(example, "sm_90a")
+@each_run(EXAMPLES, "--target", "sm_90a")
+def test_an_example_agrees_with_the_reference(started, runs):
+    assert_agrees(started[runs])
 
 
-@pytest.mark.parametrize("example", list(filterfalse(is_sparse, EXAMPLES)), ids=relative)
-def test_an_example_agrees_with_the_reference_on_sm_80(example):
+@each_run(filterfalse(is_sparse, EXAMPLES), "--target", "sm_80")
+def test_an_example_agrees_with_the_reference_on_sm_80(started, runs):
     """The simulator holds it to that GPU's instructions, and to 99 KB of shared memory."""
-    assert_agrees(example, "sm_80")
+    assert_agrees(started[runs])
 
 
 @pytest.mark.parametrize("example", list(filter(is_sparse, EXAMPLES)), ids=relative)
@@ -79,9 +107,9 @@ def has_no_schedule(example):
     return not re.search(r"^ *schedule", example.read_text(), re.MULTILINE)
 
 
-@pytest.mark.parametrize("example", list(filter(has_no_schedule, EXAMPLES)), ids=relative)
-def test_the_large_tile_of_an_example_agrees_with_the_reference(example):
-    assert_agrees(example, "sm_90a", "--single")
+@each_run(filter(has_no_schedule, EXAMPLES), "--target", "sm_90a", "--single")
+def test_the_large_tile_of_an_example_agrees_with_the_reference(started, runs):
+    assert_agrees(started[runs])
 
 
 def test_linear_gelu_with_a_single_tile_is_short_enough_to_read():
