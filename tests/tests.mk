@@ -18,16 +18,24 @@ $(call objects,tests/*/*.c): | $(GENERATED)
 
 # ---- Everything ----
 
-# The slowest come first, so that the short ones fill the gaps.
-PARTS := test-kernels test-mutation test-sanitized test-toolchain test-cutlass test-names \
-         test-command test-probes test-unit test-golden test-plans test-warnings lint
+# `test` runs PARTS on a sample of their cases, which conftest.py draws. SLOW_PARTS build or analyse
+# all the C again. In both, the slowest come first, so that the short ones fill the gaps.
+PARTS      := test-toolchain test-kernels test-command test-unit test-cutlass test-mutation \
+              test-names test-probes test-golden test-plans lint-format lint-python
+SLOW_PARTS := test-sanitized test-warnings lint-tidy
 
 # On every core, unless a -jN says how many.
 IN_PARALLEL = --output-sync=target $(if $(filter -j1 --jobserver%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: test have-python
-test: all have-python
-	$(MAKE) $(IN_PARALLEL) $(PARTS)
+.PHONY: test test-all have-python
+test: | have-python
+	$(MAKE) $(IN_PARALLEL) all
+	$(MAKE) $(IN_PARALLEL) EVT_CASES=quick $(PARTS)
+	@echo "The quick tests passed$(if $(CUDA),,; those that need nvcc were skipped)."
+
+test-all: | have-python $(filter test,$(MAKECMDGOALS))
+	$(MAKE) $(IN_PARALLEL) all
+	$(MAKE) $(IN_PARALLEL) $(SLOW_PARTS) $(PARTS)
 	@echo "All tests passed$(if $(CUDA),,; those that need nvcc were skipped)."
 
 have-python: | $(AFTER_SETUP)
@@ -72,7 +80,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 test-sanitized: | $(AFTER_SETUP)
 	ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
 	    $(MAKE) B=$(B)/sanitized PYTHON="$(PYTHON)" CC="gcc $(SANITIZERS)" CFLAGS="-O1 -g" \
-	    test-command test-unit test-golden
+	    EVT_CASES= test-command test-unit test-golden
 
 # The two compilers evaluate arguments in opposite orders, which must not show in evtc's output.
 test-warnings: test-warnings-gcc test-warnings-clang
@@ -86,16 +94,21 @@ every-object: $(call objects,$(C_SOURCES))
 
 # ---- On a Hopper GPU ----
 
-.PHONY: gpu-build test-gpu test-gpu-packing
+.PHONY: gpu-build test-gpu test-gpu-short test-gpu-packing
 gpu-build: all gpu-probes
 
-# PREBUILT=1 takes what gpu-build made on another machine as it is. One job: they share the GPU.
+AS_BUILT := --keep-going --assume-old=all --assume-old=gpu-probes
+
+# PREBUILT=1 takes what gpu-build made on another machine as it is. The kernel and stress tests
+# each fill the cores and much of the GPU's memory, so they run alone.
 test-gpu: | $(AFTER_SETUP)
 	@$(if $(CUDA),,echo "The GPU tests need nvcc: put it on the PATH, or set NVCC." >&2; false)
 	$(if $(PREBUILT),,$(MAKE) $(IN_PARALLEL) gpu-build)
-	$(MAKE) -j1 --keep-going --assume-old=all --assume-old=gpu-probes \
-	    test-gpu-probes test-gpu-packing test-gpu-examples test-gpu-kernels test-gpu-stress \
-	    test-gpu-projects
+	$(MAKE) -j1 $(AS_BUILT) test-gpu-short test-gpu-kernels test-gpu-stress
+
+test-gpu-short:
+	$(MAKE) -j4 --output-sync=target $(AS_BUILT) \
+	    test-gpu-examples test-gpu-projects test-gpu-packing test-gpu-probes
 
 test-gpu-packing: all
 	$(call say,TEST)
@@ -103,20 +116,21 @@ test-gpu-packing: all
 
 # ---- Lint ----
 
-.PHONY: lint lint-c lint-format lint-tidy lint-python
+.PHONY: lint lint-c lint-format lint-tidy lint-python tidy-every-file
 lint: lint-c lint-python
+lint-c: lint-format lint-tidy
 
 # Other versions lay code out differently and have other checks, so they cannot stand in.
-lint-c: | $(AFTER_SETUP)
-	if command -v $(CLANG_FORMAT) >/dev/null && command -v $(CLANG_TIDY) >/dev/null; \
-	then $(MAKE) $(IN_PARALLEL) lint-format lint-tidy; \
-	else echo "Skipped the lint of C: it needs $(CLANG_FORMAT) and $(CLANG_TIDY)."; fi
-
-lint-format:
+lint-format: | $(AFTER_SETUP)
 	$(call say,FORMAT,$(words $(C_FILES)) files of C)
-	$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
+	if command -v $(CLANG_FORMAT) >/dev/null; then $(CLANG_FORMAT) --dry-run --Werror $(C_FILES); \
+	else echo "Skipped $@: it needs $(CLANG_FORMAT)."; fi
 
-lint-tidy: $(C_SOURCES:%.c=$(B)/lint/%.tidy)
+lint-tidy: | $(AFTER_SETUP)
+	if command -v $(CLANG_TIDY) >/dev/null; then $(MAKE) $(IN_PARALLEL) tidy-every-file; \
+	else echo "Skipped $@: it needs $(CLANG_TIDY)."; fi
+
+tidy-every-file: $(C_SOURCES:%.c=$(B)/lint/%.tidy)
 
 # At its default of 225000 nodes a function, the analyser alone would take longer than the tests.
 TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=30000

@@ -12,7 +12,7 @@ RUNS_npy      := 50000
 # Tracing comparisons would halve the compiler's speed, and the mutator knows the words already.
 FUZZ_CC := clang $(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp
 
-PARTS += test-fuzz
+SLOW_PARTS += test-fuzz
 .PHONY: fuzzers fuzz test-fuzz $(FUZZERS:%=fuzz-%) $(FUZZERS:%=test-fuzz-%)
 fuzzers: | $(AFTER_SETUP)
 	$(MAKE) B=$(FUZZ) CC="$(FUZZ_CC)" CFLAGS="-O1 -g" $(FUZZERS:%=$(FUZZ)/%-fuzzer)

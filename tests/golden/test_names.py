@@ -329,6 +329,7 @@ def test_a_lone_kernel_may_share_a_name_with_its_own_parts(name, tmp_path):
 
 
 @needs_nvcc
+@pytest.mark.slow
 def test_awkward_names_compile_with_nvcc(awkward, tmp_path):
     axes = [
         "m",

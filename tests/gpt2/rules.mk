@@ -1,4 +1,4 @@
-# examples/gpt2, end to end. Not part of `make test`: it installs PyTorch and downloads the model.
+# examples/gpt2, end to end. Not in `make test-all`: it installs PyTorch and downloads the model.
 # With EVT_GPT2_DIR naming files that fetch.py has already written, it does neither.
 GPT2_VENV := $(B)/gpt2-venv
 

@@ -68,16 +68,19 @@ def test_a_random_program_gives_the_right_results(workshop, program):
 
 
 @whole_batch
+@pytest.mark.slow
 def test_the_batch_covers_every_feature(tally):
     print(", ".join(f"{feature}: {count}" for feature, count in sorted(tally.items())))
     assert [feature for feature in DRAWN + OBSERVED if not tally[feature]] == []
 
 
 @whole_batch
+@pytest.mark.slow
 def test_most_written_schedules_are_accepted(tally):
     assert tally["schedule accepted"] > 2 * tally["schedule refused"]
 
 
 @whole_batch
+@pytest.mark.slow
 def test_few_programs_are_beyond_checking(tally):
     assert tally[UNCHECKED] <= len(TRIALS) // 10

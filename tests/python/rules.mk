@@ -37,7 +37,7 @@ test-pytorch:
 	$(call say,TEST)
 	$(call WITH_TORCH,-m pytest tests/python/pytorch)
 
-# Not part of `make test`: it downloads the model.
+# Not part of `make test-all`: it downloads the model.
 test-smollm:
 	$(call say,TEST)
 	$(call WITH_TORCH,examples/llama/fused_model.py)

@@ -102,6 +102,7 @@ def test_an_older_pytorch_is_refused_before_it_is_used():
     _requirements.check_torch("2.10.0a0+git1234")
 
 
+@pytest.mark.slow
 def test_a_git_url_on_a_machine_without_cuda():
     origin = Path("origin").absolute()
     shutil.copytree(ROOT, origin, ignore=shutil.ignore_patterns("build", ".git", "prefix"))

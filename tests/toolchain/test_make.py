@@ -21,6 +21,7 @@ def path_without_nvcc():
     return ":".join(str(links if folder in with_nvcc else folder) for folder in folders)
 
 
+@pytest.mark.slow
 def test_the_demo_builds_in_parallel_and_runs_without_cuda(tmp_path):
     build, env = tmp_path / "build", {"PATH": path_without_nvcc(), "NVCC": "nvcc"}
     report = make("-j4", "demo", "CFLAGS=-O0", build=build, env=env)

@@ -230,6 +230,7 @@ def registers_used(code, variant):
 
 
 @needs_disassembler
+@pytest.mark.slow
 def test_the_estimate_of_registers_is_near_what_ptxas_uses():
     """ptxas takes more than it needs where there is room, so only the median is held close.
     `pytest -rP -k estimate` shows the table."""

@@ -14,6 +14,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 from advice import SIZES, mend, simulate
@@ -303,6 +304,7 @@ def shows(row, use, advice):
     return not advice.errors and advice.value != use and re.fullmatch(pattern, advice.value)
 
 
+@pytest.mark.slow
 def test_every_translation_computes_what_the_library_does(tmp_path):
     uses = {row: uses_of(row[0]) for row in read_rows()}
     programs = dict.fromkeys((f"out = {use}",) for use in itertools.chain(*uses.values()))
