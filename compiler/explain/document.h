@@ -58,7 +58,6 @@ Row *add_row(Document *doc, Row row);
 #define TABLE(doc, ...) add_table(doc, (Table){.columns = {__VA_ARGS__}})
 #define ROW(doc, ...) add_row(doc, (Row){.cells = {__VA_ARGS__}})
 
-/* plain_text.c */
 const char *render_text(const Document *doc);
 
 #endif

@@ -35,7 +35,7 @@ typedef struct {
 /* explain.c: writes the document. */
 Explainer explain(Arena *arena, const Subject *subject);
 
-/* ---- The sections, each in a file of its own ---- */
+/* ---- The sections ---- */
 
 void explain_products(const Explainer *e);
 void explain_kernels(const Explainer *e);
@@ -57,25 +57,7 @@ static inline double value_at(const Explainer *e, const Graph *graph, const Form
     return formula_at(formula, graph, e->sizes->along);
 }
 
-double count_tiles(const Explainer *e, const Plan *plan);
-
-/* ---- traffic.c: the least that must cross between the chip and its memory ---- */
-
-typedef struct {
-    const char *name;
-    double read, written; /* bytes */
-    Nodes products;
-} Traffic;
-
-typedef VEC(Traffic *) Traffics;
-
-/* For each tensor and each array of the workspace. */
-Traffics fused_traffic(const Explainer *e);
-
-/* For each operation of the source, as if it were a kernel of its own. */
-Traffics unfused_traffic(const Explainer *e);
-
-/* ---- products.c ---- */
+/* ---- tree.c ---- */
 
 /* A pick is a node of its own. This leaves out those whose whole is in the list too. */
 Nodes without_picks(Arena *arena, Nodes nodes);
@@ -96,15 +78,13 @@ typedef struct {
 /* By Node.id, in the strategy's graph. */
 const Place *find_places(const Explainer *e);
 
-/* ---- lines.c ---- */
+/* ---- words.c ---- */
 
 void find_line_starts(Explainer *e);
 
 /* The line of the CUDA, from 1, that holds a byte of it; and that line's text. */
 int cuda_line_at(const Explainer *e, int offset);
 const char *cuda_line(const Explainer *e, int line);
-
-/* ---- words.c ---- */
 
 const char *count_text(Arena *arena, double count);                    /* 1,048,576 */
 const char *counted(Arena *arena, double count, const char *noun);     /* 1 tile, 2 tiles */

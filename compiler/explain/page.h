@@ -4,13 +4,13 @@
 
 #include "explain/explainer.h"
 
-/* ---- markup.c ---- */
+/* ---- page.c ---- */
 
 /* Any bytes, as text that may stand in an element or in a quoted attribute. */
 void put_escaped(Text *out, const char *bytes, int length);
 const char *escaped(Arena *arena, const char *text);
 
-/* ---- origins.c: the places in the source that things come from ---- */
+/* ---- listings.c: the places in the source that things come from ---- */
 
 typedef VEC(Span) Origins;
 
@@ -21,8 +21,6 @@ const Origins *find_origins(const Explainer *e);
 
 /* The attribute that page.js links elements by, or nothing. */
 void put_origins(Text *out, Origins origins);
-
-/* ---- listings.c ---- */
 
 void put_source(Text *out, const Explainer *e, const Origins *by_line);
 void put_cuda(Text *out, const Explainer *e, const Origins *by_line);

@@ -1,7 +1,6 @@
-/* Numbers and names, as people read them. */
+/* Numbers, names and lines, as people read them. */
 #include "explain/explainer.h"
 #include "graph/graph.h"
-
 #include <math.h>
 
 enum { LONGEST_QUOTE = 44 };
@@ -85,4 +84,30 @@ const char *of_kernel(const Explainer *e, const Start *start) {
 const char *in_launch(const Explainer *e, const Start *start, const char *text) {
     if (e->strategy->plans.count == 1) return text;
     return format(e->arena, "launch %d, %s", start->number, text);
+}
+
+/* ---- The lines of the generated CUDA ---- */
+
+void find_line_starts(Explainer *e) {
+    const char *cuda = e->subject->cuda;
+    PUSH(e->arena, e->line_starts, 0);
+    for (const char *at = cuda; (at = strchr(at, '\n'));)
+        PUSH(e->arena, e->line_starts, (int)(++at - cuda));
+}
+
+int cuda_line_at(const Explainer *e, int offset) {
+    int low = 0, high = e->line_starts.count;
+    while (high - low > 1) {
+        const int middle = (low + high) / 2;
+        if (e->line_starts.items[middle] <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low + 1;
+}
+
+const char *cuda_line(const Explainer *e, int line) {
+    const int *start = &e->line_starts.items[line - 1];
+    return format(e->arena, "%.*s", start[1] - start[0] - 1, e->subject->cuda + start[0]);
 }

@@ -156,6 +156,21 @@ typedef struct Unit {
 /* Removes whatever nothing uses, so that lowering may define freely, and lists the primitives. */
 void prune_unit(Unit *unit);
 
+/* What statements do to shared memory, as their primitives' rows declare it. */
+typedef struct {
+    const Buffer *buffer;
+    Touch touch;
+    Proxy proxy;
+} Access;
+
+typedef struct {
+    VEC(Access *) accesses;
+    bool barrier, release; /* whether it has each kind of Handoff */
+} Effects;
+
+/* Those of the statement's own expressions, with every function that they call. */
+Effects own_effects(Arena *arena, const Stmt *stmt);
+
 /* Puts a proxy fence wherever ordinary accesses to a buffer are followed by asynchronous ones. */
 void insert_fences(Arena *arena, Function *kernel, FenceForm form);
 

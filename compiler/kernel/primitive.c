@@ -1,5 +1,6 @@
+/* The table's rows, and those for wgmma and mma. There is one of those for each width, type and
+ * layout, so they are made on demand. */
 #include "kernel/primitive.h"
-
 #include <ctype.h>
 
 static const Primitive rows[PRIMITIVE_END] = {
@@ -35,4 +36,134 @@ bool primitive_calls(const Primitive *caller, const Primitive *callee) {
         if (starts_word && at[strlen(callee->name)] == '(') return true;
     }
     return false;
+}
+
+/* ---- The tensor cores ---- */
+
+/* One instruction takes this much of each row of a, whatever its type. */
+enum { STEP_BYTES = 32 };
+
+static const char *dtype_name(evt_dtype dtype) {
+    return evt_dtype_describe(dtype)->name;
+}
+
+static bool is_integer(evt_dtype dtype) {
+    return !evt_dtype_describe(dtype)->exponent_bits;
+}
+
+static int step_depth(evt_dtype dtype) {
+    return STEP_BYTES / evt_dtype_describe(dtype)->bytes;
+}
+
+static const char *sum_type(evt_dtype dtype) {
+    return is_integer(dtype) ? T_INT : T_FLOAT;
+}
+
+static const char *ptx_sum_type(evt_dtype dtype) {
+    return is_integer(dtype) ? "s32" : "f32";
+}
+
+static const char *ptx_type(evt_dtype dtype) {
+    return dtype == EVT_I8 ? "s8" : dtype_name(dtype);
+}
+
+static const char *ptx_types(Arena *arena, evt_dtype a, evt_dtype b) {
+    return format(arena, "%s.%s.%s", ptx_sum_type(a), ptx_type(a), ptx_type(b));
+}
+
+/* For a function's name: "bf16", or "e4m3_e5m2". */
+static const char *type_names(Arena *arena, evt_dtype a, evt_dtype b) {
+    return a == b ? dtype_name(a) : format(arena, "%s_%s", dtype_name(a), dtype_name(b));
+}
+
+static const char *enumerator(Arena *arena, evt_dtype dtype) {
+    return format(arena, "EVT_%s", upper_case(arena, dtype_name(dtype)));
+}
+
+/* ---- wgmma ---- */
+
+static int wgmma_depth(WgmmaForm form) {
+    return step_depth(form.a) * (form.sparse ? 2 : 1);
+}
+
+static bool can_transpose(evt_dtype dtype) {
+    return evt_dtype_describe(dtype)->bytes == 2;
+}
+
+static const char *wgmma_name(Arena *arena, WgmmaForm form) {
+    return format(arena, "wgmma_n%d_%s%s%s%s%s", form.cols, type_names(arena, form.a, form.b),
+                  form.sparse ? "_sparse" : "", form.transposed_a ? "_trans_a" : "",
+                  form.transposed_b ? "_trans_b" : "", form.may_overwrite ? "_keep" : "");
+}
+
+static const char *wgmma_doc(Arena *arena, WgmmaForm form) {
+    return format(arena,
+                  "A warpgroup starts d += a * b on the tensor cores, where a is 64 x %d and b is "
+                  "%d x %d.%s%s",
+                  wgmma_depth(form), wgmma_depth(form), form.cols,
+                  form.sparse
+                      ? " Two of every four elements of a are stored, and `metadata` says which. "
+                        "It must not change until the wgmma has finished."
+                      : "",
+                  form.may_overwrite ? " If `keep` is 0, the product replaces d." : "");
+}
+
+static const char *wgmma_ptx(Arena *arena, WgmmaForm form) {
+    Text ptx = {.arena = arena};
+    if (form.may_overwrite) append(&ptx, "{ .reg .pred adds; setp.ne.b32 adds, {keep}, 0;\n ");
+    append(&ptx, "wgmma.mma_async%s.sync.aligned.m64n%dk%d.%s\n {d}, {a}, {b}",
+           form.sparse ? ".sp" : "", form.cols, wgmma_depth(form),
+           ptx_types(arena, form.a, form.b));
+    if (form.sparse) append(&ptx, ", {metadata}, 0");
+    append(&ptx, ", %s", form.may_overwrite ? "adds" : "1");
+    if (!is_integer(form.a)) append(&ptx, ", 1, 1"); /* the signs of a and b */
+    if (can_transpose(form.a)) append(&ptx, ", %d, %d", form.transposed_a, form.transposed_b);
+    append(&ptx, form.may_overwrite ? "; }" : ";");
+    return text_string(&ptx);
+}
+
+static const char *wgmma_simulated(Arena *arena, WgmmaForm form) {
+    const char *a = enumerator(arena, form.a), *b = enumerator(arena, form.b);
+    const char *keep = form.may_overwrite ? "keep" : "1";
+    if (form.sparse)
+        return format(arena, "EVT_SIM_WGMMA_SPARSE(%d, %s, %s, d, a, b, metadata, %s)", form.cols,
+                      a, b, keep);
+    if (form.a != form.b)
+        return format(arena, "EVT_SIM_WGMMA_MIXED(%d, %s, %s, d, a, b, %s)", form.cols, a, b, keep);
+    return format(arena, "EVT_SIM_WGMMA(%d, %s, %d, %d, d, a, b, %s)", form.cols, a,
+                  form.transposed_a, form.transposed_b, keep);
+}
+
+const Primitive *wgmma_primitive(Arena *arena, WgmmaForm form) {
+    if ((form.transposed_a || form.transposed_b) && !can_transpose(form.a))
+        BUG("wgmma cannot transpose %s", dtype_name(form.a));
+    Primitive *row = MAKE(arena, Primitive, wgmma_name(arena, form), T_VOID,
+                          {{sum_type(form.a), "d", .registers = form.cols / 2},
+                           {T_U64, "a", TOUCH_READ},
+                           {T_U64, "b", TOUCH_READ}},
+                          DEFINED_ORDERED, wgmma_doc(arena, form), wgmma_ptx(arena, form),
+                          PROXY_ASYNC, .simulated = wgmma_simulated(arena, form));
+    Param *extra = &row->params[3];
+    if (form.sparse) *extra++ = (Param){T_U32, "metadata"};
+    if (form.may_overwrite) *extra = (Param){T_INT, "keep"};
+    return row;
+}
+
+/* ---- mma ---- */
+
+const Primitive *mma_primitive(Arena *arena, evt_dtype a, evt_dtype b) {
+    const int depth = step_depth(a);
+    return MAKE(arena, Primitive, format(arena, "mma_%s", type_names(arena, a, b)), T_VOID,
+                {{sum_type(a), "d", .registers = 4},
+                 {"const " T_U32, "a", .registers = 4},
+                 {"const " T_U32, "b", .registers = 2}},
+                DEFINED_ORDERED,
+                format(arena,
+                       "A warp does d += a * b on the tensor cores, where a is 16 x %d and b is %d "
+                       "x 8.",
+                       depth, depth),
+                format(arena, "mma.sync.aligned.m16n8k%d.row.col.%s.%s\n {d}, {a}, {b}, {d};",
+                       depth, ptx_types(arena, a, b), ptx_sum_type(a)),
+                .simulated = format(arena, "EVT_SIM_MMA(%s, %s, d, a, b)", enumerator(arena, a),
+                                    enumerator(arena, b)));
 }

@@ -1,9 +1,181 @@
-/* Prints declarations and statements. It decides only how they look. */
-#include "kernel/print.h"
+/* Prints declarations, statements and expressions. It decides only how they look. */
+#include "base/c_names.h"
+#include "kernel/ir.h"
+#include "kernel/wrap.h"
+#include <inttypes.h>
+#include <math.h>
 
-#include "kernel/effects.h"
-#include "kernel/layout.h"
-#include "kernel/locals.h"
+/* ---- Expressions, with parentheses where C needs them or a compiler would ask for them ---- */
+
+enum { LOOSEST = 0, SELECTION = 1, COMPARISON = 8, SUM = 10, PREFIX = 12, POSTFIX = 13 };
+
+#define AS_SPELLING(id, spelling, precedence) {spelling, precedence},
+static const struct {
+    const char *spelling;
+    int precedence;
+} operators[] = {OPERATORS(AS_SPELLING)};
+
+static int precedence(const Expr *expr) {
+    if (expr->kind == EXPR_OPERATOR) return operators[expr->op].precedence;
+    if (expr->kind == EXPR_SELECT) return SELECTION;
+    const bool negative = expr->kind == EXPR_INTEGER
+                              ? expr->value < 0
+                              : expr->kind == EXPR_FLOAT && signbit(expr->real);
+    return expr->kind == EXPR_CAST || negative ? PREFIX : POSTFIX;
+}
+
+static void print_expr(Text *out, const Expr *expr, int least);
+
+static void print_float(Text *out, float value) {
+    if (isnan(value))
+        append(out, "NAN");
+    else if (isinf(value))
+        append(out, "%sINFINITY", value < 0 ? "-" : "");
+    else
+        append(out, "%sf", float_digits(out->arena, value));
+}
+
+/* Compilers warn of `a && b || c`, `a & b | c`, `a << b + c` and `a < b == c`, though C is clear
+ * about them. */
+static int least_for_operand(Operator op) {
+    if (op == C_OR) return operators[C_AND].precedence + 1;
+    if (op == C_XOR || op == C_BIT_OR) return operators[C_BIT_AND].precedence + 1;
+    if (op == C_SHL || op == C_SHR) return SUM + 1;
+    return op == C_EQ || op == C_NE ? COMPARISON + 1 : 0;
+}
+
+static void print_operator(Text *out, const Expr *expr) {
+    const char *spelling = operators[expr->op].spelling;
+    const int own = precedence(expr), least = least_for_operand(expr->op);
+    if (expr->args.count == 1) {
+        append(out, "%s", spelling);
+        print_expr(out, expr->args.items[0], POSTFIX);
+        return;
+    }
+    const Expr *left = expr->args.items[0];
+    print_expr(out, left,
+               left->kind == EXPR_OPERATOR && left->op == C_OR ? own : max_int(own, least));
+    append(out, " %s ", spelling);
+    print_expr(out, expr->args.items[1], max_int(own + 1, least));
+}
+
+static void print_list(Text *out, const char *open, Exprs items, const char *close) {
+    append(out, "%s", open);
+    for (int i = 0; i < items.count; i++) {
+        append(out, "%s", i ? ", " : "");
+        print_expr(out, items.items[i], LOOSEST);
+    }
+    append(out, "%s", close);
+}
+
+/* A parameter that the function does not use is left out, and its argument with it. */
+static void print_call(Text *out, const Expr *call) {
+    Exprs args = {0};
+    for (int i = 0; i < call->args.count; i++)
+        if (call->primitive || call->function->parameters.items[i]->used)
+            PUSH(out->arena, args, call->args.items[i]);
+    append(out, "%s", call->primitive ? call->primitive->name : call->function->symbol->name);
+    print_list(out, "(", args, ")");
+}
+
+static void print_select(Text *out, const Expr *expr) {
+    print_expr(out, expr->args.items[0], SELECTION + 1);
+    append(out, " ? ");
+    print_expr(out, expr->args.items[1], SELECTION + 1);
+    append(out, " : ");
+    print_expr(out, expr->args.items[2], SELECTION);
+}
+
+static void print_bare(Text *out, const Expr *expr) {
+    const Expr *first = expr->args.count ? expr->args.items[0] : expr;
+    switch (expr->kind) {
+    case EXPR_INTEGER:
+        append(out,
+               expr->value == INT32_MIN   ? "INT32_MIN"
+               : expr->value == INT64_MIN ? "INT64_MIN"
+                                          : "%" PRId64,
+               expr->value);
+        break;
+    case EXPR_FLOAT: print_float(out, expr->real); break;
+    case EXPR_STRING: append(out, "\"%s\"", expr->text); break;
+    case EXPR_SYMBOL: append(out, "%s", expr->symbol->name); break;
+    case EXPR_OPERATOR: print_operator(out, expr); break;
+    case EXPR_SELECT: print_select(out, expr); break;
+    case EXPR_CAST:
+        append(out, "(%s)", expr->type);
+        print_expr(out, first, PREFIX);
+        break;
+    case EXPR_INDEX:
+        print_expr(out, first, POSTFIX);
+        print_list(out, "[", (Exprs){expr->args.items + 1, 1}, "]");
+        break;
+    case EXPR_MEMBER:
+        print_expr(out, first, POSTFIX);
+        append(out, "%s%s", strchr(first->type, '*') ? "->" : ".", expr->text);
+        break;
+    case EXPR_CALL: print_call(out, expr); break;
+    case EXPR_LIST: print_list(out, "{", expr->args, "}"); break;
+    }
+}
+
+static void print_expr(Text *out, const Expr *expr, int least) {
+    const bool wrapped = precedence(expr) < least;
+    append(out, "%s", wrapped ? "(" : "");
+    print_bare(out, expr);
+    append(out, "%s", wrapped ? ")" : "");
+}
+
+static const char *expr_text(Arena *arena, const Expr *expr) {
+    Text text = {.arena = arena};
+    print_expr(&text, expr, LOOSEST);
+    return text_string(&text);
+}
+
+/* ---- Names for locals that clash with nothing ---- */
+
+typedef struct {
+    const Unit *unit;
+    Map visible;             /* the names in scope */
+    VEC(const char *) names; /* the same, innermost last */
+    Map last_suffix;         /* by wished-for name, so that the thousandth clash is quick too */
+} Locals;
+
+static bool is_free(const Locals *locals, const char *name) {
+    return !map_get(&locals->visible, name) && !map_get(&locals->unit->taken, name) &&
+           !is_primitive_name(name);
+}
+
+/* `stem` itself, or else with the next number that makes it free. */
+static const char *numbered(Locals *locals, const char *stem) {
+    Arena *arena = locals->unit->arena;
+    const char *name = stem;
+    while (!is_free(locals, name)) {
+        int *last = map_get(&locals->last_suffix, stem);
+        if (!last) map_put(&locals->last_suffix, stem, last = MAKE(arena, int, 1));
+        name = format(arena, "%s_%d", stem, ++*last);
+        if (is_free(locals, name) && c_owns_name(name)) name = format(arena, "%s_", name);
+    }
+    return name;
+}
+
+/* Brings the symbol into scope, and changes its name if that is taken. Nothing is shadowed. */
+static void name_local(Locals *locals, Symbol *symbol) {
+    Arena *arena = locals->unit->arena;
+    const char *name = symbol->name;
+    const Symbol *holder = map_get(&locals->visible, name);
+    if (symbol->role && holder && !holder->role) name = format(arena, "%s_%s", name, symbol->role);
+    if (c_owns_name(name)) name = format(arena, "the_%s", name);
+    symbol->name = numbered(locals, name);
+    map_put(&locals->visible, symbol->name, symbol);
+    PUSH(arena, locals->names, symbol->name);
+}
+
+/* Ends the scope of all but the first `keep` names. */
+static void forget_locals(Locals *locals, int keep) {
+    while (locals->names.count > keep)
+        map_put(&locals->visible, locals->names.items[--locals->names.count], NULL);
+    locals->last_suffix = (Map){.arena = locals->unit->arena};
+}
 
 typedef struct {
     Arena *arena;
@@ -250,6 +422,7 @@ static void print_decl(Printer *p, Decl *decl) {
 }
 
 void print_unit(Text *out, const Unit *unit, bool show_effects) {
-    Printer printer = {out->arena, out, show_effects, .locals = no_locals(unit)};
+    Printer printer = {out->arena, out, show_effects,
+                       .locals = {unit, {unit->arena}, .last_suffix = {unit->arena}}};
     EACH (decl, unit->decls) print_decl(&printer, decl);
 }

@@ -1,6 +1,6 @@
 /* Prints a primitive's row as a small inline function. */
 #include "kernel/ir.h"
-#include "kernel/layout.h"
+#include "kernel/wrap.h"
 
 #include <ctype.h>
 

@@ -1,5 +1,5 @@
 /* How each dtype is stored, loaded and converted. */
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 
 static const struct {
     const char *type;

@@ -1,8 +1,6 @@
 /* The graph's arithmetic on one element. */
 #include "lower/elements.h"
 
-#include "lower/dtypes.h"
-
 /* ---- Operations ---- */
 
 /* A primitive where one is named, and otherwise the C operator. */

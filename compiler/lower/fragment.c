@@ -2,7 +2,7 @@
  * written against these functions alone. */
 #include "lower/fragment.h"
 
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 #include "lower/lower.h"
 
 Val slabs_above(const Lowering *l, Val group) {

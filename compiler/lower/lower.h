@@ -40,9 +40,6 @@ Lowered lower_module(Arena *arena, const Module *module);
 const char *generate_cuda(Arena *arena, const Module *module, Unit *unit);
 const char *generate_header(Arena *arena, const Module *module);
 
-/* The comment that opens both. */
-void print_banner(Text *out, const Module *module);
-
 /* Where in its warp's piece a lane's accumulator number `value` lies. */
 void place_in_piece(int lane, int value, int *row, int *column);
 

@@ -177,7 +177,7 @@ Function *begin_device_function(Lowering *l, const char *result, const char *nam
 #define CALL(l, function, ...) \
     invoke((l)->b, function, (l)->body->cfg, (l)->p, (l)->smem, __VA_ARGS__)
 
-/* ---- entry.c and sweep.c: the kernels ---- */
+/* ---- gemm.c and sweep.c: the kernels ---- */
 
 /* Starts a kernel, and sets `p` and `smem` for it. */
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);

@@ -51,7 +51,7 @@ typedef struct {
 
 void fill_operands(Lowering *l, const Phase *phase, Filling filling);
 
-/* ---- entry.c ---- */
+/* ---- gemm.c ---- */
 
 const char *quote_products(const Lowering *l, const Phase *phase);
 

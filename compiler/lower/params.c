@@ -1,6 +1,6 @@
 /* The struct that the launcher hands to the kernels. It holds just what they ask for. */
 #include "lower/copies.h"
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 
 void declare_params(Lowering *l) {
     l->body->params = add_decl(

@@ -8,8 +8,6 @@ typedef struct {
     Val at[MAX_DIMS]; /* by Dim.index */
 } Point;
 
-/* ---- points.c ---- */
-
 /* Rows and columns. */
 typedef struct {
     Val at[AXIS_COUNT];
@@ -50,7 +48,7 @@ Val transfer_number(const Lowering *l, const Transfer *transfer, const int *fiel
 #define LAYOUT(l, transfer, field) transfer_number(l, transfer, &(transfer)->layout.field, #field)
 #define TRANSFER(l, transfer, field) transfer_number(l, transfer, &(transfer)->field, #field)
 
-/* ---- global.c ---- */
+/* ---- In global memory ---- */
 
 /* Along the tensor's dimension number `place`, which may be picked. */
 Val coordinate(const Node *access, const Point *point, int place);

@@ -1,6 +1,5 @@
 /* Promotion: a short partial sum leaves the tensor cores, is multiplied by its scale if it has one,
  * and is added to the accumulator by ordinary arithmetic. */
-#include "lower/dtypes.h"
 #include "lower/elements.h"
 #include "lower/main_loop.h"
 

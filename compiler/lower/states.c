@@ -2,7 +2,7 @@
  * combine them alike, and always in a fixed order, so results are the same from run to run. */
 #include "lower/states.h"
 
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 
 #include <math.h>
 

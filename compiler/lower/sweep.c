@@ -1,6 +1,5 @@
 /* A sweep: a plain kernel that finishes reductions and computes whatever no tile can. A few threads
  * share each result's loop, and the first of them combines their states in order. */
-#include "lower/dtypes.h"
 #include "lower/elements.h"
 #include "lower/states.h"
 

@@ -1,6 +1,6 @@
 /* Threads move a box of a tensor between global and shared memory, in chunks. */
 #include "lower/copies.h"
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 
 enum { MOST_UNROLLED = 32, MOST_UNROLLED_IN_MAIN_LOOP = 8 };
 

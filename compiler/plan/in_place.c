@@ -1,5 +1,5 @@
 /* Which inputs an output may overwrite. */
-#include "plan/placer.h"
+#include "plan/placement.h"
 
 static bool reads(Nodes leaves, const Tensor *input) {
     EACH (leaf, leaves)

@@ -94,8 +94,14 @@ static inline const Node *root_value(const Node *root) {
 int *count_uses(const Placement *placement, Nodes roots);
 Nodes leaves_under(const Placement *placement, Nodes roots);
 
+/* ---- in_place.c ---- */
+
 /* Whether an output may take this input's place in memory: no thread reads an element of the input
  * after another has written the output's. */
 bool may_be_overwritten(const Placement *placement, const Tensor *input);
+
+/* A schedule must not keep an output from doing so. */
+bool must_precede_outputs(const Placement *placement, const Node *reduction);
+void order_outputs(Placement *placement);
 
 #endif

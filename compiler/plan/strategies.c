@@ -1,7 +1,6 @@
 /* Which strategies a kernel has: one for each schedule, or else the compiler's own. */
 #include "passes/passes.h"
 #include "plan/planner.h"
-
 #include <limits.h>
 #include <math.h>
 

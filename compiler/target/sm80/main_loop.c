@@ -1,7 +1,7 @@
 /* sm_80's main loop. Every thread copies operands into a stage some steps ahead, and every warp
  * multiplies its own rows with mma. Its sums lie in the registers just as wgmma would leave them.
  */
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 #include "target/sm80/sm80.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* Hopper's main loop: wgmma on each stage, as the producer fills it. */
-#include "lower/dtypes.h"
+#include "lower/elements.h"
 #include "lower/ring.h"
 #include "target/sm90/sm90.h"
 

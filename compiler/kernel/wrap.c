@@ -1,4 +1,4 @@
-#include "kernel/layout.h"
+#include "kernel/wrap.h"
 
 /* The length of the longest run of whole words that fits `room`, or else of the first word. */
 static int words_that_fit(const char *text, int room) {

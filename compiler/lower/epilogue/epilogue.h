@@ -1,11 +1,11 @@
 /* What the parts of the epilogue share. */
-#ifndef LOWER_EPILOGUE_H
-#define LOWER_EPILOGUE_H
+#ifndef LOWER_EPILOGUE_EPILOGUE_H
+#define LOWER_EPILOGUE_EPILOGUE_H
 
 #include "lower/copies.h"
 #include "lower/fragment.h"
 
-/* ---- staging.c, fetches.c and stores.c: matrices on their way through shared memory ---- */
+/* ---- inputs.c and outputs.c: matrices on their way through shared memory ---- */
 
 void define_piece_fetches(Lowering *l);
 void define_piece_stores(Lowering *l);
@@ -28,7 +28,7 @@ Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *
 void move_pairs(const Lowering *l, const Transfer *staged, Val piece, Val width, Val lane,
                 Val pairs);
 
-/* ---- vectors.c ---- */
+/* ---- inputs.c: vectors ---- */
 
 /* Loads before the main loop, and shares after it, so that nothing waits for memory. */
 Val *load_vectors(Lowering *l, Val tile, Val thread);
@@ -38,7 +38,7 @@ void share_vectors(const Lowering *l, const Val *loaded, Val group, Val thread);
 Val locate_vector(const Lowering *l, const Vector *vector, Val group);
 Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offset);
 
-/* ---- tile_reduce.c: reductions in the epilogue ---- */
+/* ---- reductions.c ---- */
 
 /* A warp in a slab of its tile. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A reduction down the rows that its tile uses again. Each warp has only 16 of them at a time, so
  * the warps leave their states in shared memory, and then share out the columns to combine them. */
-#include "lower/dtypes.h"
-#include "lower/epilogue.h"
+#include "lower/elements.h"
+#include "lower/epilogue/epilogue.h"
 #include "lower/states.h"
 
 const Exchange *exchange_for(const Lowering *l, const Node *reduction) {

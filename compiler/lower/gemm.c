@@ -1,6 +1,6 @@
 /* A tile kernel: for each job, the target's main loop and then the epilogue. */
-#include "lower/dtypes.h"
-#include "lower/epilogue.h"
+#include "lower/elements.h"
+#include "lower/epilogue/epilogue.h"
 #include "lower/main_loop.h"
 
 /* ---- A consumer's jobs ---- */

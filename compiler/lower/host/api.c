@@ -1,8 +1,7 @@
 /* A kernel's C interface, as both the .cu file and its header declare it. */
 #include "base/c_names.h"
-#include "lower/dtypes.h"
-#include "lower/launcher.h"
-
+#include "lower/elements.h"
+#include "lower/host/host.h"
 #include <inttypes.h>
 
 static const char *scalar_type(evt_dtype dtype) {

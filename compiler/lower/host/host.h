@@ -1,6 +1,6 @@
 /* What the parts of the host code share. */
-#ifndef LOWER_LAUNCHER_H
-#define LOWER_LAUNCHER_H
+#ifndef LOWER_HOST_HOST_H
+#define LOWER_HOST_HOST_H
 
 #include "lower/lowering.h"
 
@@ -50,15 +50,10 @@ void declare_interface(Builder *b, const Interface *interface); /* all that a he
 Val formula_val(const Launcher *h, const Formula *formula, Reading reading);
 void define_launcher(Lowerings all);
 
-/* workspace.c */
-Function *define_workspace_size(Lowerings all, Function *choose_variant);
-bool needs_workspace(Lowerings all);
-void lay_out_workspace(Launcher *h);
-Val describe_workspace(const Launcher *h, Val needed);
-
 /* arguments.c */
+Function *define_workspace_size(Lowerings all, Function *choose_variant);
+void lay_out_workspace(Launcher *h);
 void describe_sizes(const Launcher *h, bool implied);
-Val describe_tensor(const Launcher *h, const Tensor *tensor, Val data);
 void check_arguments(Launcher *h, Function *workspace_size);
 
 #endif

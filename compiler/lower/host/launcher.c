@@ -1,9 +1,8 @@
 /* The launcher: checks a call's arguments, chooses a strategy, fills in its parameters and starts
  * its kernels. */
-#include "lower/launcher.h"
-
 #include "lower/copies.h"
 #include "lower/elements.h"
+#include "lower/host/host.h"
 
 /* ---- Formulas ---- */
 

@@ -1,8 +1,6 @@
 /* The epilogue: each warp takes its part of a tile piece by piece, so that registers and staging
  * stay small. It reads a piece's inputs, computes, stages the outputs and sends them off. */
-#include "lower/epilogue.h"
-
-#include "lower/dtypes.h"
+#include "lower/epilogue/epilogue.h"
 #include "lower/elements.h"
 
 const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) {

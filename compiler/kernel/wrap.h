@@ -1,6 +1,6 @@
 /* Fits generated code to the page. */
-#ifndef KERNEL_LAYOUT_H
-#define KERNEL_LAYOUT_H
+#ifndef KERNEL_WRAP_H
+#define KERNEL_WRAP_H
 
 #include "base/base.h"
 

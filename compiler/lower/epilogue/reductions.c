@@ -1,8 +1,8 @@
 /* Reductions in the epilogue. A thread combines its own values, then a warp combines its lanes'
  * states by shuffles, and the result goes to the workspace for a sweep to finish. Nothing outside
  * the product takes part, and there are no atomics. */
-#include "lower/dtypes.h"
-#include "lower/epilogue.h"
+#include "lower/elements.h"
+#include "lower/epilogue/epilogue.h"
 #include "lower/states.h"
 
 enum { ROW_LANE_BITS = 2 }; /* the low ones, which tell apart the lanes of one row */
