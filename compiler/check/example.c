@@ -42,7 +42,7 @@ static bool packs_short_rows(const Tensor *tensor, const Example *example) {
  * `depth` outwards. */
 static int common_alignment(const Tensor *tensor, int depth, int64_t length) {
     const Example *example = tensor->example;
-    int64_t bits = BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) | example->offset | length;
+    int64_t bits = TMA_ALIGN_BYTES / dtype_bytes(tensor->dtype) | example->offset | length;
     for (; depth < tensor->rank; depth++) {
         const int place = place_at_depth(tensor, depth);
         if (example->shape[place] != 1) bits |= example->strides[place];

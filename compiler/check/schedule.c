@@ -238,11 +238,11 @@ static void check_stages(Checker *c, const Term *directive, Schedule *schedule) 
 
 static void check_warp_schedule(Checker *c, const Term *directive, Schedule *schedule) {
     if (!check_arity(c, directive, 0)) return;
-    if (schedule->teamwork != TEAMWORK_OPEN)
+    if (schedule->consumer_mode != CONSUMERS_OPEN)
         diag_error(c->diags, directive->span,
                    "a schedule is either pingpong or cooperative, not both");
-    schedule->teamwork =
-        is_spelled(directive, "pingpong") ? TEAMWORK_PINGPONG : TEAMWORK_COOPERATIVE;
+    schedule->consumer_mode =
+        is_spelled(directive, "pingpong") ? CONSUMERS_PINGPONG : CONSUMERS_COOPERATIVE;
 }
 
 static void check_split_k(Checker *c, const Term *directive, Schedule *schedule) {

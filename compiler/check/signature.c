@@ -234,6 +234,6 @@ void settle_tensors(Graph *graph) {
             tensor->use == EVT_OPERAND || spans_a_product(graph, tensor_dims(tensor));
         if (in_bulk && has_short_rows(tensor)) settle_short_rows(tensor);
         if (!tensor->align)
-            tensor->align = in_bulk ? BULK_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
+            tensor->align = in_bulk ? TMA_ALIGN_BYTES / dtype_bytes(tensor->dtype) : 1;
     }
 }

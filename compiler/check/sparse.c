@@ -51,11 +51,11 @@ static void check_declaration(Checker *c, const Tensor *tensor) {
     if (tensor->use != EVT_OPERAND)
         diag_error(c->diags, tensor->sparse_span,
                    "only an operand of a product can be sparse, and '%s' is not one", tensor->name);
-    else if (tensor->align < BULK_ALIGN_BYTES)
+    else if (tensor->align < TMA_ALIGN_BYTES)
         diag_error(c->diags, tensor->align_span,
                    "the sparse operand '%s' cannot be aligned to less than %d bytes; its format "
                    "already pads rows to that",
-                   tensor->name, BULK_ALIGN_BYTES);
+                   tensor->name, TMA_ALIGN_BYTES);
 }
 
 static void report_not_contiguous(Checker *c, const Node *product, const Tensor *tensor) {

@@ -71,7 +71,7 @@ Exit explain_command(Arena *arena, const Options *options) {
     TRY(read_source(arena, options->input, MAX_SOURCE_BYTES, &source));
     TRY(compile_and_report(arena, &source, options, &compilation));
     TRY(require_chosen(arena, &compilation, options));
-    Subject subject = {&compilation.diags, compilation.chosen, compilation.strategies,
+    Subject subject = {&compilation.diags, compilation.chosen, compilation.variants,
                        compilation.lowered, compilation.cuda};
     if (options->assignments.count || has_all_sizes(subject.interface->graph)) {
         TRY(bind_sizes(arena, subject.interface->graph, options->assignments, &bindings));

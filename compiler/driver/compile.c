@@ -139,25 +139,25 @@ typedef struct {
 static Module plan_kernel(Compiler *c, Diags *diags, Interface *interface, Graph *graph) {
     Arena *arena = diags->arena;
     widen_integer_sums(graph);
-    const Strategies strategies =
-        make_strategies(diags, graph, target_of(c->options->target), c->options->single);
+    const Variants variants =
+        make_variants(diags, graph, target_of(c->options->target), c->options->single);
     Module part = c->whole;
     part.diags = diags;
     part.interfaces = (Interfaces){0};
     PUSH(arena, part.interfaces, interface);
-    PUSH(arena, part.kernels, arena_copy(arena, &strategies, sizeof strategies));
+    PUSH(arena, part.kernels, arena_copy(arena, &variants, sizeof variants));
     if (diags->errors) return part;
 
-    if (c->options->dumps & DUMP_TENSORS) dump_tensors(&c->dump, LAST(strategies));
-    if (c->options->dumps & DUMP_GRAPH) dump_graph(&c->dump, LAST(strategies)->graph);
-    if (c->options->dumps & DUMP_DOT) dump_dot(&c->dump, LAST(strategies)->graph);
-    if (c->options->dumps & DUMP_PLAN) dump_plan(&c->dump, strategies);
+    if (c->options->dumps & DUMP_TENSORS) dump_tensors(&c->dump, LAST(variants));
+    if (c->options->dumps & DUMP_GRAPH) dump_graph(&c->dump, LAST(variants)->graph);
+    if (c->options->dumps & DUMP_DOT) dump_dot(&c->dump, LAST(variants)->graph);
+    if (c->options->dumps & DUMP_PLAN) dump_plan(&c->dump, variants);
     return part;
 }
 
 static void choose(Compilation *result, const Module *part) {
     result->chosen = part->interfaces.items[0];
-    result->strategies = *part->kernels.items[0];
+    result->variants = *part->kernels.items[0];
 }
 
 /* All that is made on the way is kept, for `evtc explain` and `evtc tune`. */

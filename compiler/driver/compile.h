@@ -38,7 +38,7 @@ typedef struct {
     Interfaces kernels;
     const char *cuda, *header, *dump;
     const Interface *chosen; /* the kernel that the options name, or else the only one, or NULL */
-    Strategies strategies;   /* of that */
+    Variants variants;       /* of that */
     Lowered lowered;         /* empty if there are several kernels */
 } Compilation;
 

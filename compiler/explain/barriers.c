@@ -111,7 +111,7 @@ typedef struct {
     const Function *in_hand;
     bool has_table, has_heading;
     const Start *start;
-} Survey;
+} Search;
 
 /* A note that does not fit its line stands above it. */
 static int line_of_call(const Explainer *e, const Stmt *stmt) {
@@ -129,7 +129,7 @@ static const char *call_text(Arena *arena, const Expr *call) {
     return format(arena, "%s(%d)", name, (int)call->args.items[0]->value);
 }
 
-static void open_table(Survey *s) {
+static void open_table(Search *s) {
     const Explainer *e = s->e;
     if (!s->has_heading) {
         heading(e->doc, "The barriers and fences%s", of_kernel(e, s->start));
@@ -147,7 +147,7 @@ static void open_table(Survey *s) {
     s->has_heading = s->has_table = true;
 }
 
-static void note_call(Survey *s, const Stmt *stmt, const char *why) {
+static void note_call(Search *s, const Stmt *stmt, const char *why) {
     const Explainer *e = s->e;
     const Function *called = stmt->value->function;
     EACH (known, s->functions)
@@ -163,22 +163,22 @@ static void note_call(Survey *s, const Stmt *stmt, const char *why) {
 }
 
 /* The reason for an `if` is that for the calls in it. */
-static void survey_block(Survey *s, Block block, const char *outer_reason) {
+static void search_block(Search *s, Block block, const char *outer_reason) {
     EACH (stmt, block) {
         const char *why = stmt->reason ? stmt->reason : outer_reason;
         if (stmt->kind == STMT_CALL) note_call(s, stmt, why);
         if (stmt->kind != STMT_IF || !is_ruled_out(stmt->value, s->e->code->config))
-            survey_block(s, stmt->body, why);
-        survey_block(s, stmt->otherwise, NULL);
+            search_block(s, stmt->body, why);
+        search_block(s, stmt->otherwise, NULL);
     }
 }
 
 void explain_barriers(const Explainer *e, const Start *start) {
-    Survey s = {e, start->plan, .start = start};
+    Search s = {e, start->plan, .start = start};
     PUSH(e->arena, s.functions, start->kernel);
     for (int i = 0; i < s.functions.count; i++) {
         s.in_hand = s.functions.items[i];
         s.has_table = false;
-        survey_block(&s, s.in_hand->body, NULL);
+        search_block(&s, s.in_hand->body, NULL);
     }
 }

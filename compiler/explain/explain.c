@@ -24,20 +24,20 @@ static void explain_costs(const Explainer *e) {
     say(e->doc, "These need sizes. Add them to the command, as in `%s`.", text_string(&example));
 }
 
-static const Point *sizes_for(Arena *arena, const Strategy *strategy, const Point *given) {
+static const Point *sizes_for(Arena *arena, const Variant *variant, const Point *given) {
     Point *sizes = arena_copy(arena, given, sizeof *given);
-    EACH (dim, strategy->graph->dims)
+    EACH (dim, variant->graph->dims)
         if (dim->implied) sizes->along[dim->index] = dim->fixed;
     return sizes;
 }
 
 Explainer explain(Arena *arena, const Subject *subject) {
     Explainer e = {arena, subject, subject->diags->source, subject->interface->graph,
-                   subject->sizes ? strategy_taken(subject->strategies, subject->sizes->along)
-                                  : LAST(subject->strategies)};
-    e.code = code_of(subject, e.strategy);
+                   subject->sizes ? variant_taken(subject->variants, subject->sizes->along)
+                                  : LAST(subject->variants)};
+    e.code = code_of(subject, e.variant);
     e.starts = starts_of(arena, e.code);
-    if (subject->sizes) e.sizes = sizes_for(arena, e.strategy, subject->sizes);
+    if (subject->sizes) e.sizes = sizes_for(arena, e.variant, subject->sizes);
     e.doc = MAKE(arena, Document, arena, title(&e));
     find_line_starts(&e);
 

@@ -10,7 +10,7 @@
 typedef struct {
     const Diags *diags; /* with the source, and the compiler's remarks on it */
     const Interface *interface;
-    Strategies strategies;
+    Variants variants;
     Lowered lowered;    /* once it has been printed ... */
     const char *cuda;   /* ... as this */
     const Point *sizes; /* or NULL */

@@ -13,7 +13,7 @@
 typedef struct {
     const Function *kernel;
     const Plan *plan; /* either this ... */
-    const Sweep *sweep;
+    const FinishingKernel *finishing;
     int number; /* from 1 */
 } Start;
 
@@ -23,9 +23,9 @@ typedef struct {
     Arena *arena;
     const Subject *subject;
     const Source *source;
-    const Graph *written;     /* as checked: before any pass */
-    const Strategy *strategy; /* the one that is explained */
-    const StrategyCode *code;
+    const Graph *written;   /* as checked: before any pass */
+    const Variant *variant; /* the one that is explained */
+    const VariantCode *code;
     Starts starts;
     const Point *sizes;   /* with the implied ones, or NULL */
     VEC(int) line_starts; /* of the CUDA, and then its end */
@@ -49,8 +49,8 @@ void explain_roofline(const Explainer *e);
 
 /* ---- kernels.c ---- */
 
-const StrategyCode *code_of(const Subject *subject, const Strategy *strategy);
-Starts starts_of(Arena *arena, const StrategyCode *code);
+const VariantCode *code_of(const Subject *subject, const Variant *variant);
+Starts starts_of(Arena *arena, const VariantCode *code);
 
 /* One of a strategy's formulas, at the given sizes. */
 static inline double value_at(const Explainer *e, const Graph *graph, const Formula *formula) {
@@ -68,7 +68,7 @@ double product_flop(const Node *product, const Point *sizes);
 
 /* ---- places.c: where each node runs ---- */
 
-typedef enum { PLACE_COPY, PLACE_MAIN_LOOP, PLACE_EPILOGUE, PLACE_SWEEP, PLACE_CODE } PlaceKind;
+typedef enum { PLACE_COPY, PLACE_MAIN_LOOP, PLACE_EPILOGUE, PLACE_FINISHING, PLACE_CODE } PlaceKind;
 
 typedef struct {
     PlaceKind kind; /* of the first place, if it runs in several */

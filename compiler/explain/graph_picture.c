@@ -160,7 +160,7 @@ static const struct {
     [PLACE_COPY] = {"c0", "copied into the ring"},
     [PLACE_MAIN_LOOP] = {"c1", "main loop"},
     [PLACE_EPILOGUE] = {"c2", "epilogue"},
-    [PLACE_SWEEP] = {"c3", "a sweep"},
+    [PLACE_FINISHING] = {"c3", "a sweep"},
     [PLACE_CODE] = {"plain", "known"},
 };
 
@@ -232,7 +232,7 @@ static void put_drawing(Text *out, const Graph *graph, const Place *places) {
 }
 
 void put_graph(Text *out, const Explainer *e) {
-    const Graph *graph = e->strategy->graph;
+    const Graph *graph = e->variant->graph;
     const Place *places = find_places(e);
     append(out, "<div id=\"graph\">\n");
     if (graph->nodes.count > MOST_NODES) {

@@ -2,20 +2,18 @@
  */
 #include "explain/explainer.h"
 
-const StrategyCode *code_of(const Subject *subject, const Strategy *strategy) {
+const VariantCode *code_of(const Subject *subject, const Variant *variant) {
     EACH (code, subject->lowered.codes)
-        if (code->strategy == strategy) return code;
+        if (code->variant == variant) return code;
     BUG("a strategy has no code");
 }
 
-Starts starts_of(Arena *arena, const StrategyCode *code) {
+Starts starts_of(Arena *arena, const VariantCode *code) {
     Starts starts = {0};
-    EACH (step, code->strategy->placement->steps) {
-        Start *start = MAKE(arena, Start, code->kernels.items[starts.count], .sweep = step->sweep,
-                            .number = starts.count + 1);
-        EACH (plan, code->strategy->plans)
-            if (plan->tiling == step->tiling) start->plan = plan;
-        PUSH(arena, starts, start);
+    EACH (launched, code->variant->placement->kernels) {
+        const Start start = {code->kernels.items[starts.count], launched->plan, launched->finishing,
+                             starts.count + 1};
+        PUSH(arena, starts, arena_copy(arena, &start, sizeof start));
     }
     return starts;
 }
@@ -28,14 +26,14 @@ static double count_tiles(const Explainer *e, const Plan *plan) {
 
 static bool has_estimates(const Explainer *e) {
     int unconditional = 0;
-    EACH (strategy, e->subject->strategies) unconditional += !strategy->graph->schedule.when;
+    EACH (variant, e->subject->variants) unconditional += !variant->graph->schedule.when;
     return unconditional > 1;
 }
 
-static const char *circumstances(const Explainer *e, const Strategy *strategy, const Plan *plan) {
-    const Node *when = strategy->graph->schedule.when;
+static const char *circumstances(const Explainer *e, const Variant *variant, const Plan *plan) {
+    const Node *when = variant->graph->schedule.when;
     Text text = {.arena = e->arena};
-    if (strategy->graph->schedule.long_sums)
+    if (variant->graph->schedule.long_sums)
         append(&text, "when an integer sum is too long for 32 bits");
     else if (when && when->type != NODE_CONSTANT)
         append(&text, "when %s", quote(e, when->span));
@@ -47,37 +45,37 @@ static const char *circumstances(const Explainer *e, const Strategy *strategy, c
         append(&text, "%s%s in %s", text.length ? ": " : "",
                counted(e->arena, count_tiles(e, plan), "tile"),
                counted(e->arena, value_at(e, plan->graph, plan->grid.waves), "wave"));
-    if (strategy == e->strategy)
+    if (variant == e->variant)
         append(&text, "%s%s", text.length ? ", " : "", e->sizes ? "taken" : "explained here");
     return text_string(&text);
 }
 
-static void list_version(const Explainer *e, const Strategy *strategy) {
-    const Starts starts = starts_of(e->arena, code_of(e->subject, strategy));
+static void list_version(const Explainer *e, const Variant *variant) {
+    const Starts starts = starts_of(e->arena, code_of(e->subject, variant));
     EACH (start, starts) {
         if (!start->plan) continue;
         const Axis *axes = start->plan->tile->axes;
         ROW(e->doc, start->kernel->symbol->name,
             format(e->arena, "%d x %d", axes[AXIS_ROWS].length, axes[AXIS_COLS].length),
             format(e->arena, "%d x %d", axes[AXIS_ROWS].cluster, axes[AXIS_COLS].cluster),
-            circumstances(e, strategy, start->plan));
+            circumstances(e, variant, start->plan));
     }
 }
 
 static void explain_choice(const Explainer *e) {
     say(e->doc, "The CUDA holds %d versions, and the launcher takes one at each call.",
-        e->subject->strategies.count);
+        e->subject->variants.count);
     if (e->written->conditional.count) go_on(e->doc, "It takes the first whose `when` holds.");
     if (has_estimates(e))
         go_on(e->doc, "Small tiles keep more SMs busy, and large ones do more for each byte that "
                       "they fetch. So where no schedule is written, it estimates each one's time "
                       "from the sizes.");
-    if (e->strategy->plans.count > 1)
+    if (e->variant->plans.count > 1)
         go_on(e->doc, "A version has a kernel for each shape of product.");
     if (!e->sizes) go_on(e->doc, "Give sizes to see the one that they take.");
     TABLE(e->doc, {"kernel", STYLE_CODE}, {"tile", STYLE_NUMBER}, {"cluster", STYLE_NUMBER},
           {"use"});
-    EACH (strategy, e->subject->strategies) list_version(e, strategy);
+    EACH (variant, e->subject->variants) list_version(e, variant);
 }
 
 static const char *results_text(const Explainer *e, Nodes results, const char *of_reductions) {
@@ -95,8 +93,8 @@ static const char *results_text(const Explainer *e, Nodes results, const char *o
 static const char *purpose(const Explainer *e, const Start *start) {
     if (start->plan)
         return format(e->arena, "multiplies tile by tile, and writes %s",
-                      results_text(e, start->plan->tiling->results, "parts of "));
-    return format(e->arena, "a sweep: computes %s", results_text(e, start->sweep->roots, ""));
+                      results_text(e, start->plan->gemm->results, "parts of "));
+    return format(e->arena, "a sweep: computes %s", results_text(e, start->finishing->roots, ""));
 }
 
 static bool leaves_parts(const Placement *placement) {
@@ -113,12 +111,12 @@ static bool has_empty_size(const Explainer *e) {
 
 void explain_kernels(const Explainer *e) {
     heading(e->doc, "The kernels");
-    if (e->subject->strategies.count > 1) explain_choice(e);
+    if (e->subject->variants.count > 1) explain_choice(e);
     say(e->doc, "A call makes %d launch%s%s.", e->starts.count, e->starts.count > 1 ? "es" : "",
         has_empty_size(e) ? ", but skips any that has nothing to write" : "");
-    if (e->strategy->placement->sweeps.count)
+    if (e->variant->placement->finishing_kernels.count)
         go_on(e->doc, "A sweep is a plain kernel, with no tiles.");
-    if (leaves_parts(e->strategy->placement))
+    if (leaves_parts(e->variant->placement))
         go_on(e->doc, "Blocks cannot wait for each other, so a result that needs several tiles is "
                       "left in parts in the workspace, and a later launch finishes it.");
     TABLE(e->doc, {"launch", STYLE_NUMBER}, {"kernel", STYLE_CODE}, {"what it does"});
@@ -186,9 +184,9 @@ void explain_waves(const Explainer *e, const Start *start) {
     go_on(e->doc,
           "With idle SMs, and tiles that hang over the edge, %s of what all the waves could "
           "compute is wanted.",
-          percent_text(arena, point_count(plan->tiling->dims, e->sizes), room));
-    EACH (phase, plan->phases)
+          percent_text(arena, point_count(plan->gemm->dims, e->sizes), room));
+    EACH (loop, plan->loops)
         go_on(e->doc, "A tile takes %s along %s.",
-              counted(arena, value_at(e, plan->graph, phase->steps), "step"),
-              names_text(plan->graph, phase->over | dim_bit(phase->dim)));
+              counted(arena, value_at(e, plan->graph, loop->k_blocks), "step"),
+              names_text(plan->graph, loop->over | dim_bit(loop->dim)));
 }

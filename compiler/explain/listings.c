@@ -121,7 +121,7 @@ static void mark_mentions(const Explainer *e, Mark *marks, Span statement) {
 static const Mark *find_marks(const Explainer *e, const Origins *by_line) {
     Mark *marks = NEW(e->arena, Mark, (size_t)e->source->length + 1);
     for (int line = 1; line < e->line_starts.count; line++) cut_at(marks, by_line[line]);
-    EACH (node, e->strategy->graph->nodes) {
+    EACH (node, e->variant->graph->nodes) {
         Origins origins = {0};
         cite_node(e->arena, &origins, node);
         cut_at(marks, origins);

@@ -59,33 +59,33 @@ enum { SHOWN_COLS = 32 };
 
 /* Under pingpong this is a tile of the first consumer's. */
 static void put_tile(Text *out, const Plan *plan) {
-    const int cols = tile_cols(plan->tile), piece_cols = plan->epilogue.staging.piece_cols;
+    const int cols = tile_cols(plan->tile), subtile_cols = plan->epilogue.staging.subtile_cols;
     append(out, "<table class=\"grid tile\">\n");
-    for (int row = 0; row < tile_rows(plan->tile); row += PIECE_ROWS) {
+    for (int row = 0; row < tile_rows(plan->tile); row += SUBTILE_ROWS) {
         const int group = row / SLAB_ROWS / slabs_per_group(plan->tile);
-        const int warp = group * GROUP_WARPS + row % SLAB_ROWS / PIECE_ROWS;
+        const int warp = group * GROUP_WARPS + row % SLAB_ROWS / SUBTILE_ROWS;
         const int number = warp + plan->target->producers * GROUP_WARPS;
         append(out, "<tr><th>%d</th>", row);
-        for (int col = 0; col < cols; col += piece_cols)
+        for (int col = 0; col < cols; col += subtile_cols)
             append(out, "<td class=\"c%d\" data-key=\"warp %d\" style=\"width: %dpx\">%d</td>",
-                   warp % COLOURS, number, min_int(piece_cols, cols - col), number);
+                   warp % COLOURS, number, min_int(subtile_cols, cols - col), number);
         append(out, "</tr>\n");
     }
     append(out, "</table>\n");
 }
 
-static void put_piece(Text *out, int cols) {
-    int lanes[PIECE_ROWS][SHOWN_COLS] = {0}, values[PIECE_ROWS][SHOWN_COLS] = {0};
+static void put_subtile(Text *out, int cols) {
+    int lanes[SUBTILE_ROWS][SHOWN_COLS] = {0}, values[SUBTILE_ROWS][SHOWN_COLS] = {0};
     for (int lane = 0; lane < WARP_THREADS; lane++) {
-        for (int value = 0, row, col; value < PIECE_ROWS * cols / WARP_THREADS; value++) {
-            place_in_piece(lane, value, &row, &col);
+        for (int value = 0, row, col; value < SUBTILE_ROWS * cols / WARP_THREADS; value++) {
+            place_in_subtile(lane, value, &row, &col);
             lanes[row][col] = lane;
             values[row][col] = value;
         }
     }
     append(out, "<table class=\"grid piece\"><tr><th></th>");
     for (int col = 0; col < cols; col++) append(out, "<th>%d</th>", col);
-    for (int row = 0; row < PIECE_ROWS; row++) {
+    for (int row = 0; row < SUBTILE_ROWS; row++) {
         append(out, "</tr>\n<tr><th>%d</th>", row);
         for (int col = 0; col < cols; col++) {
             const int lane = lanes[row][col];
@@ -101,14 +101,14 @@ static void put_threads(Text *out, const Plan *plan) {
     const int cols = min_int(tile_cols(plan->tile), SHOWN_COLS);
     append(out, "<figure class=\"threads\"><div><h3>The tile, by warp</h3>\n");
     put_tile(out, plan);
-    append(out, "</div><div><h3>A warp's first %d x %d, by lane</h3>\n", PIECE_ROWS, cols);
-    put_piece(out, cols);
+    append(out, "</div><div><h3>A warp's first %d x %d, by lane</h3>\n", SUBTILE_ROWS, cols);
+    put_subtile(out, cols);
     append(out,
            "</div><figcaption>Which thread holds which element. The tensor cores leave %d rows of "
            "every %d in each warp. Four lanes share a row, and the pattern repeats every eight "
            "columns. So a thread's values are scattered in pairs. Point at one to see the "
            "rest.%s</figcaption></figure>\n",
-           PIECE_ROWS, SLAB_ROWS,
+           SUBTILE_ROWS, SLAB_ROWS,
            plan->tile->pingpong ? " The other consumer's warps hold its tiles in the same way."
                                 : "");
 }

@@ -27,7 +27,7 @@ static void place_operations(const Finder *f, Nodes roots, PlaceKind kind, const
 static void place_main_loop(const Finder *f, const Start *start) {
     const Plan *plan = start->plan;
     const Graph *graph = plan->graph;
-    EACH (product, plan->tiling->products) {
+    EACH (product, plan->gemm->products) {
         add_place(f, product, PLACE_MAIN_LOOP, in_launch(f->e, start, "main loop: tensor cores"));
         for (int i = 0; i < 2; i++)
             add_place(f, product->args[i], PLACE_COPY,
@@ -55,7 +55,7 @@ static const char *route_text(const Plan *plan, const Node *access) {
 }
 
 static const char *reduction_text(const Plan *plan, const Node *reduction) {
-    if (!contains_node(plan->tiling->locals, reduction)) return "leaves parts in the workspace";
+    if (!contains_node(plan->gemm->locals, reduction)) return "leaves parts in the workspace";
     EACH (exchange, plan->epilogue.exchanges)
         if (exchange->reduction == reduction) return "whole in the tile, through shared memory";
     return "whole in the tile, by shuffles";
@@ -71,41 +71,41 @@ static void place_pass(const Finder *f, const Start *start, const TilePass *pass
                          root->tensor ? route_text(start->plan, root)
                                       : reduction_text(start->plan, root)));
     EACH (leaf, pass->leaves)
-        if (contains_node(start->plan->tiling->accesses, leaf))
+        if (contains_node(start->plan->gemm->accesses, leaf))
             add_place(f, leaf, PLACE_EPILOGUE,
                       format(arena, "%s: %s", name, route_text(start->plan, leaf)));
 }
 
 static void place_tiles(const Finder *f, const Start *start) {
-    const Tiling *tiling = start->plan->tiling;
+    const Gemm *gemm = start->plan->gemm;
     place_main_loop(f, start);
-    for (int i = 0; i < tiling->passes.count; i++) {
+    for (int i = 0; i < gemm->passes.count; i++) {
         const char *name =
-            tiling->passes.count > 1 ? format(f->e->arena, "epilogue pass %d", i + 1) : "epilogue";
-        place_pass(f, start, tiling->passes.items[i], in_launch(f->e, start, name));
+            gemm->passes.count > 1 ? format(f->e->arena, "epilogue pass %d", i + 1) : "epilogue";
+        place_pass(f, start, gemm->passes.items[i], in_launch(f->e, start, name));
     }
 }
 
-static void place_sweep(const Finder *f, const Start *start) {
+static void place_finishing(const Finder *f, const Start *start) {
     Arena *arena = f->e->arena;
     const char *name = format(arena, "launch %d", start->number);
-    EACH (reduction, start->sweep->reductions) {
+    EACH (reduction, start->finishing->reductions) {
         const bool has_parts = f->placement->nodes[reduction->id].partials;
-        add_place(f, reduction, PLACE_SWEEP,
+        add_place(f, reduction, PLACE_FINISHING,
                   has_parts ? format(arena, "%s combines them", name) : name);
-        if (!has_parts) place_operations(f, just_node(arena, reduction), PLACE_SWEEP, name);
+        if (!has_parts) place_operations(f, just_node(arena, reduction), PLACE_FINISHING, name);
     }
-    EACH (root, start->sweep->roots) {
+    EACH (root, start->finishing->roots) {
         if (root->type != NODE_STORE) continue;
-        add_place(f, root, PLACE_SWEEP, name);
-        place_operations(f, just_node(arena, root), PLACE_SWEEP, name);
+        add_place(f, root, PLACE_FINISHING, name);
+        place_operations(f, just_node(arena, root), PLACE_FINISHING, name);
     }
 }
 
 const Place *find_places(const Explainer *e) {
-    const Graph *graph = e->strategy->graph;
-    const Finder f = {e, e->strategy->placement, NEW(e->arena, Place, (size_t)graph->nodes.count)};
-    EACH (start, e->starts) (start->plan ? place_tiles : place_sweep)(&f, start);
+    const Graph *graph = e->variant->graph;
+    const Finder f = {e, e->variant->placement, NEW(e->arena, Place, (size_t)graph->nodes.count)};
+    EACH (start, e->starts) (start->plan ? place_tiles : place_finishing)(&f, start);
     /* What is left is known without computing, or is a sum that an accumulator takes in. */
     EACH (node, graph->nodes) {
         if (f.places[node->id].text) continue;

@@ -34,7 +34,7 @@ static Traffic tensor_traffic(const Explainer *e, const Tensor *tensor) {
 
 static Traffic temporary_traffic(const Explainer *e, const Temporary *temporary) {
     const Node *reduction = temporary->node;
-    const double bytes = value_at(e, e->strategy->graph, temporary_bytes(e->strategy, temporary));
+    const double bytes = value_at(e, e->variant->graph, temporary_bytes(e->variant, temporary));
     return (Traffic){
         format(e->arena, "%s%s", temporary->partial ? "parts of " : "", quote(e, reduction->span)),
         bytes, bytes};
@@ -49,7 +49,7 @@ static void add_traffic(Arena *arena, Traffics *all, Traffic traffic) {
 static Traffics fused_traffic(const Explainer *e) {
     Traffics all = {0};
     EACH (tensor, e->written->tensors) add_traffic(e->arena, &all, tensor_traffic(e, tensor));
-    EACH (temporary, e->strategy->placement->temporaries)
+    EACH (temporary, e->variant->placement->temporaries)
         add_traffic(e->arena, &all, temporary_traffic(e, temporary));
     return all;
 }

@@ -80,14 +80,14 @@ static const char *view_of(const Account *a, const Node *access) {
 
 static const char *why_this_copy(Arena *arena, const Plan *plan, const Transfer *transfer) {
     const Copy copy = transfer->copy;
-    if (copy.bulk)
+    if (copy.by_tma)
         return format(arena,
                       "The copy engine moves a whole box with one `%s`, which needs an alignment "
                       "of %d bytes.",
-                      copying_instruction(transfer), BULK_ALIGN_BYTES);
+                      copying_instruction(transfer), TMA_ALIGN_BYTES);
     const char *why = "the tile's shape or the tensor's rank does not suit the copy engine";
     if (!plan->target->has_tma) why = "this main loop, sm_80's, does without the copy engine";
-    if (copy.chunk_bytes < BULK_ALIGN_BYTES)
+    if (copy.chunk_bytes < TMA_ALIGN_BYTES)
         why = copy.chunk_bytes == aligned_bytes(transfer->access->tensor)
                   ? "no access may be wider than the alignment"
                   : "no more of what the tile needs is sure to lie side by side";
@@ -131,8 +131,8 @@ static void explain_staged(Account *a, const Plan *plan, const Transfer *staged)
                                                    : "matrix");
     add_move(a, views_text(arena, staged->accesses), staged->slots,
              format(arena, "%s, %s", is_output ? near : far, is_output ? far : near),
-             format(arena, "pieces of %d x %d, in %s", PIECE_ROWS,
-                    plan->epilogue.staging.piece_cols,
+             format(arena, "pieces of %d x %d, in %s", SUBTILE_ROWS,
+                    plan->epilogue.staging.subtile_cols,
                     lines_text(arena, staged->layout.line_bytes)));
     give_reason(a, why_this_copy(arena, plan, staged));
     give_reason(a, "A thread holds scattered elements, but global memory is fast only in whole "
@@ -170,15 +170,15 @@ static void explain_access(Account *a, const Plan *plan, const Node *access) {
 static void explain_in_tiles(Account *a, const Start *start) {
     const Plan *plan = start->plan;
     a->start = start;
-    EACH (phase, plan->phases)
-        EACH (operand, phase->operands)
+    EACH (loop, plan->loops)
+        EACH (operand, loop->operands)
             if (operand->access->tensor == a->tensor) explain_operand(a, plan, operand);
-    EACH (product, plan->tiling->products)
+    EACH (product, plan->gemm->products)
         EACH (load, plan->placement->nodes[product->id].scale_loads)
             if (load->tensor == a->tensor)
                 explain_plain(a, view_of(a, load), false,
                               "A scale multiplies partial sums, so the main loop loads it.");
-    EACH (access, plan->tiling->accesses)
+    EACH (access, plan->gemm->accesses)
         if (access->tensor == a->tensor) explain_access(a, plan, access);
     a->start = NULL;
 }
@@ -190,7 +190,7 @@ static bool is_in_use(const Graph *graph, const Tensor *tensor) {
 }
 
 static void explain_moves(Account *a) {
-    if (!is_in_use(a->e->strategy->graph, a->tensor)) {
+    if (!is_in_use(a->e->variant->graph, a->tensor)) {
         give_reason(a, "Never read.");
     } else if (a->tensor->by_value) {
         give_reason(a, "Passed by value, so nothing is loaded.");
@@ -205,8 +205,8 @@ static void explain_moves(Account *a) {
 
 static void for_each_tensor(Account *a, void (*explain_one)(Account *a)) {
     VEC(const Tensor *) tensors = {0};
-    EACH (tensor, a->e->strategy->graph->tensors) PUSH(a->e->arena, tensors, tensor);
-    EACH (node, a->e->strategy->graph->nodes)
+    EACH (tensor, a->e->variant->graph->tensors) PUSH(a->e->arena, tensors, tensor);
+    EACH (node, a->e->variant->graph->nodes)
         if (reads_cut(node)) PUSH(a->e->arena, tensors, node->tensor);
     EACH (tensor, tensors) {
         a->tensor = tensor;

@@ -20,51 +20,50 @@ static void explain_shape(const Explainer *e, const Plan *plan) {
     say(e->doc, "A block computes one tile at a time: %d rows along %s, by %d columns along %s.",
         axes[AXIS_ROWS].length, axis_text(plan, AXIS_ROWS), axes[AXIS_COLS].length,
         axis_text(plan, AXIS_COLS));
-    if (plan->tiling->accumulators.count > 1)
-        go_on(e->doc, "Each element has %d accumulators.", plan->tiling->accumulators.count);
+    if (plan->gemm->accumulators.count > 1)
+        go_on(e->doc, "Each element has %d accumulators.", plan->gemm->accumulators.count);
     go_on(e->doc, "The block stays on its SM, and takes further tiles until none are left.");
-    if (!axes[plan->band_axis].dim->implied)
+    if (!axes[plan->raster_axis].dim->implied)
         go_on(e->doc,
               "They are dealt out in bands of %s along %s, so that those in flight together find "
               "each other's operands in the L2 cache.",
-              counted(e->arena, plan->band, "tile"), axes[plan->band_axis].dim->name);
+              counted(e->arena, plan->raster_group, "tile"), axes[plan->raster_axis].dim->name);
     if (cluster_blocks(plan->tile) > 1)
         go_on(e->doc, "Blocks run in clusters of %d x %d, on neighbouring tiles.",
               axes[AXIS_ROWS].cluster, axes[AXIS_COLS].cluster);
 }
 
-static const char *instructions_text(Arena *arena, const Plan *plan, const Phase *phase,
+static const char *instructions_text(Arena *arena, const Plan *plan, const MainLoop *loop,
                                      const Multiplication *multiplication) {
     const int rows = tile_rows(plan->tile), cols = multiplication_cols(plan, multiplication);
     const int each_rows = plan->target->mma_rows;
     const int each_cols = min_int(cols, plan->target->mma_cols);
-    const int down = rows / each_rows, across = cols / each_cols, deep = phase->tile / phase->slice;
+    const int down = rows / each_rows, across = cols / each_cols, deep = loop->tile / loop->slice;
     return format(arena, "%d down x %d across x %d deep = %d `%s` of %d x %d x %d", down, across,
-                  deep, down * across * deep, plan->target->mma, each_rows, each_cols,
-                  phase->slice);
+                  deep, down * across * deep, plan->target->mma, each_rows, each_cols, loop->slice);
 }
 
-static void explain_step(const Explainer *e, const Plan *plan, const Phase *phase) {
+static void explain_k_block(const Explainer *e, const Plan *plan, const MainLoop *loop) {
     Arena *arena = e->arena;
     Text loads = {.arena = arena}, instructions = {.arena = arena};
     int bytes = 0;
     double flop = 0;
-    for (int i = 0; i < phase->operands.count; i++) {
-        const Transfer *operand = phase->operands.items[i];
+    for (int i = 0; i < loop->operands.count; i++) {
+        const Transfer *operand = loop->operands.items[i];
         const int own = operand_bytes(operand);
         append_listed(&loads,
                       format(arena, "%d x %d of %s (%s bytes)",
-                             plan->tile->axes[operand->side].length, phase->tile,
+                             plan->tile->axes[operand->side].length, loop->tile,
                              node_text(arena, operand->access), count_text(arena, own)),
-                      i, phase->operands.count, "and");
+                      i, loop->operands.count, "and");
         bytes += own;
     }
-    for (int i = 0; i < phase->multiplications.count; i++) {
-        const Multiplication *multiplication = phase->multiplications.items[i];
-        append_listed(&instructions, instructions_text(arena, plan, phase, multiplication), i,
-                      phase->multiplications.count, "and");
+    for (int i = 0; i < loop->multiplications.count; i++) {
+        const Multiplication *multiplication = loop->multiplications.items[i];
+        append_listed(&instructions, instructions_text(arena, plan, loop, multiplication), i,
+                      loop->multiplications.count, "and");
         flop +=
-            2.0 * tile_rows(plan->tile) * multiplication_cols(plan, multiplication) * phase->tile;
+            2.0 * tile_rows(plan->tile) * multiplication_cols(plan, multiplication) * loop->tile;
     }
     go_on(e->doc, "A step brings in %s, and takes %s.", text_string(&loads),
           text_string(&instructions));
@@ -72,29 +71,28 @@ static void explain_step(const Explainer *e, const Plan *plan, const Phase *phas
           count_text(arena, flop), count_text(arena, bytes), flop / bytes);
 }
 
-static const char *why_promoted(const Phase *phase) {
-    EACH (multiplication, phase->multiplications)
+static const char *why_promoted(const MainLoop *loop) {
+    EACH (multiplication, loop->multiplications)
         if (is_scaled_product(multiplication->products.items[0])) return "cannot apply a scale";
-    return dtype_is_fp8(operand_dtype(phase->operands.items[0]))
+    return dtype_is_fp8(operand_dtype(loop->operands.items[0]))
                ? "keep only about 14 bits of a sum of FP8"
                : "cannot add integers to a float";
 }
 
-static void explain_phase(const Explainer *e, const Plan *plan, const Phase *phase) {
-    say(e->doc, "The sum over %s runs in steps of %d%s.", phase->dim->name, phase->tile,
-        phase->over ? format(e->arena, ", once for each %s", names_text(plan->graph, phase->over))
-                    : "");
-    if (phase->split)
-        go_on(e->doc, "It is split into %d parts, which different blocks take.",
-              count_parts(phase));
-    explain_step(e, plan, phase);
-    if (phase_products(e->arena, phase).count > phase->multiplications.count)
+static void explain_loop(const Explainer *e, const Plan *plan, const MainLoop *loop) {
+    say(e->doc, "The sum over %s runs in steps of %d%s.", loop->dim->name, loop->tile,
+        loop->over ? format(e->arena, ", once for each %s", names_text(plan->graph, loop->over))
+                   : "");
+    if (loop->split)
+        go_on(e->doc, "It is split into %d parts, which different blocks take.", count_parts(loop));
+    explain_k_block(e, plan, loop);
+    if (loop_products(e->arena, loop).count > loop->multiplications.count)
         go_on(e->doc, "Products that share an operand lie side by side, as one wide product.");
-    if (count_promoted(phase))
+    if (count_promoted(loop))
         go_on(e->doc,
               "Sums are promoted: after a few instructions, ordinary arithmetic adds the "
               "partial sum to the accumulator, since tensor cores %s.",
-              why_promoted(phase));
+              why_promoted(loop));
 }
 
 static void explain_ring(const Explainer *e, const Plan *plan) {
@@ -108,7 +106,7 @@ static void explain_ring(const Explainer *e, const Plan *plan) {
             plan->stages, plan->stages - 1);
 }
 
-static const char *consumer_job(Arena *arena, const Plan *plan, int group) {
+static const char *consumer_task(Arena *arena, const Plan *plan, int group) {
     const int rows = slabs_per_group(plan->tile) * SLAB_ROWS;
     const char *share =
         plan->tile->pingpong
@@ -142,7 +140,7 @@ static void explain_roles(const Explainer *e, const Plan *plan) {
                 "one thread has the copy engine refill each stage as soon as it is free");
         else
             ROW(e->doc, warps, format(e->arena, "consumer %d", consumer),
-                consumer_job(e->arena, plan, consumer));
+                consumer_task(e->arena, plan, consumer));
     }
 }
 
@@ -151,7 +149,7 @@ void explain_tile(const Explainer *e, const Start *start) {
     heading(e->doc, "The tile, stages and warps%s", of_kernel(e, start));
     show_code(e->doc, format(e->arena, "schedule { %s }", schedule_text(e->arena, plan)));
     explain_shape(e, plan);
-    EACH (phase, plan->phases) explain_phase(e, plan, phase);
+    EACH (loop, plan->loops) explain_loop(e, plan, loop);
     explain_ring(e, plan);
     explain_roles(e, plan);
 }
@@ -186,7 +184,7 @@ static void explain_shared_memory(const Explainer *e, const Plan *plan) {
 static void explain_registers(const Explainer *e, const Plan *plan) {
     Arena *arena = e->arena;
     const int most = plan->registers.consumer, threads = plan->tile->consumers * GROUP_THREADS;
-    const int sums = accumulators_per_thread(plan), kinds = plan->tiling->accumulators.count;
+    const int sums = accumulators_per_thread(plan), kinds = plan->gemm->accumulators.count;
     say(e->doc, "An SM has %s registers of 4 bytes.", count_text(arena, SM_REGISTERS));
     if (plan->target->producers && plan->tile->consumers > 1)
         go_on(

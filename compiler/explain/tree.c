@@ -98,7 +98,7 @@ typedef struct {
 
 static void add_node_row(Tree *t, const Node *node, const char *label, const char *remark) {
     if (t->rows++ < MOST_ROWS)
-        ROW(t->e->doc, label, node_type_text(t->e->strategy->graph, node), remark);
+        ROW(t->e->doc, label, node_type_text(t->e->variant->graph, node), remark);
 }
 
 /* A node that is met twice is known by its number in --dump=graph. */
@@ -106,7 +106,7 @@ static const char *label_of(const Tree *t, const Node *node, const char *twig, b
     Arena *arena = t->e->arena;
     const char *origin = node_origin(arena, node);
     return format(arena, "%s%s%s%s", twig, numbered ? format(arena, "%%%d ", node->id) : "",
-                  node_action(t->e->strategy->graph, node),
+                  node_action(t->e->variant->graph, node),
                   *origin ? format(arena, "  # %s", origin) : "");
 }
 
@@ -132,7 +132,7 @@ static void show_node(Tree *t, const Node *node, const char *twig, const char *t
 static void explain_rewriting(const Explainer *e) {
     const Dim *split = NULL;
     bool scaled = false;
-    EACH (node, e->strategy->graph->nodes) {
+    EACH (node, e->variant->graph->nodes) {
         if (node->split) split = node->split;
         scaled |= is_scaled_product(node);
     }
@@ -141,13 +141,13 @@ static void explain_rewriting(const Explainer *e) {
                       "third operand.");
     if (split)
         go_on(e->doc, "`split_k` has cut the sum into parts, which `%s` counts.", split->name);
-    EACH (dim, e->strategy->graph->dims)
+    EACH (dim, e->variant->graph->dims)
         if (dim->implied && dim != split)
             go_on(e->doc, "`%s` is a name of size 1, which makes a matrix of a vector.", dim->name);
 }
 
 void explain_tree(const Explainer *e) {
-    const Graph *graph = e->strategy->graph;
+    const Graph *graph = e->variant->graph;
     Tree t = {e, find_places(e), count_users(graph->arena, graph),
               NEW(e->arena, bool, (size_t)graph->nodes.count)};
     heading(e->doc, "The visitor tree");

@@ -77,12 +77,12 @@ const char *quote(const Explainer *e, Span span) {
 }
 
 const char *of_kernel(const Explainer *e, const Start *start) {
-    const int alike = start->plan ? e->strategy->plans.count : e->starts.count;
+    const int alike = start->plan ? e->variant->plans.count : e->starts.count;
     return alike > 1 ? format(e->arena, " of %s", start->kernel->symbol->name) : "";
 }
 
 const char *in_launch(const Explainer *e, const Start *start, const char *text) {
-    if (e->strategy->plans.count == 1) return text;
+    if (e->variant->plans.count == 1) return text;
     return format(e->arena, "launch %d, %s", start->number, text);
 }
 

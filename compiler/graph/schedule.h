@@ -10,7 +10,7 @@ typedef struct {
     Span span;
 } Setting;
 
-typedef enum { TEAMWORK_OPEN, TEAMWORK_PINGPONG, TEAMWORK_COOPERATIVE } Teamwork;
+typedef enum { CONSUMERS_OPEN, CONSUMERS_PINGPONG, CONSUMERS_COOPERATIVE } ConsumerMode;
 
 /* The forms of fence.proxy.async. */
 typedef enum { FENCE_SHARED_CTA, FENCE_SHARED_CLUSTER, FENCE_ALL_SPACES } FenceForm;
@@ -22,7 +22,7 @@ typedef struct {
     int64_t sizes[MAX_DIMS]; /* that it is meant for, by Dim.index; 0 where nothing is known */
     Setting tile[MAX_DIMS], cluster[MAX_DIMS], raster[MAX_DIMS]; /* by Dim.index */
     Setting stages, split;
-    Teamwork teamwork;
+    ConsumerMode consumer_mode;
     FenceForm fence;
     bool fence_written;
 

@@ -9,7 +9,7 @@
 enum { MAX_DIMS = 64, MAX_TENSORS = 128, SIZE_AT_RUN_TIME = -1 };
 
 /* What TMA needs of addresses and strides, and so the default for matrices. */
-enum { BULK_ALIGN_BYTES = 16 };
+enum { TMA_ALIGN_BYTES = 16 };
 
 typedef struct {
     const char *name;

@@ -40,7 +40,7 @@ static Val named(const Lowering *l, Decl *group, const void *subject, const char
     Body *body = l->body;
     Constant *constant = find_constant(body, subject, name);
     if (!constant) {
-        if (body->strategies.count > 1) BUG("the probes did not ask for %s", name);
+        if (body->variants.count > 1) BUG("the probes did not ask for %s", name);
         constant = MAKE(l->b->arena, Constant, subject, name, note);
         PUSH(l->b->arena, constant->values, value);
         PUSH(l->b->arena, body->constants, constant);
@@ -62,17 +62,17 @@ Val number_val(const Lowering *l, const Formula *number) {
 void declare_config(const Lowering *l) {
     Builder *b = l->b;
     Body *body = l->body;
-    if (body->strategies.count == 1 && !body->is_probe) return;
+    if (body->variants.count == 1 && !body->is_probe) return;
     body->config = add_decl(b, DECL_STRUCT,
                             "What differs from tile to tile. Each kernel passes a constant for it, "
                             "so nvcc makes code for just that tile, and keeps only as much of an "
                             "array as that uses.");
     body->config->name = claim_name(b, "tile_config");
     Text schedules = {.arena = b->arena};
-    EACH (strategy, body->strategies)
-        EACH (plan, strategy->plans)
+    EACH (variant, body->variants)
+        EACH (plan, variant->plans)
             append(&schedules, "%s%d: schedule { %s }", schedules.length ? "\n" : "",
-                   choice_number(body, strategy), schedule_text(b->arena, plan));
+                   choice_number(body, variant), schedule_text(b->arena, plan));
     body->config_of = begin_function(b, FUNCTION_HOST_DEVICE, body->config->name, "config_of",
                                      body->is_probe ? NULL : text_string(&schedules));
     parameter(b, T_INT, "variant");
@@ -87,9 +87,8 @@ void define_config(const Lowering *l) {
     const Val cfg = variable(b, body->config->name, "cfg", NULL, 0);
     EACH (constant, body->constants) {
         if (body->is_probe || !constant->symbol || is_uniform(body, constant)) continue;
-        for (int i = 0; i < body->strategies.count; i++)
-            args[1 + choice_number(body, body->strategies.items[i])] =
-                VAL(constant->values.items[i]);
+        for (int i = 0; i < body->variants.count; i++)
+            args[1 + choice_number(body, body->variants.items[i])] = VAL(constant->values.items[i]);
         assign(b, member(cfg, constant->symbol->name, T_INT),
                apply_id(b, P_EVT_PICK, args, 1 + body->choices.count));
     }
@@ -124,9 +123,9 @@ static void name_axis(Lowering *l, AxisId id) {
                     : l->named.extents[axis->dim->index];
 }
 
-Val step_size(const Lowering *l, const Phase *phase) {
-    return setting(l, &phase->tile, "tile", phase->dim,
-                   l->plan->graph->schedule.tile[phase->dim->index],
+Val k_block_size(const Lowering *l, const MainLoop *loop) {
+    return setting(l, &loop->tile, "tile", loop->dim,
+                   l->plan->graph->schedule.tile[loop->dim->index],
                    "how much of the sum one step takes");
 }
 
@@ -134,7 +133,7 @@ static void name_neighbours(Lowering *l) {
     Arena *arena = l->b->arena;
     const Plan *plan = l->plan;
     const Schedule *schedule = &plan->graph->schedule;
-    const Axis *banded = &l->tile->axes[plan->band_axis];
+    const Axis *rastered = &l->tile->axes[plan->raster_axis];
     const int blocks = cluster_blocks(l->tile);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         const Axis *axis = &l->tile->axes[id];
@@ -146,17 +145,17 @@ static void name_neighbours(Lowering *l) {
                                                 first_operand(plan, !id)->access->tensor->name));
     }
     l->named.cluster_blocks = blocks > 1 ? derived(l, "cluster", blocks, NULL) : VAL(1);
-    l->named.band = derived(l, "band", plan->band / banded->cluster,
-                            blocks > 1 ? "how many clusters' tiles a band is wide"
-                                       : "how many tiles a band is wide");
-    const Setting raster = schedule->raster[banded->dim->index];
-    if (raster.value && l->named.band.expr->symbol)
-        l->named.band.expr->symbol->origin = raster.span;
+    l->named.raster_group = derived(l, "raster_group", plan->raster_group / rastered->cluster,
+                                    blocks > 1 ? "how many clusters' tiles a band is wide"
+                                               : "how many tiles a band is wide");
+    const Setting raster = schedule->raster[rastered->dim->index];
+    if (raster.value && l->named.raster_group.expr->symbol)
+        l->named.raster_group.expr->symbol->origin = raster.span;
 }
 
-Val last_piece_cols(const Lowering *l) {
-    return tuned(l, l->plan, "last_piece",
-                 (tile_cols(l->tile) - 1) % l->plan->epilogue.staging.piece_cols + 1,
+Val last_subtile_cols(const Lowering *l) {
+    return tuned(l, l->plan, "last_subtile",
+                 (tile_cols(l->tile) - 1) % l->plan->epilogue.staging.subtile_cols + 1,
                  "the columns of a tile's last piece");
 }
 
@@ -201,7 +200,7 @@ void name_constants(Lowering *l) {
     const int producers = plan->target->producers, consumers = l->tile->consumers;
     EACH (dim, l->graph->dims) l->named.extents[dim->index] = VAL(1);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) name_axis(l, id);
-    EACH (phase, plan->phases) step_size(l, phase);
+    EACH (loop, plan->loops) k_block_size(l, loop);
     l->named.stages = setting(l, &plan->stages, "stages", NULL, plan->graph->schedule.stages,
                               "steps that the ring holds");
     name_neighbours(l);
@@ -211,10 +210,10 @@ void name_constants(Lowering *l) {
     l->named.threads = derived(l, "threads", GROUP_THREADS * (producers + consumers), NULL);
     l->named.slabs = derived(l, "slabs", slabs_per_group(l->tile),
                              "of 64 rows each, in a warpgroup's part of a tile");
-    l->named.piece_cols =
-        setting(l, &plan->epilogue.staging.piece_cols, "piece", l->tile->axes[AXIS_COLS].dim,
+    l->named.subtile_cols =
+        setting(l, &plan->epilogue.staging.subtile_cols, "subtile", l->tile->axes[AXIS_COLS].dim,
                 (Setting){0}, "a warp finishes a tile in pieces of 16 rows by this");
-    l->named.chunks = derived(l, "chunks", pieces_per_slab(plan), "pieces across a tile");
+    l->named.chunks = derived(l, "chunks", subtiles_per_slab(plan), "pieces across a tile");
     EACH (buffer, plan->shared.buffers) {
         buffer_offset(l, buffer);
         part_bytes(l, buffer);

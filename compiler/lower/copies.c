@@ -9,9 +9,9 @@ BoxSize box_size(const Lowering *l, const Transfer *transfer, BoxKind kind) {
     const int element_bytes = dtype_bytes(transfer->access->tensor->dtype);
     BoxSize size = {quot(LAYOUT(l, transfer, line_bytes), element_bytes),
                     TRANSFER(l, transfer, box_lines)};
-    if (kind == BOX_NARROW && transfer->transposed) size.lines = last_piece_cols(l);
+    if (kind == BOX_NARROW && transfer->transposed) size.lines = last_subtile_cols(l);
     if (kind == BOX_NARROW && !transfer->transposed)
-        size.elements = mul(transfer->layout.pitch / element_bytes, last_piece_cols(l));
+        size.elements = mul(transfer->layout.pitch / element_bytes, last_subtile_cols(l));
     return size;
 }
 
@@ -42,8 +42,8 @@ static int list_coordinates(const Transfer *transfer, const Point *corner, Val *
     return count;
 }
 
-void copy_in_bulk(Lowering *l, const Transfer *transfer, const Point *corner, Val shared,
-                  BulkCopy copy) {
+void copy_by_tma(Lowering *l, const Transfer *transfer, const Point *corner, Val shared,
+                 TmaOperands copy) {
     const TmaCopy kind = transfer->access->type == NODE_STORE ? TMA_STORE
                          : transfer->sharers > 1              ? TMA_MULTICAST
                                                               : TMA_LOAD;
@@ -90,9 +90,9 @@ static Trim choose_trim(Lowering *l, const Transfer *operand, Val tile, Val rank
                            choose(b, less(lines, most), map_for(l, operand, BOX_EDGE), whole))};
 }
 
-const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank) {
+const Trim *choose_trims(Lowering *l, const MainLoop *loop, Val tile, Val rank) {
     Trim *trims = NEW(l->b->arena, Trim, (size_t)l->graph->nodes.count);
-    EACH (operand, phase->operands)
+    EACH (operand, loop->operands)
         if (operand->trimmed)
             FOR_NODE (l->b, operand->access)
                 trims[operand->access->id] = choose_trim(l, operand, tile, rank);
@@ -104,23 +104,23 @@ const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank) {
 /* Only in a cluster can a trimmed box lie wholly outside. */
 static void load_box(Lowering *l, const Transfer *operand, const Filling *filling,
                      const Point *corner, Val to) {
-    if (!operand->copy.bulk) {
+    if (!operand->copy.by_tma) {
         load_by_threads(l, operand, corner, to,
-                        (Crew){filling->thread, GROUP_THREADS * l->tile->consumers,
-                               operand->copy.chunk_bytes, filling->exists});
+                        (Copiers){filling->thread, GROUP_THREADS * l->tile->consumers,
+                                  operand->copy.chunk_bytes, filling->exists});
         return;
     }
     const Trim trim = operand->trimmed ? filling->trims[operand->access->id]
                                        : (Trim){VAL(1), map_for(l, operand, BOX_WHOLE)};
     IF (l->b, cluster_blocks(l->tile) > 1 ? greater(trim.lines, 0) : VAL(1))
-        copy_in_bulk(
+        copy_by_tma(
             l, operand, corner, to,
-            (BulkCopy){trim.map, filling->full, blocks_along(l, filling->rank, !operand->side)});
+            (TmaOperands){trim.map, filling->full, blocks_along(l, filling->rank, !operand->side)});
 }
 
 /* The blocks that share an operand each fetch some lines of every run, for all. */
-static void load_tile(Lowering *l, const Phase *phase, const Transfer *operand,
-                      const Filling *filling, const Point *step) {
+static void load_tile(Lowering *l, const MainLoop *loop, const Transfer *operand,
+                      const Filling *filling, const Point *k_block) {
     const Layout layout = operand->layout;
     const Val box_lines = TRANSFER(l, operand, box_lines);
     const Val share = mul(box_lines, rank_along(l, filling->rank, !operand->side));
@@ -133,8 +133,8 @@ static void load_tile(Lowering *l, const Phase *phase, const Transfer *operand,
             in_tile.at[operand->side] = operand->transposed ? along : line;
             Point corner = point_in_tile(l, filling->tile, in_tile);
             EACH (dim, l->graph->dims)
-                if (phase->over & dim_bit(dim)) corner.at[dim->index] = step->at[dim->index];
-            corner.at[phase->dim->index] = quot(step->at[phase->dim->index], operand->packing);
+                if (loop->over & dim_bit(dim)) corner.at[dim->index] = k_block->at[dim->index];
+            corner.at[loop->dim->index] = quot(k_block->at[loop->dim->index], operand->packing);
             if (!operand->transposed) move_corner(&corner, layout.along, along);
             move_corner(&corner, layout.across, share);
             const Val to = add(add(start, corner_offset(l, operand, (Place){panel, line})),
@@ -149,14 +149,15 @@ Val operand_offset(const Lowering *l, const Transfer *operand) {
 }
 
 /* Threads also fill steps past the last, with zeros. */
-void fill_operands(Lowering *l, const Phase *phase, Filling filling) {
-    const Val number = step_in_sum(l, phase, filling.tile, filling.k);
-    Point step = {0};
-    locate_step(l, phase, number, &step);
-    filling.exists =
-        phase->over && !l->plan->target->has_tma ? less(number, all_steps_of(l, phase)) : VAL(1);
-    EACH (operand, phase->operands) {
-        FOR_NODE (l->b, operand->access) load_tile(l, phase, operand, &filling, &step);
-        if (operand->metadata) load_tile(l, phase, operand->metadata, &filling, &step);
+void fill_operands(Lowering *l, const MainLoop *loop, Filling filling) {
+    const Val number = k_block_in_sum(l, loop, filling.tile, filling.k);
+    Point k_block = {0};
+    locate_k_block(l, loop, number, &k_block);
+    filling.exists = loop->over && !l->plan->target->has_tma
+                         ? less(number, count_all_k_blocks(l, loop))
+                         : VAL(1);
+    EACH (operand, loop->operands) {
+        FOR_NODE (l->b, operand->access) load_tile(l, loop, operand, &filling, &k_block);
+        if (operand->metadata) load_tile(l, loop, operand->metadata, &filling, &k_block);
     }
 }

@@ -16,10 +16,10 @@ Val map_for(Lowering *l, const Transfer *transfer, BoxKind kind);
 /* A load counts its bytes at `barrier`, in each block of `blocks` if it has sharers. */
 typedef struct {
     Val map, barrier, blocks;
-} BulkCopy;
+} TmaOperands;
 
-void copy_in_bulk(Lowering *l, const Transfer *transfer, const Point *corner, Val shared,
-                  BulkCopy copy);
+void copy_by_tma(Lowering *l, const Transfer *transfer, const Point *corner, Val shared,
+                 TmaOperands copy);
 
 /* ---- thread_copies.c: by threads ---- */
 
@@ -28,12 +28,13 @@ typedef struct {
     Val thread;
     int threads, chunk_bytes;
     Val wanted; /* where this is false, the whole box counts as outside */
-} Crew;
+} Copiers;
 
 /* Whatever lies outside the tensor arrives as zeros, and is left out on the way back. No chunk on
  * the way back may straddle a row's end; `width` is how much of the box's columns goes back. */
-void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner, Val to, Crew crew);
+void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner, Val to,
+                     Copiers copiers);
 void store_by_threads(Lowering *l, const Transfer *transfer, Val width, const Point *corner,
-                      Val from, Crew crew, bool is_rare);
+                      Val from, Copiers copiers, bool is_rare);
 
 #endif

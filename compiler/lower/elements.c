@@ -57,7 +57,7 @@ static Val node_value(const Lowering *l, const Node *node, const Val *args) {
 static const char *accumulator_name(const Lowering *l, const Accumulator *accumulator) {
     Arena *arena = l->b->arena;
     const Node *product = accumulator->terms.items[0];
-    if (l->plan->tiling->accumulators.count == 1) return "product";
+    if (l->plan->gemm->accumulators.count == 1) return "product";
     return format(arena, "%s_times_%s", view_name(arena, product->args[0]),
                   view_name(arena, product->args[1]));
 }

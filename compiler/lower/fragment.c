@@ -9,39 +9,40 @@ Val slabs_above(const Lowering *l, Val group) {
     return choose(l->b, greater(groups_in_tile(l), 1), mul(l->named.slabs, group), 0);
 }
 
-Val first_row_of_piece(const Lowering *l, Val warp, Val slab) {
+Val first_row_of_subtile(const Lowering *l, Val warp, Val slab) {
     const Val earlier = slabs_above(l, quot(warp, GROUP_WARPS));
     return let_once(
         l->b, "down",
-        add(mul(SLAB_ROWS, add(earlier, slab)), mul(PIECE_ROWS, rem(warp, GROUP_WARPS))));
+        add(mul(SLAB_ROWS, add(earlier, slab)), mul(SUBTILE_ROWS, rem(warp, GROUP_WARPS))));
 }
 
 Val first_row_of_group(const Lowering *l, Val warp) {
     return mul(SLAB_ROWS, slabs_above(l, quot(warp, GROUP_WARPS)));
 }
 
-Val piece_number(const Lowering *l, Val pass, Piece piece) {
+Val subtile_number(const Lowering *l, Val pass, Subtile subtile) {
     return l->plan->epilogue.stacks_slabs
-               ? add(mul(piece.chunk, l->named.slabs), piece.slab)
-               : add(mul(add(mul(pass, l->named.slabs), piece.slab), l->named.chunks), piece.chunk);
+               ? add(mul(subtile.chunk, l->named.slabs), subtile.slab)
+               : add(mul(add(mul(pass, l->named.slabs), subtile.slab), l->named.chunks),
+                     subtile.chunk);
 }
 
-Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk) {
+Subtile locate_subtile(const Lowering *l, Val slab, Val first_row, Val chunk) {
     Builder *b = l->b;
-    Piece piece = {slab,
-                   chunk,
-                   {{first_row, let(b, "across", mul(l->named.piece_cols, chunk))}},
-                   l->named.piece_cols};
+    Subtile subtile = {slab,
+                       chunk,
+                       {{first_row, let(b, "across", mul(l->named.subtile_cols, chunk))}},
+                       l->named.subtile_cols};
     /* Written as a minimum, this keeps nvcc from unrolling the loops that it bounds. */
-    if (!divides(l->named.piece_cols, l->named.tile[AXIS_COLS]))
-        piece.width = let(b, "width",
-                          choose(b, less(chunk, sub(l->named.chunks, 1)), l->named.piece_cols,
-                                 last_piece_cols(l)));
-    return piece;
+    if (!divides(l->named.subtile_cols, l->named.tile[AXIS_COLS]))
+        subtile.width = let(b, "width",
+                            choose(b, less(chunk, sub(l->named.chunks, 1)), l->named.subtile_cols,
+                                   last_subtile_cols(l)));
+    return subtile;
 }
 
 Val values_per_thread(Val width) {
-    return quot(width, WARP_THREADS / PIECE_ROWS);
+    return quot(width, WARP_THREADS / SUBTILE_ROWS);
 }
 
 Val accumulators_per_slab(const Lowering *l, Kind kind) {
@@ -49,20 +50,20 @@ Val accumulators_per_slab(const Lowering *l, Kind kind) {
         mul(count_accumulators(l->plan, kind, NULL), l->named.tile[AXIS_COLS]));
 }
 
-const char *sums_name(Kind kind) {
+const char *accumulators_name(Kind kind) {
     return kind == KIND_FLOAT ? "acc" : kind == KIND_INT ? "int_acc" : "long_acc";
 }
 
-Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab) {
+Val slab_of_accumulators(Accumulators sums, const Accumulator *accumulator, Val slab) {
     return element(sums.of[accumulator->node->kind], slab);
 }
 
-Val start_of_sums(const Lowering *l, const Accumulator *accumulator) {
+Val accumulator_start(const Lowering *l, const Accumulator *accumulator) {
     return mul(count_accumulators(l->plan, accumulator->node->kind, accumulator),
                values_per_thread(l->named.tile[AXIS_COLS]));
 }
 
-Val read_sum(const Lowering *l, Val sum, Kind kind) {
+Val read_accumulated(const Lowering *l, Val sum, Kind kind) {
     return l->plan->target->async_mma && kind != KIND_LONG
                ? with_type(apply(l->b, P_EVT_ACC, sum), kind_type(kind))
                : sum;
@@ -86,7 +87,7 @@ Val column_of(Val lane, Val number) {
     return add(add(mul(8, quot(number, 2)), first_column(lane)), rem(number, 2));
 }
 
-void place_in_piece(int lane, int value, int *row, int *column) {
+void place_in_subtile(int lane, int value, int *row, int *column) {
     *row = (int)row_of(VAL(lane), row_number(VAL(value))).immediate;
     *column = (int)column_of(VAL(lane), column_number(VAL(value))).immediate;
 }

@@ -7,21 +7,21 @@
 /* The accumulators: an array for each Kind, by slab. */
 typedef struct {
     Val of[KIND_COUNT];
-} Sums;
+} Accumulators;
 
-const char *sums_name(Kind kind);
+const char *accumulators_name(Kind kind);
 
 /* What the tile scheduler yields: a job's number, and the corner of its tile. */
 typedef struct {
-    Val job, tile;
+    Val number, tile;
 } Work;
 
 /* A consumer's thread, on one of its block's `jobs`. */
 typedef struct Consumer {
     Lowering *l;
-    Val warp, lane, group, jobs;
+    Val warp, lane, group, work_tiles;
     Work work;
-    Sums sums;
+    Accumulators sums;
 } Consumer;
 
 /* A warp's piece of a tile. */
@@ -29,28 +29,28 @@ typedef struct {
     Val slab, chunk; /* down the warpgroup's slabs, and across */
     Offset offset;
     Val width;
-} Piece;
+} Subtile;
 
 enum { ROWS_PER_THREAD = 2, LANES_PER_ROW = 4 };
 
 /* The slabs of a tile that lie above those of a warpgroup. */
 Val slabs_above(const Lowering *l, Val group);
-Val first_row_of_piece(const Lowering *l, Val warp, Val slab);
+Val first_row_of_subtile(const Lowering *l, Val warp, Val slab);
 Val first_row_of_group(const Lowering *l, Val warp);
-Piece locate_piece(const Lowering *l, Val slab, Val first_row, Val chunk);
+Subtile locate_subtile(const Lowering *l, Val slab, Val first_row, Val chunk);
 
 /* Counts a warp's pieces in the order that the epilogue takes them, through all passes. */
-Val piece_number(const Lowering *l, Val pass, Piece piece);
+Val subtile_number(const Lowering *l, Val pass, Subtile subtile);
 
 Val values_per_thread(Val width);
 Val accumulators_per_slab(const Lowering *l, Kind kind);
 
 /* A slab's row of the array that holds an accumulator, and where in that the accumulator starts. */
-Val slab_of_sums(Sums sums, const Accumulator *accumulator, Val slab);
-Val start_of_sums(const Lowering *l, const Accumulator *accumulator);
+Val slab_of_accumulators(Accumulators sums, const Accumulator *accumulator, Val slab);
+Val accumulator_start(const Lowering *l, const Accumulator *accumulator);
 
 /* A value that the tensor cores have written. */
-Val read_sum(const Lowering *l, Val sum, Kind kind);
+Val read_accumulated(const Lowering *l, Val sum, Kind kind);
 
 /* Of value `i` in a piece: which of the thread's rows and columns it has, and where those are. */
 Val row_number(Val i);

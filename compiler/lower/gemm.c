@@ -5,10 +5,10 @@
 
 /* ---- A consumer's jobs ---- */
 
-const char *quote_products(const Lowering *l, const Phase *phase) {
+const char *quote_products(const Lowering *l, const MainLoop *loop) {
     Text text = {.arena = l->b->arena};
     int quoted = -1;
-    EACH (multiplication, phase->multiplications) {
+    EACH (multiplication, loop->multiplications) {
         EACH (product, multiplication->products) {
             if (product->span.begin != quoted)
                 append(&text, "%s%s", text.length ? ", " : "",
@@ -20,32 +20,33 @@ const char *quote_products(const Lowering *l, const Phase *phase) {
 }
 
 static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
-    EACH (phase, plan->phases)
-        EACH (multiplication, phase->multiplications)
+    EACH (loop, plan->loops)
+        EACH (multiplication, loop->multiplications)
             if (!multiplication->promoted && multiplication->accumulator->node->kind == kind)
                 return plan->target->async_mma;
     return false;
 }
 
-void pin_sums(const Consumer *c) {
+void pin_accumulators(const Consumer *c) {
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
         if (is_added_to_by_wgmma(c->l->plan, kind)) pin(c->l->b, c->sums.of[kind]);
 }
 
-static Val declare_sums(const Lowering *l, Kind kind) {
+static Val declare_accumulators(const Lowering *l, Kind kind) {
     if (!count_accumulators(l->plan, kind, NULL)) return VAL(0);
-    const Val sums = ARRAY(l->b, kind_type(kind), sums_name(kind), l->named.slabs,
+    const Val sums = ARRAY(l->b, kind_type(kind), accumulators_name(kind), l->named.slabs,
                            accumulators_per_slab(l, kind));
     initialise(l->b, list(l->b, list(l->b, 0)));
     return sums;
 }
 
-static void do_job(Consumer *c, Function *epilogue) {
+static void compute_tile(Consumer *c, Function *epilogue) {
     Lowering *l = c->l;
     Builder *b = l->b;
     Val *sums = c->sums.of;
-    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--) sums[kind] = declare_sums(l, kind);
-    pin_sums(c);
+    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
+        sums[kind] = declare_accumulators(l, kind);
+    pin_accumulators(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
     if (l->plan->epilogue.inputs.count || l->plan->epilogue.vectors.count)
@@ -57,10 +58,10 @@ static void do_job(Consumer *c, Function *epilogue) {
     paragraph(b);
     l->plan->target->finish(c);
     perform(b, CALL(l, epilogue, sums[KIND_FLOAT], sums[KIND_LONG], sums[KIND_INT], c->work.tile,
-                    c->work.job, c->warp, c->lane));
+                    c->work.number, c->warp, c->lane));
 }
 
-static const char *describe_teamwork(const Lowering *l) {
+static const char *describe_consumers(const Lowering *l) {
     if (is_known(is_pingpong(l), 1))
         return "The two warpgroups take the block's jobs in turn, so that one's epilogue runs "
                "while the other multiplies.";
@@ -75,16 +76,16 @@ static const char *describe_teamwork(const Lowering *l) {
 
 static Function *define_consumer(Lowering *l, Function *epilogue) {
     Builder *b = l->b;
-    Function *function = begin_device_function(l, T_VOID, "consume", describe_teamwork(l));
+    Function *function = begin_device_function(l, T_VOID, "consume", describe_consumers(l));
     const Val pingpong = is_pingpong(l);
-    const Val jobs = parameter(b, T_U32, "jobs");
+    const Val work_tiles = parameter(b, T_U32, "work_tiles");
     Consumer c = {l, .warp = parameter(b, T_U32, "warp")};
     c.lane = parameter(b, T_U32, "lane");
     c.group = let(b, "group", quot(c.warp, GROUP_WARPS));
-    FOR_STEP (b, job, choose(b, pingpong, c.group, 0), jobs,
+    FOR_STEP (b, work, choose(b, pingpong, c.group, 0), work_tiles,
               choose(b, pingpong, l->named.consumers, 1), UNROLL_OPEN) {
-        c.work = start_work(l, job);
-        do_job(&c, epilogue);
+        c.work = start_work(l, work);
+        compute_tile(&c, epilogue);
     }
     if (any_copied(l->plan->epilogue.outputs, true)) {
         comment(b, "Shared memory must outlive the stores that read it.");
@@ -101,7 +102,7 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     Function *kernel = begin_function(b, FUNCTION_KERNEL, T_VOID, name, comment);
     kernel->threads = expr_of(b->arena, threads);
     const Val params = parameter(b, l->body->params->name, "params");
-    const int sm = least_sm(l->body->strategy);
+    const int sm = least_sm(l->body->variant);
     perform(b, sm == HOPPER_SM ? apply0(b, P_EVT_REQUIRE_SM_90A) : apply(b, P_EVT_REQUIRE_SM, sm));
     l->p = let(b, "p", address_of(params));
     l->smem = let(b, "smem", apply0(b, P_evt_shared_base));
@@ -111,7 +112,7 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
 /* On Hopper, a kernel is launched while the one before it ends. Admitting it sooner, with
  * launch_dependents, scatters its blocks over the SMs, which costs up to 10%. */
 void follow_earlier_kernels(const Lowering *l) {
-    if (least_sm(l->body->strategy) == HOPPER_SM) DO0(l->b, P_wait_for_earlier_kernels);
+    if (least_sm(l->body->variant) == HOPPER_SM) DO0(l->b, P_wait_for_earlier_kernels);
 }
 
 static void run_block(Lowering *l, Function *consumer) {
@@ -120,16 +121,15 @@ static void run_block(Lowering *l, Function *consumer) {
     Consumer c = {l, let(b, "warp", apply(b, P_shuffle, quot(thread, WARP_THREADS), 0)),
                   rem(thread, WARP_THREADS)};
     note(b, "tells nvcc that all lanes agree");
-    c.jobs = let(b, "jobs", count_jobs(l));
+    c.work_tiles = let(b, "work_tiles", count_work_tiles(l));
     l->plan->target->run_roles(&c, consumer);
 }
 
-static const char *kernel_name(const Lowering *l, const Strategy *strategy, const char *stem,
+static const char *kernel_name(const Lowering *l, const Variant *variant, const char *stem,
                                const char *own_name) {
     Arena *arena = l->b->arena;
-    const char *prefix =
-        format(arena, "%s%s%s", stem, strategy->name ? format(arena, "%s_", strategy->name) : "",
-               own_name);
+    const char *prefix = format(arena, "%s%s%s", stem,
+                                variant->name ? format(arena, "%s_", variant->name) : "", own_name);
     return format(arena, "%s%skernel", *prefix ? prefix : l->graph->name, *prefix ? "" : "_");
 }
 
@@ -151,16 +151,16 @@ static Launch define_entries(Lowering *l, Function *consumer, const char *stem,
         run_block(l, consumer);
     }
     b->prefix = "";
-    for (int i = 0; i < body->strategies.count; i++) {
-        const Strategy *strategy = body->strategies.items[i];
+    for (int i = 0; i < body->variants.count; i++) {
+        const Variant *variant = body->variants.items[i];
         const Expr *threads = l->named.threads.expr;
-        if (!body->is_probe) name = kernel_name(l, strategy, stem, own_name);
+        if (!body->is_probe) name = kernel_name(l, variant, stem, own_name);
         launch.entries[i] = begin_kernel(
             l, name,
             threads->per_config.count ? VAL(threads->per_config.items[i]) : l->named.threads,
             block ? NULL : about);
         if (block)
-            perform(b, invoke(b, block, invoke(b, body->config_of, choice_number(body, strategy)),
+            perform(b, invoke(b, block, invoke(b, body->config_of, choice_number(body, variant)),
                               l->p, l->smem));
         else
             run_block(l, consumer);
@@ -180,8 +180,8 @@ Launch lower_tile_kernel(Lowering *l, const char *stem, const char *own_name) {
     target->define_loads(l);
 
     add_heading(l->b, target->producers ? "The consumers" : "The products and their epilogue");
-    define_piece_fetches(l);
-    define_piece_stores(l);
+    define_subtile_fetches(l);
+    define_subtile_stores(l);
     Function *consumer = define_consumer(l, define_epilogue(l));
 
     add_heading(l->b, l->body->config ? "The kernels" : "The kernel");

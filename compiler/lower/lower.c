@@ -23,8 +23,8 @@ static Launch lower_plan(const Lowering *whole, const Plan *plan, const char *st
     l->plan = plan;
     l->tile = plan->tile;
     l->made = MAKE(b->arena, Made, make_grid(b->arena, plan, false));
-    if (l->body->strategy->plans.count > 1)
-        own_name = format(b->arena, "%s_", view_name(b->arena, LAST(plan->tiling->results)));
+    if (l->body->variant->plans.count > 1)
+        own_name = format(b->arena, "%s_", view_name(b->arena, LAST(plan->gemm->results)));
     b->prefix = format(b->arena, "%s%s", prefix, own_name);
     const Launch launch = lower_tile_kernel(l, stem, own_name);
     b->prefix = prefix;
@@ -33,20 +33,21 @@ static Launch lower_plan(const Lowering *whole, const Plan *plan, const char *st
 
 static Lowering *lower_body(Lowering kernel, Body *body) {
     Builder *b = kernel.b;
-    const Strategy *strategy = body->strategy = LAST(body->strategies);
+    const Variant *variant = body->variant = LAST(body->variants);
     const char *stem = b->prefix;
-    Lowering *l = MAKE(b->arena, Lowering, b, kernel.source, kernel.interface, body,
-                       strategy->graph, strategy->placement);
-    if (strategy->name && !body->is_probe)
-        b->prefix = format(b->arena, "%s%s_", stem, strategy->name);
+    Lowering *l = MAKE(b->arena, Lowering, b, kernel.source, kernel.interface, body, variant->graph,
+                       variant->placement);
+    if (variant->name && !body->is_probe)
+        b->prefix = format(b->arena, "%s%s_", stem, variant->name);
     add_heading(b, "The plan");
     declare_config(l);
-    Launch tile_kernels[MAX_TILINGS];
+    Launch tile_kernels[MAX_GEMMS];
     int next = 0;
-    for (int i = 0; i < strategy->plans.count; i++)
-        tile_kernels[i] = lower_plan(l, strategy->plans.items[i], stem);
-    EACH (step, l->placement->steps) {
-        const Launch launch = step->sweep ? lower_sweep(l, step->sweep) : tile_kernels[next++];
+    for (int i = 0; i < variant->plans.count; i++)
+        tile_kernels[i] = lower_plan(l, variant->plans.items[i], stem);
+    EACH (launched, l->placement->kernels) {
+        const Launch launch =
+            launched->finishing ? lower_finishing(l, launched->finishing) : tile_kernels[next++];
         insert_fences(b->arena, launch.entries[0], l->graph->schedule.fence);
         PUSH(b->arena, body->launches, arena_copy(b->arena, &launch, sizeof launch));
     }
@@ -71,14 +72,14 @@ typedef struct {
 
 /* A strategy's code with none of its constants known. Two that give the same can share a body,
  * whatever lowering does with their plans. Only the code and the constants are kept. */
-static Probe probe(Arena *kept, Lowering kernel, const Strategy *strategy) {
+static Probe probe(Arena *kept, Lowering kernel, const Variant *variant) {
     Arena scratch = {0};
     Unit unit = {&scratch, {&scratch}};
     Body body = {.is_probe = true};
     Lowerings all = {0};
     kernel.b = &(Builder){&scratch, &unit, ""};
-    PUSH(&scratch, body.strategies, strategy);
-    body.choices = body.strategies;
+    PUSH(&scratch, body.variants, variant);
+    body.choices = body.variants;
     PUSH(&scratch, all, lower_body(kernel, &body));
     lower_host_code(all);
     prune_unit(&unit);
@@ -91,7 +92,7 @@ static Probe probe(Arena *kept, Lowering kernel, const Strategy *strategy) {
         PUSH(kept, copy->values, constant->values.items[0]);
         PUSH(kept, result.body.constants, copy);
     }
-    PUSH(kept, result.body.strategies, strategy);
+    PUSH(kept, result.body.variants, variant);
     arena_free(&scratch);
     return result;
 }
@@ -103,33 +104,33 @@ static void absorb(Arena *arena, Body *later, Body *earlier) {
         PUSH(arena, earlier->constants.items[i]->values, values->items[0]);
         *values = earlier->constants.items[i]->values;
     }
-    PUSH(arena, earlier->strategies, later->strategies.items[0]);
-    later->strategies = earlier->strategies;
-    earlier->strategies = (Strategies){0};
+    PUSH(arena, earlier->variants, later->variants.items[0]);
+    later->variants = earlier->variants;
+    earlier->variants = (Variants){0};
 }
 
 typedef VEC(Body *) Bodies;
 
 /* A strategy with a `when` has a body to itself. */
-static Bodies form_bodies(Lowering kernel, Strategies strategies) {
+static Bodies form_bodies(Lowering kernel, Variants variants) {
     Arena *arena = kernel.b->arena;
-    Strategies choices = {0};
-    EACH (strategy, strategies)
-        if (!strategy->graph->schedule.when) PUSH(arena, choices, strategy);
-    Probe *probes = NEW(arena, Probe, (size_t)strategies.count);
-    for (int i = 0; i < strategies.count; i++) {
-        if (choices.count > 1 && !strategies.items[i]->graph->schedule.when)
-            probes[i] = probe(arena, kernel, strategies.items[i]);
+    Variants choices = {0};
+    EACH (variant, variants)
+        if (!variant->graph->schedule.when) PUSH(arena, choices, variant);
+    Probe *probes = NEW(arena, Probe, (size_t)variants.count);
+    for (int i = 0; i < variants.count; i++) {
+        if (choices.count > 1 && !variants.items[i]->graph->schedule.when)
+            probes[i] = probe(arena, kernel, variants.items[i]);
         else
-            PUSH(arena, probes[i].body.strategies, strategies.items[i]);
+            PUSH(arena, probes[i].body.variants, variants.items[i]);
         probes[i].body.choices = choices;
         for (Probe *other = probes; other < &probes[i]; other++)
-            if (other->code && other->body.strategies.count && same(other->code, probes[i].code))
+            if (other->code && other->body.variants.count && same(other->code, probes[i].code))
                 absorb(arena, &probes[i].body, &other->body);
     }
     Bodies bodies = {0};
-    for (int i = 0; i < strategies.count; i++)
-        if (probes[i].body.strategies.count) PUSH(arena, bodies, &probes[i].body);
+    for (int i = 0; i < variants.count; i++)
+        if (probes[i].body.variants.count) PUSH(arena, bodies, &probes[i].body);
     return bodies;
 }
 
@@ -137,17 +138,17 @@ static Bodies form_bodies(Lowering kernel, Strategies strategies) {
 
 static void note_code(Lowered *lowered, const Body *body, int first_decl) {
     Arena *arena = lowered->unit->arena;
-    for (int i = 0; i < body->strategies.count; i++) {
-        StrategyCode *code = MAKE(arena, StrategyCode, body->strategies.items[i], i, first_decl,
-                                  lowered->unit->decls.count);
+    for (int i = 0; i < body->variants.count; i++) {
+        VariantCode *code = MAKE(arena, VariantCode, body->variants.items[i], i, first_decl,
+                                 lowered->unit->decls.count);
         EACH (launch, body->launches) PUSH(arena, code->kernels, launch->entries[i]);
         PUSH(arena, lowered->codes, code);
     }
 }
 
 static void lower_kernel(Diags *diags, Lowered *lowered, Lowering kernel,
-                         const Strategies *strategies) {
-    const Bodies bodies = form_bodies(kernel, *strategies);
+                         const Variants *variants) {
+    const Bodies bodies = form_bodies(kernel, *variants);
     Lowerings all = {0};
     EACH (body, bodies) {
         const int first_decl = lowered->unit->decls.count;

@@ -12,7 +12,7 @@ typedef struct {
     Defines defines;
     Interfaces interfaces;
     const Target *target;
-    VEC(const Strategies *) kernels; /* one for each interface, or none */
+    VEC(const Variants *) kernels; /* one for each interface, or none */
     Examples examples;
     bool single;
     Diags *diags;     /* for the one limit that shows only once a kernel is lowered */
@@ -21,15 +21,15 @@ typedef struct {
 
 /* Where a strategy's code stands in the unit, which it may share with others. */
 typedef struct {
-    const Strategy *strategy;
+    const Variant *variant;
     int config; /* its place in each PerConfig there */
     int first_decl, end_decl;
     VEC(const Function *) kernels; /* for each of its steps */
-} StrategyCode;
+} VariantCode;
 
 typedef struct {
     Unit *unit;
-    VEC(StrategyCode *) codes;
+    VEC(VariantCode *) codes;
 } Lowered;
 
 /* Whether C, or a primitive, has this name at the file scope of generated code. */
@@ -41,7 +41,7 @@ const char *generate_cuda(Arena *arena, const Module *module, Unit *unit);
 const char *generate_header(Arena *arena, const Module *module);
 
 /* Where in its warp's piece a lane's accumulator number `value` lies. */
-void place_in_piece(int lane, int value, int *row, int *column);
+void place_in_subtile(int lane, int value, int *row, int *column);
 
 /* The kernel IR, with what each statement does to shared memory. */
 void dump_kernels(Text *out, const Module *module);

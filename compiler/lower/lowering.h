@@ -32,7 +32,7 @@ typedef enum {
     PARAM_PARTS,     /* that it has for each result */
     PARAM_EXTENT,    /* how far `dim` is walked, once names have been merged */
     PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
-    PARAM_STEPS,     /* these three are a `formula`, and are named after `dim` */
+    PARAM_K_BLOCKS,  /* these three are a `formula`, and are named after `dim` */
     PARAM_TILES,
     PARAM_ITEMS,
 } ParamKind;
@@ -63,16 +63,16 @@ enum { MAX_CONFIGS = 8 };
 typedef struct {
     Function *entries[MAX_CONFIGS]; /* for each of the body's strategies */
     Lowering *tiles;
-    const Sweep *sweep;
+    const FinishingKernel *finishing;
     int threads, results_per_block, shared_bytes; /* of a sweep */
 } Launch;
 
 /* Strategies whose code would differ only in its constants share one body, which takes those as a
  * constant configuration. */
 typedef struct {
-    Strategies strategies;
-    const Strategy *strategy; /* the one that is lowered, on behalf of all */
-    Strategies choices;       /* those that the launcher chooses among, which number them */
+    Variants variants;
+    const Variant *variant; /* the one that is lowered, on behalf of all */
+    Variants choices;       /* those that the launcher chooses among, which number them */
     VEC(Constant *) constants;
     bool is_probe; /* no constant is taken as known, so that the code shows what else differs */
     Decl *config;  /* its type, or NULL if there is no need of one */
@@ -85,9 +85,9 @@ typedef struct {
 } Body;
 
 /* A strategy's place among the launcher's choices. */
-static inline int choice_number(const Body *body, const Strategy *strategy) {
+static inline int choice_number(const Body *body, const Variant *variant) {
     int number = 0;
-    while (body->choices.items[number] != strategy) number++;
+    while (body->choices.items[number] != variant) number++;
     return number;
 }
 
@@ -95,8 +95,8 @@ static inline int choice_number(const Body *body, const Strategy *strategy) {
 
 /* Its constants, as the function being built has them. */
 typedef struct {
-    Val tile[AXIS_COUNT], cluster[AXIS_COUNT], cluster_blocks, stages, band;
-    Val consumers, threads, slabs, piece_cols, chunks, shared_bytes;
+    Val tile[AXIS_COUNT], cluster[AXIS_COUNT], cluster_blocks, stages, raster_group;
+    Val consumers, threads, slabs, subtile_cols, chunks, shared_bytes;
     Val extents[MAX_DIMS]; /* of a tile, by Dim.index */
 } Named;
 
@@ -105,7 +105,8 @@ typedef struct {
     Grid grid; /* with no names merged, since the launcher changes the sizes if it merges them */
     Decl *schedule, *memory, *tile_type;
     const Symbol **tile_members; /* by Dim.index */
-    Function *locate_tile, *fetch_piece, *copy_piece, **store_piece /* by a staged store's id */;
+    Function *locate_tile, *fetch_subtile, *copy_subtile,
+        **store_subtile /* by a staged store's id */;
     Function **loads; /* the target's, for the operands */
 } Made;
 
@@ -153,8 +154,8 @@ Val tuned(const Lowering *l, const void *subject, const char *name, int value, c
 /* A formula's number, by name if it has one. */
 Val number_val(const Lowering *l, const Formula *number);
 
-Val step_size(const Lowering *l, const Phase *phase);
-Val last_piece_cols(const Lowering *l);
+Val k_block_size(const Lowering *l, const MainLoop *loop);
+Val last_subtile_cols(const Lowering *l);
 Val is_pingpong(const Lowering *l);
 Val groups_in_tile(const Lowering *l);
 
@@ -177,7 +178,7 @@ Function *begin_device_function(Lowering *l, const char *result, const char *nam
 #define CALL(l, function, ...) \
     invoke((l)->b, function, (l)->body->cfg, (l)->p, (l)->smem, __VA_ARGS__)
 
-/* ---- gemm.c and sweep.c: the kernels ---- */
+/* ---- gemm.c and finishing.c: the kernels ---- */
 
 /* Starts a kernel, and sets `p` and `smem` for it. */
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
@@ -185,7 +186,7 @@ void follow_earlier_kernels(const Lowering *l);
 
 /* `stem` is the prefix of its names, without the strategy's. */
 Launch lower_tile_kernel(Lowering *l, const char *stem, const char *own_name);
-Launch lower_sweep(Lowering *l, const Sweep *sweep);
+Launch lower_finishing(Lowering *l, const FinishingKernel *finishing);
 void add_heading(Builder *b, const char *text);
 
 #endif

@@ -7,8 +7,8 @@
 /* ---- scheduler.c: which tiles a block computes, and where it stands in its cluster ---- */
 
 void define_locate_tile(Lowering *l);
-Val count_jobs(Lowering *l);
-Work start_work(Lowering *l, Val job);
+Val count_work_tiles(Lowering *l);
+Work start_work(Lowering *l, Val work);
 Val cluster_rank(const Lowering *l);
 
 /* The block's place in its cluster along an axis, and the mask of the blocks in line with it. */
@@ -16,15 +16,15 @@ Val rank_along(const Lowering *l, Val rank, AxisId axis);
 Val blocks_along(const Lowering *l, Val rank, AxisId axis);
 
 /* The steps of the whole sum, those of one tile, and which of the former a tile's step `k` is. */
-Val all_steps_of(Lowering *l, const Phase *phase);
-Val steps_of(Lowering *l, const Phase *phase);
-Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k);
+Val count_all_k_blocks(Lowering *l, const MainLoop *loop);
+Val count_k_blocks(Lowering *l, const MainLoop *loop);
+Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k);
 
 /* A name for something of which each phase has its own. */
-const char *phase_name(const Lowering *l, const Phase *phase, const char *what);
+const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what);
 
 /* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
-void locate_step(Lowering *l, const Phase *phase, Val k, Point *point);
+void locate_k_block(Lowering *l, const MainLoop *loop, Val k, Point *point);
 
 /* ---- copies.c: a step's tiles, on their way into a stage ---- */
 
@@ -37,7 +37,7 @@ typedef struct {
 } Trim;
 
 /* By an operand's Node.id. Chosen once for a tile, or ptxas would choose again at each step. */
-const Trim *choose_trims(Lowering *l, const Phase *phase, Val tile, Val rank);
+const Trim *choose_trims(Lowering *l, const MainLoop *loop, Val tile, Val rank);
 
 /* How many of a trimmed operand's lines a tile has, whichever block fetches them. */
 Val lines_in_tile(Lowering *l, const Transfer *operand, Val tile, const Trim *trims);
@@ -49,27 +49,27 @@ typedef struct {
     Val exists; /* whether the step lies within the sum */
 } Filling;
 
-void fill_operands(Lowering *l, const Phase *phase, Filling filling);
+void fill_operands(Lowering *l, const MainLoop *loop, Filling filling);
 
 /* ---- gemm.c ---- */
 
-const char *quote_products(const Lowering *l, const Phase *phase);
+const char *quote_products(const Lowering *l, const MainLoop *loop);
 
 /* Holds in place the arrays that wgmma itself adds to. */
-void pin_sums(const Consumer *c);
+void pin_accumulators(const Consumer *c);
 
 /* ---- promotion.c: partial sums leave the tensor cores, to be scaled and added up ---- */
 
 typedef struct {
     const Consumer *c;
-    const Phase *phase;
+    const MainLoop *loop;
     bool has_scales;
     Nodes loads;     /* from memory, for the scales */
     Val *now, *next; /* by Node.id: their values for this step and the one after */
     Val *normal;     /* by a product's: whether this step's factors may be multiplied together */
 } Promoter;
 
-Promoter start_promoting(const Consumer *c, const Phase *phase);
+Promoter start_promoting(const Consumer *c, const MainLoop *loop);
 
 /* Takes the scales for step `k`, and asks for the next. Call it while the tensor cores are busy. */
 void advance_scales(const Promoter *p, Val k);
@@ -80,13 +80,13 @@ static inline Kind partial_kind(const Multiplication *multiplication) {
     return multiplication->operands[AXIS_ROWS]->access->kind;
 }
 
-static inline Val count_slices(const Lowering *l, const Phase *phase) {
-    return quot(step_size(l, phase), phase->slice);
+static inline Val count_slices(const Lowering *l, const MainLoop *loop) {
+    return quot(k_block_size(l, loop), loop->slice);
 }
 
 /* 128 dense FP8 terms: as many as the tensor cores may add up by themselves. */
-static inline Val slices_per_promotion(const Lowering *l, const Phase *phase) {
-    return tuned(l, phase, "promoted_slices", min_int(phase->tile / phase->slice, 4),
+static inline Val slices_per_promotion(const Lowering *l, const MainLoop *loop) {
+    return tuned(l, loop, "promoted_slices", min_int(loop->tile / loop->slice, 4),
                  "wgmmas in one partial sum");
 }
 

@@ -67,7 +67,7 @@ static Symbol describe(Lowering *l, const KernelParam *param) {
                         dim_count(param->temporary->node->over) > 1 ? T_U64 : T_U32};
     case PARAM_EXTENT: return (Symbol){dim, T_U32};
     case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
-    case PARAM_STEPS: return (Symbol){format(arena, "steps_%s", dim), T_U32};
+    case PARAM_K_BLOCKS: return (Symbol){format(arena, "blocks_%s", dim), T_U32};
     case PARAM_TILES: return (Symbol){format(arena, "tiles_%s", dim), T_U32};
     case PARAM_ITEMS:
         return (Symbol){format(arena, "items_%s", dim), T_U32,

@@ -79,7 +79,7 @@ Val is_inside(Lowering *l, const Point *point, DimSet along) {
 
 Val transfer_number(const Lowering *l, const Transfer *transfer, const int *field,
                     const char *what) {
-    const char *name = format(l->b->arena, "%s%s_%s", piece_name(l->b->arena, transfer),
+    const char *name = format(l->b->arena, "%s%s_%s", subtile_name(l->b->arena, transfer),
                               is_metadata(transfer) ? "_meta" : "", what);
     return tuned(l, field, name, *field, NULL);
 }
@@ -104,7 +104,7 @@ Val coordinate(const Node *access, const Point *point, int place) {
     return access->picks.dims & dim_bit(dim) ? VAL(access->picks.at[place]) : point->at[dim->index];
 }
 
-Val step_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count) {
+Val elements_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count) {
     if (is_known(count, 0) || dim->implied) return VAL(0);
     if (dim == contiguous_dim(tensor)) return count;
     return mul(count, param(l, (KernelParam){PARAM_STRIDE, .tensor = tensor, .dim = dim}));
@@ -117,7 +117,7 @@ Val address_at(Lowering *l, const Node *access, const Point *point) {
     Val address = param(l, (KernelParam){PARAM_DATA, .tensor = tensor});
     for (int i = 0; i < tensor->rank; i++)
         address =
-            add(address, step_along(l, tensor, tensor->dims[i], coordinate(access, point, i)));
+            add(address, elements_along(l, tensor, tensor->dims[i], coordinate(access, point, i)));
     return address;
 }
 
@@ -164,10 +164,10 @@ static Val count_on(Lowering *l, Val index, DimSet dims, const Val *lengths, con
     return index;
 }
 
-const Val *cell_lengths(const Lowering *l, const Temporary *temporary) {
+const Val *span_lengths(const Lowering *l, const Temporary *temporary) {
     Val *lengths = NEW(l->b->arena, Val, MAX_DIMS);
     EACH (dim, l->graph->dims)
-        lengths[dim->index] = plain(number_val(l, cell_length(l->body->strategy, temporary, dim)));
+        lengths[dim->index] = plain(number_val(l, span_length(l->body->variant, temporary, dim)));
     return lengths;
 }
 
@@ -179,7 +179,7 @@ Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point 
 
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp) {
     const DimSet over = temporary->partial ? temporary->node->over : 0;
-    const Val cell = count_on(l, VAL(0), over, cell_lengths(l, temporary), point);
-    const int parts = parts_per_cell(l->body->strategy, temporary);
-    return part_address(l, temporary, add(mul(parts, cell), rem(warp, parts)), point);
+    const Val span = count_on(l, VAL(0), over, span_lengths(l, temporary), point);
+    const int parts = parts_per_span(l->body->variant, temporary);
+    return part_address(l, temporary, add(mul(parts, span), rem(warp, parts)), point);
 }

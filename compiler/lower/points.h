@@ -54,7 +54,7 @@ Val transfer_number(const Lowering *l, const Transfer *transfer, const int *fiel
 Val coordinate(const Node *access, const Point *point, int place);
 
 /* The elements that `count` places along `dim` skip. */
-Val step_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count);
+Val elements_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count);
 
 /* The element that a load or store means, or a reduction's finished result, and how it is held. */
 Val address_at(Lowering *l, const Node *access, const Point *point);
@@ -64,7 +64,7 @@ void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
 /* An element of an array in the workspace. `part` counts through all the reduced names, and `warp`
  * tells apart the parts of one cell. */
-const Val *cell_lengths(const Lowering *l, const Temporary *temporary);
+const Val *span_lengths(const Lowering *l, const Temporary *temporary);
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp);
 const char *temporary_name(const Lowering *l, const Temporary *temporary);

@@ -41,7 +41,7 @@ static Val declare_values(const Lowering *l, const Node *load, const char *type,
 static Point place_of_value(const Consumer *c, const Node *load, Val r, Val col) {
     const Lowering *l = c->l;
     const bool by_row = follows_run(l, load, AXIS_ROWS);
-    Offset offset = {{first_row_of_piece(l, c->warp, by_row ? quot(r, ROWS_PER_THREAD) : r)}};
+    Offset offset = {{first_row_of_subtile(l, c->warp, by_row ? quot(r, ROWS_PER_THREAD) : r)}};
     if (by_row)
         offset.at[AXIS_ROWS] = add(offset.at[AXIS_ROWS], row_of(c->lane, rem(r, ROWS_PER_THREAD)));
     offset.at[AXIS_COLS] =
@@ -59,32 +59,32 @@ static Val value_for(const Promoter *p, const Node *load, Val slab, Val i) {
     return element(element(p->now[load->id], r), col);
 }
 
-static void add_step(const Promoter *p, Point *point, const Point *step) {
+static void add_k_block(const Promoter *p, Point *point, const Point *k_block) {
     EACH (dim, p->c->l->graph->dims)
-        if (p->phase->over & dim_bit(dim)) point->at[dim->index] = step->at[dim->index];
+        if (p->loop->over & dim_bit(dim)) point->at[dim->index] = k_block->at[dim->index];
 }
 
 /* Whether a tile's step `k` lies within the sum, and if so where. The last part of a split sum may
  * reach beyond it. */
 static Val locate_scales(const Promoter *p, Val k, Point *point) {
     Lowering *l = p->c->l;
-    const Val step = step_in_sum(l, p->phase, p->c->work.tile, k);
-    locate_step(l, p->phase, step, point);
-    return p->phase->split ? less(step, all_steps_of(l, p->phase)) : VAL(1);
+    const Val k_block = k_block_in_sum(l, p->loop, p->c->work.tile, k);
+    locate_k_block(l, p->loop, k_block, point);
+    return p->loop->split ? less(k_block, count_all_k_blocks(l, p->loop)) : VAL(1);
 }
 
 /* The values stay as they are stored: converting one would wait for its load. */
 static void load_scales(const Promoter *p, Val k) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
-    IF (b, less(k, steps_of(l, p->phase))) {
-        Point step = {0};
-        const Val exists = locate_scales(p, k, &step);
+    IF (b, less(k, count_k_blocks(l, p->loop))) {
+        Point k_block = {0};
+        const Val exists = locate_scales(p, k, &k_block);
         EACH (load, p->loads) {
             UNROLLED_FOR (b, r, count_values(l, load, AXIS_ROWS)) {
                 UNROLLED_FOR (b, c, count_values(l, load, AXIS_COLS)) {
                     Point point = place_of_value(p->c, load, r, c);
-                    add_step(p, &point, &step);
+                    add_k_block(p, &point, &k_block);
                     IF (b, both(exists, is_inside(l, &point, load->dims)))
                         assign(b, element(element(p->next[load->id], r), c),
                                load_global(b, storage_type(load->tensor->dtype),
@@ -106,11 +106,11 @@ static void start_at_one(const Promoter *p, const Node *load) {
             assign(b, element(element(p->next[load->id], r), c), one);
 }
 
-Promoter start_promoting(const Consumer *c, const Phase *phase) {
+Promoter start_promoting(const Consumer *c, const MainLoop *loop) {
     const Lowering *l = c->l;
     Builder *b = l->b;
-    Promoter p = {c, phase, .now = per_node(l), .next = per_node(l), .normal = per_node(l)};
-    EACH (multiplication, phase->multiplications) {
+    Promoter p = {c, loop, .now = per_node(l), .next = per_node(l), .normal = per_node(l)};
+    EACH (multiplication, loop->multiplications) {
         const Nodes loads = loads_of(l, multiplication);
         const Node *product = multiplication->products.items[0];
         if (regroups(l, product)) p.normal[product->id] = variable(b, T_BOOL, "normal", NULL, 0);
@@ -152,7 +152,7 @@ typedef struct {
     const Promoter *p;
     const Multiplication *multiplication;
     const Node *product;
-    Point step;
+    Point k_block;
     Val partials, slab, i;
     Val partial; /* what stands for the partial sum in the term being computed */
 } Term;
@@ -167,20 +167,21 @@ static Val read_term_leaf(Element *in_hand, const Node *leaf) {
 static const Val *compute_term(Term at, Val partial) {
     const Consumer *c = at.p->c;
     const Val row =
-        add(first_row_of_piece(c->l, c->warp, at.slab), row_of(c->lane, row_number(at.i)));
+        add(first_row_of_subtile(c->l, c->warp, at.slab), row_of(c->lane, row_number(at.i)));
     at.partial = partial;
     Element in_hand = {
         c->l, &at,
         point_in_tile(c->l, c->work.tile, (Offset){{row, column_of(c->lane, column_number(at.i))}}),
         read_term_leaf};
-    add_step(at.p, &in_hand.point, &at.step);
+    add_k_block(at.p, &in_hand.point, &at.k_block);
     return compute_scaled(&in_hand, at.product);
 }
 
 static Val read_partial(const Term *at) {
     const Lowering *l = at->p->c->l;
-    return cast(l->b, kind_type(at->product->kind),
-                read_sum(l, element(at->partials, at->i), partial_kind(at->multiplication)));
+    return cast(
+        l->b, kind_type(at->product->kind),
+        read_accumulated(l, element(at->partials, at->i), partial_kind(at->multiplication)));
 }
 
 static bool has_finite_partials(const Node *product) {
@@ -219,8 +220,8 @@ static void add_terms(Term at, bool regrouped) {
     const Consumer *c = at.p->c;
     const Accumulator *accumulator = at.multiplication->accumulator;
     UNROLLED_FOR (c->l->b, i, values_per_thread(c->l->named.tile[AXIS_COLS])) {
-        const Val total = element(slab_of_sums(c->sums, accumulator, at.slab),
-                                  add(start_of_sums(c->l, accumulator), i));
+        const Val total = element(slab_of_accumulators(c->sums, accumulator, at.slab),
+                                  add(accumulator_start(c->l, accumulator), i));
         at.i = i;
         assign(c->l->b, total, with_term(&at, total, regrouped));
     }
@@ -236,24 +237,26 @@ static void test_factors(const Promoter *p, const Multiplication *multiplication
     if (!normal.expr) return;
     comment(b,
             "The factors may be multiplied together first, unless that overflows or underflows.");
-    locate_scales(p, k, &at.step);
+    locate_scales(p, k, &at.k_block);
     assign(b, normal, VAL(1));
     UNROLLED_FOR (b, part, l->named.slabs) {
         UNROLLED_FOR (b, i, values_per_thread(l->named.tile[AXIS_COLS])) {
             at.slab = part;
             at.i = i;
             const Val *values = compute_term(at, VAL(1));
-            for (const Node *step = root_value(at.product); step->arity; step = step->args[0])
-                if (step->op == OP_DIV || step->args[0]->arity)
-                    assign(b, normal,
-                           binary(C_BIT_AND, normal, apply(b, P_is_normal_f32, values[step->id])));
+            for (const Node *factor = root_value(at.product); factor->arity;
+                 factor = factor->args[0])
+                if (factor->op == OP_DIV || factor->args[0]->arity)
+                    assign(
+                        b, normal,
+                        binary(C_BIT_AND, normal, apply(b, P_is_normal_f32, values[factor->id])));
         }
     }
 }
 
 void advance_scales(const Promoter *p, Val k) {
     take_scales(p);
-    EACH (multiplication, p->phase->multiplications) test_factors(p, multiplication, k);
+    EACH (multiplication, p->loop->multiplications) test_factors(p, multiplication, k);
     if (p->loads.count) load_scales(p, add(k, 1));
 }
 
@@ -265,7 +268,7 @@ void promote(const Promoter *p, const Multiplication *multiplication, Val partia
                .slab = slab};
     const Val normal = p->normal[at.product->id];
     /* Beyond the sum, zeros times an infinite scale would be NaN. */
-    IF (b, is_scaled_product(at.product) ? locate_scales(p, k, &at.step) : VAL(1)) {
+    IF (b, is_scaled_product(at.product) ? locate_scales(p, k, &at.k_block) : VAL(1)) {
         if (normal.expr) add_terms(at, true);
         IF (b, unary(C_NOT, normal)) add_terms(at, false);
     }

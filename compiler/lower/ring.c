@@ -84,8 +84,8 @@ void release_stage(const Lowering *l, Val stage, Val lane) {
         IF (b, equal(lane, 0)) DO(b, P_mbar_arrive, barrier);
 }
 
-void announce_issued(const Lowering *l, Val job, Val lane) {
+void announce_issued(const Lowering *l, Val work, Val lane) {
     const Ring ring = issued_ring(l);
-    IF (l->b, equal(lane, 0)) DO(l->b, P_mbar_arrive, ring_barrier(l, ring, ring_slot(ring, job)));
+    IF (l->b, equal(lane, 0)) DO(l->b, P_mbar_arrive, ring_barrier(l, ring, ring_slot(ring, work)));
     note(l->b, "the other's turn");
 }

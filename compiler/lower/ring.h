@@ -33,6 +33,6 @@ void advance_cursor(const Lowering *l, Cursor cursor);
 
 /* Each warp that took part arrives, once. */
 void release_stage(const Lowering *l, Val stage, Val lane);
-void announce_issued(const Lowering *l, Val job, Val lane);
+void announce_issued(const Lowering *l, Val work, Val lane);
 
 #endif

@@ -45,7 +45,7 @@ static Val items_per_batch(Lowering *l) {
 }
 
 /* The grid has no more clusters than there are items, so every block has a job. */
-Val count_jobs(Lowering *l) {
+Val count_work_tiles(Lowering *l) {
     const Val per_batch = items_per_batch(l);
     LET(l->b, items, mul(per_batch, count_along(l, l->tile->batch, NULL, T_U32)));
     return add(quot(sub(sub(items, cluster_index(l)), 1), cluster_count(l)), 1);
@@ -57,28 +57,30 @@ static void declare_tile_type(Lowering *l) {
     l->made->tile_type->name = claim_name(b, "tile_corner");
     l->made->tile_members = NEW(b->arena, const Symbol *, (size_t)l->graph->dims.count);
     EACH (dim, l->graph->dims)
-        if (l->plan->tiling->dims & dim_bit(dim))
+        if (l->plan->gemm->dims & dim_bit(dim))
             l->made->tile_members[dim->index] =
                 add_member(b, l->made->tile_type, T_U32, dim->name, NULL);
 }
 
 /* The item's place among the clusters' tiles of one batch. */
-static Offset walk_bands(Lowering *l, Val item) {
+static Offset rasterise(Lowering *l, Val item) {
     Builder *b = l->b;
     const Val down = items_param(l, AXIS_ROWS), across = items_param(l, AXIS_COLS);
     const Val by_rows =
-        tuned(l, l->plan, "bands_of_rows", l->plan->band_axis == AXIS_ROWS, "or else of columns");
+        tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS, "or else of columns");
     Val length = choose(b, by_rows, down, across), breadth = choose(b, by_rows, across, down);
     if (by_rows.expr) length = let(b, "length", length);
     if (by_rows.expr) breadth = let(b, "breadth", breadth);
-    LET(b, band, quot(quot(item, breadth), l->named.band));
-    LET(b, in_band, sub(item, mul(mul(band, l->named.band), breadth)));
-    LET(b, depth, apply(b, P_evt_min, l->named.band, sub(length, mul(band, l->named.band))));
-    LET(b, inner, add(mul(band, l->named.band), rem(in_band, depth)));
+    LET(b, group, quot(quot(item, breadth), l->named.raster_group));
+    LET(b, in_group, sub(item, mul(mul(group, l->named.raster_group), breadth)));
+    LET(b, depth,
+        apply(b, P_evt_min, l->named.raster_group, sub(length, mul(group, l->named.raster_group))));
+    LET(b, along, add(mul(group, l->named.raster_group), rem(in_group, depth)));
     comment(b, "Odd bands run backwards, over what the last one left in L2.");
-    LET(b, outer,
-        choose(b, rem(band, 2), sub(sub(breadth, 1), quot(in_band, depth)), quot(in_band, depth)));
-    return (Offset){{choose(b, by_rows, inner, outer), choose(b, by_rows, outer, inner)}};
+    LET(b, sideways,
+        choose(b, rem(group, 2), sub(sub(breadth, 1), quot(in_group, depth)),
+               quot(in_group, depth)));
+    return (Offset){{choose(b, by_rows, along, sideways), choose(b, by_rows, sideways, along)}};
 }
 
 /* An axis with several names runs through its tiled one again and again. A block that its cluster
@@ -91,14 +93,14 @@ static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
         const Val tiles = param(
             l, (KernelParam){PARAM_TILES, .dim = axis->dim, .formula = l->made->grid.runs[id]});
         number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
-        Val lap = let(b, "lap", quot(number, tiles));
+        Val outer = let(b, "outer", quot(number, tiles));
         number = rem(number, tiles);
         if (axis->cluster > 1) {
-            LET(b, exists, less(lap, count_along(l, axis->outer, l->named.extents, T_U32)));
+            LET(b, exists, less(outer, count_along(l, axis->outer, l->named.extents, T_U32)));
             number = choose(b, exists, number, tiles);
-            lap = choose(b, exists, lap, 0);
+            outer = choose(b, exists, outer, 0);
         }
-        split_index(l, lap, axis->outer, l->named.extents, corner);
+        split_index(l, outer, axis->outer, l->named.extents, corner);
     }
     corner->at[axis->dim->index] = number;
     EACH (dim, l->graph->dims)
@@ -116,15 +118,15 @@ void define_locate_tile(Lowering *l) {
                "narrow bands, so that the tiles in flight at one time share their operands in L2.",
                cluster_blocks(l->tile) > 1 ? "The clusters take items in turn, and the items"
                                            : "The blocks take the tiles in turn, as items that"));
-    const Val job = parameter(b, T_U32, "job");
+    const Val work = parameter(b, T_U32, "work");
     Point corner = {0};
-    Val item = let(b, "item", add(cluster_index(l), mul(job, cluster_count(l))));
+    Val item = let(b, "item", add(cluster_index(l), mul(work, cluster_count(l))));
     if (l->tile->batch) {
         LET(b, per_batch, items_per_batch(l));
         split_index(l, quot(item, per_batch), l->tile->batch, NULL, &corner);
         item = let(b, "in_batch", rem(item, per_batch));
     }
-    const Offset items = walk_bands(l, item);
+    const Offset items = rasterise(l, item);
     LET(b, rank, cluster_rank(l));
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
@@ -136,44 +138,44 @@ void define_locate_tile(Lowering *l) {
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
 }
 
-Work start_work(Lowering *l, Val job) {
-    return (Work){job, let(l->b, "tile", CALL(l, l->made->locate_tile, job))};
+Work start_work(Lowering *l, Val work) {
+    return (Work){work, let(l->b, "tile", CALL(l, l->made->locate_tile, work))};
 }
 
 /* ---- The steps of a tile ---- */
 
-static Val steps_along_dim(Lowering *l, const Phase *phase) {
-    const Val length = plain(step_size(l, phase));
-    if (phase->over && phase->dim->fixed > 0)
-        return quot(add(phase->dim->fixed - 1, length), length);
-    return param(l, (KernelParam){PARAM_STEPS, .dim = phase->dim, .formula = phase->lap_steps});
+static Val k_blocks_along_dim(Lowering *l, const MainLoop *loop) {
+    const Val length = plain(k_block_size(l, loop));
+    if (loop->over && loop->dim->fixed > 0) return quot(add(loop->dim->fixed - 1, length), length);
+    return param(l,
+                 (KernelParam){PARAM_K_BLOCKS, .dim = loop->dim, .formula = loop->k_blocks_along});
 }
 
-Val all_steps_of(Lowering *l, const Phase *phase) {
-    const Val laps = count_along(l, phase->over, NULL, T_U32);
-    return mul(laps, steps_along_dim(l, phase));
+Val count_all_k_blocks(Lowering *l, const MainLoop *loop) {
+    const Val outer_count = count_along(l, loop->over, NULL, T_U32);
+    return mul(outer_count, k_blocks_along_dim(l, loop));
 }
 
 /* Every part takes as many. Those that lie past the sum's end bring zeros. */
-Val steps_of(Lowering *l, const Phase *phase) {
-    return quot(add(all_steps_of(l, phase), count_parts(phase) - 1), count_parts(phase));
+Val count_k_blocks(Lowering *l, const MainLoop *loop) {
+    return quot(add(count_all_k_blocks(l, loop), count_parts(loop) - 1), count_parts(loop));
 }
 
-Val step_in_sum(Lowering *l, const Phase *phase, Val tile, Val k) {
-    if (!phase->split) return k;
-    const Val part = point_in_tile(l, tile, (Offset){0}).at[phase->split->index];
-    return let(l->b, "step", add(mul(part, steps_of(l, phase)), k));
+Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k) {
+    if (!loop->split) return k;
+    const Val part = point_in_tile(l, tile, (Offset){0}).at[loop->split->index];
+    return let(l->b, "k_block", add(mul(part, count_k_blocks(l, loop)), k));
 }
 
-const char *phase_name(const Lowering *l, const Phase *phase, const char *what) {
-    return l->plan->phases.count > 1 ? format(l->b->arena, "%s_%s", what, phase->dim->name) : what;
+const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what) {
+    return l->plan->loops.count > 1 ? format(l->b->arena, "%s_%s", what, loop->dim->name) : what;
 }
 
-void locate_step(Lowering *l, const Phase *phase, Val k, Point *point) {
-    if (phase->over) {
-        const Val steps = steps_along_dim(l, phase);
-        split_index(l, quot(k, steps), phase->over, NULL, point);
-        k = rem(k, steps);
+void locate_k_block(Lowering *l, const MainLoop *loop, Val k, Point *point) {
+    if (loop->over) {
+        const Val k_blocks = k_blocks_along_dim(l, loop);
+        split_index(l, quot(k, k_blocks), loop->over, NULL, point);
+        k = rem(k, k_blocks);
     }
-    point->at[phase->dim->index] = mul(k, step_size(l, phase));
+    point->at[loop->dim->index] = mul(k, k_block_size(l, loop));
 }

@@ -110,44 +110,45 @@ Val result_of_state(Builder *b, const Node *reduction, Val state) {
 
 /* ---- In a loop of any length, where an f32 total would drift, and at last stand still ---- */
 
-Tally start_tally(const Lowering *l, const Node *reduction, bool is_long) {
+RunningTotal start_running(const Lowering *l, const Node *reduction, bool is_long) {
     Builder *b = l->b;
     const char *name = state_name(l, reduction);
-    Tally tally = {b, reduction,
-                   variable(b, state_type(reduction), format(b->arena, "%s_state", name), NULL, 0)};
+    RunningTotal running = {
+        b, reduction,
+        variable(b, state_type(reduction), format(b->arena, "%s_state", name), NULL, 0)};
     initialise(b, empty_state(b, reduction));
     if (is_long && on_floats(reduction) &&
         (reduction->reduction == REDUCE_SUM || sums_exponentials(reduction->reduction))) {
-        tally.total = variable(b, T_DOUBLE, format(b->arena, "%s_total", name), NULL, 0);
+        running.total = variable(b, T_DOUBLE, format(b->arena, "%s_total", name), NULL, 0);
         initialise(b, VAL(0));
     }
-    return tally;
+    return running;
 }
 
-void add_to_tally(const Tally *tally, Val state) {
-    Builder *b = tally->b;
-    if (!tally->total.expr) {
-        assign(b, tally->state, combine_states(b, tally->reduction, tally->state, state));
-    } else if (tally->reduction->reduction == REDUCE_SUM) {
-        assign(b, tally->total, add(tally->total, state));
+void add_to_running(const RunningTotal *running, Val state) {
+    Builder *b = running->b;
+    if (!running->total.expr) {
+        assign(b, running->state, combine_states(b, running->reduction, running->state, state));
+    } else if (running->reduction->reduction == REDUCE_SUM) {
+        assign(b, running->total, add(running->total, state));
     } else {
         LET(b, next, state);
-        LET(b, largest, apply(b, P_lse_largest, tally->state));
-        assign(b, tally->total, apply(b, P_lse_extend, tally->total, largest, next));
-        assign(b, tally->state,
+        LET(b, largest, apply(b, P_lse_largest, running->state));
+        assign(b, running->total, apply(b, P_lse_extend, running->total, largest, next));
+        assign(b, running->state,
                apply(b, P_lse_pair, apply(b, P_max_nan, largest, apply(b, P_lse_largest, next)),
                      real(b, 0)));
     }
 }
 
-void finish_tally(const Tally *tally) {
-    Builder *b = tally->b;
-    if (!tally->total.expr) return;
-    const Val total = cast(b, T_FLOAT, tally->total);
-    assign(b, tally->state,
-           tally->reduction->reduction == REDUCE_SUM
+void finish_running(const RunningTotal *running) {
+    Builder *b = running->b;
+    if (!running->total.expr) return;
+    const Val total = cast(b, T_FLOAT, running->total);
+    assign(b, running->state,
+           running->reduction->reduction == REDUCE_SUM
                ? total
-               : apply(b, P_lse_pair, apply(b, P_lse_largest, tally->state), total));
+               : apply(b, P_lse_pair, apply(b, P_lse_largest, running->state), total));
 }
 
 /* ---- Between lanes ---- */

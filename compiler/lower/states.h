@@ -21,13 +21,13 @@ typedef struct {
     Builder *b;
     const Node *reduction;
     Val state, total;
-} Tally;
+} RunningTotal;
 
-Tally start_tally(const Lowering *l, const Node *reduction, bool is_long);
-void add_to_tally(const Tally *tally, Val state);
+RunningTotal start_running(const Lowering *l, const Node *reduction, bool is_long);
+void add_to_running(const RunningTotal *running, Val state);
 
 /* Afterwards, `state` has it all. */
-void finish_tally(const Tally *tally);
+void finish_running(const RunningTotal *running);
 
 enum { LANE_BITS = 5 };
 

@@ -41,19 +41,19 @@ static int element_bytes(Box box) {
 /* A place in the box. */
 typedef struct {
     Val line, element;
-} Spot;
+} BoxPlace;
 
 /* A thread's share. Each of its chunks lies a known way from the first, so that all that depends
  * on the thread or the tile is worked out once. */
 typedef struct {
     Lowering *l;
     Box box;
-    Crew crew;
+    Copiers copiers;
     Val buffer;
-    Spot first;
+    BoxPlace first;
     Val global;
     bool is_inside; /* all of the box is known to be */
-    Spot left;      /* in the tensor, from the first chunk on; negative beyond its end */
+    BoxPlace left;  /* in the tensor, from the first chunk on; negative beyond its end */
 } Share;
 
 /* Neighbouring threads take what lies side by side in global memory. */
@@ -62,7 +62,7 @@ static bool runs_crosswise(Box box) {
 }
 
 static int chunk_elements(const Share *s) {
-    return s->crew.chunk_bytes / element_bytes(s->box);
+    return s->copiers.chunk_bytes / element_bytes(s->box);
 }
 
 /* Chunks are dealt out a row at a time, in rows this long. */
@@ -71,17 +71,18 @@ static int dealt_width(const Share *s) {
                           ? s->box.outer
                           : s->box.inner * s->box.interleaving / chunk_elements(s);
     int width = 1;
-    while (width < along && s->crew.threads % (2 * width) == 0) width *= 2;
+    while (width < along && s->copiers.threads % (2 * width) == 0) width *= 2;
     return width;
 }
 
-static Spot dealt_spot(const Share *s, Val fast, Val slow) {
-    return runs_crosswise(s->box) ? (Spot){fast, slow} : (Spot){slow, mul(chunk_elements(s), fast)};
+static BoxPlace dealt_place(const Share *s, Val fast, Val slow) {
+    return runs_crosswise(s->box) ? (BoxPlace){fast, slow}
+                                  : (BoxPlace){slow, mul(chunk_elements(s), fast)};
 }
 
 /* What the crew covers in one trip. */
-static Spot patch(const Share *s) {
-    return dealt_spot(s, VAL(dealt_width(s)), VAL(s->crew.threads / dealt_width(s)));
+static BoxPlace patch(const Share *s) {
+    return dealt_place(s, VAL(dealt_width(s)), VAL(s->copiers.threads / dealt_width(s)));
 }
 
 static Val address_of_element(Lowering *l, Box box, Point point, Val element) {
@@ -94,21 +95,21 @@ static Val address_of_element(Lowering *l, Box box, Point point, Val element) {
     return add(address_at(l, &first_pick, &point), element);
 }
 
-static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Crew crew) {
+static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Copiers copiers) {
     Builder *b = l->b;
-    Share s = {l, box, crew, buffer};
+    Share s = {l, box, copiers, buffer};
     const int width = dealt_width(&s);
-    const Spot first = width == crew.threads
-                           ? dealt_spot(&s, crew.thread, VAL(0))
-                           : dealt_spot(&s, rem(crew.thread, width), quot(crew.thread, width));
+    const BoxPlace first = width == copiers.threads ? dealt_place(&s, copiers.thread, VAL(0))
+                                                    : dealt_place(&s, rem(copiers.thread, width),
+                                                                  quot(copiers.thread, width));
     s.first.line = let(b, "line", first.line);
     s.first.element = let(b, "element", first.element);
     Point point = *corner;
     point.at[box.across->index] = add(point.at[box.across->index], s.first.line);
     const DimSet boxed = box.access->dims & tile_dims(l->tile) & ~run_dims(l->tile);
     const Val lines = cast(b, T_INT, sub(extent_of(l, box.across), point.at[box.across->index]));
-    s.left.line =
-        let(b, "lines_left", choose(b, both(crew.wanted, is_inside(l, &point, boxed)), lines, 0));
+    s.left.line = let(b, "lines_left",
+                      choose(b, both(copiers.wanted, is_inside(l, &point, boxed)), lines, 0));
     const Val along = add(mul(box.interleaving, corner->at[box.along->index]), s.first.element);
     s.left.element =
         let(b, "elements_left",
@@ -120,28 +121,28 @@ static Share share_out(Lowering *l, Box box, const Point *corner, Val buffer, Cr
 
 /* ---- One chunk, at `further` from the thread's first ---- */
 
-static Val global_address(const Share *s, Spot further) {
+static Val global_address(const Share *s, BoxPlace further) {
     const Tensor *tensor = s->box.access->tensor;
     const Val along = s->box.interleaving > 1
                           ? further.element
-                          : step_along(s->l, tensor, s->box.along, further.element);
-    return add(add(s->global, step_along(s->l, tensor, s->box.across, further.line)), along);
+                          : elements_along(s->l, tensor, s->box.along, further.element);
+    return add(add(s->global, elements_along(s->l, tensor, s->box.across, further.line)), along);
 }
 
-static Val shared_address(const Share *s, Spot further) {
+static Val shared_address(const Share *s, BoxPlace further) {
     const Place inner = {.line = add(s->first.line, further.line),
                          mul(element_bytes(s->box), add(s->first.element, further.element))};
     return add(s->buffer, swizzled_offset(s->l, s->box.transfer, inner));
 }
 
-static Val starts_inside(const Share *s, Spot further) {
+static Val starts_inside(const Share *s, BoxPlace further) {
     if (s->is_inside) return VAL(1);
     return both(less(further.line, s->left.line), less(further.element, s->left.element));
 }
 
 /* A patch may overhang the box. */
-static Val is_in_box(const Share *s, Spot further, Spot extent) {
-    const Spot whole = patch(s);
+static Val is_in_box(const Share *s, BoxPlace further, BoxPlace extent) {
+    const BoxPlace whole = patch(s);
     const Val by_line = is_known(rem(extent.line, whole.line), 0)
                             ? VAL(1)
                             : less(add(s->first.line, further.line), extent.line);
@@ -151,9 +152,9 @@ static Val is_in_box(const Share *s, Spot further, Spot extent) {
 }
 
 /* cp.async takes nothing under 4 bytes, so those go through a register. */
-static void load_small_chunk(const Share *s, Spot further) {
+static void load_small_chunk(const Share *s, BoxPlace further) {
     Builder *b = s->l->b;
-    const char *type = chunk_type(s->crew.chunk_bytes);
+    const char *type = chunk_type(s->copiers.chunk_bytes);
     const Val from = global_address(s, further);
     Val value = load_global(b, type, cast(b, format(b->arena, "const %s *", type), from));
     if (chunk_elements(s) > 1)
@@ -163,9 +164,9 @@ static void load_small_chunk(const Share *s, Spot further) {
                  choose(b, starts_inside(s, further), value, 0));
 }
 
-static void load_chunk(const Share *s, Spot further) {
+static void load_chunk(const Share *s, BoxPlace further) {
     Builder *b = s->l->b;
-    const int bytes = s->crew.chunk_bytes;
+    const int bytes = s->copiers.chunk_bytes;
     if (bytes < LEAST_CP_ASYNC) {
         load_small_chunk(s, further);
         return;
@@ -183,10 +184,10 @@ static void load_chunk(const Share *s, Spot further) {
        choose(b, starts_inside(s, further), present, 0));
 }
 
-static void store_chunk(const Share *s, Spot further) {
+static void store_chunk(const Share *s, BoxPlace further) {
     Builder *b = s->l->b;
     const char *type = chunk_elements(s) == 1 ? storage_type(s->box.access->tensor->dtype)
-                                              : chunk_type(s->crew.chunk_bytes);
+                                              : chunk_type(s->copiers.chunk_bytes);
     /* Outside the branch, reads can run ahead of the stores. */
     LET(b, from, shared_address(s, further));
     LET(b, chunk, load_shared(b, type, from));
@@ -198,22 +199,23 @@ static void store_chunk(const Share *s, Spot further) {
 
 /* All threads make the same trips. Otherwise ptxas fears that a warp may have split, and wraps
  * later bulk copies in a loop over its threads. */
-static void copy_chunks(const Share *s, Spot extent, bool is_rare,
-                        void (*copy)(const Share *s, Spot further)) {
+static void copy_chunks(const Share *s, BoxPlace extent, bool is_rare,
+                        void (*copy)(const Share *s, BoxPlace further)) {
     Builder *b = s->l->b;
-    const Spot whole = patch(s);
+    const BoxPlace whole = patch(s);
     const int64_t trips =
         ceil_div(s->box.outer, whole.line.immediate) *
         ceil_div((int64_t)s->box.inner * s->box.interleaving, whole.element.immediate);
     /* ptxas lifts every small chunk's address out of the main loop, and runs out of registers. */
     const bool is_hoisted =
-        s->crew.threads > WARP_THREADS && s->crew.chunk_bytes < BULK_ALIGN_BYTES;
+        s->copiers.threads > WARP_THREADS && s->copiers.chunk_bytes < TMA_ALIGN_BYTES;
     const int most = is_hoisted ? MOST_UNROLLED_IN_MAIN_LOOP : MOST_UNROLLED;
     const Unroll unroll = is_rare ? UNROLL_NEVER : trips <= most ? UNROLL_ALWAYS : UNROLL_SOME;
     FOR_STEP (b, lower, 0, s->box.size.lines, whole.line, unroll)
         FOR_STEP (b, later, 0, s->box.size.elements, whole.element,
                   is_rare ? UNROLL_NEVER : UNROLL_ALWAYS)
-            IF (b, is_in_box(s, (Spot){lower, later}, extent)) copy(s, (Spot){lower, later});
+            IF (b, is_in_box(s, (BoxPlace){lower, later}, extent))
+                copy(s, (BoxPlace){lower, later});
 }
 
 /* Along a summed name, the start may be made of signed counters alone. */
@@ -227,17 +229,17 @@ static Val lies_inside(const Share *s, const Point *corner) {
     const DimSet boxed = box.access->dims & tile_dims(s->l->tile) & ~run_dims(s->l->tile);
     const Val down = ends_inside(s, corner, box.across, box.outer);
     const Val along = ends_inside(s, corner, box.along, box.inner);
-    return both(both(s->crew.wanted, is_inside(s->l, corner, boxed)), both(down, along));
+    return both(both(s->copiers.wanted, is_inside(s->l, corner, boxed)), both(down, along));
 }
 
 /* A cp.async of a size that is not known costs several instructions more, and most boxes of an
  * operand have no need of that. The rest take a loop, or ptxas would run both ways under
  * predicates. */
 void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner, Val to,
-                     Crew crew) {
-    Share s = share_out(l, box_of(l, transfer), corner, to, crew);
-    const Spot extent = {s.box.size.lines, s.box.size.elements};
-    const bool is_hot = crew.threads > WARP_THREADS && crew.chunk_bytes == BULK_ALIGN_BYTES;
+                     Copiers copiers) {
+    Share s = share_out(l, box_of(l, transfer), corner, to, copiers);
+    const BoxPlace extent = {s.box.size.lines, s.box.size.elements};
+    const bool is_hot = copiers.threads > WARP_THREADS && copiers.chunk_bytes == TMA_ALIGN_BYTES;
     s.is_inside = is_hot;
     IF (l->b, is_hot ? lies_inside(&s, corner) : VAL(1)) copy_chunks(&s, extent, false, load_chunk);
     s.is_inside = false;
@@ -246,10 +248,10 @@ void load_by_threads(Lowering *l, const Transfer *transfer, const Point *corner,
 }
 
 void store_by_threads(Lowering *l, const Transfer *transfer, Val width, const Point *corner,
-                      Val from, Crew crew, bool is_rare) {
-    const Share s = share_out(l, box_of(l, transfer), corner, from, crew);
-    const Spot extent = transfer->transposed
-                            ? (Spot){width, s.box.size.elements}
-                            : (Spot){s.box.size.lines, mul(s.box.interleaving, width)};
+                      Val from, Copiers copiers, bool is_rare) {
+    const Share s = share_out(l, box_of(l, transfer), corner, from, copiers);
+    const BoxPlace extent = transfer->transposed
+                                ? (BoxPlace){width, s.box.size.elements}
+                                : (BoxPlace){s.box.size.lines, mul(s.box.interleaving, width)};
     copy_chunks(&s, extent, is_rare, store_chunk);
 }

@@ -22,7 +22,7 @@ static const Tensor *tensor_for(Arena *arena, Graph *graph, const Node *product,
     const evt_dtype dtype = kind_dtype(product->kind);
     Tensor *tensor =
         MAKE(arena, Tensor, name_of(product), product->span, graph->tensors.count + graph->cuts++,
-             EVT_WORKSPACE, dtype, .align = BULK_ALIGN_BYTES / dtype_bytes(dtype));
+             EVT_WORKSPACE, dtype, .align = TMA_ALIGN_BYTES / dtype_bytes(dtype));
     const DimSet groups[] = {shared_dims(product), own_dims(product, 0), own_dims(product, 1)};
     for (int i = 0; i < COUNT(groups); i++) {
         const Tensor *operand = product->args[i / 2]->tensor;

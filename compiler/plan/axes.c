@@ -15,9 +15,9 @@ int places_along(const Tile *tile, DimSet dims) {
     return places;
 }
 
-DimSet whole_dims(const Tiling *tiling) {
+DimSet whole_dims(const Gemm *gemm) {
     DimSet dims = 0;
-    EACH (reduction, tiling->locals) dims |= reduction->over;
+    EACH (reduction, gemm->locals) dims |= reduction->over;
     return dims;
 }
 
@@ -25,7 +25,7 @@ static AxisId reduced_side(const Tile *tile, const Node *reduction) {
     return reduction->over & side_dims(tile, AXIS_COLS) ? AXIS_COLS : AXIS_ROWS;
 }
 
-DimSet swept_dims(const Tile *tile, const Node *reduction) {
+DimSet reduced_dims(const Tile *tile, const Node *reduction) {
     return reduction->over |
            (axis_dims(tile, reduced_side(tile, reduction)) & ~reduction->args[0]->dims);
 }
@@ -41,7 +41,7 @@ Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId
 /* Two names can be folded into one if nothing in the kernel tells them apart. */
 static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
     const DimSet pair = dim_bit(outer) | dim_bit(inner);
-    if (whole_dims(plan->tiling) & pair) return false;
+    if (whole_dims(plan->gemm) & pair) return false;
     EACH (tensor, plan->graph->tensors)
         if (dim_count(tensor_dims(tensor) & pair) == 1) return false;
     EACH (node, plan->graph->nodes) {
@@ -57,14 +57,14 @@ static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
 
 static DimSet operand_dims(const Plan *plan, AxisId side) {
     DimSet dims = 0;
-    EACH (product, plan->tiling->products) dims |= operand_on(plan->tile, product, side)->dims;
+    EACH (product, plan->gemm->products) dims |= operand_on(plan->tile, product, side)->dims;
     return dims;
 }
 
 /* Blocks that share an operand must agree on all of its names, so only a name that the other side's
  * operands lack can run along an axis. The rest are batch names, which no cluster spans. */
 static void assign_walked_dims(const Plan *plan) {
-    const DimSet walked = plan->tiling->dims & ~run_dims(plan->tile);
+    const DimSet walked = plan->gemm->dims & ~run_dims(plan->tile);
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++) {
         Axis *axis = &plan->tile->axes[side];
         axis->outer = walked & operand_dims(plan, side) & ~operand_dims(plan, !side);
@@ -80,7 +80,7 @@ static void assign_walked_dims(const Plan *plan) {
 /* ---- Whether two names can be the tile's ---- */
 
 static Obstacle check_product(const Plan *plan, const Node *product) {
-    const DimSet kept = plan->tiling->dims & (dim_bit(product->dim) | product->over);
+    const DimSet kept = plan->gemm->dims & (dim_bit(product->dim) | product->over);
     bool shares = !kept;
     for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
         shares &= (operand_on(plan->tile, product, side)->dims & run_dims(plan->tile)) ==
@@ -118,13 +118,12 @@ static Obstacle check_local_reduction(const Plan *plan, const Node *reduction) {
 
 Obstacle assign_axes(const Plan *plan) {
     Obstacle found = no_obstacle;
-    EACH (product, plan->tiling->products) keep_first(&found, check_product(plan, product));
+    EACH (product, plan->gemm->products) keep_first(&found, check_product(plan, product));
     if (found.kind != OBSTACLE_NONE) return found;
     assign_walked_dims(plan);
-    EACH (reduction, plan->tiling->locals)
-        keep_first(&found, check_local_reduction(plan, reduction));
-    EACH (product, plan->tiling->products)
+    EACH (reduction, plan->gemm->locals) keep_first(&found, check_local_reduction(plan, reduction));
+    EACH (product, plan->gemm->products)
         for (AxisId side = AXIS_ROWS; side <= AXIS_COLS && plan->target->has_tma; side++)
-            keep_first(&found, check_bulk_operand(plan, product, side));
+            keep_first(&found, check_tma_operand(plan, product, side));
     return found;
 }

@@ -70,7 +70,7 @@ static double guess_waves(const Plan *plan) {
 
 /* An input that lacks a name is read by many tiles, and mostly from L2. */
 static bool is_read_once(const Plan *plan, const Transfer *input) {
-    return input->access->dims == plan->tiling->dims;
+    return input->access->dims == plan->gemm->dims;
 }
 
 /* Input pieces that find no slot before the main loop are waited for, behind the tile's stores. */
@@ -79,17 +79,16 @@ static double waiting_cycles(const Plan *plan) {
     EACH (input, plan->epilogue.inputs) read += is_read_once(plan, input) ? input->layout.pitch : 0;
     EACH (output, plan->epilogue.outputs) written += output->layout.pitch;
     if (read == 0 || !plan->target->has_tma) return 0;
-    const double late = 1 - (double)plan->epilogue.staging.input_depth / pieces_per_warp(plan);
+    const double late = 1 - (double)plan->epilogue.staging.input_depth / subtiles_per_warp(plan);
     return late * tile_rows(plan->tile) * tile_cols(plan->tile) * (read + written) *
            plan->target->costs->sm_count / plan->target->costs->dram_bytes_per_cycle;
 }
 
 static double issuing_cycles(const Plan *plan, Workload work) {
     /* A scheduler has one warp of each warpgroup, and issues an instruction a cycle. */
-    const double elements =
-        (double)accumulators_per_thread(plan) / plan->tiling->accumulators.count;
+    const double elements = (double)accumulators_per_thread(plan) / plan->gemm->accumulators.count;
     return elements * work.instructions * groups_per_tile(plan->tile) +
-           pieces_per_warp(plan) * plan->target->costs->piece_cycles;
+           subtiles_per_warp(plan) * plan->target->costs->subtile_cycles;
 }
 
 static double epilogue_cycles(const Plan *plan, Workload work) {
@@ -100,35 +99,35 @@ static double epilogue_cycles(const Plan *plan, Workload work) {
 
 /* A partial sum must be finished before it is added up, and meanwhile only another warpgroup can
  * keep the tensor cores busy. */
-static double multiplying_cycles(const Plan *plan, const Phase *phase) {
-    const int slabs = tile_rows(plan->tile) / SLAB_ROWS, slices = phase->tile / phase->slice;
+static double multiplying_cycles(const Plan *plan, const MainLoop *loop) {
+    const int slabs = tile_rows(plan->tile) / SLAB_ROWS, slices = loop->tile / loop->slice;
     const Costs *costs = plan->target->costs;
     double busy = 0, adding = 0;
-    EACH (multiplication, phase->multiplications) {
+    EACH (multiplication, loop->multiplications) {
         const int cols = multiplication_cols(plan, multiplication);
         busy += (double)slabs * slices * SLAB_ROWS * cols * 16 / costs->products_per_cycle;
         if (multiplication->promoted) adding += slabs * (cols + costs->promotion_cycles);
     }
-    if (phase->sparse) adding += 2 * costs->promotion_cycles;
+    if (loop->sparse) adding += 2 * costs->promotion_cycles;
     return fmax(busy + adding / 8, (busy + adding) / groups_per_tile(plan->tile));
 }
 
-double bytes_read(const Phase *phase, int readers) {
+double bytes_read(const MainLoop *loop, int readers) {
     double read = 0;
-    EACH (multiplication, phase->multiplications)
+    EACH (multiplication, loop->multiplications)
         read += layout_bytes(multiplication->operands[AXIS_ROWS]->layout) +
                 (double)layout_bytes(multiplication->operands[AXIS_COLS]->layout) *
                     multiplication->products.count * readers;
     return read;
 }
 
-double busy_cycles(const Plan *plan, const Phase *phase, StepBytes bytes, double moving) {
+double busy_cycles(const Plan *plan, const MainLoop *loop, KBlockBytes bytes, double moving) {
     const Costs *costs = plan->target->costs;
-    return fmax(fmax(multiplying_cycles(plan, phase), moving),
-                fmax(bytes.fetched / costs->fetch_bytes_per_cycle, costs->least_step_cycles));
+    return fmax(fmax(multiplying_cycles(plan, loop), moving),
+                fmax(bytes.fetched / costs->fetch_bytes_per_cycle, costs->least_k_block_cycles));
 }
 
-double lost_cycles(const Plan *plan, StepBytes bytes) {
+double lost_cycles(const Plan *plan, KBlockBytes bytes) {
     const Costs *costs = plan->target->costs;
     return bytes.fetched / costs->fetched_bytes_per_lost_cycle +
            bytes.read / costs->read_bytes_per_lost_cycle;
@@ -139,7 +138,7 @@ double lost_cycles(const Plan *plan, StepBytes bytes) {
 /* Of a side's names, the one nearest to contiguous is the one that the others can fold into. */
 static double order_penalty(const Plan *plan) {
     double penalty = 1;
-    EACH (operand, plan->phases.items[0]->operands) {
+    EACH (operand, plan->loops.items[0]->operands) {
         const Tensor *tensor = operand->access->tensor;
         const Axis *axis = &plan->tile->axes[operand->side];
         const Dim *innermost = NULL;
@@ -154,7 +153,7 @@ static double order_penalty(const Plan *plan) {
 }
 
 /* A piece whose lines are not whole cache lines moves slowly, and more so if it must be fetched. */
-static double piece_penalty(const Plan *plan, const Transfer *staged) {
+static double subtile_penalty(const Plan *plan, const Transfer *staged) {
     const int tile_bytes = tile_cols(plan->tile) * staged->layout.pitch;
     const Costs *costs = plan->target->costs;
     const bool is_input = staged->access->type == NODE_LOAD;
@@ -170,18 +169,18 @@ static double staging_penalty(const Plan *plan) {
     const bool has_one_slot =
         plan->epilogue.inputs.count && plan->epilogue.staging.input_depth == 1;
     double penalty = 1 + (has_one_slot ? costs->penalty.one_input_slot : 0);
-    EACH (input, plan->epilogue.inputs) penalty += piece_penalty(plan, input);
-    EACH (output, plan->epilogue.outputs) penalty += piece_penalty(plan, output);
-    EACH (access, plan->tiling->accesses)
+    EACH (input, plan->epilogue.inputs) penalty += subtile_penalty(plan, input);
+    EACH (output, plan->epilogue.outputs) penalty += subtile_penalty(plan, output);
+    EACH (access, plan->gemm->accesses)
         penalty += route_of(plan, access) == ROUTE_DIRECT ? costs->penalty.direct_access : 0;
     return penalty;
 }
 
 static double main_loop_cycles(const Plan *plan) {
     double cycles = 0;
-    EACH (phase, plan->phases)
-        cycles += guess(plan, phase->steps, phase->dim, ASSUMED_SUM) *
-                  plan->target->step_cycles(plan, phase);
+    EACH (loop, plan->loops)
+        cycles += guess(plan, loop->k_blocks, loop->dim, ASSUMED_SUM) *
+                  plan->target->k_block_cycles(plan, loop);
     return cycles;
 }
 
@@ -195,7 +194,7 @@ double estimate_tile_time(const Plan *plan, Workload work) {
 /* Rolling costs a move for each sum, and some registers. It pays where the epilogue sets the pace
  * and, written out, would not fit the instruction cache. */
 bool gains_from_rolling(const Plan *plan, Workload work) {
-    return slabs_per_group(plan->tile) > 1 && plan->tiling->passes.count == 1 &&
+    return slabs_per_group(plan->tile) > 1 && plan->gemm->passes.count == 1 &&
            accumulators_per_thread(plan) * work.instructions >
                plan->target->costs->cached_instructions &&
            3 * issuing_cycles(plan, work) > main_loop_cycles(plan);
@@ -205,20 +204,20 @@ bool gains_from_rolling(const Plan *plan, Workload work) {
  * Any other reduction would need states for every slab at once. */
 bool gains_from_stacking(const Plan *plan) {
     int reductions = 0, down_columns = 0;
-    EACH (result, plan->tiling->results) {
+    EACH (result, plan->gemm->results) {
         if (result->type != NODE_REDUCE) continue;
         reductions++;
         down_columns += (result->over & dim_bit(plan->tile->axes[AXIS_ROWS].dim)) &&
-                        !(swept_dims(plan->tile, result) & axis_dims(plan->tile, AXIS_COLS));
+                        !(reduced_dims(plan->tile, result) & axis_dims(plan->tile, AXIS_COLS));
     }
-    return reductions && down_columns == reductions && !plan->tiling->locals.count &&
+    return reductions && down_columns == reductions && !plan->gemm->locals.count &&
            slabs_per_group(plan->tile) > 1 && !plan->tile->axes[AXIS_ROWS].boxed;
 }
 
 /* A smaller tile serves products of a wave or two, whose sizes are mostly powers of two. Any other
  * side would leave a last tile that is nearly empty. */
 static double smaller_tile_penalty(const Plan *plan, int most_sums) {
-    double penalty = pow(fmax((double)sums_per_tile(plan) / most_sums, 1), 2);
+    double penalty = pow(fmax((double)accumulators_per_tile(plan) / most_sums, 1), 2);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (!is_power_of_two(plan->tile->axes[id].length))
             penalty *= 1 + plan->target->costs->penalty.odd_small_tile;
@@ -231,8 +230,8 @@ static double size_penalty(const Plan *plan) {
     double penalty = most_sums ? smaller_tile_penalty(plan, most_sums) : 1;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (guess_tiles(plan, id) < plan->tile->axes[id].cluster) penalty *= 2;
-    return plan->tile->short_steps ? (1 + plan->target->costs->penalty.short_steps) * penalty
-                                   : penalty;
+    return plan->tile->short_k_blocks ? (1 + plan->target->costs->penalty.short_k_blocks) * penalty
+                                      : penalty;
 }
 
 double estimate_time(const Plan *plan, Workload work) {

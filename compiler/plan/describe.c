@@ -13,9 +13,9 @@ const char *view_name(Arena *arena, const Node *node) {
     return text_string(&name);
 }
 
-const char *piece_name(Arena *arena, const Transfer *piece) {
-    const Tensor *tensor = piece->access->tensor;
-    return tensor->interleaved ? tensor->name : view_name(arena, piece->access);
+const char *subtile_name(Arena *arena, const Transfer *subtile) {
+    const Tensor *tensor = subtile->access->tensor;
+    return tensor->interleaved ? tensor->name : view_name(arena, subtile->access);
 }
 
 static void append_extents(Text *text, const Plan *plan, AxisId id) {
@@ -34,20 +34,19 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
         append_extents(&tile, plan, id);
         if (!axis->dim->implied) append(&cluster, ", %s=%d", axis->dim->name, axis->cluster);
     }
-    EACH (phase, plan->phases) {
-        if (!(summed & dim_bit(phase->dim)))
-            append(&tile, ", %s=%d", phase->dim->name, phase->tile);
-        summed |= dim_bit(phase->dim);
+    EACH (loop, plan->loops) {
+        if (!(summed & dim_bit(loop->dim))) append(&tile, ", %s=%d", loop->dim->name, loop->tile);
+        summed |= dim_bit(loop->dim);
     }
     append(&text, "tile(%s); stages(%d)", tile.bytes + strlen(", "), plan->stages);
     if (plan->target->has_clusters && cluster.length)
         append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
     if (plan->target->producers)
         append(&text, plan->tile->pingpong ? "; pingpong" : "; cooperative");
-    if (plan->phases.items[0]->split)
-        append(&text, "; split_k(%d)", count_parts(plan->phases.items[0]));
-    const Dim *banded = plan->tile->axes[plan->band_axis].dim;
-    if (!banded->implied) append(&text, "; raster(%s=%d)", banded->name, plan->band);
+    if (plan->loops.items[0]->split)
+        append(&text, "; split_k(%d)", count_parts(plan->loops.items[0]));
+    const Dim *rastered = plan->tile->axes[plan->raster_axis].dim;
+    if (!rastered->implied) append(&text, "; raster(%s=%d)", rastered->name, plan->raster_group);
     return text_string(&text);
 }
 
@@ -66,8 +65,9 @@ const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedu
     append_wish(&text, graph, "tile", schedule->tile);
     if (schedule->stages.value) append(&text, "; stages(%d)", schedule->stages.value);
     append_wish(&text, graph, "cluster", schedule->cluster);
-    if (schedule->teamwork != TEAMWORK_OPEN)
-        append(&text, schedule->teamwork == TEAMWORK_PINGPONG ? "; pingpong" : "; cooperative");
+    if (schedule->consumer_mode != CONSUMERS_OPEN)
+        append(&text,
+               schedule->consumer_mode == CONSUMERS_PINGPONG ? "; pingpong" : "; cooperative");
     if (graph->schedule.split.value) append(&text, "; split_k(%d)", graph->schedule.split.value);
     append_wish(&text, graph, "raster", schedule->raster);
     return text.length ? text.bytes + strlen("; ") : "";
@@ -76,7 +76,7 @@ const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedu
 /* ---- Tensors ---- */
 
 const char *copying_instruction(const Transfer *transfer) {
-    if (transfer->copy.bulk) return "cp.async.bulk.tensor";
+    if (transfer->copy.by_tma) return "cp.async.bulk.tensor";
     if (transfer->access->type == NODE_STORE) return "st.global";
     return transfer->copy.chunk_bytes >= LEAST_CP_ASYNC ? "cp.async" : "ld.global";
 }
@@ -84,20 +84,20 @@ const char *copying_instruction(const Transfer *transfer) {
 /* With how much a thread moves at a time. */
 static const char *copy_text(Arena *arena, const Transfer *transfer) {
     const int bytes = transfer->copy.chunk_bytes;
-    if (transfer->copy.bulk)
+    if (transfer->copy.by_tma)
         return format(arena, "%s%s", copying_instruction(transfer),
                       transfer->sharers > 1 ? ", multicast" : "");
     return format(arena, "%s, %d byte%s", copying_instruction(transfer), bytes,
                   bytes > 1 ? "s" : "");
 }
 
-static const char *copy_instruction(Arena *arena, const Strategy *strategy, const Tensor *tensor) {
-    EACH (plan, strategy->plans) {
+static const char *copy_instruction(Arena *arena, const Variant *variant, const Tensor *tensor) {
+    EACH (plan, variant->plans) {
         const Transfers transfers = all_transfers(arena, plan);
         EACH (transfer, transfers)
             if (transfer->access->tensor == tensor) return copy_text(arena, transfer);
     }
-    EACH (node, strategy->graph->nodes)
+    EACH (node, variant->graph->nodes)
         if (node->tensor == tensor)
             return tensor->by_value          ? "by value"
                    : node->type == NODE_LOAD ? "ld.global"
@@ -105,10 +105,10 @@ static const char *copy_instruction(Arena *arena, const Strategy *strategy, cons
     return "unused";
 }
 
-void dump_tensors(Text *out, const Strategy *strategy) {
+void dump_tensors(Text *out, const Variant *variant) {
     Arena *arena = out->arena;
-    append(out, "tensors %s\n", strategy->graph->name);
-    EACH (tensor, strategy->graph->tensors) {
+    append(out, "tensors %s\n", variant->graph->name);
+    EACH (tensor, variant->graph->tensors) {
         const char *declared =
             format(arena, "%s: %s", tensor->name, tensor_type_text(arena, tensor));
         const char *layout = format(
@@ -116,7 +116,7 @@ void dump_tensors(Text *out, const Strategy *strategy) {
             tensor->align,
             tensor->max_alignment ? format(arena, " max_alignment=%d", tensor->max_alignment) : "");
         append(out, "  %-24s %-18s %s\n", declared, tensor->by_value ? "" : layout,
-               copy_instruction(arena, strategy, tensor));
+               copy_instruction(arena, variant, tensor));
     }
 }
 
@@ -135,34 +135,34 @@ static void dump_transfer(Text *out, const char *role, const Transfer *transfer)
            layout.lines, layout.line_bytes, transfer->transposed ? ", transposed" : "");
 }
 
-static void dump_main_loop(Text *out, const Plan *plan, const Phase *phase) {
+static void dump_main_loop(Text *out, const Plan *plan, const MainLoop *loop) {
     append(out, "      main loop over %s%s%s\n",
-           dims_text(plan->graph, dim_bit(phase->dim) | phase->over),
-           phase->sparse ? ", sparse" : "", count_promoted(phase) ? ", promoted" : "");
-    EACH (operand, phase->operands)
+           dims_text(plan->graph, dim_bit(loop->dim) | loop->over), loop->sparse ? ", sparse" : "",
+           count_promoted(loop) ? ", promoted" : "");
+    EACH (operand, loop->operands)
         dump_transfer(out, operand->side == AXIS_ROWS ? "A" : "B", operand);
 }
 
 static void dump_epilogue(Text *out, const Plan *plan) {
-    append(out, "      epilogue in subtiles of %d x %d%s%s\n", PIECE_ROWS,
-           plan->epilogue.staging.piece_cols, plan->epilogue.rolls_slabs ? ", rolled" : "",
+    append(out, "      epilogue in subtiles of %d x %d%s%s\n", SUBTILE_ROWS,
+           plan->epilogue.staging.subtile_cols, plan->epilogue.rolls_slabs ? ", rolled" : "",
            plan->epilogue.stacks_slabs ? ", down the rows first" : "");
     EACH (input, plan->epilogue.inputs) dump_transfer(out, "in", input);
     EACH (vector, plan->epilogue.vectors)
         append(out, "        in %s: a vector\n", view_name(out->arena, vector->load));
-    EACH (pass, plan->tiling->passes)
+    EACH (pass, plan->gemm->passes)
         append(out, "        pass: %s\n", names_of(out->arena, pass->roots));
     EACH (output, plan->epilogue.outputs) dump_transfer(out, "out", output);
 }
 
 static void dump_gemm(Text *out, const Plan *plan) {
     Arena *arena = out->arena;
-    append(out, "    gemm %s: %s\n", dims_text(plan->graph, plan->tiling->dims),
+    append(out, "    gemm %s: %s\n", dims_text(plan->graph, plan->gemm->dims),
            schedule_text(arena, plan));
     append(out, "      %s: %d warpgroup%s, %d of %d registers, %d shared bytes\n",
            plan->target->mma, plan->tile->consumers, plan->tile->consumers > 1 ? "s" : "",
            plan->registers.needed, plan->registers.consumer, plan->shared.bytes);
-    EACH (phase, plan->phases) dump_main_loop(out, plan, phase);
+    EACH (loop, plan->loops) dump_main_loop(out, plan, loop);
     dump_epilogue(out, plan);
     append(out, "      shared memory\n");
     EACH (buffer, plan->shared.buffers)
@@ -171,22 +171,22 @@ static void dump_gemm(Text *out, const Plan *plan) {
                    buffer->bytes_each);
 }
 
-static void dump_variant(Text *out, const Strategy *strategy) {
-    const Graph *graph = strategy->graph;
-    append(out, "  variant %s\n", strategy->name ? strategy->name : "main");
-    EACH (temporary, strategy->placement->temporaries)
+static void dump_variant(Text *out, const Variant *variant) {
+    const Graph *graph = variant->graph;
+    append(out, "  variant %s\n", variant->name ? variant->name : "main");
+    EACH (temporary, variant->placement->temporaries)
         append(out, "    workspace %s: %s%s\n", view_name(out->arena, temporary->node),
                node_type_text(graph, temporary->node), temporary->partial ? " in parts" : "");
-    EACH (step, strategy->placement->steps) {
-        if (step->sweep)
-            append(out, "    finishing %s: %s\n", dims_text(graph, step->sweep->dims),
-                   names_of(out->arena, step->sweep->roots));
-        EACH (plan, strategy->plans)
-            if (plan->tiling == step->tiling) dump_gemm(out, plan);
+    EACH (launched, variant->placement->kernels) {
+        if (launched->finishing)
+            append(out, "    finishing %s: %s\n", dims_text(graph, launched->finishing->dims),
+                   names_of(out->arena, launched->finishing->roots));
+        else
+            dump_gemm(out, launched->plan);
     }
 }
 
-void dump_plan(Text *out, Strategies strategies) {
-    append(out, "plan %s\n", LAST(strategies)->graph->name);
-    EACH (strategy, strategies) dump_variant(out, strategy);
+void dump_plan(Text *out, Variants variants) {
+    append(out, "plan %s\n", LAST(variants)->graph->name);
+    EACH (variant, variants) dump_variant(out, variant);
 }

@@ -40,7 +40,7 @@ int places_along(const Tile *tile, DimSet dims);
 
 /* The names that a reduction runs along in the tile: its own, and those of the same axis that its
  * operand lacks, where only the first place counts. */
-DimSet swept_dims(const Tile *tile, const Node *reduction);
+DimSet reduced_dims(const Tile *tile, const Node *reduction);
 
 static inline int cluster_blocks(const Tile *tile) {
     return tile->axes[AXIS_ROWS].cluster * tile->axes[AXIS_COLS].cluster;
@@ -75,30 +75,30 @@ static inline int operand_bytes(const Transfer *operand) {
 }
 
 /* Of each of its rows, in one instruction of the tensor cores. */
-static inline int slice_bytes(const Phase *phase, const Transfer *operand) {
-    return phase->slice * operand->layout.pitch / operand->packing;
+static inline int slice_bytes(const MainLoop *loop, const Transfer *operand) {
+    return loop->slice * operand->layout.pitch / operand->packing;
 }
 
-static inline int count_parts(const Phase *phase) {
-    return phase->split ? (int)phase->split->fixed : 1;
+static inline int count_parts(const MainLoop *loop) {
+    return loop->split ? (int)loop->split->fixed : 1;
 }
 
-static inline int count_promoted(const Phase *phase) {
+static inline int count_promoted(const MainLoop *loop) {
     int count = 0;
-    EACH (multiplication, phase->multiplications) count += multiplication->promoted;
+    EACH (multiplication, loop->multiplications) count += multiplication->promoted;
     return count;
 }
 
-static inline Nodes phase_products(Arena *arena, const Phase *phase) {
+static inline Nodes loop_products(Arena *arena, const MainLoop *loop) {
     Nodes products = {0};
-    EACH (multiplication, phase->multiplications)
+    EACH (multiplication, loop->multiplications)
         EACH (product, multiplication->products) PUSH(arena, products, product);
     return products;
 }
 
 /* The operand that names a side's ring. */
 static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
-    return plan->phases.items[0]->multiplications.items[0]->operands[side];
+    return plan->loops.items[0]->multiplications.items[0]->operands[side];
 }
 
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {
@@ -112,13 +112,13 @@ int count_accumulators(const Plan *plan, Kind kind, const Accumulator *end);
 /* A thread's values of one of a scale's loads, along an axis. */
 int scale_values_along(const Plan *plan, const Node *load, AxisId id);
 
-static inline int sums_per_tile(const Plan *plan) {
-    return plan->tiling->accumulators.count * tile_rows(plan->tile) * tile_cols(plan->tile);
+static inline int accumulators_per_tile(const Plan *plan) {
+    return plan->gemm->accumulators.count * tile_rows(plan->tile) * tile_cols(plan->tile);
 }
 
 /* In registers, of which an i64 takes two. */
 static inline int accumulators_per_thread(const Plan *plan) {
-    const int words = plan->tiling->accumulators.count + count_accumulators(plan, KIND_LONG, NULL);
+    const int words = plan->gemm->accumulators.count + count_accumulators(plan, KIND_LONG, NULL);
     return words * tile_rows(plan->tile) * tile_cols(plan->tile) /
            (groups_per_tile(plan->tile) * GROUP_THREADS);
 }
@@ -128,7 +128,7 @@ enum { LEAST_SPARE_REGISTERS = 32 };
 
 /* The oldest GPU that has every instruction which the kernels need, as in 89. */
 enum { FP8_SM = 89, HOPPER_SM = 90 };
-int least_sm(const Strategy *strategy);
+int least_sm(const Variant *variant);
 
 /* ---- Its epilogue ---- */
 
@@ -138,14 +138,14 @@ Route route_of(const Plan *plan, const Node *access);
 Transfers all_transfers(Arena *arena, const Plan *plan);
 
 /* Whether any of them is moved by the copy engine or, if not `bulk`, by threads. */
-bool any_copied(Transfers list, bool bulk);
+bool any_copied(Transfers list, bool by_tma);
 
-static inline int pieces_per_slab(const Plan *plan) {
-    return (int)ceil_div(tile_cols(plan->tile), plan->epilogue.staging.piece_cols);
+static inline int subtiles_per_slab(const Plan *plan) {
+    return (int)ceil_div(tile_cols(plan->tile), plan->epilogue.staging.subtile_cols);
 }
 
-static inline int pieces_per_warp(const Plan *plan) {
-    return slabs_per_group(plan->tile) * pieces_per_slab(plan);
+static inline int subtiles_per_warp(const Plan *plan) {
+    return slabs_per_group(plan->tile) * subtiles_per_slab(plan);
 }
 
 /* A sum of exponentials and a search for an index carry a second value. */
@@ -157,7 +157,7 @@ static inline int state_bytes(const Node *reduction) {
 /* What it is a multiple of, and so aligned to. */
 static inline int temporary_unit_bytes(const Temporary *temporary) {
     const Node *node = temporary->node;
-    if (node->tensor && node->tensor->rank) return BULK_ALIGN_BYTES;
+    if (node->tensor && node->tensor->rank) return TMA_ALIGN_BYTES;
     return temporary->partial ? state_bytes(node) : kind_bytes(node->kind);
 }
 
@@ -167,7 +167,7 @@ static inline int temporary_unit_bytes(const Temporary *temporary) {
 const char *view_name(Arena *arena, const Node *node);
 
 /* The same, but an interleaved tensor's picks move together under its own. */
-const char *piece_name(Arena *arena, const Transfer *piece);
+const char *subtile_name(Arena *arena, const Transfer *subtile);
 
 /* The plan's choices as a `schedule` block has them, on one line. */
 const char *schedule_text(Arena *arena, const Plan *plan);
@@ -178,7 +178,7 @@ const char *wishes_text(Arena *arena, const Graph *graph, const Schedule *schedu
 /* The instruction that moves a matrix to or from shared memory. */
 const char *copying_instruction(const Transfer *transfer);
 
-void dump_tensors(Text *out, const Strategy *strategy);
-void dump_plan(Text *out, Strategies strategies);
+void dump_tensors(Text *out, const Variant *variant);
+void dump_plan(Text *out, Variants variants);
 
 #endif

@@ -84,12 +84,12 @@ Grid make_grid(Arena *arena, const Plan *plan, bool merged) {
     return grid;
 }
 
-void count_steps(Arena *arena, const Graph *graph, Phase *phase) {
-    phase->lap_steps =
-        formula_parts(arena, size_of(arena, phase->dim), setting(arena, &phase->tile));
+void make_loop_formulas(Arena *arena, const Graph *graph, MainLoop *loop) {
+    loop->k_blocks_along =
+        formula_parts(arena, size_of(arena, loop->dim), setting(arena, &loop->tile));
     const Formula *all =
-        formula_times(arena, formula_elements(arena, graph, phase->over), phase->lap_steps);
-    phase->steps = formula_parts(arena, all, formula_number(arena, count_parts(phase)));
+        formula_times(arena, formula_elements(arena, graph, loop->over), loop->k_blocks_along);
+    loop->k_blocks = formula_parts(arena, all, formula_number(arena, count_parts(loop)));
 }
 
 const Formula *expected_time(Arena *arena, const Plan *plan) {
@@ -101,54 +101,53 @@ const Formula *expected_time(Arena *arena, const Plan *plan) {
 /* ---- The workspace ---- */
 
 /* NULL unless tiles leave their parts in it. */
-static const Plan *writer_of(const Strategy *strategy, const Temporary *temporary) {
-    EACH (plan, strategy->plans)
-        if (temporary->partial && contains_node(plan->tiling->results, temporary->node))
-            return plan;
+static const Plan *writer_of(const Variant *variant, const Temporary *temporary) {
+    EACH (plan, variant->plans)
+        if (temporary->partial && contains_node(plan->gemm->results, temporary->node)) return plan;
     return NULL;
 }
 
 /* A warp combines its own rows, and all the runs that a reduction across the columns reaches. */
-const Formula *cell_length(const Strategy *strategy, const Temporary *temporary, const Dim *dim) {
-    Arena *arena = strategy->graph->arena;
-    const Plan *plan = writer_of(strategy, temporary);
+const Formula *span_length(const Variant *variant, const Temporary *temporary, const Dim *dim) {
+    Arena *arena = variant->graph->arena;
+    const Plan *plan = writer_of(variant, temporary);
     const DimSet over = temporary->node->over;
     if (!plan || !(over & dim_bit(dim))) return formula_number(arena, 1);
     const Tile *tile = plan->tile;
     if (dim == tile->axes[AXIS_ROWS].dim)
         return plan->epilogue.stacks_slabs ? setting(arena, &plan->group_rows)
-                                           : formula_number(arena, PIECE_ROWS);
+                                           : formula_number(arena, SUBTILE_ROWS);
     const bool across =
         (over & dim_bit(tile->axes[AXIS_COLS].dim)) && (axis_dims(tile, AXIS_COLS) & dim_bit(dim));
     return across ? setting(arena, &tile->extents[dim->index]) : formula_number(arena, 1);
 }
 
-int parts_per_cell(const Strategy *strategy, const Temporary *temporary) {
-    const Plan *plan = writer_of(strategy, temporary);
+int parts_per_span(const Variant *variant, const Temporary *temporary) {
+    const Plan *plan = writer_of(variant, temporary);
     return plan && plan->epilogue.stacks_slabs ? GROUP_WARPS : 1;
 }
 
-const Formula *parts_per_result(const Strategy *strategy, const Temporary *temporary) {
-    Arena *arena = strategy->graph->arena;
-    const Formula *parts = formula_number(arena, parts_per_cell(strategy, temporary));
-    EACH (dim, strategy->graph->dims)
+const Formula *parts_per_result(const Variant *variant, const Temporary *temporary) {
+    Arena *arena = variant->graph->arena;
+    const Formula *parts = formula_number(arena, parts_per_span(variant, temporary));
+    EACH (dim, variant->graph->dims)
         if (temporary->partial && (temporary->node->over & dim_bit(dim)))
             parts = formula_times(
                 arena, parts,
-                formula_parts(arena, size_of(arena, dim), cell_length(strategy, temporary, dim)));
+                formula_parts(arena, size_of(arena, dim), span_length(variant, temporary, dim)));
     return parts;
 }
 
 /* A tensor's rows are padded to its alignment. */
-const Formula *temporary_bytes(const Strategy *strategy, const Temporary *temporary) {
-    Arena *arena = strategy->graph->arena;
+const Formula *temporary_bytes(const Variant *variant, const Temporary *temporary) {
+    Arena *arena = variant->graph->arena;
     const Tensor *tensor = temporary->node->tensor;
     const Dim *row = tensor ? contiguous_dim(tensor) : NULL;
     const DimSet dims = tensor ? tensor_dims(tensor) : temporary->node->dims;
     const Formula *each =
         row ? formula_parts(arena, size_of(arena, row), formula_number(arena, tensor->align))
-            : parts_per_result(strategy, temporary);
+            : parts_per_result(variant, temporary);
     const Formula *units = formula_times(
-        arena, formula_elements(arena, strategy->graph, dims & ~(row ? dim_bit(row) : 0)), each);
+        arena, formula_elements(arena, variant->graph, dims & ~(row ? dim_bit(row) : 0)), each);
     return formula_times(arena, formula_number(arena, temporary_unit_bytes(temporary)), units);
 }

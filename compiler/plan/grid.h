@@ -43,24 +43,24 @@ const Formula *formula_elements(Arena *arena, const Graph *graph, DimSet dims);
 double evaluate_formula(const Formula *formula, const double *sizes);
 double formula_at(const Formula *formula, const Graph *graph, const int64_t *sizes);
 
-struct Phase;
+struct MainLoop;
 struct Plan;
-struct Strategy;
+struct Variant;
 struct Temporary;
 
 /* With `merged`, names that the launcher hopes to fold together count as one. */
 Grid make_grid(Arena *arena, const struct Plan *plan, bool merged);
 
 /* Fills in a phase's formulas. */
-void count_steps(Arena *arena, const Graph *graph, struct Phase *phase);
+void make_loop_formulas(Arena *arena, const Graph *graph, struct MainLoop *loop);
 
 /* What a reduction spans is cut into cells, of this length along a name. Each leaves one part in
  * the workspace, or one for each warp where the warps' rows interleave in it. */
-const Formula *cell_length(const struct Strategy *strategy, const struct Temporary *temporary,
+const Formula *span_length(const struct Variant *variant, const struct Temporary *temporary,
                            const Dim *dim);
-int parts_per_cell(const struct Strategy *strategy, const struct Temporary *temporary);
-const Formula *parts_per_result(const struct Strategy *strategy, const struct Temporary *temporary);
-const Formula *temporary_bytes(const struct Strategy *strategy, const struct Temporary *temporary);
+int parts_per_span(const struct Variant *variant, const struct Temporary *temporary);
+const Formula *parts_per_result(const struct Variant *variant, const struct Temporary *temporary);
+const Formula *temporary_bytes(const struct Variant *variant, const struct Temporary *temporary);
 
 /* A tile kernel's time, in the units that the launcher compares. */
 const Formula *expected_time(Arena *arena, const struct Plan *plan);

@@ -21,7 +21,7 @@ static bool writes_over(Nodes roots, const Tensor *input) {
 }
 
 /* Whether each element of the input is read only by the thread, or warp, that writes its place. */
-static bool reads_in_step(Nodes leaves, const Tensor *input, DimSet dims) {
+static bool reads_in_place(Nodes leaves, const Tensor *input, DimSet dims) {
     EACH (leaf, leaves)
         if (leaf->tensor == input && leaf->dims != dims) return false;
     return true;
@@ -39,46 +39,47 @@ static void pass_kernel(Timeline *t, Nodes roots, Nodes leaves, Nodes looped, Di
     if (t->overwritten && (reads(leaves, t->input) || reads(looped, t->input))) t->safe = false;
     if (!writes_over(roots, t->input)) return;
     t->overwritten = true;
-    if (reads(looped, t->input) || !reads_in_step(leaves, t->input, dims & ~t->implied))
+    if (reads(looped, t->input) || !reads_in_place(leaves, t->input, dims & ~t->implied))
         t->safe = false;
 }
 
-static Nodes stores_of(const Placement *placement, const Sweep *sweep) {
+static Nodes stores_of(const Placement *placement, const FinishingKernel *finishing) {
     Nodes stores = {0};
-    EACH (root, sweep->roots)
+    EACH (root, finishing->roots)
         if (root->type == NODE_STORE) PUSH(placement->graph->arena, stores, root);
     return stores;
 }
 
-static Nodes looped_leaves(const Placement *placement, const Sweep *sweep) {
+static Nodes looped_leaves(const Placement *placement, const FinishingKernel *finishing) {
     Nodes loops = {0};
-    EACH (reduction, sweep->reductions)
+    EACH (reduction, finishing->reductions)
         if (!placement->nodes[reduction->id].partials)
             PUSH(placement->graph->arena, loops, reduction);
     return leaves_under(placement, loops);
 }
 
-static void pass_sweep(Timeline *t, const Placement *placement, const Sweep *sweep) {
-    const Nodes stores = stores_of(placement, sweep);
-    pass_kernel(t, stores, leaves_under(placement, stores), looped_leaves(placement, sweep),
-                sweep->dims);
+static void pass_finishing(Timeline *t, const Placement *placement,
+                           const FinishingKernel *finishing) {
+    const Nodes stores = stores_of(placement, finishing);
+    pass_kernel(t, stores, leaves_under(placement, stores), looped_leaves(placement, finishing),
+                finishing->dims);
 }
 
-static void pass_tiling(Timeline *t, const Placement *placement, const Tiling *tiling) {
+static void pass_gemm(Timeline *t, const Placement *placement, const Gemm *gemm) {
     Nodes scales = {0};
-    EACH (product, tiling->products)
+    EACH (product, gemm->products)
         EACH (load, placement->nodes[product->id].scale_loads)
             PUSH(placement->graph->arena, scales, load);
-    pass_kernel(t, tiling->accesses, tiling->accesses, scales, tiling->dims);
+    pass_kernel(t, gemm->accesses, gemm->accesses, scales, gemm->dims);
 }
 
 bool may_be_overwritten(const Placement *placement, const Tensor *input) {
     Timeline timeline = {input, implied_dims(placement->graph), .safe = true};
-    EACH (step, placement->steps) {
-        if (step->tiling)
-            pass_tiling(&timeline, placement, step->tiling);
+    EACH (launched, placement->kernels) {
+        if (launched->gemm)
+            pass_gemm(&timeline, placement, launched->gemm);
         else
-            pass_sweep(&timeline, placement, step->sweep);
+            pass_finishing(&timeline, placement, launched->finishing);
     }
     return timeline.safe;
 }
@@ -99,17 +100,17 @@ bool must_precede_outputs(const Placement *placement, const Node *reduction) {
 }
 
 typedef struct {
-    Sweep *sweep;
+    FinishingKernel *finishing;
     bool reads[MAX_TENSORS], overwrites[MAX_TENSORS]; /* by Tensor.index */
 } Footprint;
 
-static Footprint footprint_of(const Placement *placement, Sweep *sweep) {
-    const Nodes leaves = leaves_under(placement, sweep->roots),
-                looped = looped_leaves(placement, sweep);
-    Footprint footprint = {sweep};
+static Footprint footprint_of(const Placement *placement, FinishingKernel *finishing) {
+    const Nodes leaves = leaves_under(placement, finishing->roots),
+                looped = looped_leaves(placement, finishing);
+    Footprint footprint = {finishing};
     EACH (tensor, placement->graph->tensors) {
         footprint.reads[tensor->index] = reads(leaves, tensor) || reads(looped, tensor);
-        footprint.overwrites[tensor->index] = writes_over(sweep->roots, tensor);
+        footprint.overwrites[tensor->index] = writes_over(finishing->roots, tensor);
     }
     return footprint;
 }
@@ -123,16 +124,18 @@ static bool spoils_another(const Footprint *waiting, int count, int at) {
 
 /* The sweeps that write outputs come last, and do not depend on each other. */
 void order_outputs(Placement *placement) {
-    Footprint *waiting = NEW(placement->graph->arena, Footprint, (size_t)placement->sweeps.count);
+    Footprint *waiting =
+        NEW(placement->graph->arena, Footprint, (size_t)placement->finishing_kernels.count);
     int count = 0;
-    EACH (sweep, placement->sweeps)
-        if (sweep->roots.items[0]->type == NODE_STORE)
-            waiting[count++] = footprint_of(placement, sweep);
+    EACH (finishing, placement->finishing_kernels)
+        if (finishing->roots.items[0]->type == NODE_STORE)
+            waiting[count++] = footprint_of(placement, finishing);
     while (count) {
         int at = 0;
         while (at < count && spoils_another(waiting, count, at)) at++;
         at %= count;
-        placement->sweeps.items[placement->sweeps.count - count] = waiting[at].sweep;
+        placement->finishing_kernels.items[placement->finishing_kernels.count - count] =
+            waiting[at].finishing;
         memmove(&waiting[at], &waiting[at + 1], (size_t)(--count - at) * sizeof *waiting);
     }
 }

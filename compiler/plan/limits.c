@@ -24,9 +24,9 @@ static Obstacle bad_extent(Arena *arena, const Plan *plan, ObstacleKind kind, co
 /* Those that some tile kernel has, summed or not. */
 static DimSet tiled_dims(const Placement *placement) {
     DimSet dims = 0;
-    EACH (tiling, placement->tilings) {
-        dims |= tiling->dims;
-        EACH (product, tiling->products) dims |= dim_bit(product->dim) | product->over;
+    EACH (gemm, placement->gemms) {
+        dims |= gemm->dims;
+        EACH (product, gemm->products) dims |= dim_bit(product->dim) | product->over;
     }
     return dims;
 }
@@ -50,9 +50,9 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
     const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
     const Setting across = raster.value ? raster : wanted->cluster[dim->index];
     const char *axes = dims_text(plan->graph, run_dims(plan->tile));
-    DimSet here = plan->tiling->dims, kept = 0;
-    EACH (product, plan->tiling->products) here |= product->over;
-    EACH (tiling, plan->placement->tilings) kept |= tiling->dims;
+    DimSet here = plan->gemm->dims, kept = 0;
+    EACH (product, plan->gemm->products) here |= product->over;
+    EACH (gemm, plan->placement->gemms) kept |= gemm->dims;
     if (across.value && (dim_bit(dim) & (here | ~kept) & ~steerable_dims(plan)))
         return obstacle(
             plan, OBSTACLE_NAMES, across,
@@ -61,7 +61,7 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
         return obstacle(
             plan, OBSTACLE_NAMES, tile,
             format(arena, "tiles do not reach along %s, so it cannot be tiled", dim->name));
-    if (tile.value > 1 && (dim_bit(dim) & here & ~plan->tiling->dims))
+    if (tile.value > 1 && (dim_bit(dim) & here & ~plan->gemm->dims))
         return obstacle(
             plan, OBSTACLE_NAMES, tile,
             format(arena, "the main loop takes one %s at a time, so a tile can only be 1 along it",
@@ -103,7 +103,7 @@ Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
 }
 
 static bool first_is_sparse(const Plan *plan) {
-    return operand_on(plan->tile, plan->tiling->products.items[0], AXIS_ROWS)->tensor->sparse;
+    return operand_on(plan->tile, plan->gemm->products.items[0], AXIS_ROWS)->tensor->sparse;
 }
 
 Obstacle check_tile(Arena *arena, const Plan *plan) {
@@ -120,7 +120,7 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
                             : "the tensor cores need one side to be 64, 128, 192 or 256");
     if (cols % 8 || cols > MAX_TILE_LENGTH)
         return bad_axis(arena, plan, AXIS_COLS, "the tensor cores take multiples of 8, up to 256");
-    const DimSet whole = whole_dims(plan->tiling);
+    const DimSet whole = whole_dims(plan->gemm);
     EACH (dim, plan->graph->dims)
         if ((whole & dim_bit(dim)) && plan->tile->extents[dim->index] < dim->fixed)
             return bad_extent(arena, plan, OBSTACLE_TILE, dim, plan->tile->extents[dim->index],
@@ -129,21 +129,21 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
 }
 
 /* A step is one slice, or two, or whole lines of the widest swizzle. */
-static bool is_step(const Phase *phase, int length) {
-    const int slices = length / phase->slice;
-    return length % phase->slice == 0 && length <= MAX_TILE_LENGTH &&
-           (slices == 2 || slices % 4 == 0 || (slices == 1 && !phase->sparse));
+static bool is_k_block(const MainLoop *loop, int length) {
+    const int slices = length / loop->slice;
+    return length % loop->slice == 0 && length <= MAX_TILE_LENGTH &&
+           (slices == 2 || slices % 4 == 0 || (slices == 1 && !loop->sparse));
 }
 
-Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase) {
-    if (is_step(phase, phase->tile)) return no_obstacle;
+Obstacle check_k_block(Arena *arena, const Plan *plan, const MainLoop *loop) {
+    if (is_k_block(loop, loop->tile)) return no_obstacle;
     Text choices = {.arena = arena};
     int count = 0, listed = 0;
-    for (int length = 1; length <= MAX_TILE_LENGTH; length++) count += is_step(phase, length);
+    for (int length = 1; length <= MAX_TILE_LENGTH; length++) count += is_k_block(loop, length);
     for (int length = 1; length <= MAX_TILE_LENGTH; length++)
-        if (is_step(phase, length))
+        if (is_k_block(loop, length))
             append_listed(&choices, format(arena, "%d", length), listed++, count, "and");
-    return bad_extent(arena, plan, OBSTACLE_TILE, phase->dim, phase->tile,
+    return bad_extent(arena, plan, OBSTACLE_TILE, loop->dim, loop->tile,
                       format(arena, "the choices are %s", text_string(&choices)));
 }
 
@@ -172,8 +172,8 @@ static Obstacle check_sharing(Arena *arena, const Plan *plan, const Transfer *sh
 }
 
 Obstacle check_cluster(Arena *arena, const Plan *plan) {
-    EACH (phase, plan->phases) {
-        EACH (operand, phase->operands) {
+    EACH (loop, plan->loops) {
+        EACH (operand, loop->operands) {
             const Obstacle found = check_sharing(arena, plan, operand);
             if (found.kind != OBSTACLE_NONE) return found;
         }
@@ -183,12 +183,12 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
                         setting_along(plan->tile, plan->graph->schedule.cluster, AXIS_COLS),
                         format(arena, "this cluster has %d blocks, and the limit is %d",
                                cluster_blocks(plan->tile), MAX_CLUSTER_BLOCKS));
-    const Axis *banded = &plan->tile->axes[plan->band_axis];
-    if (plan->band % banded->cluster)
+    const Axis *rastered = &plan->tile->axes[plan->raster_axis];
+    if (plan->raster_group % rastered->cluster)
         return obstacle(plan, OBSTACLE_CLUSTER,
-                        setting_along(plan->tile, plan->graph->schedule.raster, plan->band_axis),
+                        setting_along(plan->tile, plan->graph->schedule.raster, plan->raster_axis),
                         format(arena, "a band of %d tiles along %s would split a cluster of %d",
-                               plan->band, banded->dim->name, banded->cluster));
+                               plan->raster_group, rastered->dim->name, rastered->cluster));
     return no_obstacle;
 }
 
@@ -204,13 +204,13 @@ Obstacle check_registers(Arena *arena, const Plan *plan) {
                         "this tile needs %d registers per thread, and the limit is %d: %d x %d "
                         "sums over %d threads are %d, and the rest of the kernel takes %d",
                         accumulators + rest, plan->registers.consumer, tile_rows(plan->tile),
-                        tile_cols(plan->tile) * plan->tiling->accumulators.count,
+                        tile_cols(plan->tile) * plan->gemm->accumulators.count,
                         groups_per_tile(plan->tile) * GROUP_THREADS, accumulators, rest));
-    if (plan->tiling->accumulators.count > 1)
+    if (plan->gemm->accumulators.count > 1)
         found.advice = format(
             arena,
             "each of the %d products has sums of its own: use a narrower tile, or split the kernel",
-            plan->tiling->accumulators.count);
+            plan->gemm->accumulators.count);
     else if (rest > LEAST_SPARE_REGISTERS)
         found.advice = "partial sums need registers of their own, to be scaled or promoted: use a "
                        "narrower tile";

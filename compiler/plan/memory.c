@@ -28,10 +28,10 @@ static void add_operand_ring(const Allocator *a, AxisId side) {
     Plan *plan = a->plan;
     const char *first = first_operand(plan, side)->access->tensor->name;
     Buffer *ring = plan->shared.rings[side] = add_buffer(
-        a, (Buffer){WORDS(a, "%s_ring", first), .count = plan->stages, .align = BULK_ALIGN_BYTES});
-    EACH (phase, plan->phases) {
-        ring->bytes_each = max_int(ring->bytes_each, phase->bytes[side]);
-        EACH (operand, phase->operands) {
+        a, (Buffer){WORDS(a, "%s_ring", first), .count = plan->stages, .align = TMA_ALIGN_BYTES});
+    EACH (loop, plan->loops) {
+        ring->bytes_each = max_int(ring->bytes_each, loop->bytes[side]);
+        EACH (operand, loop->operands) {
             if (operand->side != side) continue;
             ring->align = max_int(ring->align, layout_align(operand->layout));
             operand->slots = ring;
@@ -45,31 +45,31 @@ static void add_operand_ring(const Allocator *a, AxisId side) {
                                                       plan->tile->axes[side].dim->name);
 }
 
-static Transfer *add_piece(const Allocator *a, const Node *access) {
+static Transfer *add_subtile(const Allocator *a, const Node *access) {
     const Plan *plan = a->plan;
     const Tensor *tensor = access->tensor;
     const Staging staging = plan->epilogue.staging;
     const bool is_output = access->type == NODE_STORE;
     const int depth = is_output ? staging.output_depth : staging.input_depth;
-    Transfer piece = plan_piece(plan, access, staging.piece_cols);
-    piece.slots =
-        add_buffer(a, (Buffer){WORDS(a, "%s_pieces", piece_name(a->arena, &piece)),
+    Transfer subtile = plan_subtile(plan, access, staging.subtile_cols);
+    subtile.slots =
+        add_buffer(a, (Buffer){WORDS(a, "%s_subtiles", subtile_name(a->arena, &subtile)),
                                WORDS(a, "pieces of %s on their way %s, in slots for each warp",
                                      tensor->name, is_output ? "out" : "in"),
                                plan->tile->consumers * GROUP_WARPS * depth,
-                               layout_bytes(piece.layout), layout_align(piece.layout)});
-    return arena_copy(a->arena, &piece, sizeof piece);
+                               layout_bytes(subtile.layout), layout_align(subtile.layout)});
+    return arena_copy(a->arena, &subtile, sizeof subtile);
 }
 
 static void add_staged(const Allocator *a, const Node *access) {
     EpiloguePlan *epilogue = &a->plan->epilogue;
     Transfers *list = access->type == NODE_STORE ? &epilogue->outputs : &epilogue->inputs;
-    Transfer *piece = NULL;
+    Transfer *subtile = NULL;
     EACH (known, *list)
-        if (share_a_piece(known->access, access)) piece = known;
-    if (!piece) PUSH(a->arena, *list, piece = add_piece(a, access));
-    PUSH(a->arena, piece->accesses, access);
-    piece->slots->contents = piece->accesses;
+        if (share_a_subtile(known->access, access)) subtile = known;
+    if (!subtile) PUSH(a->arena, *list, subtile = add_subtile(a, access));
+    PUSH(a->arena, subtile->accesses, access);
+    subtile->slots->contents = subtile->accesses;
 }
 
 static void add_vector(const Allocator *a, const Node *load) {
@@ -80,7 +80,7 @@ static void add_vector(const Allocator *a, const Node *load) {
         add_buffer(a, (Buffer){WORDS(a, "%s_values", name),
                                WORDS(a, "the tile's part of %s, per warpgroup", name),
                                tile->consumers, tile->axes[axis].length * kind_bytes(load->kind),
-                               BULK_ALIGN_BYTES, .contents = just_node(a->arena, load)});
+                               TMA_ALIGN_BYTES, .contents = just_node(a->arena, load)});
     PUSH(a->arena, a->plan->epilogue.vectors, MAKE(a->arena, Vector, load, axis, values));
 }
 
@@ -88,18 +88,19 @@ static void add_exchange(const Allocator *a, const Node *reduction) {
     const Tile *tile = a->plan->tile;
     const char *name = WORDS(a, "%s", view_name(a->arena, reduction));
     const int cols = tile_cols(tile), tiles = tile->consumers / groups_per_tile(tile);
-    const int kept = places_along(tile, tile->axes[AXIS_ROWS].boxed & ~swept_dims(tile, reduction));
+    const int kept =
+        places_along(tile, tile->axes[AXIS_ROWS].boxed & ~reduced_dims(tile, reduction));
     const Nodes contents = just_node(a->arena, reduction);
     Exchange *exchange = MAKE(a->arena, Exchange, reduction);
     exchange->parts =
         add_buffer(a, (Buffer){WORDS(a, "%s_parts", name),
                                WORDS(a, "each 16 rows' part of %s, per tile in hand", name), tiles,
-                               tile_rows(tile) / PIECE_ROWS * cols * state_bytes(reduction),
-                               BULK_ALIGN_BYTES, .contents = contents});
+                               tile_rows(tile) / SUBTILE_ROWS * cols * state_bytes(reduction),
+                               TMA_ALIGN_BYTES, .contents = contents});
     exchange->results = add_buffer(a, (Buffer){WORDS(a, "%s_values", name),
                                                WORDS(a, "%s itself, per tile in hand", name), tiles,
                                                kept * cols * kind_bytes(reduction->kind),
-                                               BULK_ALIGN_BYTES, .contents = contents});
+                                               TMA_ALIGN_BYTES, .contents = contents});
     PUSH(a->arena, a->plan->epilogue.exchanges, exchange);
 }
 
@@ -124,13 +125,13 @@ static void add_buffers(const Allocator *a) {
     const Plan *plan = a->plan;
     add_operand_ring(a, AXIS_ROWS);
     add_operand_ring(a, AXIS_COLS);
-    EACH (access, plan->tiling->accesses) {
+    EACH (access, plan->gemm->accesses) {
         const Route route = route_of(plan, access);
         if (route == ROUTE_STAGED) add_staged(a, access);
         if (route == ROUTE_VECTOR) add_vector(a, access);
     }
-    EACH (reduction, plan->tiling->locals)
-        if (swept_dims(plan->tile, reduction) & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
+    EACH (reduction, plan->gemm->locals)
+        if (reduced_dims(plan->tile, reduction) & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
             add_exchange(a, reduction);
     if (plan->target->producers) add_mbarriers(a);
 }
@@ -180,19 +181,20 @@ static void place_buffers(Plan *plan) {
 static void adapt_staging(Plan *plan) {
     const Tile *tile = plan->tile;
     Staging *staging = &plan->epilogue.staging;
-    bool stores_in_bulk = false;
-    int cols = staging->piece_cols;
+    bool stores_by_tma = false;
+    int cols = staging->subtile_cols;
     if (tile->axes[AXIS_COLS].boxed) cols = min_int(cols, lowest_bit(run_length(tile, AXIS_COLS)));
-    EACH (access, plan->tiling->accesses) {
+    EACH (access, plan->gemm->accesses) {
         if (route_of(plan, access) != ROUTE_STAGED) continue;
-        const Transfer piece = plan_piece(plan, access, cols);
-        stores_in_bulk |= access->type == NODE_STORE && piece.copy.bulk;
-        if (!piece.transposed) cols = min_int(cols, WIDEST_SWIZZLE / piece.layout.pitch);
+        const Transfer subtile = plan_subtile(plan, access, cols);
+        stores_by_tma |= access->type == NODE_STORE && subtile.copy.by_tma;
+        if (!subtile.transposed) cols = min_int(cols, WIDEST_SWIZZLE / subtile.layout.pitch);
     }
     while (cols > 16 && cols / 2 >= tile_cols(tile)) cols /= 2;
-    staging->piece_cols = cols;
-    staging->input_depth = min_int(staging->input_depth, pieces_per_warp(plan));
-    if (!stores_in_bulk || pieces_per_warp(plan) % staging->output_depth) staging->output_depth = 1;
+    staging->subtile_cols = cols;
+    staging->input_depth = min_int(staging->input_depth, subtiles_per_warp(plan));
+    if (!stores_by_tma || subtiles_per_warp(plan) % staging->output_depth)
+        staging->output_depth = 1;
 }
 
 static void lay_out(const Allocator *a, Staging staging, int stages) {
@@ -233,7 +235,7 @@ static Fit with_deep_ring(Arena *arena, const Plan *plan, Fit shallow) {
     for (int stages = min_int(plan->target->deep_ring_bytes / shallow.stage_bytes, MOST_STAGES);
          stages > shallow.stages; stages--) {
         const Fit deep = with_stages(arena, plan, stages);
-        if (deep.spare_bytes >= 0 && deep.staging.piece_cols == shallow.staging.piece_cols &&
+        if (deep.spare_bytes >= 0 && deep.staging.subtile_cols == shallow.staging.subtile_cols &&
             deep.staging.input_depth >= min_int(shallow.staging.input_depth, 2))
             return deep;
     }

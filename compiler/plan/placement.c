@@ -3,14 +3,14 @@
 
 /* Kernels run in rounds: the tile kernels first, and then the sweeps that finish their reductions,
  * the most deeply nested last. Reductions of inputs alone make up round -1. */
-enum { ROUND_LENGTH = 2 * MAX_NODES };
+enum { LEVEL_LENGTH = 2 * MAX_NODES };
 
 typedef struct {
     Arena *arena;
     Diags *diags;
     Placement *placement;
-    int *rounds;               /* by Node.id: the last round that it depends on */
-    bool *needed[MAX_TILINGS]; /* by Node.id, for each tiling: its epilogue needs the value */
+    int *levels;             /* by Node.id: the last round that it depends on */
+    bool *needed[MAX_GEMMS]; /* by Node.id, for each tiling: its epilogue needs the value */
 } Placer;
 
 int *count_uses(const Placement *placement, Nodes roots) {
@@ -43,19 +43,21 @@ static const Temporary *add_temporary(Placer *p, const Node *reduction, bool par
 }
 
 /* Outputs come last, so that one which works in place is written once nothing needs the input. */
-static Sweep *sweep_for(Placer *p, const Node *root) {
+static FinishingKernel *finishing_for(Placer *p, const Node *root) {
     const int order =
-        root->type == NODE_STORE ? INT_MAX : p->rounds[root->id] * ROUND_LENGTH + root->nesting;
+        root->type == NODE_STORE ? INT_MAX : p->levels[root->id] * LEVEL_LENGTH + root->nesting;
     Placement *placement = p->placement;
     int at = 0;
-    for (; at < placement->sweeps.count && placement->sweeps.items[at]->order <= order; at++) {
-        Sweep *sweep = placement->sweeps.items[at];
-        if (sweep->order == order && sweep->dims == root->dims) return sweep;
+    for (; at < placement->finishing_kernels.count &&
+           placement->finishing_kernels.items[at]->order <= order;
+         at++) {
+        FinishingKernel *finishing = placement->finishing_kernels.items[at];
+        if (finishing->order == order && finishing->dims == root->dims) return finishing;
     }
-    PUSH(p->arena, placement->sweeps, NULL);
-    Sweep **slot = &placement->sweeps.items[at];
-    memmove(slot + 1, slot, (size_t)(placement->sweeps.count - 1 - at) * sizeof *slot);
-    return *slot = MAKE(p->arena, Sweep, .dims = root->dims, .order = order);
+    PUSH(p->arena, placement->finishing_kernels, NULL);
+    FinishingKernel **slot = &placement->finishing_kernels.items[at];
+    memmove(slot + 1, slot, (size_t)(placement->finishing_kernels.count - 1 - at) * sizeof *slot);
+    return *slot = MAKE(p->arena, FinishingKernel, .dims = root->dims, .order = order);
 }
 
 static void keep_results(Placer *p, const Node *reduction) {
@@ -65,10 +67,10 @@ static void keep_results(Placer *p, const Node *reduction) {
 
 /* The sweep runs the reduction's loop: over the tile kernel's parts, or over the values themselves.
  * Loops do not nest, so a reduction among those values is finished by an earlier sweep. */
-static void compute_in_sweep(Placer *p, Sweep *sweep, const Node *reduction) {
+static void compute_in_finishing(Placer *p, FinishingKernel *finishing, const Node *reduction) {
     NodePlace *place = &p->placement->nodes[reduction->id];
-    if (contains_node(sweep->reductions, reduction)) return;
-    PUSH(p->arena, sweep->reductions, reduction);
+    if (contains_node(finishing->reductions, reduction)) return;
+    PUSH(p->arena, finishing->reductions, reduction);
     if (reduction->args[0]->needs_tile) {
         if (!place->partials) place->partials = add_temporary(p, reduction, true);
         return;
@@ -78,18 +80,18 @@ static void compute_in_sweep(Placer *p, Sweep *sweep, const Node *reduction) {
         if (leaf->type == NODE_REDUCE) keep_results(p, leaf);
 }
 
-static void place_in_sweep(Placer *p, const Node *root) {
-    Sweep *sweep = sweep_for(p, root);
-    PUSH(p->arena, sweep->roots, root);
+static void place_in_finishing(Placer *p, const Node *root) {
+    FinishingKernel *finishing = finishing_for(p, root);
+    PUSH(p->arena, finishing->roots, root);
     if (root->type == NODE_REDUCE) {
-        compute_in_sweep(p, sweep, root);
+        compute_in_finishing(p, finishing, root);
         return;
     }
     const Nodes leaves = leaves_under(p->placement, just_node(p->arena, root));
     EACH (leaf, leaves) {
         if (leaf->type == NODE_REDUCE && leaf->dims == root->dims &&
             !must_precede_outputs(p->placement, leaf))
-            compute_in_sweep(p, sweep, leaf);
+            compute_in_finishing(p, finishing, leaf);
         else if (leaf->type == NODE_REDUCE)
             keep_results(p, leaf);
     }
@@ -97,13 +99,13 @@ static void place_in_sweep(Placer *p, const Node *root) {
 
 /* Outputs are placed before it is known which results are kept. Those need only be read. */
 static void finish_reductions_once(Placer *p) {
-    EACH (sweep, p->placement->sweeps) {
+    EACH (finishing, p->placement->finishing_kernels) {
         Nodes needed = {0};
-        EACH (reduction, sweep->reductions)
+        EACH (reduction, finishing->reductions)
             if (!p->placement->nodes[reduction->id].results ||
-                contains_node(sweep->roots, reduction))
+                contains_node(finishing->roots, reduction))
                 PUSH(p->arena, needed, reduction);
-        sweep->reductions = needed;
+        finishing->reductions = needed;
     }
 }
 
@@ -123,8 +125,8 @@ static void need_operands(const Placement *placement, const Node *node, DimSet d
 
 /* ---- Rounds ---- */
 
-static int first_possible_round(const Placer *p, const Node *value, bool *needed) {
-    int round = 0;
+static int first_possible_level(const Placer *p, const Node *value, bool *needed) {
+    int level = 0;
     memset(needed, 0, (size_t)value->id);
     needed[value->id] = true;
     for (int id = value->id; id >= 0 && value->nesting; id--) {
@@ -133,59 +135,59 @@ static int first_possible_round(const Placer *p, const Node *value, bool *needed
         need_operands(p->placement, node, value->dims, needed);
         if (reads_cut(node) ||
             (node->type == NODE_REDUCE && !is_local(p->placement, node, value->dims)))
-            round = max_int(round, p->rounds[id] + 1);
+            level = max_int(level, p->levels[id] + 1);
     }
-    return round;
+    return level;
 }
 
-static void find_rounds(Placer *p) {
+static void find_levels(Placer *p) {
     const Graph *graph = p->placement->graph;
     bool *needed = NEW(p->arena, bool, (size_t)graph->nodes.count);
     EACH (node, graph->nodes) {
-        int *round = &p->rounds[node->id];
-        *round = -1;
+        int *level = &p->levels[node->id];
+        *level = -1;
         for (int i = 0; i < node->arity; i++)
-            *round = max_int(*round, p->rounds[node->args[i]->id]);
+            *level = max_int(*level, p->levels[node->args[i]->id]);
         if ((node->type == NODE_REDUCE || node->type == NODE_STORE) && node->args[0]->needs_tile)
-            *round = first_possible_round(p, node->args[0], needed);
+            *level = first_possible_level(p, node->args[0], needed);
     }
 }
 
 /* ---- What each tiling needs ---- */
 
 /* Products that are not fused share a launch only as far as a tile has room for them. */
-static bool has_room(const Graph *graph, const Tiling *tiling) {
+static bool has_room(const Graph *graph, const Gemm *gemm) {
     enum { MAX_UNFUSED_PRODUCTS = 8 };
-    return !graph->schedule.unfused || tiling->results.count < MAX_UNFUSED_PRODUCTS;
+    return !graph->schedule.unfused || gemm->results.count < MAX_UNFUSED_PRODUCTS;
 }
 
-static int find_tiling(const Placement *placement, const Tiling *wanted) {
-    for (int at = 0; at < placement->tilings.count; at++) {
-        const Tiling *tiling = placement->tilings.items[at];
-        if (tiling->dims == wanted->dims && tiling->order == wanted->order &&
-            has_room(placement->graph, tiling))
+static int find_gemm(const Placement *placement, const Gemm *wanted) {
+    for (int at = 0; at < placement->gemms.count; at++) {
+        const Gemm *gemm = placement->gemms.items[at];
+        if (gemm->dims == wanted->dims && gemm->order == wanted->order &&
+            has_room(placement->graph, gemm))
             return at;
     }
-    return placement->tilings.count;
+    return placement->gemms.count;
 }
 
-static void place_in_tiling(Placer *p, const Node *root) {
+static void place_in_gemm(Placer *p, const Node *root) {
     Placement *placement = p->placement;
-    const Tiling wanted = {root->args[0]->dims, max_int(p->rounds[root->id], 0) * ROUND_LENGTH};
-    const int at = find_tiling(placement, &wanted);
-    if (at == MAX_TILINGS) {
+    const Gemm wanted = {root->args[0]->dims, max_int(p->levels[root->id], 0) * LEVEL_LENGTH};
+    const int at = find_gemm(placement, &wanted);
+    if (at == MAX_GEMMS) {
         diag_error(
             p->diags, placement->graph->span,
             "the products of one kernel may take at most %d launches, and those of '%s' have "
             "too many shapes for that",
-            MAX_TILINGS, placement->graph->name);
+            MAX_GEMMS, placement->graph->name);
         return;
     }
-    if (at == placement->tilings.count) {
-        PUSH(p->arena, placement->tilings, arena_copy(p->arena, &wanted, sizeof wanted));
+    if (at == placement->gemms.count) {
+        PUSH(p->arena, placement->gemms, arena_copy(p->arena, &wanted, sizeof wanted));
         p->needed[at] = NEW(p->arena, bool, (size_t)placement->graph->nodes.count);
     }
-    PUSH(p->arena, placement->tilings.items[at]->results, root);
+    PUSH(p->arena, placement->gemms.items[at]->results, root);
     p->needed[at][root->args[0]->id] = true;
 }
 
@@ -215,8 +217,8 @@ static bool fits_one_tile(const Graph *graph, const Node *reduction) {
 }
 
 static void pass_on_needs(Placer *p, const Node *node) {
-    for (int i = 0; i < p->placement->tilings.count; i++) {
-        const DimSet dims = p->placement->tilings.items[i]->dims;
+    for (int i = 0; i < p->placement->gemms.count; i++) {
+        const DimSet dims = p->placement->gemms.items[i]->dims;
         if (!p->needed[i][node->id]) continue;
         need_operands(p->placement, node, dims, p->needed[i]);
         if (node->type != NODE_REDUCE) continue;
@@ -229,59 +231,58 @@ static void pass_on_needs(Placer *p, const Node *node) {
 
 /* ---- What each tiling does ---- */
 
-static void list_needs(const Placer *p, Tiling *tiling, const bool *needed) {
+static void list_needs(const Placer *p, Gemm *gemm, const bool *needed) {
     EACH (node, p->placement->graph->nodes) {
         const Accumulator *accumulator = p->placement->nodes[node->id].accumulator;
-        if (node->type == NODE_STORE ? !contains_node(tiling->results, node) : !needed[node->id])
+        if (node->type == NODE_STORE ? !contains_node(gemm->results, node) : !needed[node->id])
             continue;
-        if (is_local(p->placement, node, tiling->dims))
-            PUSH(p->arena, tiling->locals, node);
+        if (is_local(p->placement, node, gemm->dims))
+            PUSH(p->arena, gemm->locals, node);
         else if (node->tensor || node->type == NODE_REDUCE)
-            PUSH(p->arena, tiling->accesses, node);
+            PUSH(p->arena, gemm->accesses, node);
         if (!accumulator) continue;
-        PUSH(p->arena, tiling->accumulators, accumulator);
-        EACH (term, accumulator->terms) PUSH(p->arena, tiling->products, term);
+        PUSH(p->arena, gemm->accumulators, accumulator);
+        EACH (term, accumulator->terms) PUSH(p->arena, gemm->products, term);
     }
 }
 
 /* A local reduction is computed as early as it can be, and all else in the last pass. */
-static void form_passes(const Placer *p, Tiling *tiling) {
+static void form_passes(const Placer *p, Gemm *gemm) {
     const Graph *graph = p->placement->graph;
     int *ready = NEW(p->arena, int, (size_t)graph->nodes.count), last = 0;
     EACH (node, graph->nodes) {
-        const bool local = contains_node(tiling->locals, node);
+        const bool local = contains_node(gemm->locals, node);
         for (int i = 0; i < node->arity && (local || node->type != NODE_REDUCE); i++)
             ready[node->id] = max_int(ready[node->id], ready[node->args[i]->id]);
         if (local) last = max_int(last, ++ready[node->id]);
     }
-    for (int i = 0; i <= last; i++) PUSH(p->arena, tiling->passes, NEW(p->arena, TilePass, 1));
+    for (int i = 0; i <= last; i++) PUSH(p->arena, gemm->passes, NEW(p->arena, TilePass, 1));
     EACH (node, graph->nodes) {
-        if (contains_node(tiling->locals, node))
-            PUSH(p->arena, tiling->passes.items[ready[node->id] - 1]->roots, node);
-        else if (contains_node(tiling->results, node))
-            PUSH(p->arena, LAST(tiling->passes)->roots, node);
+        if (contains_node(gemm->locals, node))
+            PUSH(p->arena, gemm->passes.items[ready[node->id] - 1]->roots, node);
+        else if (contains_node(gemm->results, node))
+            PUSH(p->arena, LAST(gemm->passes)->roots, node);
     }
-    EACH (pass, tiling->passes) pass->leaves = leaves_under(p->placement, pass->roots);
+    EACH (pass, gemm->passes) pass->leaves = leaves_under(p->placement, pass->roots);
 }
 
 /* The walk found the last statement's tiling first, so equals are turned round. */
-static void sort_tilings(Placement *placement) {
-    Tiling **tilings = placement->tilings.items;
-    for (int i = 1; i < placement->tilings.count; i++) {
-        Tiling *moving = tilings[i];
+static void sort_gemms(Placement *placement) {
+    Gemm **gemms = placement->gemms.items;
+    for (int i = 1; i < placement->gemms.count; i++) {
+        Gemm *moving = gemms[i];
         int at = i;
-        for (; at > 0 && tilings[at - 1]->order >= moving->order; at--)
-            tilings[at] = tilings[at - 1];
-        tilings[at] = moving;
+        for (; at > 0 && gemms[at - 1]->order >= moving->order; at--) gemms[at] = gemms[at - 1];
+        gemms[at] = moving;
     }
 }
 
-static void complete_tilings(Placer *p) {
-    for (int i = 0; i < p->placement->tilings.count; i++) {
-        list_needs(p, p->placement->tilings.items[i], p->needed[i]);
-        form_passes(p, p->placement->tilings.items[i]);
+static void complete_gemms(Placer *p) {
+    for (int i = 0; i < p->placement->gemms.count; i++) {
+        list_needs(p, p->placement->gemms.items[i], p->needed[i]);
+        form_passes(p, p->placement->gemms.items[i]);
     }
-    sort_tilings(p->placement);
+    sort_gemms(p->placement);
 }
 
 /* ---- The whole ---- */
@@ -326,32 +327,32 @@ static void place_node(Placer *p, const Node *node) {
     if (reads_cut(node)) keep_results(p, node->args[0]);
     if (is_scaled_product(node)) find_scale_loads(p, node);
     if (is_store ? !node->needs_tile && !is_plain_output(node) : place->results != NULL)
-        place_in_sweep(p, node);
-    if (place->partials || (is_store && node->needs_tile)) place_in_tiling(p, node);
+        place_in_finishing(p, node);
+    if (place->partials || (is_store && node->needs_tile)) place_in_gemm(p, node);
 }
 
 /* An output of a tile's shape leaves with the tile, even if no product goes into it, unless the
  * tile has no room for its own. */
 static void place_plain_output(Placer *p, const Node *store) {
-    bool has_tiling = false;
-    EACH (tiling, p->placement->tilings)
-        has_tiling |= tiling->dims == store->dims && tiling->order == 0;
-    (has_tiling && !p->placement->graph->schedule.unfused ? place_in_tiling
-                                                          : place_in_sweep)(p, store);
+    bool has_gemm = false;
+    EACH (gemm, p->placement->gemms) has_gemm |= gemm->dims == store->dims && gemm->order == 0;
+    (has_gemm && !p->placement->graph->schedule.unfused ? place_in_gemm
+                                                        : place_in_finishing)(p, store);
 }
 
-static void list_steps(Placement *placement) {
+static void list_kernels(Placement *placement) {
     Arena *arena = placement->graph->arena;
     int next = 0;
-    EACH (tiling, placement->tilings) {
-        while (next < placement->sweeps.count &&
-               placement->sweeps.items[next]->order < tiling->order)
-            PUSH(arena, placement->steps,
-                 MAKE(arena, Step, .sweep = placement->sweeps.items[next++]));
-        PUSH(arena, placement->steps, MAKE(arena, Step, .tiling = tiling));
+    EACH (gemm, placement->gemms) {
+        while (next < placement->finishing_kernels.count &&
+               placement->finishing_kernels.items[next]->order < gemm->order)
+            PUSH(arena, placement->kernels,
+                 MAKE(arena, Kernel, .finishing = placement->finishing_kernels.items[next++]));
+        PUSH(arena, placement->kernels, MAKE(arena, Kernel, .gemm = gemm));
     }
-    while (next < placement->sweeps.count)
-        PUSH(arena, placement->steps, MAKE(arena, Step, .sweep = placement->sweeps.items[next++]));
+    while (next < placement->finishing_kernels.count)
+        PUSH(arena, placement->kernels,
+             MAKE(arena, Kernel, .finishing = placement->finishing_kernels.items[next++]));
 }
 
 const Placement *place_nodes(Diags *diags, const Graph *graph) {
@@ -361,7 +362,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
     Placer p = {arena, diags, MAKE(arena, Placement, graph, NEW(arena, NodePlace, count)),
                 NEW(arena, int, count)};
     find_accumulators(&p);
-    find_rounds(&p);
+    find_levels(&p);
     for (int id = graph->nodes.count - 1; id >= 0; id--) place_node(&p, graph->nodes.items[id]);
     if (diags->errors > earlier_errors) return NULL;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
@@ -369,9 +370,9 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
         if (is_plain_output(node)) place_plain_output(&p, node);
         pass_on_needs(&p, node);
     }
-    complete_tilings(&p);
+    complete_gemms(&p);
     finish_reductions_once(&p);
     order_outputs(p.placement);
-    list_steps(p.placement);
+    list_kernels(p.placement);
     return p.placement;
 }

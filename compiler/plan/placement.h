@@ -12,7 +12,7 @@
 
 enum {
     MAX_LOCAL_REDUCTION = 256, /* the elements of a reduction whose tile uses the result */
-    MAX_TILINGS = 16,
+    MAX_GEMMS = 16,
 };
 
 /* A product, or a sum of products that one accumulator serves. */
@@ -36,7 +36,7 @@ typedef struct {
     Nodes products;
     VEC(const Accumulator *) accumulators;
     VEC(TilePass *) passes;
-} Tiling;
+} Gemm;
 
 /* An array in the workspace: the tensor of a cut, a reduction's results, or a tile kernel's parts
  * of those. */
@@ -53,7 +53,7 @@ typedef struct {
     int order;
     Nodes roots;      /* stores, and reductions that are kept in the workspace */
     Nodes reductions; /* those that it computes, roots or not */
-} Sweep;
+} FinishingKernel;
 
 typedef struct {
     const Accumulator *accumulator; /* if it is one's node */
@@ -63,16 +63,17 @@ typedef struct {
 
 /* One launch: either of the two. */
 typedef struct {
-    const Tiling *tiling;
-    const Sweep *sweep;
-} Step;
+    const Gemm *gemm;
+    const FinishingKernel *finishing;
+    const struct Plan *plan; /* of the tiling, once that has been made */
+} Kernel;
 
 typedef struct {
     const Graph *graph;
     NodePlace *nodes; /* by Node.id */
-    VEC(Tiling *) tilings;
-    VEC(Sweep *) sweeps;
-    VEC(Step *) steps; /* both of those, in the order that they run */
+    VEC(Gemm *) gemms;
+    VEC(FinishingKernel *) finishing_kernels;
+    VEC(Kernel *) kernels; /* both of those, in the order that they run */
     Temporaries temporaries;
 } Placement;
 

@@ -20,14 +20,14 @@ static void drop_blamed(Setting settings[MAX_DIMS], Span blamed) {
  * suit the others, so only the wishes are spelled out. */
 static const char *fitting_text(Arena *arena, Plan bare, const Schedule *wanted) {
     Plan plan = bare;
-    EACH (tiling, bare.placement->tilings) {
+    EACH (gemm, bare.placement->gemms) {
         plan = bare;
-        plan.tiling = tiling;
+        plan.gemm = gemm;
         const ObstacleKind met = search_plans(arena, &plan, wanted, NULL).kind;
-        if (met != OBSTACLE_NONE && (met != OBSTACLE_OPERAND || tiling == bare.tiling)) return NULL;
+        if (met != OBSTACLE_NONE && (met != OBSTACLE_OPERAND || gemm == bare.gemm)) return NULL;
     }
-    return bare.placement->tilings.count > 1 ? wishes_text(arena, bare.graph, wanted)
-                                             : schedule_text(arena, &plan);
+    return bare.placement->gemms.count > 1 ? wishes_text(arena, bare.graph, wanted)
+                                           : schedule_text(arena, &plan);
 }
 
 /* Gives up the schedule's wishes one after another, until what is left can be met. */
@@ -36,11 +36,11 @@ static void note_nearest_fit(Arena *arena, Diag *diag, Plan bare) {
     drop_blamed(relaxed.tile, diag->span);
     drop_blamed(relaxed.cluster, diag->span);
     drop_blamed(relaxed.raster, diag->span);
-    for (int step = 0; step < 5; step++) {
-        if (step == 1) relaxed.stages.value = 0;
-        if (step == 2) relaxed.teamwork = TEAMWORK_OPEN;
-        if (step == 3) memset(relaxed.tile, 0, sizeof relaxed.tile);
-        if (step == 4) relaxed = (Schedule){0};
+    for (int attempt = 0; attempt < 5; attempt++) {
+        if (attempt == 1) relaxed.stages.value = 0;
+        if (attempt == 2) relaxed.consumer_mode = CONSUMERS_OPEN;
+        if (attempt == 3) memset(relaxed.tile, 0, sizeof relaxed.tile);
+        if (attempt == 4) relaxed = (Schedule){0};
         const char *fitting = fitting_text(arena, bare, &relaxed);
         if (!fitting) continue;
         diag_note(diag, NOWHERE, "this would fit: schedule { %s }", fitting);
@@ -57,8 +57,8 @@ static void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, P
 
 /* ---- A target that lacks something ---- */
 
-static const Tensor *sparse_operand(const Tiling *tiling) {
-    EACH (product, tiling->products)
+static const Tensor *sparse_operand(const Gemm *gemm) {
+    EACH (product, gemm->products)
         for (int i = 0; i < 2; i++)
             if (product->args[i]->tensor->sparse) return product->args[i]->tensor;
     return NULL;
@@ -67,7 +67,7 @@ static const Tensor *sparse_operand(const Tiling *tiling) {
 static bool asks_for_roles(const Schedule *schedule) {
     bool clusters = false;
     for (int i = 0; i < MAX_DIMS; i++) clusters |= schedule->cluster[i].value != 0;
-    return clusters || schedule->teamwork != TEAMWORK_OPEN || schedule->fence_written;
+    return clusters || schedule->consumer_mode != CONSUMERS_OPEN || schedule->fence_written;
 }
 
 /* A tile that was chosen for Hopper often cannot be had without it, and then gives way too. */
@@ -76,7 +76,7 @@ static const Graph *without_roles(Diags *diags, Plan bare) {
     Graph *graph = arena_copy(diags->arena, bare.graph, sizeof *graph);
     Schedule *schedule = &graph->schedule;
     memset(schedule->cluster, 0, sizeof schedule->cluster);
-    schedule->teamwork = TEAMWORK_OPEN;
+    schedule->consumer_mode = CONSUMERS_OPEN;
     Diag *diag = diag_warning(diags, schedule->span,
                               "cluster, pingpong, cooperative and fence_proxy are Hopper's, and "
                               "are ignored in the sm_80 main loop");
@@ -91,7 +91,7 @@ static const Graph *without_roles(Diags *diags, Plan bare) {
 
 /* `why` is what kept the plan from another target's main loop, if anything. */
 static bool accepts_operands(Diags *diags, const Plan *bare, Obstacle why) {
-    const Tensor *sparse = bare->target->has_sparse_mma ? NULL : sparse_operand(bare->tiling);
+    const Tensor *sparse = bare->target->has_sparse_mma ? NULL : sparse_operand(bare->gemm);
     if (sparse && why.message)
         diag_note(diag_error(diags, why.span,
                              "%s, so wgmma cannot be used, which the sparse operand '%s' needs",
@@ -118,9 +118,9 @@ static const Node *first_fp8(const Graph *graph) {
     return NULL;
 }
 
-int least_sm(const Strategy *strategy) {
-    int sm = first_fp8(strategy->graph) ? FP8_SM : 0;
-    EACH (plan, strategy->plans) sm = max_int(sm, plan->target->sm);
+int least_sm(const Variant *variant) {
+    int sm = first_fp8(variant->graph) ? FP8_SM : 0;
+    EACH (plan, variant->plans) sm = max_int(sm, plan->target->sm);
     return sm;
 }
 
@@ -145,44 +145,46 @@ static Plan *make_plan(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met)
 static void agree_on_merges(Plan *plan, const Plan *other) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         Axis *axis = &plan->tile->axes[id];
-        DimSet agreed = other->tiling->dims & dim_bit(axis->dim) ? 0 : axis->merged;
+        DimSet agreed = other->gemm->dims & dim_bit(axis->dim) ? 0 : axis->merged;
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
             if (other->tile->axes[side].dim == axis->dim) agreed = other->tile->axes[side].merged;
         axis->merged &= agreed;
     }
 }
 
-Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule,
-                        const Target *target, ObstacleKind *met) {
+Variant *make_variant(Diags *diags, const Graph *checked, const Schedule *schedule,
+                      const Target *target, ObstacleKind *met) {
     Arena *arena = diags->arena;
     const int earlier_errors = diags->errors;
     const Graph *graph = run_passes(diags, checked, schedule);
     *met = OBSTACLE_UNSEEN;
     if (diags->errors == earlier_errors) check_program_size(diags, graph);
     if (diags->errors > earlier_errors) return NULL;
-    Strategy *strategy = MAKE(arena, Strategy, graph, place_nodes(diags, graph));
+    Variant *variant = MAKE(arena, Variant, graph, place_nodes(diags, graph));
     check_schedule_counts(diags, graph);
-    if (!strategy->placement) return NULL;
-    check_operations(diags, strategy->placement);
+    if (!variant->placement) return NULL;
+    check_operations(diags, variant->placement);
     if (diags->errors > earlier_errors) return NULL;
-    EACH (tiling, strategy->placement->tilings) {
+    EACH (gemm, variant->placement->gemms) {
         Plan *plan =
-            make_plan(diags, (Plan){graph, strategy->placement, tiling, target}, no_obstacle, met);
+            make_plan(diags, (Plan){graph, variant->placement, gemm, target}, no_obstacle, met);
         if (!plan) return NULL;
-        PUSH(arena, strategy->plans, plan);
+        PUSH(arena, variant->plans, plan);
+        EACH (launched, variant->placement->kernels)
+            if (launched->gemm == gemm) launched->plan = plan;
     }
-    EACH (plan, strategy->plans)
-        EACH (other, strategy->plans) agree_on_merges(plan, other);
-    EACH (plan, strategy->plans) plan->grid = make_grid(arena, plan, true);
+    EACH (plan, variant->plans)
+        EACH (other, variant->plans) agree_on_merges(plan, other);
+    EACH (plan, variant->plans) plan->grid = make_grid(arena, plan, true);
     if (target->sm < FP8_SM && first_fp8(graph))
         diag_remark(diags, first_fp8(graph)->span,
                     "FP8 needs sm_89 or later, so this kernel will not build for sm_80 or sm_86");
-    return strategy;
+    return variant;
 }
 
-Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
-                       const Target *target) {
+Variant *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
+                      const Target *target) {
     Diags unheard = {.arena = arena};
     ObstacleKind met;
-    return make_strategy(&unheard, graph, schedule, target, &met);
+    return make_variant(&unheard, graph, schedule, target, &met);
 }

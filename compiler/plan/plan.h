@@ -11,11 +11,11 @@ enum {
     WARP_THREADS = 32,
     GROUP_WARPS = 4, /* a warpgroup issues each wgmma together */
     GROUP_THREADS = GROUP_WARPS * WARP_THREADS,
-    SLAB_ROWS = 64,                       /* one wgmma computes this many rows ... */
-    PIECE_ROWS = SLAB_ROWS / GROUP_WARPS, /* ... and leaves this many in each warp */
-    BLOCK_COLS = 16,                      /* ldmatrix and stmatrix move this many at a time */
-    MAX_TILE_LENGTH = 256,                /* along any name, as TMA's boxes and wgmma allow */
-    SLICE_BYTES = 32,                     /* of each row of a dense operand, in one wgmma or mma */
+    SLAB_ROWS = 64,                         /* one wgmma computes this many rows ... */
+    SUBTILE_ROWS = SLAB_ROWS / GROUP_WARPS, /* ... and leaves this many in each warp */
+    BLOCK_COLS = 16,                        /* ldmatrix and stmatrix move this many at a time */
+    MAX_TILE_LENGTH = 256,                  /* along any name, as TMA's boxes and wgmma allow */
+    SLICE_BYTES = 32, /* of each row of a dense operand, in one wgmma or mma */
     CACHE_LINE_BYTES = 128,
     BARRIER_BYTES = 8,
     LEAST_CP_ASYNC = 4,
@@ -47,13 +47,14 @@ typedef struct {
     DimSet batch;
     bool pingpong; /* the consumers take whole tiles in turn, rather than split each one's rows */
     int consumers; /* warpgroups, besides any producer's */
-    bool short_steps; /* half the usual length, to make room for the stages that were asked for */
+    bool
+        short_k_blocks; /* half the usual length, to make room for the stages that were asked for */
 } Tile;
 
 /* ---- What follows from that ---- */
 
 typedef struct {
-    bool bulk;       /* by the copy engine; otherwise by threads ... */
+    bool by_tma;     /* by the copy engine; otherwise by threads ... */
     int chunk_bytes; /* ... this much at a time */
 } Copy;
 
@@ -90,7 +91,7 @@ typedef struct {
 
 /* The main loop for the products of one kind that sum over the same names. All phases use the same
  * ring. */
-typedef struct Phase {
+typedef struct MainLoop {
     const Dim *dim;
     DimSet over; /* further summed names: the loop runs through `dim` once for each value */
     int tile, slice;
@@ -98,9 +99,9 @@ typedef struct Phase {
     bool sparse;
     Transfers operands;
     VEC(Multiplication *) multiplications;
-    int bytes[AXIS_COUNT];            /* of a stage */
-    const Formula *lap_steps, *steps; /* along `dim`, and all that one tile takes */
-} Phase;
+    int bytes[AXIS_COUNT];                    /* of a stage */
+    const Formula *k_blocks_along, *k_blocks; /* along `dim`, and all that one tile takes */
+} MainLoop;
 
 /* How the epilogue reaches a tensor, or a reduction's results in the workspace. */
 typedef enum {
@@ -123,9 +124,9 @@ typedef struct {
     Buffer *parts, *results;
 } Exchange;
 
-/* How the epilogue walks a tile: in pieces of PIECE_ROWS by piece_cols. */
+/* How the epilogue walks a tile: in pieces of SUBTILE_ROWS by subtile_cols. */
 typedef struct {
-    int piece_cols;
+    int subtile_cols;
     int input_depth, output_depth; /* pieces per warp and matrix that may be in flight */
     bool skips_cuts; /* there is no room for their pieces, so each thread goes to the workspace */
 } Staging;
@@ -150,14 +151,14 @@ typedef struct {
 typedef struct Plan {
     const Graph *graph;
     const Placement *placement;
-    const Tiling *tiling;
+    const Gemm *gemm;
     const Target *target; /* whose main loop it uses, which may be the fallback */
 
     Tile *tile;
-    int group_rows;   /* of a tile, that one warpgroup has */
-    AxisId band_axis; /* tiles are visited in bands, `band` tiles long on this axis */
-    int band, stages;
-    VEC(Phase *) phases;
+    int group_rows;     /* of a tile, that one warpgroup has */
+    AxisId raster_axis; /* tiles are visited in bands, `band` tiles long on this axis */
+    int raster_group, stages;
+    VEC(MainLoop *) loops;
     EpiloguePlan epilogue;
     SharedMemory shared;
     struct {
@@ -169,26 +170,26 @@ typedef struct Plan {
 } Plan;
 
 /* One way to run a kernel of the source. Its graph has its schedule. */
-typedef struct Strategy {
+typedef struct Variant {
     const Graph *graph;
     const Placement *placement;
     VEC(Plan *) plans; /* one for each tiling */
     const char *name;  /* that tells it from the others; NULL for the last */
-} Strategy;
+} Variant;
 
 /* The launcher takes the first whose `when` holds. Of those with none, it takes the one whose waves
  * of tiles should be over soonest. */
-typedef VEC(const Strategy *) Strategies;
+typedef VEC(const Variant *) Variants;
 
 /* None, after an error, if the graph cannot be fused or a schedule is impossible. With `single`, no
  * smaller tiles are added. */
-Strategies make_strategies(Diags *diags, const Graph *graph, const Target *target, bool single);
+Variants make_variants(Diags *diags, const Graph *graph, const Target *target, bool single);
 
 /* The one that the launcher takes at these sizes, which go by Dim.index. */
-const Strategy *strategy_taken(Strategies strategies, const int64_t *sizes);
+const Variant *variant_taken(Variants variants, const int64_t *sizes);
 
 /* Reports nothing. NULL if the schedule is impossible. */
-Strategy *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
-                       const Target *target);
+Variant *try_schedule(Arena *arena, const Graph *graph, const Schedule *schedule,
+                      const Target *target);
 
 #endif

@@ -35,41 +35,42 @@ static inline void keep_first(Obstacle *first, Obstacle next) {
 }
 
 /* plan.c: NULL after an error, and `met` then says of what kind. */
-Strategy *make_strategy(Diags *diags, const Graph *checked, const Schedule *schedule,
-                        const Target *target, ObstacleKind *met);
+Variant *make_variant(Diags *diags, const Graph *checked, const Schedule *schedule,
+                      const Target *target, ObstacleKind *met);
 
 /* quotas.c */
 void check_program_size(Diags *diags, const Graph *graph);
 void check_operations(Diags *diags, const Placement *placement);
-bool has_room_for(const Strategy *strategy, int *operations);
-bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *operations);
+bool has_room_for(const Variant *variant, int *operations);
+bool check_scheduled_operations(Diags *diags, const Variant *variant, int *operations);
 void check_schedule_counts(Diags *diags, const Graph *graph);
 
 /* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. With a
  * survey, more tile widths are tried, and it is told of every candidate that can run. */
-Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey);
-void note_candidate(Survey *survey, const Plan *plan, double cycles);
+Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlist *shortlist);
+void note_candidate(Shortlist *shortlist, const Plan *plan, double cycles);
 
 /* axes.c: `assign_axes` says whether the tile's two names can be its axes, and walks the rest. */
 Obstacle assign_axes(const Plan *plan);
 const Node *operand_on(const Tile *tile, const Node *product, AxisId side);
 
 /* The names that a tile must hold whole, since it uses a reduction along them. */
-DimSet whole_dims(const Tiling *tiling);
+DimSet whole_dims(const Gemm *gemm);
 
 /* What a directive says of an axis, through any of its names. */
 Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId id);
 
 /* transfers.c */
-Obstacle check_bulk_operand(const Plan *plan, const Node *product, AxisId side);
-Transfer *plan_operand(Arena *arena, const Plan *plan, Phase *phase, const Node *load, AxisId side);
-Transfer plan_piece(const Plan *plan, const Node *access, int cols);
+Obstacle check_tma_operand(const Plan *plan, const Node *product, AxisId side);
+Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Node *load,
+                       AxisId side);
+Transfer plan_subtile(const Plan *plan, const Node *access, int cols);
 
 /* Whether two picks of an interleaved tensor differ only along its contiguous dimension. */
-bool share_a_piece(const Node *a, const Node *b);
+bool share_a_subtile(const Node *a, const Node *b);
 
-/* phases.c */
-Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted);
+/* loops.c */
+Obstacle plan_loops(Arena *arena, Plan *plan, const Schedule *wanted);
 
 static inline int lowest_bit(int64_t value) {
     return (int)(value & -value);
@@ -78,7 +79,7 @@ static inline int lowest_bit(int64_t value) {
 /* limits.c: what the hardware allows. Each check relies on those before it. */
 Obstacle check_names(Arena *arena, const Plan *plan, const Schedule *wanted);
 Obstacle check_tile(Arena *arena, const Plan *plan);
-Obstacle check_step(Arena *arena, const Plan *plan, const Phase *phase);
+Obstacle check_k_block(Arena *arena, const Plan *plan, const MainLoop *loop);
 Obstacle check_cluster(Arena *arena, const Plan *plan);
 Obstacle check_registers(Arena *arena, const Plan *plan);
 
@@ -96,7 +97,7 @@ typedef struct {
     bool calls; /* exact division and square roots call a subroutine for their rare cases */
 } Workload;
 
-/* workload.c */
+/* registers.c */
 Workload measure_workload(Arena *arena, const Plan *plan);
 int main_loop_registers(const Plan *plan); /* besides the accumulators */
 int estimate_registers(const Plan *plan, Workload work);
@@ -112,12 +113,12 @@ bool gains_from_stacking(const Plan *plan);
  */
 typedef struct {
     double fetched, filled, read;
-} StepBytes;
+} KBlockBytes;
 
 /* For the targets. `readers` is how often the columns' operand is read. `moving` is the time that
  * shared memory takes, and `busy` the step's own before any slowdown. */
-double bytes_read(const Phase *phase, int readers);
-double busy_cycles(const Plan *plan, const Phase *phase, StepBytes bytes, double moving);
-double lost_cycles(const Plan *plan, StepBytes bytes);
+double bytes_read(const MainLoop *loop, int readers);
+double busy_cycles(const Plan *plan, const MainLoop *loop, KBlockBytes bytes, double moving);
+double lost_cycles(const Plan *plan, KBlockBytes bytes);
 
 #endif

@@ -1,7 +1,7 @@
 /* How large a kernel and its schedule's numbers may be, whatever the hardware allows. */
 #include "plan/planner.h"
 
-enum { MAX_STAGES = 64, MAX_BAND = 1 << 15, MAX_SPLIT = 1024 };
+enum { MAX_STAGES = 64, MAX_RASTER = 1 << 15, MAX_SPLIT = 1024 };
 
 enum { MAX_PRODUCTS = 256, MAX_REDUCTIONS = 256, MAX_OPERATIONS = 3 * MAX_NODES };
 
@@ -37,12 +37,12 @@ static int count_operations(const Placement *placement, Nodes roots) {
 /* Only reductions keep their values, so each pass and each loop computes all others afresh. */
 static int count_all_operations(const Placement *placement) {
     int count = 0;
-    EACH (tiling, placement->tilings)
-        EACH (pass, tiling->passes) count += count_operations(placement, pass->roots);
-    EACH (sweep, placement->sweeps) {
-        if (sweep->roots.items[0]->type == NODE_STORE)
-            count += count_operations(placement, sweep->roots);
-        EACH (reduction, sweep->reductions)
+    EACH (gemm, placement->gemms)
+        EACH (pass, gemm->passes) count += count_operations(placement, pass->roots);
+    EACH (finishing, placement->finishing_kernels) {
+        if (finishing->roots.items[0]->type == NODE_STORE)
+            count += count_operations(placement, finishing->roots);
+        EACH (reduction, finishing->reductions)
             if (!placement->nodes[reduction->id].partials)
                 count += count_operations(placement, just_node(placement->graph->arena, reduction));
     }
@@ -50,23 +50,23 @@ static int count_all_operations(const Placement *placement) {
 }
 
 /* A block's scale is written out thrice: to be tested, regrouped, and as it stands. */
-bool has_room_for(const Strategy *strategy, int *operations) {
-    int count = count_all_operations(strategy->placement);
-    EACH (node, strategy->graph->nodes)
+bool has_room_for(const Variant *variant, int *operations) {
+    int count = count_all_operations(variant->placement);
+    EACH (node, variant->graph->nodes)
         if (is_scaled_product(node))
             count +=
-                3 * count_operations(strategy->placement, just_node(strategy->graph->arena, node));
+                3 * count_operations(variant->placement, just_node(variant->graph->arena, node));
     if (*operations + count > MAX_SCHEDULED_OPERATIONS) return false;
     *operations += count;
     return true;
 }
 
-bool check_scheduled_operations(Diags *diags, const Strategy *strategy, int *operations) {
-    if (has_room_for(strategy, operations)) return true;
-    diag_error(diags, strategy->graph->span,
+bool check_scheduled_operations(Diags *diags, const Variant *variant, int *operations) {
+    if (has_room_for(variant, operations)) return true;
+    diag_error(diags, variant->graph->span,
                "each schedule has its own copy of the operations of '%s', and together they may "
                "come to at most %d",
-               strategy->graph->name, MAX_SCHEDULED_OPERATIONS);
+               variant->graph->name, MAX_SCHEDULED_OPERATIONS);
     return false;
 }
 
@@ -83,8 +83,8 @@ void check_schedule_counts(Diags *diags, const Graph *graph) {
     const Schedule *schedule = &graph->schedule;
     EACH (dim, graph->dims) {
         const Setting raster = schedule->raster[dim->index];
-        if (raster.value > MAX_BAND)
-            diag_error(diags, raster.span, "a band is at most %d tiles long", MAX_BAND);
+        if (raster.value > MAX_RASTER)
+            diag_error(diags, raster.span, "a band is at most %d tiles long", MAX_RASTER);
     }
     if (schedule->split.value > MAX_SPLIT)
         diag_error(diags, schedule->split.span, "a sum is split into at most %d parts", MAX_SPLIT);

@@ -36,7 +36,7 @@ static int most_live_values(Arena *arena, const Placement *placement, const Tile
 Workload measure_workload(Arena *arena, const Plan *plan) {
     const Placement *placement = plan->placement;
     Workload work = {0};
-    EACH (pass, plan->tiling->passes) {
+    EACH (pass, plan->gemm->passes) {
         const int *uses = count_uses(placement, pass->roots);
         work.live_values = max_int(work.live_values, most_live_values(arena, placement, pass));
         EACH (root, pass->roots) work.instructions += instructions(root);
@@ -71,9 +71,9 @@ static int scale_registers(const Plan *plan, const Node *load) {
 
 int main_loop_registers(const Plan *plan) {
     int most = 0;
-    EACH (phase, plan->phases) {
-        int registers = plan->target->loop_registers(plan, phase);
-        EACH (multiplication, phase->multiplications)
+    EACH (loop, plan->loops) {
+        int registers = plan->target->loop_registers(plan, loop);
+        EACH (multiplication, loop->multiplications)
             EACH (load, plan->placement->nodes[multiplication->products.items[0]->id].scale_loads)
                 registers += scale_registers(plan, load);
         most = max_int(most, registers);
@@ -84,12 +84,12 @@ int main_loop_registers(const Plan *plan) {
 /* A reduction down the rows keeps a state for each of a piece's columns, and any other one for each
  * of a thread's two rows. */
 static int count_states(const Plan *plan, const Node *reduction) {
-    const DimSet swept = swept_dims(plan->tile, reduction);
-    const int kept_runs = places_along(plan->tile, plan->tile->axes[AXIS_COLS].boxed & ~swept);
-    if (swept & dim_bit(plan->tile->axes[AXIS_COLS].dim)) return 2 * kept_runs;
-    if (swept & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
-        return plan->epilogue.staging.piece_cols / 4;
-    return contains_node(plan->tiling->locals, reduction)
+    const DimSet reduced = reduced_dims(plan->tile, reduction);
+    const int kept_runs = places_along(plan->tile, plan->tile->axes[AXIS_COLS].boxed & ~reduced);
+    if (reduced & dim_bit(plan->tile->axes[AXIS_COLS].dim)) return 2 * kept_runs;
+    if (reduced & dim_bit(plan->tile->axes[AXIS_ROWS].dim))
+        return plan->epilogue.staging.subtile_cols / 4;
+    return contains_node(plan->gemm->locals, reduction)
                ? kept_runs * run_length(plan->tile, AXIS_COLS) / 2
                : 2;
 }
@@ -97,10 +97,10 @@ static int count_states(const Plan *plan, const Node *reduction) {
 /* A piece's accumulators make room for one 16-bit output and one word for each of its columns. */
 static int reduction_registers(const Plan *plan) {
     const DimSet rows = dim_bit(plan->tile->axes[AXIS_ROWS].dim);
-    const bool has_room = plan->tiling->passes.count == 1 && plan->epilogue.outputs.count == 1 &&
+    const bool has_room = plan->gemm->passes.count == 1 && plan->epilogue.outputs.count == 1 &&
                           plan->epilogue.outputs.items[0]->in_blocks;
-    int registers = 0, spare = has_room ? plan->epilogue.staging.piece_cols / 4 : 0;
-    EACH (pass, plan->tiling->passes) {
+    int registers = 0, spare = has_room ? plan->epilogue.staging.subtile_cols / 4 : 0;
+    EACH (pass, plan->gemm->passes) {
         EACH (root, pass->roots) {
             if (root->type != NODE_REDUCE) continue;
             registers += state_bytes(root) / 4 * (4 + count_states(plan, root));
@@ -110,17 +110,17 @@ static int reduction_registers(const Plan *plan) {
         }
     }
     /* No accumulator is free until the last pass. */
-    return registers + (plan->tiling->passes.count > 1 ? 16 : 0);
+    return registers + (plan->gemm->passes.count > 1 ? 16 : 0);
 }
 
 /* A piece's results can take the places of the accumulators that they come from, so one output for
  * each is free. One that is written element by element needs many addresses. */
 static int staging_registers(const Plan *plan) {
-    const int values = plan->epilogue.staging.piece_cols * PIECE_ROWS / WARP_THREADS;
+    const int values = plan->epilogue.staging.subtile_cols * SUBTILE_ROWS / WARP_THREADS;
     int registers =
-        max_int(plan->epilogue.outputs.count - plan->tiling->accumulators.count, 0) * values / 2;
+        max_int(plan->epilogue.outputs.count - plan->gemm->accumulators.count, 0) * values / 2;
     EACH (input, plan->epilogue.inputs)
-        registers += (input->in_blocks ? values / 4 : 0) + (input->copy.bulk ? 0 : 16);
+        registers += (input->in_blocks ? values / 4 : 0) + (input->copy.by_tma ? 0 : 16);
     registers += any_copied(plan->epilogue.outputs, false) ? 16 : 0;
     EACH (output, plan->epilogue.outputs)
         registers += output->in_blocks ? 0 : output->transposed ? values : 8;
@@ -128,23 +128,23 @@ static int staging_registers(const Plan *plan) {
 }
 
 /* Hopper widens each FP8 operand for mma, and then adds up partial sums even if we do not. */
-static int widening_registers(const Plan *plan, const Phase *phase) {
-    return 40 + (phase->multiplications.items[0]->promoted ? 0 : accumulators_per_thread(plan) / 2);
+static int widening_registers(const Plan *plan, const MainLoop *loop) {
+    return 40 + (loop->multiplications.items[0]->promoted ? 0 : accumulators_per_thread(plan) / 2);
 }
 
 /* Threads that copy operands keep addresses, and more of them the smaller the chunks. */
 static int copying_registers(const Plan *plan) {
     enum { WHOLE_CHUNKS = 8, SMALL_CHUNKS = 64, FURTHER_NAMES = 8 };
     int most = 0;
-    EACH (phase, plan->phases) {
+    EACH (loop, plan->loops) {
         int registers = 0;
-        EACH (operand, phase->operands) {
-            if (operand->copy.bulk) continue;
-            const bool whole = operand->copy.chunk_bytes == BULK_ALIGN_BYTES &&
+        EACH (operand, loop->operands) {
+            if (operand->copy.by_tma) continue;
+            const bool whole = operand->copy.chunk_bytes == TMA_ALIGN_BYTES &&
                                !plan->tile->axes[operand->side].boxed;
             registers +=
-                (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (phase->over ? FURTHER_NAMES : 0) +
-                (dtype_is_fp8(operand_dtype(operand)) ? widening_registers(plan, phase) : 0);
+                (whole ? WHOLE_CHUNKS : SMALL_CHUNKS) + (loop->over ? FURTHER_NAMES : 0) +
+                (dtype_is_fp8(operand_dtype(operand)) ? widening_registers(plan, loop) : 0);
         }
         most = max_int(most, registers);
     }
@@ -154,13 +154,12 @@ static int copying_registers(const Plan *plan) {
 /* Fitted to what ptxas needs for a range of epilogues, and on the safe side. */
 int estimate_registers(const Plan *plan, Workload work) {
     int direct = 0;
-    EACH (access, plan->tiling->accesses) direct += route_of(plan, access) == ROUTE_DIRECT;
+    EACH (access, plan->gemm->accesses) direct += route_of(plan, access) == ROUTE_DIRECT;
     const int main_loop = main_loop_registers(plan) + copying_registers(plan);
     const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
                          min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
                          work.longest_operation / 4 + (work.calls ? 12 : 0);
     return accumulators_per_thread(plan) + plan->target->costs->base_registers +
-           max_int(main_loop, epilogue) +
-           2 * dim_count(plan->tiling->dims & ~run_dims(plan->tile)) +
+           max_int(main_loop, epilogue) + 2 * dim_count(plan->gemm->dims & ~run_dims(plan->tile)) +
            4 * max_int(plan->epilogue.vectors.count - 1, 0);
 }

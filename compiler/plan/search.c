@@ -4,44 +4,44 @@
 #include <limits.h>
 #include <math.h>
 
-enum { LONG_BAND = 16, SHORT_BAND = 8 };
+enum { LONG_RASTER = 16, SHORT_RASTER = 8 };
 
 typedef struct {
     Arena *arena;
     Plan bare; /* with nothing chosen */
     const Schedule *wanted;
     Workload work;
-    Tile best;         /* if none can run, the one that came nearest */
-    Obstacle obstacle; /* its message is kept only if it is the axes that cannot be */
-    double score;      /* lower is better */
-    Survey *survey;    /* that hears of every candidate that can run, or NULL */
+    Tile best;            /* if none can run, the one that came nearest */
+    Obstacle obstacle;    /* its message is kept only if it is the axes that cannot be */
+    double score;         /* lower is better */
+    Shortlist *shortlist; /* that hears of every candidate that can run, or NULL */
 } Search;
 
 /* ---- One candidate ---- */
 
 /* Blocks that are neighbours along this axis share the larger operand. */
-static AxisId sharing_axis(const Tiling *tiling, const Tile *tile) {
+static AxisId sharing_axis(const Gemm *gemm, const Tile *tile) {
     const Axis *across = &tile->axes[AXIS_COLS];
     const bool has_neighbours = across->outer || across->dim->fixed == SIZE_AT_RUN_TIME ||
                                 across->dim->fixed > across->length;
-    const int64_t width = (int64_t)across->length * tiling->accumulators.count;
+    const int64_t width = (int64_t)across->length * gemm->accumulators.count;
     return tile_rows(tile) > width && has_neighbours ? AXIS_COLS : AXIS_ROWS;
 }
 
 /* Bands run along the cluster, or where one would be, unless the schedule says otherwise. */
-static void plan_bands(const Schedule *wanted, Plan *plan) {
+static void plan_raster(const Schedule *wanted, Plan *plan) {
     const Tile *tile = plan->tile;
     const int down = tile->axes[AXIS_ROWS].cluster, across = tile->axes[AXIS_COLS].cluster;
-    const bool shares_by_band = plan->target->has_clusters && down == 1 && across == 1;
-    plan->band_axis = shares_by_band  ? sharing_axis(plan->tiling, tile)
-                      : across > down ? AXIS_COLS
-                                      : AXIS_ROWS;
-    plan->band = shares_by_band ? SHORT_BAND : LONG_BAND;
+    const bool shares_by_raster = plan->target->has_clusters && down == 1 && across == 1;
+    plan->raster_axis = shares_by_raster ? sharing_axis(plan->gemm, tile)
+                        : across > down  ? AXIS_COLS
+                                         : AXIS_ROWS;
+    plan->raster_group = shares_by_raster ? SHORT_RASTER : LONG_RASTER;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         const int written = setting_along(tile, wanted->raster, id).value;
         if (!written) continue;
-        plan->band_axis = id;
-        plan->band = written;
+        plan->raster_axis = id;
+        plan->raster_group = written;
     }
 }
 
@@ -53,9 +53,9 @@ static Obstacle work_out(Arena *arena, Plan *plan, const Schedule *wanted, bool 
     plan->group_rows = tile_rows(tile) / groups_per_tile(tile);
     plan->stages = wanted->stages.value;
     plan->target->deal_registers(plan, INT_MAX);
-    plan_bands(wanted, plan);
+    plan_raster(wanted, plan);
     Obstacle found = check_tile(arena, plan);
-    if (found.kind == OBSTACLE_NONE) found = plan_phases(arena, plan, wanted);
+    if (found.kind == OBSTACLE_NONE) found = plan_loops(arena, plan, wanted);
     if (found.kind == OBSTACLE_NONE) found = check_cluster(arena, plan);
     if (found.kind == OBSTACLE_NONE) found = plan->target->check_mma(arena, plan);
     if (found.kind == OBSTACLE_NONE) found = check_registers(arena, plan);
@@ -80,15 +80,16 @@ static void try_candidate(Search *search, Tile tile) {
     const ObstacleKind kind = work_out(&scratch, &plan, search->wanted, false).kind;
     double score = 0;
     if (kind == OBSTACLE_NONE) score = estimate_time(&plan, search->work);
-    if (kind == OBSTACLE_NONE && search->survey) note_candidate(search->survey, &plan, score);
+    if (kind == OBSTACLE_NONE && search->shortlist) note_candidate(search->shortlist, &plan, score);
     if (kind == OBSTACLE_BOX)
         score = -(double)run_length(&tile, AXIS_ROWS) - run_length(&tile, AXIS_COLS);
     if (kind == OBSTACLE_REGISTERS) score = accumulators_per_thread(&plan);
     if (kind == OBSTACLE_SHARED_MEMORY) score = plan.shared.bytes;
     keep_if_better(search, &tile, (Obstacle){.kind = kind}, score);
     arena_free(&scratch);
-    if (kind != OBSTACLE_SHARED_MEMORY || !search->wanted->stages.value || tile.short_steps) return;
-    tile.short_steps = true;
+    if (kind != OBSTACLE_SHARED_MEMORY || !search->wanted->stages.value || tile.short_k_blocks)
+        return;
+    tile.short_k_blocks = true;
     try_candidate(search, tile);
 }
 
@@ -103,7 +104,7 @@ static void try_clusters(Search *search, Tile tile) {
     /* The smaller tiles are for a few rows, where a partner would often have none. */
     if (rows || cols || !search->bare.target->has_clusters || search->wanted->most_sums) return;
     /* Clusters of more than two leave some SMs without a block. */
-    tile.axes[sharing_axis(search->bare.tiling, &tile)].cluster = 2;
+    tile.axes[sharing_axis(search->bare.gemm, &tile)].cluster = 2;
     try_candidate(search, tile);
 }
 
@@ -113,7 +114,7 @@ static const Dim *spare_dim(const Search *search, const Tile *tile, AxisId id) {
     const Dim *spare = NULL;
     if (run_length(tile, id) != round_up(axis->dim->fixed, BLOCK_COLS)) return NULL;
     EACH (dim, search->bare.graph->dims)
-        if ((axis->outer & ~axis->merged & ~whole_dims(search->bare.tiling) & dim_bit(dim)) &&
+        if ((axis->outer & ~axis->merged & ~whole_dims(search->bare.gemm) & dim_bit(dim)) &&
             !search->wanted->tile[dim->index].value)
             spare = dim;
     return spare;
@@ -147,7 +148,7 @@ static void try_box(Search *search, Tile tile, AxisId id) {
 static void try_runs(Search *search, Tile tile, AxisId id) {
     const Setting *written = search->wanted->tile;
     const Dim *dim = tile.axes[id].dim;
-    const DimSet whole = whole_dims(search->bare.tiling);
+    const DimSet whole = whole_dims(search->bare.gemm);
     EACH (outer, search->bare.graph->dims) {
         if (!(tile.axes[id].outer & dim_bit(outer))) continue;
         const int least = whole & dim_bit(outer) ? max_int((int)outer->fixed, 1) : 1;
@@ -155,7 +156,7 @@ static void try_runs(Search *search, Tile tile, AxisId id) {
             written[outer->index].value ? written[outer->index].value : least;
     }
     const int asked = written[dim->index].value;
-    const int unit = asked ? asked : search->survey ? BLOCK_COLS / 2 : BLOCK_COLS;
+    const int unit = asked ? asked : search->shortlist ? BLOCK_COLS / 2 : BLOCK_COLS;
     for (int run = asked ? asked : MAX_TILE_LENGTH; run > 0; run -= unit) {
         tile.extents[dim->index] = run;
         const Dim *spare = spare_dim(search, &tile, id);
@@ -169,13 +170,15 @@ static void try_runs(Search *search, Tile tile, AxisId id) {
 }
 
 /* Without a producer, pingpong's place is taken by one warpgroup and a second block on the SM. */
-static void try_teams(Search *search, Tile tile) {
+static void try_consumer_modes(Search *search, Tile tile) {
     const bool has_producer = search->bare.target->producers;
-    for (Teamwork teamwork = TEAMWORK_PINGPONG; teamwork <= TEAMWORK_COOPERATIVE; teamwork++) {
-        const bool first = teamwork == TEAMWORK_PINGPONG;
+    for (ConsumerMode consumer_mode = CONSUMERS_PINGPONG; consumer_mode <= CONSUMERS_COOPERATIVE;
+         consumer_mode++) {
+        const bool first = consumer_mode == CONSUMERS_PINGPONG;
         tile.pingpong = first && has_producer;
         tile.consumers = first && !has_producer;
-        if (search->wanted->teamwork == TEAMWORK_OPEN || search->wanted->teamwork == teamwork)
+        if (search->wanted->consumer_mode == CONSUMERS_OPEN ||
+            search->wanted->consumer_mode == consumer_mode)
             try_runs(search, tile, AXIS_ROWS);
     }
 }
@@ -190,17 +193,21 @@ static void try_axes(Search *search, const Dim *rows, const Dim *cols) {
     /* Of axes that the schedule disagrees with, those that it tiles most were meant. */
     const Setting *written = search->wanted->tile;
     if (found.kind == OBSTACLE_NONE)
-        try_teams(search, tile);
+        try_consumer_modes(search, tile);
     else
         keep_if_better(search, &tile, found,
                        -(double)written[rows->index].value - written[cols->index].value);
 }
 
 /* Either operand may be the tile's rows, along any name that is its own. */
-Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Survey *survey) {
-    Search search = {
-        arena, *best, wanted, measure_workload(arena, best), .score = INFINITY, .survey = survey};
-    const Node *product = best->tiling->products.items[0];
+Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlist *shortlist) {
+    Search search = {arena,
+                     *best,
+                     wanted,
+                     measure_workload(arena, best),
+                     .score = INFINITY,
+                     .shortlist = shortlist};
+    const Node *product = best->gemm->products.items[0];
     for (int swapped = 0; swapped <= 1; swapped++)
         EACH (rows, best->graph->dims)
             EACH (cols, best->graph->dims)

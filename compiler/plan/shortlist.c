@@ -6,21 +6,21 @@
 #include <math.h>
 
 enum {
-    LONG_STEP_SLICES = 8,
-    LEAST_STEPS_PER_PART = 4,
+    LONG_K_BLOCK_SLICES = 8,
+    LEAST_K_BLOCKS_PER_PART = 4,
     LARGEST_TILE_SUMS = 128 * 256,
 };
 
 /* Plans of one family differ only in the traits from TRAIT_COLS on. */
 enum {
-    TRAIT_TEAM,
+    TRAIT_PINGPONG,
     TRAIT_ORDER,
     TRAIT_ROWS,
     TRAIT_CLUSTER,
     TRAIT_PARTS,
     TRAIT_ODD,
     TRAIT_COLS,
-    TRAIT_STEP,
+    TRAIT_K_BLOCK,
     TRAIT_COUNT
 };
 
@@ -35,14 +35,14 @@ typedef struct {
     int traits[TRAIT_COUNT];
     double cycles, handicap;
     bool offered;
-} Prospect;
+} Candidate;
 
-struct Survey {
+struct Shortlist {
     Arena *arena;
     const int64_t *sizes;
-    VEC(Prospect *) prospects;
+    VEC(Candidate *) candidates;
     Map by_text;
-    const Prospect *latest;
+    const Candidate *latest;
     double least_cycles;
 };
 
@@ -57,20 +57,20 @@ static double count_points(const Graph *graph, DimSet dims, const int64_t *sizes
 
 static double multiply_adds(const Plan *plan, const int64_t *sizes) {
     double count = 0;
-    EACH (product, plan->tiling->products)
+    EACH (product, plan->gemm->products)
         count += count_points(plan->graph, product->args[0]->dims | product->args[1]->dims, sizes);
     return count;
 }
 
-const Plan *main_plan(const Strategy *strategy, const int64_t *sizes) {
-    const Plan *largest = strategy->plans.items[0];
-    EACH (plan, strategy->plans)
+const Plan *main_plan(const Variant *variant, const int64_t *sizes) {
+    const Plan *largest = variant->plans.items[0];
+    EACH (plan, variant->plans)
         if (multiply_adds(plan, sizes) > multiply_adds(largest, sizes)) largest = plan;
     return largest;
 }
 
 static double count_sums(const Plan *plan, const int64_t *sizes) {
-    return count_points(plan->graph, plan->tiling->dims, sizes) * plan->tiling->accumulators.count;
+    return count_points(plan->graph, plan->gemm->dims, sizes) * plan->gemm->accumulators.count;
 }
 
 /* ---- One candidate ---- */
@@ -90,124 +90,123 @@ static bool has_odd_width(const Plan *plan) {
 }
 
 static bool has_short_parts(const Plan *plan, const int64_t *sizes) {
-    const Phase *phase = plan->phases.items[0];
-    return phase->split && count_points(plan->graph, dim_bit(phase->dim) | phase->over, sizes) <
-                               (double)LEAST_STEPS_PER_PART * phase->tile * count_parts(phase);
+    const MainLoop *loop = plan->loops.items[0];
+    return loop->split && count_points(plan->graph, dim_bit(loop->dim) | loop->over, sizes) <
+                              (double)LEAST_K_BLOCKS_PER_PART * loop->tile * count_parts(loop);
 }
 
 /* The parts of a split sum are written, and read again by a sweep. */
 static double combining_cycles(const Plan *plan, const int64_t *sizes) {
-    const Phase *phase = plan->phases.items[0];
-    const double bytes = 2.0 * sizeof(float) * count_parts(phase) * count_sums(plan, sizes);
-    return phase->split ? plan->target->costs->sweep_cycles +
-                              bytes / plan->target->costs->sweep_bytes_per_cycle
-                        : 0;
+    const MainLoop *loop = plan->loops.items[0];
+    const double bytes = 2.0 * sizeof(float) * count_parts(loop) * count_sums(plan, sizes);
+    return loop->split ? plan->target->costs->finishing_cycles +
+                             bytes / plan->target->costs->finishing_bytes_per_cycle
+                       : 0;
 }
 
 /* No plan is faster than its operands arrive, so near that bound all deserve a try. */
 static double reading_cycles(const Plan *plan, const int64_t *sizes) {
     double bytes = 0;
-    EACH (phase, plan->phases)
-        EACH (operand, phase->operands)
+    EACH (loop, plan->loops)
+        EACH (operand, loop->operands)
             bytes += count_points(plan->graph, operand->access->dims, sizes) *
-                     slice_bytes(phase, operand) / phase->slice;
+                     slice_bytes(loop, operand) / loop->slice;
     return bytes / plan->target->costs->dram_bytes_per_cycle;
 }
 
-void note_candidate(Survey *survey, const Plan *plan, double cycles) {
+void note_candidate(Shortlist *shortlist, const Plan *plan, double cycles) {
     const Axis *rows = &plan->tile->axes[AXIS_ROWS], *cols = &plan->tile->axes[AXIS_COLS];
-    const Phase *phase = plan->phases.items[0];
-    const int64_t *sizes = survey->sizes;
+    const MainLoop *loop = plan->loops.items[0];
+    const int64_t *sizes = shortlist->sizes;
     if (is_oversized(plan, AXIS_ROWS, sizes) || is_oversized(plan, AXIS_COLS, sizes) ||
         has_short_parts(plan, sizes))
         return;
-    const char *text = schedule_text(survey->arena, plan);
-    if (map_get(&survey->by_text, text)) return;
-    Prospect *prospect =
-        MAKE(survey->arena, Prospect, text,
+    const char *text = schedule_text(shortlist->arena, plan);
+    if (map_get(&shortlist->by_text, text)) return;
+    Candidate *candidate =
+        MAKE(shortlist->arena, Candidate, text,
              {plan->tile->pingpong, rows->dim->index, rows->length, rows->cluster - cols->cluster,
-              count_parts(phase), has_odd_width(plan), cols->length, phase->tile});
-    prospect->cycles = hypot(cycles, reading_cycles(plan, sizes)) + combining_cycles(plan, sizes);
-    prospect->handicap = has_odd_width(plan) ? ODD_WIDTH : 1;
-    map_put(&survey->by_text, text, prospect);
-    PUSH(survey->arena, survey->prospects, prospect);
-    survey->least_cycles = fmin(survey->least_cycles, prospect->cycles);
+              count_parts(loop), has_odd_width(plan), cols->length, loop->tile});
+    candidate->cycles = hypot(cycles, reading_cycles(plan, sizes)) + combining_cycles(plan, sizes);
+    candidate->handicap = has_odd_width(plan) ? ODD_WIDTH : 1;
+    map_put(&shortlist->by_text, text, candidate);
+    PUSH(shortlist->arena, shortlist->candidates, candidate);
+    shortlist->least_cycles = fmin(shortlist->least_cycles, candidate->cycles);
 }
 
 /* ---- All of them ---- */
 
-static void survey_schedule(Survey *survey, const Plan *model, const Schedule *wanted) {
-    Plan bare = {model->graph, model->placement, model->tiling, model->target};
-    search_plans(survey->arena, &bare, wanted, survey);
+static void list_schedule(Shortlist *shortlist, const Plan *model, const Schedule *wanted) {
+    Plan bare = {model->graph, model->placement, model->gemm, model->target};
+    search_plans(shortlist->arena, &bare, wanted, shortlist);
 }
 
 /* Left to itself, the search tries a cluster in only one direction, and one length of step. */
-static void survey_variants(Survey *survey, const Plan *model) {
-    const Phase *phase = model->phases.items[0];
-    for (int slices = 0; slices <= LONG_STEP_SLICES; slices += LONG_STEP_SLICES) {
+static void list_variations(Shortlist *shortlist, const Plan *model) {
+    const MainLoop *loop = model->loops.items[0];
+    for (int slices = 0; slices <= LONG_K_BLOCK_SLICES; slices += LONG_K_BLOCK_SLICES) {
         Schedule wanted = model->graph->schedule;
-        wanted.tile[phase->dim->index].value = slices * phase->slice;
-        survey_schedule(survey, model, &wanted);
+        wanted.tile[loop->dim->index].value = slices * loop->slice;
+        list_schedule(shortlist, model, &wanted);
         EACH (dim, model->graph->dims) {
-            if (!model->target->has_clusters || dim->implied ||
-                !(model->tiling->dims & dim_bit(dim)))
+            if (!model->target->has_clusters || dim->implied || !(model->gemm->dims & dim_bit(dim)))
                 continue;
             Schedule paired = wanted;
             paired.cluster[dim->index].value = 2;
-            survey_schedule(survey, model, &paired);
+            list_schedule(shortlist, model, &paired);
         }
     }
 }
 
-static void favour(const Survey *survey, const Strategy *strategy) {
-    const char *text = schedule_text(survey->arena, main_plan(strategy, survey->sizes));
-    Prospect *prospect = map_get(&survey->by_text, text);
-    if (prospect) prospect->handicap = OWN_CHOICE;
+static void favour(const Shortlist *shortlist, const Variant *variant) {
+    const char *text = schedule_text(shortlist->arena, main_plan(variant, shortlist->sizes));
+    Candidate *candidate = map_get(&shortlist->by_text, text);
+    if (candidate) candidate->handicap = OWN_CHOICE;
 }
 
-Survey *survey_kernel(Arena *arena, const Graph *graph, const Target *target, const int64_t *sizes,
-                      const Strategies *own) {
+Shortlist *make_shortlist(Arena *arena, const Graph *graph, const Target *target,
+                          const int64_t *sizes, const Variants *own) {
     static const int splits[] = {0, 2, 3, 4, 6, 8, 16};
-    Survey *survey =
-        MAKE(arena, Survey, arena, sizes, .by_text = {.arena = arena}, .least_cycles = INFINITY);
+    Shortlist *shortlist =
+        MAKE(arena, Shortlist, arena, sizes, .by_text = {.arena = arena}, .least_cycles = INFINITY);
     Schedule schedule = {.written = true};
     EACH (dim, graph->dims) schedule.sizes[dim->index] = sizes[dim->index];
     for (int i = 0; i < COUNT(splits); i++) {
         schedule.split.value = splits[i];
-        const Strategy *strategy = try_schedule(arena, graph, &schedule, target);
-        if (!strategy) break;
-        const Plan *model = main_plan(strategy, sizes);
-        survey_variants(survey, model);
+        const Variant *variant = try_schedule(arena, graph, &schedule, target);
+        if (!variant) break;
+        const Plan *model = main_plan(variant, sizes);
+        list_variations(shortlist, model);
         if (count_sums(model, sizes) > target->costs->sm_count * LARGEST_TILE_SUMS) break;
     }
-    EACH (strategy, *own) favour(survey, strategy);
-    return survey;
+    EACH (variant, *own) favour(shortlist, variant);
+    return shortlist;
 }
 
 /* ---- The choice ---- */
 
-const char *next_schedule(Survey *survey) {
-    Prospect *best = NULL;
-    EACH (prospect, survey->prospects) {
-        if (prospect->offered || prospect->cycles > HOPELESS * survey->least_cycles) continue;
-        if (!best || prospect->cycles * prospect->handicap < best->cycles * best->handicap)
-            best = prospect;
+const char *next_schedule(Shortlist *shortlist) {
+    Candidate *best = NULL;
+    EACH (candidate, shortlist->candidates) {
+        if (candidate->offered || candidate->cycles > HOPELESS * shortlist->least_cycles) continue;
+        if (!best || candidate->cycles * candidate->handicap < best->cycles * best->handicap)
+            best = candidate;
     }
-    survey->latest = best;
+    shortlist->latest = best;
     if (!best) return NULL;
     best->offered = true;
     return best->text;
 }
 
-void accept_schedule(Survey *survey) {
-    EACH (prospect, survey->prospects) {
+void accept_schedule(Shortlist *shortlist) {
+    EACH (candidate, shortlist->candidates) {
         bool same_family = true;
         for (int i = 0; i < TRAIT_COUNT; i++) {
-            const bool shared = prospect->traits[i] == survey->latest->traits[i];
-            if (shared) prospect->handicap *= shared_trait[i];
+            const bool shared = candidate->traits[i] == shortlist->latest->traits[i];
+            if (shared) candidate->handicap *= shared_trait[i];
             if (!shared && i < TRAIT_COLS) same_family = false;
         }
-        if (same_family) prospect->handicap *= SAME_FAMILY;
+        if (same_family) candidate->handicap *= SAME_FAMILY;
     }
 }
 
@@ -223,15 +222,14 @@ typedef struct {
 } Neighbours;
 
 static void add(Neighbours *near, const Schedule *schedule) {
-    const Strategy *strategy = try_schedule(near->arena, near->graph, schedule, near->target);
-    if (strategy)
-        PUSH(near->arena, near->found,
-             schedule_text(near->arena, main_plan(strategy, near->sizes)));
+    const Variant *variant = try_schedule(near->arena, near->graph, schedule, near->target);
+    if (variant)
+        PUSH(near->arena, near->found, schedule_text(near->arena, main_plan(variant, near->sizes)));
 }
 
-static void vary_step(Neighbours *near, int step) {
+static void vary_k_block(Neighbours *near, int k_block) {
     Schedule schedule = near->plan->graph->schedule;
-    schedule.tile[near->plan->phases.items[0]->dim->index].value = step;
+    schedule.tile[near->plan->loops.items[0]->dim->index].value = k_block;
     schedule.stages.value = 0;
     add(near, &schedule);
 }
@@ -256,12 +254,12 @@ static bool has_waves(const Neighbours *near) {
     return formula_at(near->plan->grid.waves, near->plan->graph, near->sizes) > 1;
 }
 
-static void vary_band(Neighbours *near, AxisId id, int band) {
+static void vary_raster(Neighbours *near, AxisId id, int raster_group) {
     const Dim *dim = near->plan->tile->axes[id].dim;
     Schedule schedule = near->plan->graph->schedule;
     if (dim->implied || !has_waves(near)) return;
     memset(schedule.raster, 0, sizeof schedule.raster);
-    schedule.raster[dim->index].value = band;
+    schedule.raster[dim->index].value = raster_group;
     add(near, &schedule);
 }
 
@@ -282,22 +280,22 @@ static void vary_cluster(Neighbours *near, int rows, int cols) {
 }
 
 ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, const Target *target,
-                               const int64_t *sizes, const Strategy *strategy) {
-    const Plan *plan = main_plan(strategy, sizes);
-    const int step = plan->phases.items[0]->tile;
+                               const int64_t *sizes, const Variant *variant) {
+    const Plan *plan = main_plan(variant, sizes);
+    const int k_block = plan->loops.items[0]->tile;
     Neighbours near = {arena, graph, target, sizes, plan};
-    vary_band(&near, !plan->band_axis, plan->band / 2);
-    vary_band(&near, plan->band_axis, plan->band / 2);
+    vary_raster(&near, !plan->raster_axis, plan->raster_group / 2);
+    vary_raster(&near, plan->raster_axis, plan->raster_group / 2);
     vary_stages(&near, plan->stages - max_int(plan->stages / 3, 1));
     narrow(&near);
     vary_cluster(&near, 2, 1);
     vary_cluster(&near, 1, 2);
     vary_cluster(&near, 1, 1);
-    vary_step(&near, step / 2);
-    vary_step(&near, step * 2);
+    vary_k_block(&near, k_block / 2);
+    vary_k_block(&near, k_block * 2);
     vary_stages(&near, plan->stages + 1);
-    vary_band(&near, plan->band_axis, plan->band * 2);
-    vary_band(&near, plan->band_axis, plan->band / 4);
+    vary_raster(&near, plan->raster_axis, plan->raster_group * 2);
+    vary_raster(&near, plan->raster_axis, plan->raster_group / 4);
     vary_cluster(&near, 2, 2);
     return near.found;
 }

@@ -5,23 +5,23 @@
 
 #include "plan/facts.h"
 
-typedef struct Survey Survey;
+typedef struct Shortlist Shortlist;
 typedef VEC(const char *) ScheduleTexts;
 
 /* Rates every plan that can run. Those of `own`, the compiler's choices, get a head start. */
-Survey *survey_kernel(Arena *arena, const Graph *graph, const Target *target, const int64_t *sizes,
-                      const Strategies *own);
+Shortlist *make_shortlist(Arena *arena, const Graph *graph, const Target *target,
+                          const int64_t *sizes, const Variants *own);
 
 /* The most promising one that is left, or NULL. */
-const char *next_schedule(Survey *survey);
+const char *next_schedule(Shortlist *shortlist);
 
 /* Says that the last one will be timed. The model is rough, so its like now count for less. */
-void accept_schedule(Survey *survey);
+void accept_schedule(Shortlist *shortlist);
 
 /* Those that differ from a strategy's written schedule in one setting, the likeliest gain first. */
 ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, const Target *target,
-                               const int64_t *sizes, const Strategy *strategy);
+                               const int64_t *sizes, const Variant *variant);
 
-const Plan *main_plan(const Strategy *strategy, const int64_t *sizes);
+const Plan *main_plan(const Variant *variant, const int64_t *sizes);
 
 #endif

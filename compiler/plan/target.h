@@ -14,24 +14,24 @@ typedef struct {
     int fill_bytes_per_cycle;  /* into shared memory, while the tensor cores read it */
     int read_bytes_per_cycle;  /* by them, meanwhile */
     int fetch_bytes_per_cycle; /* from L2, by each SM while all do */
-    int least_step_cycles;
+    int least_k_block_cycles;
     int promotion_cycles; /* from the end of a partial sum to the start of the next */
     /* The card is limited by its power, so every byte that moves slows the clock a little. */
     int fetched_bytes_per_lost_cycle, read_bytes_per_lost_cycle;
 
     /* The epilogue. */
-    int piece_cycles; /* waits and fences, for each piece */
+    int subtile_cycles; /* waits and fences, for each piece */
     int cached_instructions;
     int base_registers; /* besides the accumulators, with no epilogue to speak of */
 
     /* A sweep that adds up the parts of a split sum. */
-    int sweep_cycles, sweep_bytes_per_cycle;
+    int finishing_cycles, finishing_bytes_per_cycle;
 
     struct {
         double narrow_input, narrow_output, transposed; /* lines shorter than the cache's */
         double straddling_input, one_input_slot, direct_access;
         double outer_axis; /* an axis along a name that no other can fold into */
-        double odd_small_tile, short_steps;
+        double odd_small_tile, short_k_blocks;
     } penalty;
 } Costs;
 
@@ -67,8 +67,8 @@ struct Target {
     struct Obstacle (*check_mma)(Arena *arena, const Plan *plan);
     bool (*has_width)(Kind operands, int cols);
     void (*deal_registers)(Plan *plan, int needed);
-    int (*loop_registers)(const Plan *plan, const Phase *phase); /* fragments and partial sums */
-    double (*step_cycles)(const Plan *plan, const Phase *phase);
+    int (*loop_registers)(const Plan *plan, const MainLoop *loop); /* fragments and partial sums */
+    double (*k_block_cycles)(const Plan *plan, const MainLoop *loop);
 
     /* Lowering. `multiply` may leave its last step running, and `finish` then waits for it. */
     void (*define_loads)(struct Lowering *l);

@@ -3,7 +3,7 @@
 
 static int aligned_bytes(const Tensor *tensor) {
     const int64_t bytes = (int64_t)tensor->align * dtype_bytes(tensor->dtype);
-    return bytes < BULK_ALIGN_BYTES ? (int)bytes : BULK_ALIGN_BYTES;
+    return bytes < TMA_ALIGN_BYTES ? (int)bytes : TMA_ALIGN_BYTES;
 }
 
 /* The bytes from one element of a matrix to the next along its rows. */
@@ -15,10 +15,10 @@ static int element_pitch(const Tensor *tensor) {
 /* ---- Operands ---- */
 
 /* Why the copy engine or wgmma cannot take the operand, or NULL. */
-static const char *why_not_bulk(Arena *arena, const Node *load, const Dim *summed, const Dim *own) {
+static const char *why_not_tma(Arena *arena, const Node *load, const Dim *summed, const Dim *own) {
     const Tensor *tensor = load->tensor;
     const Dim *contiguous = contiguous_dim(tensor);
-    const bool unaligned = aligned_bytes(tensor) < BULK_ALIGN_BYTES;
+    const bool unaligned = aligned_bytes(tensor) < TMA_ALIGN_BYTES;
     /* Metadata takes a further coordinate unless its rows follow each other along the tile. */
     const int further =
         (load->dim != NULL) + (tensor->sparse && (load->dim || dim_at_depth(tensor, 1) != own));
@@ -33,35 +33,35 @@ static const char *why_not_bulk(Arena *arena, const Node *load, const Dim *summe
                   contiguous->name, summed->name);
 }
 
-Obstacle check_bulk_operand(const Plan *plan, const Node *product, AxisId side) {
+Obstacle check_tma_operand(const Plan *plan, const Node *product, AxisId side) {
     Arena *arena = plan->graph->arena;
     const Node *load = operand_on(plan->tile, product, side);
-    const char *why = why_not_bulk(arena, load, product->dim, plan->tile->axes[side].dim);
+    const char *why = why_not_tma(arena, load, product->dim, plan->tile->axes[side].dim);
     if (!why) return no_obstacle;
     return (Obstacle){OBSTACLE_OPERAND, load->tensor->span,
                       format(arena, "'%s' %s", load->tensor->name, why)};
 }
 
 /* Threads can gather any layout, an element at a time. */
-static Copy copy_for_operand(const Plan *plan, const Phase *phase, const Transfer *operand) {
+static Copy copy_for_operand(const Plan *plan, const MainLoop *loop, const Transfer *operand) {
     const Tensor *tensor = operand->access->tensor;
-    if (plan->target->has_tma) return (Copy){true, BULK_ALIGN_BYTES};
-    if (!operand->transposed && contiguous_dim(tensor) != phase->dim)
+    if (plan->target->has_tma) return (Copy){true, TMA_ALIGN_BYTES};
+    if (!operand->transposed && contiguous_dim(tensor) != loop->dim)
         return (Copy){false, dtype_bytes(tensor->dtype)};
     return (Copy){false, min_int(aligned_bytes(tensor), tensor->interleaved
                                                             ? lowest_bit(element_pitch(tensor))
-                                                            : BULK_ALIGN_BYTES)};
+                                                            : TMA_ALIGN_BYTES)};
 }
 
-static Layout operand_layout(const Plan *plan, const Phase *phase, const Transfer *operand) {
+static Layout operand_layout(const Plan *plan, const MainLoop *loop, const Transfer *operand) {
     const Tensor *tensor = operand->access->tensor;
     const Axis *axis = &plan->tile->axes[operand->side];
-    const int bytes = dtype_bytes(tensor->dtype), stored = phase->tile / operand->packing;
+    const int bytes = dtype_bytes(tensor->dtype), stored = loop->tile / operand->packing;
     const int extent = (int)round_up(axis->length, plan->target->operand_cols);
     if (!operand->transposed)
-        return tile_layout(phase->dim, axis->dim, bytes, stored, extent, stored * bytes);
+        return tile_layout(loop->dim, axis->dim, bytes, stored, extent, stored * bytes);
     /* A panel must not span two runs. */
-    return tile_layout(axis->dim, phase->dim, bytes, extent, phase->tile,
+    return tile_layout(axis->dim, loop->dim, bytes, extent, loop->tile,
                        axis->boxed ? lowest_bit(run_length(plan->tile, operand->side)) * bytes
                                    : WIDEST_SWIZZLE);
 }
@@ -69,47 +69,47 @@ static Layout operand_layout(const Plan *plan, const Phase *phase, const Transfe
 /* The copy engine takes several times as long over a line of zeros as over a real one. */
 static bool is_trimmed(const Axis *axis, const Transfer *operand) {
     const int64_t size = axis->dim->fixed;
-    return operand->copy.bulk && !operand->transposed && !axis->boxed && !operand->metadata &&
+    return operand->copy.by_tma && !operand->transposed && !axis->boxed && !operand->metadata &&
            (size == SIZE_AT_RUN_TIME || size % ((int64_t)axis->length * axis->cluster));
 }
 
 /* It follows its operand in a stage, with a line for each of its rows. A line is two of TMA's
  * elements. */
-static Transfer *metadata_of(Arena *arena, const Phase *phase, const Transfer *operand) {
+static Transfer *metadata_of(Arena *arena, const MainLoop *loop, const Transfer *operand) {
     Transfer *metadata = arena_copy(arena, operand, sizeof *operand);
     metadata->offset += layout_bytes(operand->layout);
     metadata->packing = METADATA_SUM;
     metadata->layout.pitch = metadata->layout.line_bytes = METADATA_BYTES;
-    metadata->layout.panels = phase->tile / METADATA_SUM;
+    metadata->layout.panels = loop->tile / METADATA_SUM;
     if (metadata->box_lines > MAX_TILE_LENGTH / 2) metadata->box_lines /= 2;
     return metadata;
 }
 
-Transfer *plan_operand(Arena *arena, const Plan *plan, Phase *phase, const Node *load,
+Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Node *load,
                        AxisId side) {
     const Axis *axes = plan->tile->axes;
-    EACH (operand, phase->operands)
+    EACH (operand, loop->operands)
         if (operand->access == load) return operand;
     Transfer *operand =
         MAKE(arena, Transfer, load, just_node(arena, load), .sharers = axes[!side].cluster,
              .packing = load->tensor->sparse ? 2 : 1, .is_operand = true, .side = side);
     operand->transposed =
         contiguous_dim(load->tensor) == axes[side].dim && dtype_bytes(load->tensor->dtype) == 2;
-    operand->layout = operand_layout(plan, phase, operand);
+    operand->layout = operand_layout(plan, loop, operand);
     operand->box_lines = operand->layout.lines / operand->sharers /
                          (operand->transposed ? 1 : count_runs(plan->tile, side));
-    operand->copy = copy_for_operand(plan, phase, operand);
-    operand->offset = (int)round_up(phase->bytes[side], layout_align(operand->layout));
-    if (load->tensor->sparse) operand->metadata = metadata_of(arena, phase, operand);
+    operand->copy = copy_for_operand(plan, loop, operand);
+    operand->offset = (int)round_up(loop->bytes[side], layout_align(operand->layout));
+    if (load->tensor->sparse) operand->metadata = metadata_of(arena, loop, operand);
     operand->trimmed = is_trimmed(&axes[side], operand);
-    phase->bytes[side] = operand->offset + operand_bytes(operand);
-    PUSH(arena, phase->operands, operand);
+    loop->bytes[side] = operand->offset + operand_bytes(operand);
+    PUSH(arena, loop->operands, operand);
     return operand;
 }
 
 /* ---- The epilogue's tensors ---- */
 
-bool share_a_piece(const Node *a, const Node *b) {
+bool share_a_subtile(const Node *a, const Node *b) {
     if (a->tensor != b->tensor || !a->tensor->interleaved || a->picks.dims != b->picks.dims)
         return false;
     for (int i = 0; i < a->tensor->rank; i++)
@@ -123,7 +123,7 @@ bool share_a_piece(const Node *a, const Node *b) {
 static bool picks_move_together(const Plan *plan, const Node *access) {
     const Dim *dim = contiguous_dim(access->tensor);
     int picks = 0;
-    EACH (other, plan->tiling->accesses) picks += share_a_piece(access, other);
+    EACH (other, plan->gemm->accesses) picks += share_a_subtile(access, other);
     return (access->picks.dims & dim_bit(dim)) && is_power_of_two(dim->fixed) &&
            (access->type == NODE_LOAD || picks == dim->fixed);
 }
@@ -146,44 +146,44 @@ Route route_of(const Plan *plan, const Node *access) {
 }
 
 /* Every tile must start at a whole chunk. */
-static Copy copy_for_piece(const Plan *plan, const Tensor *tensor) {
+static Copy copy_for_subtile(const Plan *plan, const Tensor *tensor) {
     const int run_bytes = plan->tile->extents[row_dim(tensor)->index] * element_pitch(tensor);
     const int chunk_bytes = min_int(aligned_bytes(tensor), lowest_bit(run_bytes));
-    return (Copy){plan->target->has_tma && chunk_bytes == BULK_ALIGN_BYTES &&
+    return (Copy){plan->target->has_tma && chunk_bytes == TMA_ALIGN_BYTES &&
                       tensor->rank - tensor->interleaved <= MAX_MAP_RANK,
                   chunk_bytes};
 }
 
-Transfer plan_piece(const Plan *plan, const Node *access, int cols) {
+Transfer plan_subtile(const Plan *plan, const Node *access, int cols) {
     const Tensor *tensor = access->tensor;
     const Axis *axes = plan->tile->axes;
     const bool transposed = row_dim(tensor) == axes[AXIS_ROWS].dim;
-    const int pitch = element_pitch(tensor), length = transposed ? PIECE_ROWS : cols;
+    const int pitch = element_pitch(tensor), length = transposed ? SUBTILE_ROWS : cols;
     const bool has_blocks = dtype_kind(tensor->dtype) == KIND_FLOAT && pitch == 2 &&
                             !tensor->interleaved &&
                             (access->type == NODE_LOAD || plan->target->has_stmatrix);
     return (Transfer){access,
                       .layout = {row_dim(tensor), axes[transposed ? AXIS_COLS : AXIS_ROWS].dim,
-                                 pitch, length * pitch, transposed ? cols : PIECE_ROWS, 1},
+                                 pitch, length * pitch, transposed ? cols : SUBTILE_ROWS, 1},
                       transposed,
-                      copy_for_piece(plan, tensor),
+                      copy_for_subtile(plan, tensor),
                       .sharers = 1,
-                      .box_lines = transposed ? cols : PIECE_ROWS,
+                      .box_lines = transposed ? cols : SUBTILE_ROWS,
                       .packing = 1,
                       .in_blocks = has_blocks};
 }
 
 Transfers all_transfers(Arena *arena, const Plan *plan) {
     Transfers all = {0};
-    EACH (phase, plan->phases)
-        EACH (operand, phase->operands) PUSH(arena, all, operand);
+    EACH (loop, plan->loops)
+        EACH (operand, loop->operands) PUSH(arena, all, operand);
     EACH (input, plan->epilogue.inputs) PUSH(arena, all, input);
     EACH (output, plan->epilogue.outputs) PUSH(arena, all, output);
     return all;
 }
 
-bool any_copied(Transfers list, bool bulk) {
+bool any_copied(Transfers list, bool by_tma) {
     EACH (staged, list)
-        if (staged->copy.bulk == bulk) return true;
+        if (staged->copy.by_tma == by_tma) return true;
     return false;
 }

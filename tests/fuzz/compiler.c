@@ -31,7 +31,7 @@ static void explain_kernel(Arena *arena, const Compilation *result, int choice) 
         point.along[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? open : dim->fixed;
     }
     (choice % 3 ? explain_as_text : explain_as_html)(
-        arena, &(Subject){&result->diags, kernel, result->strategies, result->lowered, result->cuda,
+        arena, &(Subject){&result->diags, kernel, result->variants, result->lowered, result->cuda,
                           choice % 4 ? &point : NULL});
 }
 

@@ -19,15 +19,15 @@ static const char *const programs[] = {
     "(x: bf16[M=8, K=16384], w: bf16[N=512, K]) -> (y: bf16[M, N]) { y = x @ w",
     "(x: bf16[M, K] align(1), w: bf16[N, K]) -> (y: bf16[M, N] align(1)) { y = x @ w"};
 
-static Strategies variants_of(const char *program, const char *schedule, TargetId target) {
+static Variants variants_of(const char *program, const char *schedule, TargetId target) {
     const Source *source = source_of(TEXT("kernel k%s\n%s }", program, schedule));
     const Compilation result = compile(&arena, source, &(CompileOptions){.target = target});
     ck_assert_msg(!result.diags.errors, "%s", diags_render(&result.diags, false));
-    return result.strategies;
+    return result.variants;
 }
 
 static const Plan *plan_of(const char *program, const char *schedule, TargetId target) {
-    const Strategies variants = variants_of(program, schedule, target);
+    const Variants variants = variants_of(program, schedule, target);
     return LAST(variants)->plans.items[0];
 }
 
@@ -41,7 +41,8 @@ static void expect_buffers_to_fit(const Plan *plan) {
         ck_assert_int_eq(buffer->offset % buffer->align, 0);
         ck_assert_int_le(end_of(buffer), plan->shared.bytes);
         EACH (other, plan->shared.buffers) {
-            const bool is_ring = other == plan->shared.rings[AXIS_ROWS] || other == plan->shared.rings[AXIS_COLS];
+            const bool is_ring =
+                other == plan->shared.rings[AXIS_ROWS] || other == plan->shared.rings[AXIS_COLS];
             if (other == buffer || other->overlays > buffer->overlays ||
                 (buffer->overlays && is_ring))
                 continue;
@@ -60,10 +61,11 @@ static void expect_registers_to_fit(const Plan *plan) {
 }
 
 static void expect_operands_to_fit_a_stage(const Plan *plan) {
-    EACH (phase, plan->phases) {
-        EACH (operand, phase->operands) {
-            ck_assert_int_eq(layout_bytes(operand->layout), plan->tile->axes[operand->side].length * phase->tile *
-                                                         dtype_bytes(operand_dtype(operand)));
+    EACH (loop, plan->loops) {
+        EACH (operand, loop->operands) {
+            ck_assert_int_eq(layout_bytes(operand->layout),
+                             plan->tile->axes[operand->side].length * loop->tile *
+                                 dtype_bytes(operand_dtype(operand)));
             ck_assert_int_le(operand->offset + layout_bytes(operand->layout),
                              operand->slots->bytes_each);
         }
@@ -71,7 +73,7 @@ static void expect_operands_to_fit_a_stage(const Plan *plan) {
 }
 
 START_TEST(every_variant_fits_the_hardware) {
-    const Strategies variants = variants_of(programs[_i / 2], "", _i % 2);
+    const Variants variants = variants_of(programs[_i / 2], "", _i % 2);
     EACH (variant, variants) {
         EACH (plan, variant->plans) {
             expect_buffers_to_fit(plan);
@@ -84,29 +86,29 @@ END_TEST
 
 /* A schedule does not say which operand is A, so that alone may change. */
 START_TEST(a_chosen_schedule_can_be_written_down) {
-    const Strategies variants = variants_of(programs[_i / 2], "", _i % 2);
+    const Variants variants = variants_of(programs[_i / 2], "", _i % 2);
     EACH (variant, variants) {
         if (variant->graph->schedule.long_sums) continue;
         const Plan *chosen = variant->plans.items[0];
         const char *schedule = TEXT("schedule { %s }", schedule_text(&arena, chosen));
         const Plan *again = plan_of(programs[_i / 2], schedule, _i % 2);
         ck_assert_mem_eq(again->tile->extents, chosen->tile->extents, sizeof chosen->tile->extents);
-        ck_assert_int_eq(again->phases.items[0]->tile, chosen->phases.items[0]->tile);
-        ck_assert_int_eq(count_parts(again->phases.items[0]), count_parts(chosen->phases.items[0]));
+        ck_assert_int_eq(again->loops.items[0]->tile, chosen->loops.items[0]->tile);
+        ck_assert_int_eq(count_parts(again->loops.items[0]), count_parts(chosen->loops.items[0]));
         ck_assert_int_eq(again->stages, chosen->stages);
         ck_assert_int_eq(cluster_blocks(again->tile), cluster_blocks(chosen->tile));
-        ck_assert_int_eq(again->band, chosen->band);
+        ck_assert_int_eq(again->raster_group, chosen->raster_group);
         ck_assert(again->tile->pingpong == chosen->tile->pingpong);
     }
 }
 END_TEST
 
 START_TEST(dynamic_sizes_get_tiles_that_grow_and_fixed_ones_get_one) {
-    const Strategies variants = variants_of(programs[0], "", TARGET_SM_90A);
+    const Variants variants = variants_of(programs[0], "", TARGET_SM_90A);
     ck_assert_int_ge(variants.count, 3);
     for (int i = 1; i < variants.count; i++)
-        ck_assert_int_lt(sums_per_tile(variants.items[i - 1]->plans.items[0]),
-                         sums_per_tile(variants.items[i]->plans.items[0]));
+        ck_assert_int_lt(accumulators_per_tile(variants.items[i - 1]->plans.items[0]),
+                         accumulators_per_tile(variants.items[i]->plans.items[0]));
     ck_assert_int_eq(variants_of(programs[0], "schedule {}", TARGET_SM_90A).count, 1);
     const char *fixed = "(x: bf16[M=999, K], w: bf16[N=999, K]) -> (y: bf16[M, N]) { y = x @ w";
     ck_assert_int_eq(variants_of(fixed, "", TARGET_SM_90A).count, 1);
@@ -130,12 +132,12 @@ END_TEST
 
 START_TEST(gemms_share_an_operand_or_an_accumulator) {
     const Plan *gated = plan_of(programs[2], "", TARGET_SM_90A);
-    ck_assert_int_eq(gated->phases.count, 1);
-    ck_assert_int_eq(gated->phases.items[0]->operands.count, 3);
-    ck_assert_int_eq(gated->tiling->accumulators.count, 2);
+    ck_assert_int_eq(gated->loops.count, 1);
+    ck_assert_int_eq(gated->loops.items[0]->operands.count, 3);
+    ck_assert_int_eq(gated->gemm->accumulators.count, 2);
     const Plan *added = plan_of(programs[3], "", TARGET_SM_90A);
-    ck_assert_int_eq(added->phases.count, 2);
-    ck_assert_int_eq(added->tiling->accumulators.count, 1);
+    ck_assert_int_eq(added->loops.count, 2);
+    ck_assert_int_eq(added->gemm->accumulators.count, 1);
 }
 END_TEST
 
@@ -143,14 +145,14 @@ START_TEST(only_a_reduction_that_leaves_its_tile_needs_a_workspace) {
     ck_assert_int_eq(plan_of(programs[4], "", TARGET_SM_90A)->placement->temporaries.count, 2);
     const Plan *heads = plan_of(programs[5], "", TARGET_SM_90A);
     ck_assert_int_eq(heads->placement->temporaries.count, 0);
-    ck_assert_int_eq(heads->tiling->passes.count, 3); /* the maximum, the sum and the output */
+    ck_assert_int_eq(heads->gemm->passes.count, 3); /* the maximum, the sum and the output */
 }
 END_TEST
 
 START_TEST(an_operand_that_tma_cannot_take_gets_the_older_main_loop) {
     const Plan *plan = plan_of(programs[COUNT(programs) - 1], "", TARGET_SM_90A);
     ck_assert_ptr_eq(plan->target, &sm80_target);
-    EACH (operand, plan->phases.items[0]->operands)
+    EACH (operand, plan->loops.items[0]->operands)
         ck_assert_int_eq(operand->copy.chunk_bytes,
                          same(operand->access->tensor->name, "x") ? 2 : 16);
 }

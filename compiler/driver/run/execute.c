@@ -105,7 +105,7 @@ Execution *begin_execution(Arena *arena, const Binary *binary, const Interface *
 static size_t skew_of(const Tensor *tensor) {
     const size_t bytes = dtype_bytes(tensor->dtype), align = tensor->align * bytes;
     if (tensor->example) return tensor->example->offset % ALLOCATION_ALIGN * bytes;
-    return align < BULK_ALIGN_BYTES ? align : 0;
+    return align < TMA_ALIGN_BYTES ? align : 0;
 }
 
 static Exit fill_tensor(const Execution *execution, const Set *set, const Stored *stored) {
@@ -120,7 +120,7 @@ static Exit place_tensor(Execution *execution, Set *set, const Tensor *tensor) {
     Guarded *memory = &set->tensors[tensor->index], *metadata = &set->metadata[tensor->index];
     *metadata = (Guarded){.name = tensor->name, .bytes = stored->meta_bytes};
     *memory = (Guarded){.name = tensor->name, .bytes = stored->data.bytes};
-    if (tensor->sparse) TRY(reserve(execution, metadata, BULK_ALIGN_BYTES, 0));
+    if (tensor->sparse) TRY(reserve(execution, metadata, TMA_ALIGN_BYTES, 0));
     TRY(reserve(execution, memory, (size_t)tensor->align * dtype_bytes(tensor->dtype),
                 skew_of(tensor)));
     return tensor->use == EVT_OUTPUT ? EXIT_OK : fill_tensor(execution, set, stored);
@@ -182,7 +182,7 @@ size_t workspace_bytes(const Trial *trial) {
 
 static Exit place_workspace(const Trial *trial, Guarded *workspace) {
     *workspace = (Guarded){.name = "its workspace", .bytes = workspace_bytes(trial)};
-    TRY(reserve(trial->execution, workspace, BULK_ALIGN_BYTES, 0));
+    TRY(reserve(trial->execution, workspace, TMA_ALIGN_BYTES, 0));
     Arena scratch = {0};
     uint8_t *poison = memset(NEW(&scratch, uint8_t, workspace->bytes), POISON, workspace->bytes);
     const Exit status = fill(trial->execution, workspace, poison);

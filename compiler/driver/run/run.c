@@ -102,7 +102,7 @@ static Exit check_and_time(const Run *run, Trial *trial, bool on_gpu) {
     evt_contender *launch = &trial->launch;
     TRY(place_problem(trial->execution, 1));
     TRY(run->trace ? execute_traced(run, trial) : execute(trial));
-    if (run->compilation.strategies.count > 1 && binary->kernels_run)
+    if (run->compilation.variants.count > 1 && binary->kernels_run)
         report_launches(run->arena, binary->kernels_run());
     trial->oracle = oracle_new(run->arena, problem, run->options->coverage);
     const Exit status = check_launch(trial);

@@ -85,7 +85,7 @@ static Exit set_up(Tuning *t, const Options *options) {
 
 static Candidate *new_candidate(Arena *arena, const Compilation *compilation,
                                 const char *schedule) {
-    return MAKE(arena, Candidate, schedule, LAST(compilation->strategies),
+    return MAKE(arena, Candidate, schedule, LAST(compilation->variants),
                 {generated_source(arena, compilation)});
 }
 
@@ -98,7 +98,7 @@ static bool propose(Tuning *t, Candidates *candidates, const char *schedule) {
     const Compilation result = compile_with_schedule(t->arena, t->source, &t->options, schedule);
     if (result.diags.errors) return false;
     Candidate *candidate = new_candidate(t->arena, &result, schedule);
-    const Plan *plan = main_plan(candidate->strategy, t->bindings.problem.sizes.along);
+    const Plan *plan = main_plan(candidate->variant, t->bindings.problem.sizes.along);
     if (!same(schedule_text(t->arena, plan), schedule)) return false;
     PUSH(t->arena, *candidates, candidate);
     return true;
@@ -106,14 +106,14 @@ static bool propose(Tuning *t, Candidates *candidates, const char *schedule) {
 
 static Candidates shortlisted(Tuning *t) {
     const Problem *problem = &t->bindings.problem;
-    Survey *survey = survey_kernel(t->arena, problem->graph, target_of(t->options.target),
-                                   problem->sizes.along, &t->unscheduled.strategies);
+    Shortlist *shortlist = make_shortlist(t->arena, problem->graph, target_of(t->options.target),
+                                          problem->sizes.along, &t->unscheduled.variants);
     Candidates candidates = {0};
     PUSH(t->arena, candidates, new_candidate(t->arena, &t->unscheduled, NULL));
     for (int i = 0; i < MOST_ATTEMPTS && candidates.count < FIRST_CANDIDATES; i++) {
-        const char *schedule = next_schedule(survey);
+        const char *schedule = next_schedule(shortlist);
         if (!schedule) break;
-        if (propose(t, &candidates, schedule)) accept_schedule(survey);
+        if (propose(t, &candidates, schedule)) accept_schedule(shortlist);
     }
     return candidates;
 }
@@ -128,7 +128,7 @@ static Candidates near_the_leaders(Tuning *t) {
             min_int((candidates.count + SECOND_CANDIDATES) / 2 + 1, SECOND_CANDIDATES);
         const ScheduleTexts nearby =
             nearby_schedules(t->arena, problem->graph, target_of(t->options.target),
-                             problem->sizes.along, leader->strategy);
+                             problem->sizes.along, leader->variant);
         EACH (schedule, nearby)
             if (candidates.count < limit) propose(t, &candidates, schedule);
     }

@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *schedule; /* its directives, or NULL for the compiler's own choice */
-    const Strategy *strategy;
+    const Variant *variant;
     Binary binary;
     evt_contender contender;
 } Candidate;

@@ -8,7 +8,7 @@ const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) 
 }
 
 static bool is_last_pass(const Epilogue *e) {
-    return e->pass == LAST(e->l->plan->tiling->passes);
+    return e->pass == LAST(e->l->plan->gemm->passes);
 }
 
 static bool writes_matrices(const Epilogue *e) {
@@ -16,7 +16,7 @@ static bool writes_matrices(const Epilogue *e) {
 }
 
 void locate_buffer(Epilogue *e, const Transfer *staged, Val slot) {
-    const char *name = format(e->l->b->arena, "%s_piece", piece_name(e->l->b->arena, staged));
+    const char *name = format(e->l->b->arena, "%s_subtile", subtile_name(e->l->b->arena, staged));
     const Val buffer = let(e->l->b, name, part_of(e->l, staged->slots, slot));
     EACH (access, staged->accesses) e->buffers[access->id] = buffer;
 }
@@ -28,15 +28,15 @@ static void await_inputs(Epilogue *e) {
     Builder *b = l->b;
 
     comment(b, "Wait for the piece's inputs.");
-    e->fetch = let(b, "fetch", fetch_number(l, e->pass, e->piece));
+    e->fetch = let(b, "fetch", fetch_number(l, e->pass, e->subtile));
     e->input_slot = await_fetch(e->c, e->fetch);
     EACH (input, l->plan->epilogue.inputs) {
         const Node *load = input->access;
         locate_buffer(e, input, e->input_slot);
         if (!input->in_blocks || !contains_node(e->pass->leaves, load)) continue;
         e->registers[load->id] =
-            ARRAY(b, T_U32, suffixed(e, load, "pairs"), quot(l->named.piece_cols, 4));
-        move_pairs(l, input, e->buffers[load->id], e->piece.width, e->c->lane,
+            ARRAY(b, T_U32, suffixed(e, load, "pairs"), quot(l->named.subtile_cols, 4));
+        move_pairs(l, input, e->buffers[load->id], e->subtile.width, e->c->lane,
                    e->registers[load->id]);
     }
 }
@@ -55,25 +55,26 @@ static Val read_staged(const Epilogue *e, const Transfer *input, const Node *loa
                     staged_value_address(e->l, input, load, e->buffers[load->id], e->pair, e->i)));
 }
 
-static Offset offset_in_piece(const Epilogue *e) {
+static Offset offset_in_subtile(const Epilogue *e) {
     return (Offset){{e->pair.at[AXIS_ROWS], add(e->pair.at[AXIS_COLS], rem(e->i, 2))}};
 }
 
 static Offset offset_in_tile(const Epilogue *e) {
-    Offset offset = offset_in_piece(e);
+    Offset offset = offset_in_subtile(e);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        offset.at[id] = add(e->piece.offset.at[id], offset.at[id]);
+        offset.at[id] = add(e->subtile.offset.at[id], offset.at[id]);
     return offset;
 }
 
 static Val read_accumulator(const Epilogue *e, const Accumulator *accumulator) {
-    const Val before =
-        add(start_of_sums(e->l, accumulator), values_per_thread(e->piece.offset.at[AXIS_COLS]));
-    return read_sum(e->l,
-                    element(slab_of_sums(e->c->sums, accumulator,
-                                         e->l->plan->epilogue.rolls_slabs ? VAL(0) : e->piece.slab),
-                            add(before, e->i)),
-                    accumulator->node->kind);
+    const Val before = add(accumulator_start(e->l, accumulator),
+                           values_per_thread(e->subtile.offset.at[AXIS_COLS]));
+    return read_accumulated(
+        e->l,
+        element(slab_of_accumulators(e->c->sums, accumulator,
+                                     e->l->plan->epilogue.rolls_slabs ? VAL(0) : e->subtile.slab),
+                add(before, e->i)),
+        accumulator->node->kind);
 }
 
 static Val read_leaf(Element *in_hand, const Node *leaf) {
@@ -81,8 +82,8 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
     Lowering *l = e->l;
     const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
     if (accumulator) return read_accumulator(e, accumulator);
-    if (contains_node(l->plan->tiling->locals, leaf))
-        return read_local(&e->reducer, leaf, e->piece, e->i, offset_in_tile(e));
+    if (contains_node(l->plan->gemm->locals, leaf))
+        return read_local(&e->reducer, leaf, e->subtile, e->i, offset_in_tile(e));
     EACH (input, l->plan->epilogue.inputs)
         if (contains_node(input->accesses, leaf)) return read_staged(e, input, leaf);
     EACH (vector, l->plan->epilogue.vectors)
@@ -99,7 +100,7 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
     const Epilogue *e = in_hand->context;
     Lowering *l = e->l;
     if (root->type == NODE_REDUCE)
-        reduce_value(&e->reducer, root, e->piece, e->i, &in_hand->point, value);
+        reduce_value(&e->reducer, root, e->subtile, e->i, &in_hand->point, value);
     else if (route_of(l->plan, root) == ROUTE_STAGED)
         assign(l->b, element(e->registers[root->id], e->i), value);
     else
@@ -110,19 +111,19 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
 static void compute_values(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
-    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
+    UNROLLED_FOR (b, i, values_per_thread(e->subtile.width)) {
         e->i = i;
         e->pair = place_of_pair(l, e->c->lane, i);
-        e->reducer.columns_left = count_columns_left(&e->reducer, e->piece);
+        e->reducer.columns_left = count_columns_left(&e->reducer, e->subtile);
         compute_element(&(Element){l, e,
-                                   moved(l, point_in_tile(l, e->c->work.tile, e->piece.offset),
-                                         offset_in_piece(e)),
+                                   moved(l, point_in_tile(l, e->c->work.tile, e->subtile.offset),
+                                         offset_in_subtile(e)),
                                    read_leaf, take_root},
                         e->pass->roots);
     }
 }
 
-static void compute_piece(Epilogue *e) {
+static void compute_subtile(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
     comment(b, "This thread's values, which lie side by side in pairs.");
@@ -131,24 +132,25 @@ static void compute_piece(Epilogue *e) {
         if (root->type != NODE_STORE || route_of(l->plan, root) != ROUTE_STAGED) continue;
         e->registers[root->id] =
             ARRAY(b, kind_type(root->args[0]->kind), suffixed(e, root, "values"),
-                  values_per_thread(l->named.piece_cols));
+                  values_per_thread(l->named.subtile_cols));
         /* stmatrix takes 16 columns at a time, even where the tile ends after 8. */
         if (!divides(16, l->named.tile[AXIS_COLS])) initialise(b, list(b, 0));
     }
     /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
      * from overlapping all the pieces of a slab, for which there are not enough registers. */
-    const Point corner = point_in_tile(l, e->c->work.tile, e->piece.offset);
+    const Point corner = point_in_tile(l, e->c->work.tile, e->subtile.offset);
     IF (b, writes_matrices(e) ? VAL(1) : is_inside(l, &corner, axis_dims(l->tile, AXIS_COLS)))
         compute_values(e);
 }
 
 /* ---- The whole ---- */
 
-static void finish_piece(Epilogue *e) {
+static void finish_subtile(Epilogue *e) {
     const bool reads = reads_matrices(e->l, e->pass), writes = writes_matrices(e);
     if (reads) await_inputs(e);
-    compute_piece(e);
-    if (!e->l->plan->epilogue.stacks_slabs) finish_piece_reductions(&e->reducer, e->pass, e->piece);
+    compute_subtile(e);
+    if (!e->l->plan->epilogue.stacks_slabs)
+        finish_subtile_reductions(&e->reducer, e->pass, e->subtile);
     if (writes) stage_outputs(e);
     if (reads || writes) {
         DO0(e->l->b, P_sync_warp);
@@ -171,11 +173,11 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     Builder *b = l->b;
     e->c->lane = fresh_lane(b, given_lane, "slab");
     e->reducer.slab = slab;
-    e->reducer.first_row = first_row_of_piece(l, e->c->warp, slab);
+    e->reducer.first_row = first_row_of_subtile(l, e->c->warp, slab);
     start_reductions(&e->reducer, e->pass, false);
     UNROLLED_FOR (b, chunk, l->named.chunks) {
-        e->piece = locate_piece(l, slab, e->reducer.first_row, chunk);
-        finish_piece(e);
+        e->subtile = locate_subtile(l, slab, e->reducer.first_row, chunk);
+        finish_subtile(e);
     }
     finish_slab_reductions(&e->reducer, e->pass);
     e->c->lane = given_lane;
@@ -186,15 +188,15 @@ static void finish_stack(Epilogue *e, Val chunk, Val given_lane) {
     const Lowering *l = e->l;
     Builder *b = l->b;
     e->c->lane = fresh_lane(b, given_lane, "chunk");
-    const Piece stack = locate_piece(l, VAL(0), first_row_of_group(l, e->c->warp), chunk);
+    const Subtile stack = locate_subtile(l, VAL(0), first_row_of_group(l, e->c->warp), chunk);
     start_reductions(&e->reducer, e->pass, true);
     UNROLLED_FOR (b, slab, l->named.slabs) {
-        e->piece = stack;
-        e->piece.slab = slab;
-        e->piece.offset.at[AXIS_ROWS] = first_row_of_piece(l, e->c->warp, slab);
-        finish_piece(e);
+        e->subtile = stack;
+        e->subtile.slab = slab;
+        e->subtile.offset.at[AXIS_ROWS] = first_row_of_subtile(l, e->c->warp, slab);
+        finish_subtile(e);
     }
-    finish_piece_reductions(&e->reducer, e->pass, stack);
+    finish_subtile_reductions(&e->reducer, e->pass, stack);
     e->c->lane = given_lane;
 }
 
@@ -208,13 +210,13 @@ static void move_slabs_up(const Epilogue *e) {
                       count_accumulators(l->plan, kind, NULL) ? sub(l->named.slabs, 1) : VAL(0))
             UNROLLED_FOR (b, i, accumulators_per_slab(l, kind))
                 assign(b, element(element(sums, next), i),
-                       read_sum(l, element(element(sums, add(next, 1)), i), kind));
+                       read_accumulated(l, element(element(sums, add(next, 1)), i), kind));
     }
 }
 
 static void make_pass(Epilogue *e) {
     const Lowering *l = e->l;
-    if (l->plan->tiling->passes.count > 1)
+    if (l->plan->gemm->passes.count > 1)
         comment(l->b, is_last_pass(e) ? "The last pass over the tile has all that it needs."
                                       : "A pass over the tile, for what a later one will use.");
     start_pass_reductions(&e->reducer, e->pass);
@@ -230,10 +232,10 @@ static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
     Consumer c = {l};
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
-        c.sums.of[kind] = array_parameter(b, kind_type(kind), sums_name(kind),
+        c.sums.of[kind] = array_parameter(b, kind_type(kind), accumulators_name(kind),
                                           VALS(l->named.slabs, accumulators_per_slab(l, kind)));
     c.work.tile = parameter(b, l->made->tile_type->name, "tile");
-    c.work.job = parameter(b, T_U32, "job");
+    c.work.number = parameter(b, T_U32, "work");
     c.warp = parameter(b, T_U32, "warp");
     c.lane = parameter(b, T_U32, "my_lane");
     c.group = quot(c.warp, GROUP_WARPS);
@@ -251,14 +253,14 @@ Function *define_epilogue(Lowering *l) {
                   .buffers = per_node(l),
                   .registers = per_node(l)};
     const Point corner = point_in_tile(l, e.c->work.tile, (Offset){0});
-    EACH (access, l->plan->tiling->accesses)
+    EACH (access, l->plan->gemm->accesses)
         if (route_of(l->plan, access) == ROUTE_SCALAR)
             e.registers[access->id] =
                 let_typed(b, kind_type(access->kind), view_name(b->arena, access),
                           read_at(l, access, &corner));
     EACH (vector, l->plan->epilogue.vectors)
         e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
-    EACH (pass, l->plan->tiling->passes) {
+    EACH (pass, l->plan->gemm->passes) {
         e.pass = pass;
         if (l->plan->epilogue.stacks_slabs)
             UNROLLED_FOR (b, chunk, l->named.chunks) finish_stack(&e, chunk, e.c->lane);

@@ -7,12 +7,12 @@
 
 /* ---- inputs.c and outputs.c: matrices on their way through shared memory ---- */
 
-void define_piece_fetches(Lowering *l);
-void define_piece_stores(Lowering *l);
+void define_subtile_fetches(Lowering *l);
+void define_subtile_stores(Lowering *l);
 
 /* Every pass that reads a matrix fetches its pieces anew. */
 bool reads_matrices(const Lowering *l, const TilePass *pass);
-Val fetch_number(const Lowering *l, const TilePass *pass, Piece piece);
+Val fetch_number(const Lowering *l, const TilePass *pass, Subtile subtile);
 
 /* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
 void request_inputs(const Consumer *c);
@@ -22,10 +22,10 @@ Val await_fetch(const Consumer *c, Val number);
 void refill_slot(const Consumer *c, Val number, Val slot);
 
 /* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
-Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val piece,
+Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val subtile,
                          Offset pair, Val i);
 
-void move_pairs(const Lowering *l, const Transfer *staged, Val piece, Val width, Val lane,
+void move_pairs(const Lowering *l, const Transfer *staged, Val subtile, Val width, Val lane,
                 Val pairs);
 
 /* ---- inputs.c: vectors ---- */
@@ -52,13 +52,13 @@ typedef struct {
 /* A reduction down the rows alone lasts for one piece, or one stack of them; any other for a slab.
  */
 void start_pass_reductions(Reducer *r, const TilePass *pass);
-void start_reductions(Reducer *r, const TilePass *pass, bool for_piece);
-Val count_columns_left(const Reducer *r, Piece piece);
-void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
-                  Val value);
-void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece);
+void start_reductions(Reducer *r, const TilePass *pass, bool for_subtile);
+Val count_columns_left(const Reducer *r, Subtile subtile);
+void reduce_value(const Reducer *r, const Node *reduction, Subtile subtile, Val i,
+                  const Point *point, Val value);
+void finish_subtile_reductions(const Reducer *r, const TilePass *pass, Subtile subtile);
 void finish_slab_reductions(const Reducer *r, const TilePass *pass);
-Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile);
+Val read_local(const Reducer *r, const Node *reduction, Subtile subtile, Val i, Offset in_tile);
 
 /* Among the runs along an axis that a reduction keeps apart: how many, and which `offset` is in. */
 int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id);
@@ -81,7 +81,7 @@ typedef struct {
 
     /* Of the piece in hand, and of value `i` in it. */
     const TilePass *pass;
-    Piece piece;
+    Subtile subtile;
     Val fetch, input_slot, i;
     Offset pair;
 

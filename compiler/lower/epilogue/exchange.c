@@ -15,7 +15,8 @@ static Val own_part(const Reducer *r, const Buffer *buffer) {
 }
 
 static Val state_address(const Reducer *r, const Exchange *exchange, Val first_row, Val column) {
-    const Val number = add(mul(r->c.l->named.tile[AXIS_COLS], quot(first_row, PIECE_ROWS)), column);
+    const Val number =
+        add(mul(r->c.l->named.tile[AXIS_COLS], quot(first_row, SUBTILE_ROWS)), column);
     return add(own_part(r, exchange->parts), mul(state_bytes(exchange->reduction), number));
 }
 
@@ -43,7 +44,7 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
     const int runs = count_kept_runs(l, root, AXIS_ROWS);
     const Val states = ARRAY(b, state_type(root), state_name(l, root), runs);
     UNROLLED_FOR (b, run, runs) assign(b, element(states, run), empty_state(b, root));
-    FOR_STEP (b, row, 0, l->named.tile[AXIS_ROWS], PIECE_ROWS, UNROLL_ALWAYS) {
+    FOR_STEP (b, row, 0, l->named.tile[AXIS_ROWS], SUBTILE_ROWS, UNROLL_ALWAYS) {
         const Val state = element(states, kept_run(l, root, AXIS_ROWS, row));
         LET(b, part, load_shared(b, state_type(root), state_address(r, exchange, row, column)));
         assign(b, state, combine_states(b, root, state, part));

@@ -4,33 +4,33 @@
 
 /* ---- Places in a piece, an input's too ---- */
 
-static Val staged_address(const Lowering *l, const Transfer *staged, const Node *access, Val piece,
-                          Offset place) {
+static Val staged_address(const Lowering *l, const Transfer *staged, const Node *access,
+                          Val subtile, Offset place) {
     const Tensor *tensor = access->tensor;
     const AxisId inner = staged->transposed ? AXIS_ROWS : AXIS_COLS;
     const int pick = tensor->interleaved ? access->picks.at[place_at_depth(tensor, 0)] : 0;
     const Val byte =
         add(mul(staged->layout.pitch, place.at[inner]), pick * dtype_bytes(tensor->dtype));
-    return add(piece, swizzled_offset(l, staged, (Place){.line = place.at[!inner], byte}));
+    return add(subtile, swizzled_offset(l, staged, (Place){.line = place.at[!inner], byte}));
 }
 
 /* The two values of a pair share a 16-byte part, and saying so lets nvcc move them together. */
-Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val piece,
+Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val subtile,
                          Offset pair, Val i) {
     if (staged->transposed)
-        return staged_address(l, staged, access, piece,
+        return staged_address(l, staged, access, subtile,
                               (Offset){{pair.at[AXIS_ROWS], add(pair.at[AXIS_COLS], rem(i, 2))}});
-    return add(staged_address(l, staged, access, piece, pair),
+    return add(staged_address(l, staged, access, subtile, pair),
                mul(staged->layout.pitch, rem(i, 2)));
 }
 
-void move_pairs(const Lowering *l, const Transfer *staged, Val piece, Val width, Val lane,
+void move_pairs(const Lowering *l, const Transfer *staged, Val subtile, Val width, Val lane,
                 Val pairs) {
     Builder *b = l->b;
     const Node *access = staged->access;
     const bool whole_blocks = divides(16, l->named.tile[AXIS_COLS]);
     UNROLLED_FOR (b, block, quot(whole_blocks ? width : add(width, 8), 16)) {
-        const Val line = staged_address(l, staged, access, piece,
+        const Val line = staged_address(l, staged, access, subtile,
                                         place_of_line(l, lane, block, staged->transposed));
         const Val four = address_of(element(pairs, mul(4, block)));
         if (access->type == NODE_STORE)
@@ -44,10 +44,10 @@ void move_pairs(const Lowering *l, const Transfer *staged, Val piece, Val width,
 
 static void pack_pairs(Epilogue *e, const Node *store) {
     Builder *b = e->l->b;
-    const Val values = e->registers[store->id], count = quot(e->l->named.piece_cols, 4);
+    const Val values = e->registers[store->id], count = quot(e->l->named.subtile_cols, 4);
     const bool whole_blocks = divides(16, e->l->named.tile[AXIS_COLS]);
     const Val pairs = ARRAY(b, T_U32, suffixed(e, store, "pairs"), count);
-    UNROLLED_FOR (b, i, whole_blocks ? quot(e->piece.width, 4) : count)
+    UNROLLED_FOR (b, i, whole_blocks ? quot(e->subtile.width, 4) : count)
         assign(b, element(pairs, i),
                encode_pair(b, store->tensor->dtype, element(values, mul(2, i)),
                            element(values, add(mul(2, i), 1))));
@@ -61,7 +61,7 @@ static void write_pairs(const Epilogue *e, const Transfer *output) {
     const Node *store = output->access;
     const evt_dtype dtype = store->tensor->dtype;
     const Val values = e->registers[store->id];
-    FOR_STEP (b, i, 0, values_per_thread(e->piece.width), 2, UNROLL_ALWAYS)
+    FOR_STEP (b, i, 0, values_per_thread(e->subtile.width), 2, UNROLL_ALWAYS)
         store_shared(b, pair_type(dtype),
                      staged_value_address(l, output, store, e->buffers[store->id],
                                           place_of_pair(l, e->c->lane, i), VAL(0)),
@@ -72,7 +72,7 @@ static void write_elements(const Epilogue *e, const Transfer *output) {
     const Lowering *l = e->l;
     Builder *b = l->b;
     const evt_dtype dtype = output->access->tensor->dtype;
-    UNROLLED_FOR (b, i, values_per_thread(e->piece.width)) {
+    UNROLLED_FOR (b, i, values_per_thread(e->subtile.width)) {
         const Offset pair = place_of_pair(l, e->c->lane, i);
         EACH (store, output->accesses)
             store_shared(
@@ -86,7 +86,7 @@ static void write_staged(const Epilogue *e, const Transfer *output) {
     const int first = output->access->id;
     const Tensor *tensor = output->access->tensor;
     if (output->in_blocks)
-        move_pairs(e->l, output, e->buffers[first], e->piece.width, e->c->lane,
+        move_pairs(e->l, output, e->buffers[first], e->subtile.width, e->c->lane,
                    e->registers[first]);
     else if (pair_type(tensor->dtype) && !output->transposed && !tensor->interleaved)
         write_pairs(e, output);
@@ -99,7 +99,7 @@ void stage_outputs(Epilogue *e) {
     Builder *b = l->b;
     const int *slots = &l->plan->epilogue.staging.output_depth;
     const Val depth = tuned(l, slots, "output_slots", *slots, "for each warp and matrix");
-    const Val number = piece_number(l, VAL(0), e->piece);
+    const Val number = subtile_number(l, VAL(0), e->subtile);
     EACH (output, l->plan->epilogue.outputs)
         if (output->in_blocks)
             FOR_NODES (b, output->accesses) pack_pairs(e, output->access);
@@ -122,9 +122,9 @@ void send_outputs(const Epilogue *e) {
     paragraph(b);
     EACH (output, l->plan->epilogue.outputs) {
         const int id = output->access->id;
-        perform(b, CALL(l, l->made->store_piece[id], e->buffers[id], e->c->work.tile,
-                        e->piece.offset.at[AXIS_ROWS], e->piece.offset.at[AXIS_COLS],
-                        e->piece.width, e->c->lane));
+        perform(b, CALL(l, l->made->store_subtile[id], e->buffers[id], e->c->work.tile,
+                        e->subtile.offset.at[AXIS_ROWS], e->subtile.offset.at[AXIS_COLS],
+                        e->subtile.width, e->c->lane));
     }
     if (any_copied(l->plan->epilogue.outputs, true))
         IF (b, apply0(b, P_elect_one)) DO0(b, P_tma_store_commit);
@@ -135,28 +135,28 @@ void send_outputs(const Epilogue *e) {
 /* The parameters of a function that stores a piece. */
 typedef struct {
     const Transfer *output;
-    Val piece, tile, width, lane;
+    Val subtile, tile, width, lane;
     Offset offset;
 } Outgoing;
 
 /* An output must stop at the tile's edge, so the last piece across may need a narrower box. */
-static void store_in_bulk(Lowering *l, const Outgoing *out, const Point *corner) {
+static void store_by_tma(Lowering *l, const Outgoing *out, const Point *corner) {
     Builder *b = l->b;
     const Val cols = l->named.tile[AXIS_COLS];
-    const bool has_whole = !is_known(less(cols, l->named.piece_cols), 1);
+    const bool has_whole = !is_known(less(cols, l->named.subtile_cols), 1);
     Val map = map_for(l, out->output, has_whole ? BOX_WHOLE : BOX_NARROW);
-    if (has_whole && !divides(l->named.piece_cols, cols))
+    if (has_whole && !divides(l->named.subtile_cols, cols))
         map = let(b, "map",
-                  choose(b, equal(out->width, l->named.piece_cols), map,
+                  choose(b, equal(out->width, l->named.subtile_cols), map,
                          map_for(l, out->output, BOX_NARROW)));
     IF (b, apply0(b, P_elect_one))
-        copy_in_bulk(l, out->output, corner, out->piece, (BulkCopy){map});
+        copy_by_tma(l, out->output, corner, out->subtile, (TmaOperands){map});
 }
 
 static void store_in_chunks(Lowering *l, const Outgoing *out, const Point *corner, int bytes,
                             bool is_rare) {
-    store_by_threads(l, out->output, out->width, corner, out->piece,
-                     (Crew){out->lane, WARP_THREADS, bytes, VAL(1)}, is_rare);
+    store_by_threads(l, out->output, out->width, corner, out->subtile,
+                     (Copiers){out->lane, WARP_THREADS, bytes, VAL(1)}, is_rare);
 }
 
 /* Whether a row might end within a chunk, where no store of whole chunks can stop. */
@@ -172,20 +172,20 @@ static Val ends_evenly(Lowering *l, const Outgoing *out, const Point *corner) {
     if (!may_end_ragged(out->output)) return VAL(1);
     const Val length = extent_of(l, row_dim(tensor));
     const Val end = add(corner->at[row_dim(tensor)->index],
-                        out->output->transposed ? VAL(PIECE_ROWS) : out->width);
+                        out->output->transposed ? VAL(SUBTILE_ROWS) : out->width);
     return binary(C_OR,
                   equal(rem(length, out->output->copy.chunk_bytes / out->output->layout.pitch), 0),
                   binary(C_LE, end, length));
 }
 
-static void store_piece(Lowering *l, const Outgoing *out) {
+static void store_subtile(Lowering *l, const Outgoing *out) {
     Builder *b = l->b;
     const Copy copy = out->output->copy;
     const Point corner = point_in_tile(l, out->tile, out->offset);
     IF (b, is_inside(l, &corner, tile_dims(l->tile))) {
         IF (b, ends_evenly(l, out, &corner)) {
-            if (copy.bulk)
-                store_in_bulk(l, out, &corner);
+            if (copy.by_tma)
+                store_by_tma(l, out, &corner);
             else
                 store_in_chunks(l, out, &corner, copy.chunk_bytes, false);
         }
@@ -201,29 +201,29 @@ static const char *describe_raggedness(Arena *arena, const Transfer *output) {
     return format(arena,
                   " A %s store stops only at a multiple of %d bytes, so where a row ends between "
                   "two, the warp goes element by element.",
-                  output->copy.bulk ? "bulk" : "wide", output->copy.chunk_bytes);
+                  output->copy.by_tma ? "bulk" : "wide", output->copy.chunk_bytes);
 }
 
-static Function *define_store_piece(Lowering *l, const Transfer *output) {
+static Function *define_store_subtile(Lowering *l, const Transfer *output) {
     Builder *b = l->b;
     const Tensor *tensor = output->access->tensor;
     Function *function = begin_device_function(
-        l, T_VOID, format(b->arena, "store_%s", piece_name(b->arena, output)),
+        l, T_VOID, format(b->arena, "store_%s", subtile_name(b->arena, output)),
         format(b->arena, "Sends a piece of %s from shared to global memory.%s", tensor->name,
                describe_raggedness(b->arena, output)));
-    Outgoing out = {output, .piece = within(parameter(b, T_U32, "piece"), output->slots)};
+    Outgoing out = {output, .subtile = within(parameter(b, T_U32, "subtile"), output->slots)};
     out.tile = parameter(b, l->made->tile_type->name, "tile");
     out.offset.at[AXIS_ROWS] = parameter(b, T_U32, "down");
     out.offset.at[AXIS_COLS] = parameter(b, T_U32, "across");
     out.width = parameter(b, T_U32, "width");
-    if (divides(l->named.piece_cols, l->named.tile[AXIS_COLS])) out.width = l->named.piece_cols;
+    if (divides(l->named.subtile_cols, l->named.tile[AXIS_COLS])) out.width = l->named.subtile_cols;
     out.lane = parameter(b, T_U32, "lane");
-    FOR_NODES (b, output->accesses) store_piece(l, &out);
+    FOR_NODES (b, output->accesses) store_subtile(l, &out);
     return function;
 }
 
-void define_piece_stores(Lowering *l) {
-    l->made->store_piece = NEW(l->b->arena, Function *, (size_t)l->graph->nodes.count);
+void define_subtile_stores(Lowering *l) {
+    l->made->store_subtile = NEW(l->b->arena, Function *, (size_t)l->graph->nodes.count);
     EACH (output, l->plan->epilogue.outputs)
-        l->made->store_piece[output->access->id] = define_store_piece(l, output);
+        l->made->store_subtile[output->access->id] = define_store_subtile(l, output);
 }

@@ -9,7 +9,7 @@ enum { ROW_LANE_BITS = 2 }; /* the low ones, which tell apart the lanes of one r
 
 static bool spans(const Lowering *l, const Node *root, AxisId axis) {
     return root->type == NODE_REDUCE &&
-           (swept_dims(l->tile, root) & dim_bit(l->tile->axes[axis].dim));
+           (reduced_dims(l->tile, root) & dim_bit(l->tile->axes[axis].dim));
 }
 
 static bool runs_down_only(const Lowering *l, const Node *root) {
@@ -17,11 +17,11 @@ static bool runs_down_only(const Lowering *l, const Node *root) {
 }
 
 static bool is_local(const Lowering *l, const Node *root) {
-    return contains_node(l->plan->tiling->locals, root);
+    return contains_node(l->plan->gemm->locals, root);
 }
 
 static bool leaves_parts(const Lowering *l, const Node *root) {
-    return contains_node(l->plan->tiling->results, root);
+    return contains_node(l->plan->gemm->results, root);
 }
 
 static bool has_leader(const Lowering *l, const Node *root) {
@@ -32,7 +32,7 @@ static bool has_leader(const Lowering *l, const Node *root) {
 /* ---- Which state a value goes into ---- */
 
 static DimSet kept_boxed(const Lowering *l, const Node *reduction, AxisId id) {
-    return l->tile->axes[id].boxed & ~swept_dims(l->tile, reduction);
+    return l->tile->axes[id].boxed & ~reduced_dims(l->tile, reduction);
 }
 
 int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id) {
@@ -67,9 +67,9 @@ static Val states_per_slab(const Lowering *l, const Node *root) {
     return mul(count_kept_runs(l, root, AXIS_COLS), states_per_run(l, root));
 }
 
-static Val state_number(const Lowering *l, const Node *root, Piece piece, Val i) {
+static Val state_number(const Lowering *l, const Node *root, Subtile subtile, Val i) {
     if (runs_down_only(l, root)) return column_number(i);
-    const Val across = piece.offset.at[AXIS_COLS];
+    const Val across = subtile.offset.at[AXIS_COLS];
     const Val in_run = spans(l, root, AXIS_COLS)
                            ? row_number(i)
                            : add(values_per_thread(rem(across, run_val(l, AXIS_COLS))), i);
@@ -92,15 +92,15 @@ void start_pass_reductions(Reducer *r, const TilePass *pass) {
                       l->named.slabs, states_per_slab(l, root));
 }
 
-void start_reductions(Reducer *r, const TilePass *pass, bool for_piece) {
+void start_reductions(Reducer *r, const TilePass *pass, bool for_subtile) {
     const Lowering *l = r->c.l;
     Builder *b = l->b;
     EACH (root, pass->roots) {
-        if (for_piece ? !runs_down_only(l, root) : !lasts_for_slab(l, root)) continue;
+        if (for_subtile ? !runs_down_only(l, root) : !lasts_for_slab(l, root)) continue;
         const Val count =
-            for_piece ? quot(l->named.piece_cols, LANES_PER_ROW) : states_per_slab(l, root);
+            for_subtile ? quot(l->named.subtile_cols, LANES_PER_ROW) : states_per_slab(l, root);
         const char *name =
-            format(b->arena, "%s_by_%s", state_name(l, root), for_piece ? "column" : "row");
+            format(b->arena, "%s_by_%s", state_name(l, root), for_subtile ? "column" : "row");
         r->states[root->id] = ARRAY(b, state_type(root), name, count);
         UNROLLED_FOR (b, i, count)
             assign(b, element(r->states[root->id], i),
@@ -114,7 +114,7 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     Lowering *l = r->c.l;
     if (!leaves_parts(l, root)) return;
     const Temporary *partials = l->placement->nodes[root->id].partials;
-    const Val *lengths = cell_lengths(l, partials);
+    const Val *lengths = span_lengths(l, partials);
     IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->tile)))) {
         EACH (dim, l->graph->dims)
             point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
@@ -132,9 +132,9 @@ static Val columns_on(Val i) {
     return add(columns_to_pair(i), rem(i, 2));
 }
 
-Val count_columns_left(const Reducer *r, Piece piece) {
+Val count_columns_left(const Reducer *r, Subtile subtile) {
     Lowering *l = r->c.l;
-    const Point corner = point_in_tile(l, r->c.work.tile, piece.offset);
+    const Point corner = point_in_tile(l, r->c.work.tile, subtile.offset);
     const Val extent = extent_of(l, l->tile->axes[AXIS_COLS].dim);
     return let(l->b, "columns_left", cast(l->b, T_INT, sub(extent, own_column(r, &corner))));
 }
@@ -146,7 +146,7 @@ static Val takes_part(const Reducer *r, const Node *reduction, Val i, const Poin
     const Point corner = point_in_tile(l, r->c.work.tile, (Offset){0});
     Val counts = VAL(1);
     EACH (dim, l->graph->dims) {
-        if (!(swept_dims(l->tile, reduction) & dim_bit(dim))) continue;
+        if (!(reduced_dims(l->tile, reduction) & dim_bit(dim))) continue;
         if (!(reduction->over & dim_bit(dim)))
             counts = both(counts, equal(point->at[dim->index], corner.at[dim->index]));
         else if (dim->fixed <= 0 || !divides(l->named.extents[dim->index], dim->fixed))
@@ -157,30 +157,30 @@ static Val takes_part(const Reducer *r, const Node *reduction, Val i, const Poin
     return counts;
 }
 
-void reduce_value(const Reducer *r, const Node *reduction, Piece piece, Val i, const Point *point,
-                  Val value) {
+void reduce_value(const Reducer *r, const Node *reduction, Subtile subtile, Val i,
+                  const Point *point, Val value) {
     Lowering *l = r->c.l;
     Builder *b = l->b;
-    if (!(swept_dims(l->tile, reduction) & run_dims(l->tile))) {
+    if (!(reduced_dims(l->tile, reduction) & run_dims(l->tile))) {
         write_partial(r, reduction, *point, VAL(1), state_of(b, reduction, value, point));
         if (!is_local(l, reduction)) return;
     }
-    const Val state = element(r->states[reduction->id], state_number(l, reduction, piece, i));
+    const Val state = element(r->states[reduction->id], state_number(l, reduction, subtile, i));
     const Val inside = takes_part(r, reduction, i, point);
     if (!has_leader(l, reduction)) {
         assign(b, state, extend_state(b, reduction, state, value, point, inside));
         return;
     }
-    const Val across = piece.offset.at[AXIS_COLS];
+    const Val across = subtile.offset.at[AXIS_COLS];
     const Val in_run = l->tile->axes[AXIS_COLS].boxed ? rem(across, run_val(l, AXIS_COLS)) : across;
     assign(b, state,
            challenge_leader(b, reduction, state, value, add(in_run, columns_on(i)), inside));
 }
 
-Val read_local(const Reducer *r, const Node *reduction, Piece piece, Val i, Offset in_tile) {
+Val read_local(const Reducer *r, const Node *reduction, Subtile subtile, Val i, Offset in_tile) {
     if (exchange_for(r->c.l, reduction)) return read_exchanged(r, reduction, in_tile.at[AXIS_COLS]);
     return element(element(r->results[reduction->id], r->slab),
-                   state_number(r->c.l, reduction, piece, i));
+                   state_number(r->c.l, reduction, subtile, i));
 }
 
 /* ---- Combining lanes ---- */
@@ -203,10 +203,10 @@ static void fold_columns(const Reducer *r, const Node *root, int half, int bit) 
     }
 }
 
-static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
+static void finish_columns(const Reducer *r, const Node *root, Subtile subtile) {
     const Lowering *l = r->c.l;
     Builder *b = l->b;
-    int kept = l->plan->epilogue.staging.piece_cols / LANES_PER_ROW;
+    int kept = l->plan->epilogue.staging.subtile_cols / LANES_PER_ROW;
     Val first = VAL(0), writes = VAL(1);
     comment(b, "Eight lanes share each column. They swap halves, until each has whole ones.");
     for (int bit = WARP_THREADS / 2; bit >= LANES_PER_ROW; bit /= 2) {
@@ -220,24 +220,24 @@ static void finish_columns(const Reducer *r, const Node *root, Piece piece) {
         const Val own = let_once(b, "own", add(first, i));
         const Val column = let_once(b, "column", column_of(r->c.lane, own));
         const Val state = element(r->states[root->id], i);
-        const Val has_column = both(writes, piece.width.expr == l->named.piece_cols.expr
+        const Val has_column = both(writes, subtile.width.expr == l->named.subtile_cols.expr
                                                 ? VAL(1)
-                                                : less(column, cast(b, T_U32, piece.width)));
+                                                : less(column, cast(b, T_U32, subtile.width)));
         write_partial(
             r, root,
-            moved(l, point_in_tile(l, r->c.work.tile, piece.offset), (Offset){{VAL(0), column}}),
+            moved(l, point_in_tile(l, r->c.work.tile, subtile.offset), (Offset){{VAL(0), column}}),
             has_column, state);
         if (exchange_for(l, root))
             IF (b, has_column)
-                offer_state(r, exchange_for(l, root), add(piece.offset.at[AXIS_COLS], column),
+                offer_state(r, exchange_for(l, root), add(subtile.offset.at[AXIS_COLS], column),
                             state);
     }
 }
 
-void finish_piece_reductions(const Reducer *r, const TilePass *pass, Piece piece) {
+void finish_subtile_reductions(const Reducer *r, const TilePass *pass, Subtile subtile) {
     EACH (root, pass->roots)
         if (runs_down_only(r->c.l, root))
-            FOR_NODE (r->c.l->b, root) finish_columns(r, root, piece);
+            FOR_NODE (r->c.l->b, root) finish_columns(r, root, subtile);
 }
 
 /* The first element of the warp's rows in kept run number `run`. */

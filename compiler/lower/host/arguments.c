@@ -90,10 +90,10 @@ static int describe_tensors(Launcher *h, Val *addresses) {
 enum { WORKSPACE_ALIGN = 16 };
 
 /* Wide states come first, for alignment. */
-static Temporaries in_address_order(Arena *arena, const Strategy *strategy) {
+static Temporaries in_address_order(Arena *arena, const Variant *variant) {
     Temporaries ordered = {0};
     for (int bytes = WORKSPACE_ALIGN; bytes; bytes /= 2)
-        EACH (temporary, strategy->placement->temporaries)
+        EACH (temporary, variant->placement->temporaries)
             if (temporary_unit_bytes(temporary) == bytes) PUSH(arena, ordered, temporary);
     return ordered;
 }
@@ -101,8 +101,8 @@ static Temporaries in_address_order(Arena *arena, const Strategy *strategy) {
 /* From the sizes as given: merging names can only make an array smaller. */
 void lay_out_workspace(Launcher *h) {
     Builder *b = h->l->b;
-    const Strategy *strategy = h->l->body->strategy;
-    const Temporaries temporaries = in_address_order(b->arena, strategy);
+    const Variant *variant = h->l->body->variant;
+    const Temporaries temporaries = in_address_order(b->arena, variant);
     h->arrays = NEW(b->arena, Val, (size_t)temporaries.count);
     Val end = VAL(0);
     EACH (temporary, temporaries) {
@@ -113,14 +113,14 @@ void lay_out_workspace(Launcher *h) {
             is_known(start, 0) ? base : add(cast(b, "char *", base), start);
         if (tensor)
             h->tensors[tensor->index] = describe_tensor(h, tensor, h->arrays[temporary->index]);
-        end = add(start, formula_val(h, temporary_bytes(strategy, temporary), AS_GIVEN));
+        end = add(start, formula_val(h, temporary_bytes(variant, temporary), AS_GIVEN));
     }
 }
 
-static Val total_bytes(const Launcher *h, const Strategy *strategy) {
+static Val total_bytes(const Launcher *h, const Variant *variant) {
     Val total = VAL(0);
-    EACH (temporary, strategy->placement->temporaries)
-        total = add(total, formula_val(h, temporary_bytes(strategy, temporary), AS_ANY_BODY));
+    EACH (temporary, variant->placement->temporaries)
+        total = add(total, formula_val(h, temporary_bytes(variant, temporary), AS_ANY_BODY));
     return total;
 }
 
@@ -132,15 +132,15 @@ static bool needs_workspace(Lowerings all) {
 
 /* The compiler's own strategies ask for the most that any of them needs. Then a workspace that was
  * sized for a large problem serves a smaller one, whichever of them that takes. */
-static Val most_bytes(const Launcher *h, Strategies choices) {
+static Val most_bytes(const Launcher *h, Variants choices) {
     Builder *b = h->l->b;
     Val most = VAL(0), last = VAL(0);
-    EACH (strategy, choices) {
-        Val bytes = total_bytes(h, strategy);
+    EACH (variant, choices) {
+        Val bytes = total_bytes(h, variant);
         if (is_known(bytes, 0) || same_val(bytes, last)) continue;
         last = bytes;
         if (choices.count > 1)
-            bytes = let(b, format(b->arena, "%s_bytes", strategy->name ? strategy->name : "large"),
+            bytes = let(b, format(b->arena, "%s_bytes", variant->name ? variant->name : "large"),
                         bytes);
         most = is_known(most, 0) ? bytes : apply(b, P_evt_larger, most, bytes);
     }
@@ -160,7 +160,7 @@ Function *define_workspace_size(Lowerings all, Function *choose_variant) {
         choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args)) : VAL(0);
     for (int i = 0; all.items[i]->graph->schedule.when; i++)
         IF (b, equal(variant, i))
-            give_back(b, cast(b, "size_t", total_bytes(&h, all.items[i]->body->strategy)));
+            give_back(b, cast(b, "size_t", total_bytes(&h, all.items[i]->body->variant)));
     const Val most = most_bytes(&h, h.l->body->choices);
     give_back(b, most.expr ? cast(b, "size_t", most) : most);
     return b->function;

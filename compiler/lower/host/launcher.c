@@ -61,10 +61,10 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
                      place_of(param->tensor, param->dim));
     case PARAM_TEMPORARY: return h->arrays[param->temporary->index];
     case PARAM_PARTS:
-        return formula_val(h, parts_per_result(h->l->body->strategy, param->temporary), AS_WALKED);
+        return formula_val(h, parts_per_result(h->l->body->variant, param->temporary), AS_WALKED);
     case PARAM_EXTENT: return size_val(h, param->dim, AS_WALKED);
     case PARAM_SIZE: return given_size(h, param->dim);
-    case PARAM_STEPS:
+    case PARAM_K_BLOCKS:
     case PARAM_TILES:
     case PARAM_ITEMS: return formula_val(h, param->formula, AS_WALKED);
     case PARAM_MAP: break;
@@ -101,7 +101,8 @@ static void fill_param(const Launcher *h, const KernelParam *param) {
     if (param->kind != PARAM_MAP)
         assign(b, field, cast(b, param->member->type, value_of(h, param)));
     else
-        IF (b, param->box == BOX_NARROW ? less(last_piece_cols(l), l->named.piece_cols) : VAL(1))
+        IF (b,
+            param->box == BOX_NARROW ? less(last_subtile_cols(l), l->named.subtile_cols) : VAL(1))
             DO(b, P_EVT_TRY, make_map(h, param, address_of(field)));
 }
 
@@ -109,8 +110,8 @@ static void fill_param(const Launcher *h, const KernelParam *param) {
 
 /* A launcher may start several sweeps, so each one's variables are named after its first result. */
 static const char *name_for(Builder *b, const Launch *launch, const char *what) {
-    if (!launch->sweep) return what;
-    return format(b->arena, "%s_%s", view_name(b->arena, launch->sweep->roots.items[0]), what);
+    if (!launch->finishing) return what;
+    return format(b->arena, "%s_%s", view_name(b->arena, launch->finishing->roots.items[0]), what);
 }
 
 static Val describe_buffers(Builder *b, const Launch *launch) {
@@ -135,7 +136,8 @@ static Val describe_roles(Builder *b, const Launch *launch) {
     const Lowering *l = launch->tiles;
     const PerConfig consumers = cases_of(b, l ? l->named.consumers : VAL(0), 0);
     VEC(Val) rows = {0};
-    if (!l) PUSH(b->arena, rows, list(b, string(b, "sweep"), 0, launch->threads / WARP_THREADS));
+    if (!l)
+        PUSH(b->arena, rows, list(b, string(b, "finishing"), 0, launch->threads / WARP_THREADS));
     if (l && l->plan->target->producers)
         PUSH(b->arena, rows, list(b, string(b, "producer"), 0, GROUP_WARPS));
     for (int i = 0; i < LAST(consumers); i++)
@@ -153,11 +155,11 @@ static Val entry_of(Builder *b, const Function *kernel) {
 static Val choose_entry(const Launcher *h, const Launch *launch) {
     Builder *b = h->l->b;
     const Body *body = h->l->body;
-    if (!body->config || launch->sweep) return entry_of(b, launch->entries[0]);
+    if (!body->config || launch->finishing) return entry_of(b, launch->entries[0]);
     Val entries[MAX_CONFIGS];
     for (int i = 0; i < body->choices.count; i++) entries[i] = constant(b, "NULL");
-    for (int i = 0; i < body->strategies.count; i++)
-        entries[choice_number(body, body->strategies.items[i])] = entry_of(b, launch->entries[i]);
+    for (int i = 0; i < body->variants.count; i++)
+        entries[choice_number(body, body->variants.items[i])] = entry_of(b, launch->entries[i]);
     return element(table(b, "evt_entry", "entries", list_of(b, entries, body->choices.count)),
                    h->variant);
 }
@@ -165,7 +167,7 @@ static Val choose_entry(const Launcher *h, const Launch *launch) {
 static Val describe_kernel(const Launcher *h, const Launch *launch) {
     Builder *b = h->l->b;
     const Lowering *l = launch->tiles;
-    const int sm = least_sm(h->l->body->strategy);
+    const int sm = least_sm(h->l->body->variant);
     const Val buffers = describe_buffers(b, launch), roles = describe_roles(b, launch);
     const Val entry = choose_entry(h, launch);
     return let_typed(
@@ -179,7 +181,7 @@ static Val describe_kernel(const Launcher *h, const Launch *launch) {
 static const Formula *count_items(const Lowering *l, const Launch *launch) {
     Arena *arena = l->b->arena;
     if (launch->tiles) return launch->tiles->made->grid.items;
-    return formula_parts(arena, formula_elements(arena, l->graph, launch->sweep->dims),
+    return formula_parts(arena, formula_elements(arena, l->graph, launch->finishing->dims),
                          formula_number(arena, launch->results_per_block));
 }
 
@@ -220,7 +222,7 @@ static void start_body(Launcher h) {
     EACH (launch, body->launches)
         if (launch->tiles) name_constants(launch->tiles);
     describe_sizes(&h, true);
-    EACH (plan, body->strategy->plans)
+    EACH (plan, body->variant->plans)
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
     lay_out_workspace(&h);
     h.params = variable(b, body->params->name, "params", NULL, 0);
@@ -240,7 +242,7 @@ static int count_cases(Lowerings all) {
 
 static Val quickest_choice(const Launcher *h) {
     Builder *b = h->l->b;
-    const Strategies choices = h->l->body->choices;
+    const Variants choices = h->l->body->choices;
     if (choices.count == 1) return VAL(0);
     comment(b, "Small tiles keep more SMs busy, and large ones do more in a given time. Each "
                "estimate is a tile's time, by the waves of tiles on an H100.");
@@ -263,10 +265,10 @@ static void test_cases(const Launcher *h, Val variant, int first) {
         ELSE (b) test_cases(h, variant, first + 1);
 }
 
-static int variant_number(Lowerings all, int body, const Strategy *strategy) {
+static int variant_number(Lowerings all, int body, const Variant *variant) {
     return body < count_cases(all)
                ? body
-               : count_cases(all) + choice_number(all.items[body]->body, strategy);
+               : count_cases(all) + choice_number(all.items[body]->body, variant);
 }
 
 static const Function *first_tile_kernel(const Body *body, int config) {
@@ -275,7 +277,7 @@ static const Function *first_tile_kernel(const Body *body, int config) {
     BUG("a strategy has no tile kernel");
 }
 
-/* strategy_taken does the same. NULL if there is nothing to choose. */
+/* variant_taken does the same. NULL if there is nothing to choose. */
 static Function *define_choice(Lowerings all) {
     Builder *b = LAST(all)->b;
     const int cases = count_cases(all), count = cases + LAST(all)->body->choices.count;
@@ -289,19 +291,19 @@ static Function *define_choice(Lowerings all) {
     test_cases(&h, args[0], 0);
     for (int i = 0; i < all.count; i++) {
         const Body *body = all.items[i]->body;
-        for (int config = 0; config < body->strategies.count; config++)
-            args[1 + variant_number(all, i, body->strategies.items[config])] =
+        for (int config = 0; config < body->variants.count; config++)
+            args[1 + variant_number(all, i, body->variants.items[config])] =
                 symbol_val(b->arena, first_tile_kernel(body, config)->symbol);
     }
     give_back(b, apply_id(b, P_EVT_CHOICE, args, 1 + count));
     return b->function;
 }
 
-static Val is_taken(Lowerings all, int body, Val variant) {
+static Val is_taken(Lowerings all, int body, Val chosen) {
     Val taken = VAL(body == all.count - 1);
     if (taken.immediate) return taken;
-    EACH (strategy, all.items[body]->body->strategies) {
-        const Val is_it = equal(variant, variant_number(all, body, strategy));
+    EACH (variant, all.items[body]->body->variants) {
+        const Val is_it = equal(chosen, variant_number(all, body, variant));
         taken = taken.expr ? binary(C_OR, taken, is_it) : is_it;
     }
     return taken;
@@ -318,7 +320,7 @@ void define_launcher(Lowerings all) {
                   .tensors = NEW(b->arena, Val, (size_t)(last->graph->tensors.count + cuts)),
                   .metadata = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
     EACH (l, all)
-        EACH (plan, l->body->strategy->plans)
+        EACH (plan, l->body->variant->plans)
             h.merges |= plan->tile->axes[AXIS_ROWS].merged || plan->tile->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, last->interface, &h.stream);
     check_arguments(&h, workspace_size);

@@ -6,7 +6,7 @@
 
 typedef struct {
     const Consumer *c;
-    const Phase *phase;
+    const MainLoop *loop;
     Val *now, *next; /* by the Node.id of an operand: its fragments for this slice and the next */
     Val *partial;    /* by that of a promoted product */
     Promoter promoter;
@@ -28,7 +28,7 @@ static Quarter quarter_of(Val lane, const Transfer *operand) {
 
 /* Where a warp's first fragment starts, and the rows from each to the next. */
 static Val first_row(const Consumer *c, const Transfer *operand) {
-    return operand->side == AXIS_ROWS ? first_row_of_piece(c->l, c->warp, VAL(0)) : VAL(0);
+    return operand->side == AXIS_ROWS ? first_row_of_subtile(c->l, c->warp, VAL(0)) : VAL(0);
 }
 
 static int fragment_pitch(const Transfer *operand) {
@@ -55,7 +55,7 @@ static Val transposed_line(const Multiplier *m, const Transfer *operand, Val til
     const Quarter q = quarter_of(m->c->lane, operand);
     const int line_bytes = operand->layout.line_bytes;
     LET(l->b, byte, mul(2, add(row, mul(8, q.lower))));
-    const Place corner = {quot(byte, line_bytes), mul(m->phase->slice, slice)};
+    const Place corner = {quot(byte, line_bytes), mul(m->loop->slice, slice)};
     const Place inner = {.line = add(mul(8, q.later), q.line), rem(byte, line_bytes)};
     return add(tile, layout_offset(l, operand, corner, inner));
 }
@@ -94,13 +94,13 @@ static void load_fragments(const Multiplier *m, const Transfer *operand, Val k, 
 }
 
 static void load_next_fragments(const Multiplier *m, Val k, Val slice) {
-    EACH (operand, m->phase->operands) load_fragments(m, operand, k, slice);
+    EACH (operand, m->loop->operands) load_fragments(m, operand, k, slice);
 }
 
 static void take_fragments(const Multiplier *m) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    EACH (operand, m->phase->operands) {
+    EACH (operand, m->loop->operands) {
         const int id = operand->access->id;
         m->now[id] = declare_fragments(l, operand, "now");
         UNROLLED_FOR (b, i, count_fragments(l, operand)) {
@@ -130,8 +130,8 @@ static void multiply_fragments(const Multiplier *m, const Multiplication *multip
         UNROLLED_FOR (b, slab, l->named.slabs) {
             const Val sums = multiplication->promoted
                                  ? element(partial_of(m, multiplication), slab)
-                                 : add(slab_of_sums(m->c->sums, accumulator, slab),
-                                       start_of_sums(l, accumulator));
+                                 : add(slab_of_accumulators(m->c->sums, accumulator, slab),
+                                       accumulator_start(l, accumulator));
             const Val across =
                 add(element(m->now[cols->access->id], quot(i, 2)), mul(2, rem(i, 2)));
             perform(b, apply_primitive(b, mma,
@@ -143,7 +143,7 @@ static void multiply_fragments(const Multiplier *m, const Multiplication *multip
 
 static void declare_partial_sums(const Multiplier *m) {
     const Lowering *l = m->c->l;
-    EACH (multiplication, m->phase->multiplications) {
+    EACH (multiplication, m->loop->multiplications) {
         if (!multiplication->promoted) continue;
         m->partial[multiplication->products.items[0]->id] =
             ARRAY(l->b, kind_type(partial_kind(multiplication)), "partial", l->named.slabs,
@@ -154,23 +154,23 @@ static void declare_partial_sums(const Multiplier *m) {
 
 /* ---- Steps ---- */
 
-static Function *define_fill(Lowering *l, const Phase *phase) {
+static Function *define_fill(Lowering *l, const MainLoop *loop) {
     Builder *b = l->b;
     Function *function =
-        begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", phase->dim->name),
+        begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", loop->dim->name),
                               "Starts this thread's share of the copies for step k. Past the last "
                               "step, they bring zeros.");
     Filling filling = {parameter(b, l->made->tile_type->name, "tile")};
     filling.k = parameter(b, T_U32, "k");
     filling.thread = parameter(b, T_U32, "thread");
     filling.stage = let(b, "stage", rem(filling.k, l->named.stages));
-    fill_operands(l, phase, filling);
+    fill_operands(l, loop, filling);
     DO0(b, P_cp_async_commit);
     return function;
 }
 
 /* Until `landed` of the ring's stages are no longer on their way. */
-static void await_step(const Lowering *l, int landed) {
+static void await_k_block(const Lowering *l, int landed) {
     DO(l->b, P_cp_async_wait, sub(l->named.stages, landed));
     because(l->b, "the oldest stage is about to be read");
     DO0(l->b, P_sync_block);
@@ -183,29 +183,29 @@ static void await_step(const Lowering *l, int landed) {
 static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Val slices = count_slices(l, m->phase);
+    const Val slices = count_slices(l, m->loop);
     take_fragments(m);
 
     IF (b, equal(slice, sub(slices, 1))) {
-        await_step(l, 2);
+        await_k_block(l, 2);
         note(b, "the next step has landed, and this one's stage is free");
     }
     load_next_fragments(m, add(k, quot(add(slice, 1), slices)), rem(add(slice, 1), slices));
-    EACH (multiplication, m->phase->multiplications) multiply_fragments(m, multiplication);
+    EACH (multiplication, m->loop->multiplications) multiply_fragments(m, multiplication);
     IF (b, equal(slice, sub(slices, 1))) perform(b, refill);
 }
 
-static void multiply_step(const Multiplier *m, Val k, Val refill) {
+static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
-    const Val slices = plain(count_slices(l, m->phase));
-    const Val length = count_promoted(m->phase) ? slices_per_promotion(l, m->phase) : slices;
+    const Val slices = plain(count_slices(l, m->loop));
+    const Val length = count_promoted(m->loop) ? slices_per_promotion(l, m->loop) : slices;
     advance_scales(&m->promoter, k);
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         declare_partial_sums(m);
         FOR_STEP (b, slice, first, add(first, length), 1, UNROLL_ALWAYS)
             multiply_slice(m, k, slice, refill);
-        EACH (multiplication, m->phase->multiplications)
+        EACH (multiplication, m->loop->multiplications)
             if (multiplication->promoted)
                 UNROLLED_FOR (b, slab, l->named.slabs)
                     promote(&m->promoter, multiplication,
@@ -213,25 +213,25 @@ static void multiply_step(const Multiplier *m, Val k, Val refill) {
     }
 }
 
-static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val thread) {
+static void run_loop(const Consumer *c, const MainLoop *loop, Function *fill, Val thread) {
     Lowering *l = c->l;
     Builder *b = l->b;
 
-    comment(b, "%s", quote_products(l, phase));
+    comment(b, "%s", quote_products(l, loop));
     DO0(b, P_sync_block);
     note(b, "every warp has finished with the ring");
     because(b, "a slower warp may still be using the shared memory that is about to be filled");
-    IF (b, greater(steps_of(l, phase), 0)) {
+    IF (b, greater(count_k_blocks(l, loop), 0)) {
         FOR_STEP (b, k, 0, l->named.stages, 1, UNROLL_NEVER)
             perform(b, CALL(l, fill, c->work.tile, k, thread));
-        const Multiplier m = {c,           phase,       per_node(l),
-                              per_node(l), per_node(l), start_promoting(c, phase)};
-        EACH (operand, phase->operands)
+        const Multiplier m = {c,           loop,        per_node(l),
+                              per_node(l), per_node(l), start_promoting(c, loop)};
+        EACH (operand, loop->operands)
             m.next[operand->access->id] = declare_fragments(l, operand, "next");
-        await_step(l, 1);
+        await_k_block(l, 1);
         load_next_fragments(&m, VAL(0), VAL(0));
-        FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER)
-            multiply_step(&m, k, CALL(l, fill, c->work.tile, add(k, l->named.stages), thread));
+        FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER)
+            multiply_k_block(&m, k, CALL(l, fill, c->work.tile, add(k, l->named.stages), thread));
         DO(b, P_cp_async_wait, 0);
         note(b, "the zeros must not land on what comes next");
     }
@@ -240,9 +240,9 @@ static void run_phase(const Consumer *c, const Phase *phase, Function *fill, Val
 void multiply_by_mma(const Consumer *c) {
     const Lowering *l = c->l;
     const Val thread = outside(l->b, "threadIdx.x", T_U32);
-    for (int i = 0; i < l->plan->phases.count; i++)
-        FOR_NODES (l->b, phase_products(l->b->arena, l->plan->phases.items[i]))
-            run_phase(c, l->plan->phases.items[i], l->made->loads[i], thread);
+    for (int i = 0; i < l->plan->loops.count; i++)
+        FOR_NODES (l->b, loop_products(l->b->arena, l->plan->loops.items[i]))
+            run_loop(c, l->plan->loops.items[i], l->made->loads[i], thread);
 }
 
 void finish_mma(const Consumer *c) {
@@ -254,12 +254,12 @@ void finish_mma(const Consumer *c) {
 }
 
 void define_stage_fills(Lowering *l) {
-    l->made->loads = NEW(l->b->arena, Function *, (size_t)l->plan->phases.count);
-    for (int i = 0; i < l->plan->phases.count; i++)
-        l->made->loads[i] = define_fill(l, l->plan->phases.items[i]);
+    l->made->loads = NEW(l->b->arena, Function *, (size_t)l->plan->loops.count);
+    for (int i = 0; i < l->plan->loops.count; i++)
+        l->made->loads[i] = define_fill(l, l->plan->loops.items[i]);
 }
 
 void run_all_warps(const Consumer *c, Function *consumer) {
     follow_earlier_kernels(c->l);
-    perform(c->l->b, CALL(c->l, consumer, c->jobs, c->warp, c->lane));
+    perform(c->l->b, CALL(c->l, consumer, c->work_tiles, c->warp, c->lane));
 }

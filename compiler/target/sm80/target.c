@@ -11,15 +11,15 @@ static const Costs costs = {
     .fill_bytes_per_cycle = 68,
     .read_bytes_per_cycle = 112,
     .fetch_bytes_per_cycle = 46,
-    .least_step_cycles = 100,
+    .least_k_block_cycles = 100,
     .promotion_cycles = 60,
     .fetched_bytes_per_lost_cycle = 400,
     .read_bytes_per_lost_cycle = 4000,
-    .piece_cycles = 150,
+    .subtile_cycles = 150,
     .cached_instructions = 4096,
     .base_registers = 28,
-    .sweep_cycles = 2000,
-    .sweep_bytes_per_cycle = 2000,
+    .finishing_cycles = 2000,
+    .finishing_bytes_per_cycle = 2000,
     .penalty = {.narrow_input = 0.1,
                 .narrow_output = 0.01,
                 .transposed = 0.04,
@@ -28,7 +28,7 @@ static const Costs costs = {
                 .direct_access = 0.5,
                 .outer_axis = 0.2,
                 .odd_small_tile = 0.1,
-                .short_steps = 0.15},
+                .short_k_blocks = 0.15},
 };
 
 static Obstacle check_mma(Arena *arena, const Plan *plan) {
@@ -47,10 +47,10 @@ static void deal_registers(Plan *plan, int needed) {
 }
 
 /* The next fragments are on their way while the last are in use. */
-static int loop_registers(const Plan *plan, const Phase *phase) {
+static int loop_registers(const Plan *plan, const MainLoop *loop) {
     const int slabs = slabs_per_group(plan->tile), cols = tile_cols(plan->tile);
-    int registers = count_promoted(phase) * slabs * cols / 2;
-    EACH (operand, phase->operands)
+    int registers = count_promoted(loop) * slabs * cols / 2;
+    EACH (operand, loop->operands)
         registers += 2 * FRAGMENT_REGISTERS *
                      (operand->side == AXIS_ROWS ? slabs : (int)ceil_div(cols, BLOCK_COLS));
     return registers;
@@ -58,16 +58,16 @@ static int loop_registers(const Plan *plan, const Phase *phase) {
 
 /* Each warp loads all of the columns' operand for itself, in turn with the copies. A stage is free
  * as soon as it is in registers, so the ring does not run dry. */
-static double step_cycles(const Plan *plan, const Phase *phase) {
-    StepBytes bytes = {.read = bytes_read(phase, GROUP_WARPS * plan->tile->consumers)};
-    EACH (operand, phase->operands) {
+static double k_block_cycles(const Plan *plan, const MainLoop *loop) {
+    KBlockBytes bytes = {.read = bytes_read(loop, GROUP_WARPS * plan->tile->consumers)};
+    EACH (operand, loop->operands) {
         bytes.filled +=
-            (double)operand_bytes(operand) * BULK_ALIGN_BYTES / operand->copy.chunk_bytes;
+            (double)operand_bytes(operand) * TMA_ALIGN_BYTES / operand->copy.chunk_bytes;
         bytes.fetched += operand_bytes(operand);
     }
     const double moving =
         bytes.filled / costs.fill_bytes_per_cycle + bytes.read / costs.read_bytes_per_cycle;
-    return busy_cycles(plan, phase, bytes, moving) + lost_cycles(plan, bytes);
+    return busy_cycles(plan, loop, bytes, moving) + lost_cycles(plan, bytes);
 }
 
 const Target sm80_target = {
@@ -75,7 +75,7 @@ const Target sm80_target = {
     .sm = 80,
     .shared_bytes = 99 * 1024, /* that of its smallest cards */
     .mma = "mma.sync",
-    .mma_rows = PIECE_ROWS,
+    .mma_rows = SUBTILE_ROWS,
     .mma_cols = MMA_COLS,
     .operand_cols = BLOCK_COLS,
     .small_tile_slices = 4,
@@ -84,7 +84,7 @@ const Target sm80_target = {
     .has_width = has_width,
     .deal_registers = deal_registers,
     .loop_registers = loop_registers,
-    .step_cycles = step_cycles,
+    .k_block_cycles = k_block_cycles,
     .define_loads = define_stage_fills,
     .multiply = multiply_by_mma,
     .finish = finish_mma,

@@ -5,8 +5,8 @@
 
 typedef struct {
     const Consumer *c;
-    const Phase *phase;
-    Val first_step, stage, tiles[AXIS_COUNT];
+    const MainLoop *loop;
+    Val first_position, stage, tiles[AXIS_COUNT];
     Val *metadata; /* by the Node.id of a sparse operand: a word for each slab and slice */
     Val partial[KIND_COUNT]; /* by Kind: all promoted products take turns in these */
     Promoter promoter;
@@ -20,15 +20,15 @@ static Val describe_operand(const Issuer *s, const Transfer *operand, Val slab, 
     const Val line_bytes = LAYOUT(l, operand, line_bytes);
     const Place corner =
         operand->transposed
-            ? (Place){mul(quot(WIDEST_SWIZZLE, line_bytes), slab), mul(s->phase->slice, slice)}
-            : (Place){.line = mul(SLAB_ROWS, slab), mul(slice_bytes(s->phase, operand), slice)};
+            ? (Place){mul(quot(WIDEST_SWIZZLE, line_bytes), slab), mul(s->loop->slice, slice)}
+            : (Place){.line = mul(SLAB_ROWS, slab), mul(slice_bytes(s->loop, operand), slice)};
     /* Only a transposed operand has wgmma cross from one panel to the next. */
     const Val descriptor =
         apply(l->b, P_descriptor, s->tiles[operand->side],
               add(operand_offset(l, operand), corner_offset(l, operand, corner)), line_bytes,
               corner_offset(l, operand, (Place){.panel = VAL(operand->transposed)}));
-    const char *name = s->phase->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
-                                                           : operand->access->tensor->name;
+    const char *name = s->loop->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
+                                                          : operand->access->tensor->name;
     return let_once(l->b, format(l->b->arena, "%s_desc", name), within(descriptor, operand->slots));
 }
 
@@ -38,7 +38,7 @@ static Val partial_sums(const Issuer *s, const Multiplication *multiplication) {
 
 static void declare_partial_sums(Issuer *s) {
     const Lowering *l = s->c->l;
-    EACH (multiplication, s->phase->multiplications) {
+    EACH (multiplication, s->loop->multiplications) {
         const Kind kind = partial_kind(multiplication);
         if (!multiplication->promoted || s->partial[kind].expr) continue;
         s->partial[kind] =
@@ -54,13 +54,14 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     const Transfer *rows = multiplication->operands[AXIS_ROWS],
                    *cols = multiplication->operands[AXIS_COLS];
     const Accumulator *accumulator = multiplication->accumulator;
-    Val args[5] = {multiplication->promoted ? partial_sums(s, multiplication)
-                                            : add(slab_of_sums(s->c->sums, accumulator, slab),
-                                                  start_of_sums(l, accumulator))};
+    Val args[5] = {multiplication->promoted
+                       ? partial_sums(s, multiplication)
+                       : add(slab_of_accumulators(s->c->sums, accumulator, slab),
+                             accumulator_start(l, accumulator))};
     int count = 1;
     args[count++] = describe_operand(s, rows, add(slabs_above(l, s->c->group), slab), slice);
     args[count++] = describe_operand(s, cols, VAL(0), slice);
-    if (s->phase->sparse)
+    if (s->loop->sparse)
         args[count++] = element(element(s->metadata[rows->access->id], slab), slice);
     if (multiplication->promoted) args[count++] = keep;
     WgmmaForm form = {0,
@@ -68,7 +69,7 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
                       operand_dtype(cols),
                       rows->transposed,
                       cols->transposed,
-                      s->phase->sparse,
+                      s->loop->sparse,
                       multiplication->promoted};
     const Val width = mul(multiplication->products.count, l->named.tile[AXIS_COLS]);
     const PerConfig widths = cases_of(l->b, width, 8);
@@ -90,16 +91,17 @@ static void read_metadata(Issuer *s, const Transfer *operand) {
     comment(b, "Of each four lanes, the odd ones speak for the row 8 below, and the last two for a "
                "slice's second half.");
     const char *name = format(b->arena, "%s_meta", view_name(b->arena, operand->access));
-    const Val words = ARRAY(b, T_U32, name, l->named.slabs, count_slices(l, s->phase));
+    const Val words = ARRAY(b, T_U32, name, l->named.slabs, count_slices(l, s->loop));
     UNROLLED_FOR (b, slab, l->named.slabs) {
-        const Val row = let_once(
-            b, "row", add(first_row_of_piece(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
+        const Val row =
+            let_once(b, "row",
+                     add(first_row_of_subtile(l, c->warp, slab), row_of(c->lane, rem(c->lane, 2))));
         const Place own = {.line = row, mul(4, rem(quot(c->lane, 2), 2))};
         const Val start = let(b, format(b->arena, "%s_at", name),
                               add(add(add(s->tiles[AXIS_ROWS], operand_offset(l, metadata)),
                                       corner_offset(l, metadata, (Place){.line = own.line})),
                                   own.byte));
-        UNROLLED_FOR (b, slice, count_slices(l, s->phase)) {
+        UNROLLED_FOR (b, slice, count_slices(l, s->loop)) {
             const Place corner = {.byte = mul(SLICE_METADATA_BYTES, slice)};
             LET(b, stored, load_shared(b, T_U32, add(start, corner_offset(l, metadata, corner))));
             assign(b, element(element(words, slab), slice), apply(b, P_distinct_places, stored));
@@ -110,9 +112,9 @@ static void read_metadata(Issuer *s, const Transfer *operand) {
 }
 
 /* Whether wgmma and a promotion both add to one accumulator. */
-static bool shares_sums(const Phase *phase) {
-    EACH (direct, phase->multiplications)
-        EACH (promoted, phase->multiplications)
+static bool shares_accumulators(const MainLoop *loop) {
+    EACH (direct, loop->multiplications)
+        EACH (promoted, loop->multiplications)
             if (!direct->promoted && promoted->promoted &&
                 direct->accumulator == promoted->accumulator)
                 return true;
@@ -122,26 +124,26 @@ static bool shares_sums(const Phase *phase) {
 static void issue_unpromoted(const Issuer *s) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
-    if (count_promoted(s->phase) == s->phase->multiplications.count) return;
-    if (shares_sums(s->phase)) pin_sums(s->c);
+    if (count_promoted(s->loop) == s->loop->multiplications.count) return;
+    if (shares_accumulators(s->loop)) pin_accumulators(s->c);
     DO0(b, P_wgmma_fence);
-    UNROLLED_FOR (b, slice, count_slices(l, s->phase))
+    UNROLLED_FOR (b, slice, count_slices(l, s->loop))
         UNROLLED_FOR (b, slab, l->named.slabs)
-            EACH (multiplication, s->phase->multiplications)
+            EACH (multiplication, s->loop->multiplications)
                 if (!multiplication->promoted) issue(s, multiplication, slab, slice, VAL(1));
     DO0(b, P_wgmma_commit);
 }
 
 /* Where each step must finish before the next, it waits for the next one's operands meanwhile. */
-static bool looks_ahead(const Plan *plan, const Phase *phase) {
-    return plan->stages > 1 && (phase->sparse || count_promoted(phase));
+static bool looks_ahead(const Plan *plan, const MainLoop *loop) {
+    return plan->stages > 1 && (loop->sparse || count_promoted(loop));
 }
 
-static void await_step(const Issuer *s, Val k) {
+static void await_k_block(const Issuer *s, Val k) {
     Lowering *l = s->c->l;
-    const Val step = add(s->first_step, k);
-    IF (l->b, less(k, steps_of(l, s->phase)))
-        ring_wait(l, full_ring(l), ring_slot(full_ring(l), step), step);
+    const Val position = add(s->first_position, k);
+    IF (l->b, less(k, count_k_blocks(l, s->loop)))
+        ring_wait(l, full_ring(l), ring_slot(full_ring(l), position), position);
 }
 
 /* The stage is released before the last partial sum is added up. */
@@ -149,7 +151,7 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                            int number) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
-    const Val length = slices_per_promotion(l, s->phase), slices = plain(count_slices(l, s->phase));
+    const Val length = slices_per_promotion(l, s->loop), slices = plain(count_slices(l, s->loop));
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         UNROLLED_FOR (b, slab, l->named.slabs) {
             DO0(b, P_wgmma_fence);
@@ -159,25 +161,25 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             if (number == 0 && s->promoter.has_scales)
                 IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
             const Val is_last =
-                number < count_promoted(s->phase) - 1
+                number < count_promoted(s->loop) - 1
                     ? VAL(0)
                     : both(equal(first, sub(slices, length)), equal(slab, sub(l->named.slabs, 1)));
-            if (looks_ahead(l->plan, s->phase))
-                IF (b, is_last) await_step(s, add(k, 1));
+            if (looks_ahead(l->plan, s->loop))
+                IF (b, is_last) await_k_block(s, add(k, 1));
             DO(b, P_wgmma_wait, 0);
             because(b, "their partial sum is about to be read");
             pin(b, partial_sums(s, multiplication));
-            if (shares_sums(s->phase)) pin_sums(s->c);
+            if (shares_accumulators(s->loop)) pin_accumulators(s->c);
             IF (b, is_last) release_stage(l, s->stage, s->c->lane);
             promote(&s->promoter, multiplication, partial_sums(s, multiplication), k, slab);
         }
     }
 }
 
-static bool is_or_follows_promoted(const Plan *plan, const Phase *phase) {
-    EACH (earlier, plan->phases) {
+static bool is_or_follows_promoted(const Plan *plan, const MainLoop *loop) {
+    EACH (earlier, plan->loops) {
         if (count_promoted(earlier)) return true;
-        if (earlier == phase) break;
+        if (earlier == loop) break;
     }
     return false;
 }
@@ -186,82 +188,83 @@ static bool is_or_follows_promoted(const Plan *plan, const Phase *phase) {
  * running wgmma keeps reading its metadata's register, and partial sums must be read. After those,
  * ptxas may move the accumulators where a step could be running, and then serialises every wgmma.
  */
-static bool overlaps_steps(const Plan *plan, const Phase *phase) {
-    return plan->stages > 1 && !phase->sparse && !is_or_follows_promoted(plan, phase);
+static bool overlaps_k_blocks(const Plan *plan, const MainLoop *loop) {
+    return plan->stages > 1 && !loop->sparse && !is_or_follows_promoted(plan, loop);
 }
 
-static void finish_step(const Issuer *s, Val k, Val step) {
+static void finish_k_block(const Issuer *s, Val k, Val position) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
     int promoted = 0;
-    if (overlaps_steps(l->plan, s->phase)) {
+    if (overlaps_k_blocks(l->plan, s->loop)) {
         comment(b,
                 "While this step runs, the one before it finishes, and its stage can be refilled.");
         DO(b, P_wgmma_wait, 1);
         because(b, "the step before this one is about to give its stage back");
-        IF (b, greater(k, 0)) release_stage(l, ring_slot(full_ring(l), sub(step, 1)), s->c->lane);
-    } else if (!count_promoted(s->phase)) {
-        if (looks_ahead(l->plan, s->phase)) await_step(s, add(k, 1));
+        IF (b, greater(k, 0))
+            release_stage(l, ring_slot(full_ring(l), sub(position, 1)), s->c->lane);
+    } else if (!count_promoted(s->loop)) {
+        if (looks_ahead(l->plan, s->loop)) await_k_block(s, add(k, 1));
         DO(b, P_wgmma_wait, 0);
         because(b, "the stage that they read is about to be given back");
         release_stage(l, s->stage, s->c->lane);
     }
-    EACH (multiplication, s->phase->multiplications)
+    EACH (multiplication, s->loop->multiplications)
         if (multiplication->promoted) issue_promoted(s, multiplication, k, promoted++);
 }
 
 /* ---- All steps ---- */
 
 /* The block's count of steps when the job reaches a phase or, given NULL, its end. */
-static Val steps_before(const Consumer *c, const Phase *end) {
+static Val position_at(const Consumer *c, const MainLoop *end) {
     Val all = VAL(0), earlier = VAL(0);
-    EACH (phase, c->l->plan->phases) {
-        if (phase == end) earlier = all;
-        all = add(all, steps_of(c->l, phase));
+    EACH (loop, c->l->plan->loops) {
+        if (loop == end) earlier = all;
+        all = add(all, count_k_blocks(c->l, loop));
     }
-    return end ? add(mul(c->work.job, all), earlier) : mul(add(c->work.job, 1), all);
+    return end ? add(mul(c->work.number, all), earlier) : mul(add(c->work.number, 1), all);
 }
 
-static void run_phase(const Consumer *c, const Phase *phase) {
+static void run_loop(const Consumer *c, const MainLoop *loop) {
     Lowering *l = c->l;
     Builder *b = l->b;
     const Ring ring = full_ring(l);
-    comment(b, "%s", quote_products(l, phase));
-    Issuer s = {c, phase, .metadata = per_node(l), .promoter = start_promoting(c, phase)};
+    comment(b, "%s", quote_products(l, loop));
+    Issuer s = {c, loop, .metadata = per_node(l), .promoter = start_promoting(c, loop)};
     declare_partial_sums(&s);
-    s.first_step = let(b, phase_name(l, phase, "first_step"), steps_before(c, phase));
-    if (looks_ahead(l->plan, phase)) await_step(&s, VAL(0));
-    FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) {
-        LET(b, step, add(s.first_step, k));
-        s.stage = let(b, "stage", ring_slot(ring, step));
-        if (!looks_ahead(l->plan, phase)) ring_wait(l, ring, s.stage, step);
+    s.first_position = let(b, loop_name(l, loop, "first_position"), position_at(c, loop));
+    if (looks_ahead(l->plan, loop)) await_k_block(&s, VAL(0));
+    FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER) {
+        LET(b, position, add(s.first_position, k));
+        s.stage = let(b, "stage", ring_slot(ring, position));
+        if (!looks_ahead(l->plan, loop)) ring_wait(l, ring, s.stage, position);
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
             s.tiles[side] =
                 let(b,
                     format(b->arena, "%s_tile",
-                           phase->multiplications.items[0]->operands[side]->access->tensor->name),
+                           loop->multiplications.items[0]->operands[side]->access->tensor->name),
                     part_of(l, l->plan->shared.rings[side], s.stage));
-        EACH (operand, phase->operands)
+        EACH (operand, loop->operands)
             if (operand->metadata) read_metadata(&s, operand);
         issue_unpromoted(&s);
-        if (phase->sparse) {
+        if (loop->sparse) {
             DO0(b, P_sync_warp);
             note(b, "one lane releases the metadata that all have read");
         }
-        finish_step(&s, k, step);
+        finish_k_block(&s, k, position);
     }
 }
 
 /* `next` is the phase that follows, or NULL. */
-static void finish_phase(const Consumer *c, const Phase *phase, const Phase *next) {
+static void finish_loop(const Consumer *c, const MainLoop *loop, const MainLoop *next) {
     Lowering *l = c->l;
-    if (overlaps_steps(l->plan, phase)) {
+    if (overlaps_k_blocks(l->plan, loop)) {
         DO(l->b, P_wgmma_wait, 0);
         because(l->b, "the last stage is about to be given back, and the sums to be read");
-        IF (l->b, greater(steps_of(l, phase), 0))
-            release_stage(l, ring_slot(full_ring(l), sub(steps_before(c, next), 1)), c->lane);
+        IF (l->b, greater(count_k_blocks(l, loop), 0))
+            release_stage(l, ring_slot(full_ring(l), sub(position_at(c, next), 1)), c->lane);
     }
-    if (!next || count_promoted(phase) || count_promoted(next)) pin_sums(c);
+    if (!next || count_promoted(loop) || count_promoted(next)) pin_accumulators(c);
 }
 
 void multiply_by_wgmma(const Consumer *c) {
@@ -271,18 +274,18 @@ void multiply_by_wgmma(const Consumer *c) {
         const Ring issued = issued_ring(l);
         comment(b,
                 "The tensor cores are the other warpgroup's until it has issued the job before.");
-        IF (b, both(is_pingpong(l), greater(c->work.job, 0)))
-            ring_wait(l, issued, ring_slot(issued, sub(c->work.job, 1)), sub(c->work.job, 1));
+        IF (b, both(is_pingpong(l), greater(c->work.number, 0)))
+            ring_wait(l, issued, ring_slot(issued, sub(c->work.number, 1)), sub(c->work.number, 1));
     }
-    const Phase *previous = NULL;
-    EACH (phase, l->plan->phases) {
-        if (previous) finish_phase(c, previous, phase);
-        FOR_NODES (l->b, phase_products(l->b->arena, phase)) run_phase(c, phase);
-        previous = phase;
+    const MainLoop *previous = NULL;
+    EACH (loop, l->plan->loops) {
+        if (previous) finish_loop(c, previous, loop);
+        FOR_NODES (l->b, loop_products(l->b->arena, loop)) run_loop(c, loop);
+        previous = loop;
     }
-    IF (b, is_pingpong(l)) announce_issued(l, c->work.job, c->lane);
+    IF (b, is_pingpong(l)) announce_issued(l, c->work.number, c->lane);
 }
 
 void finish_wgmma(const Consumer *c) {
-    finish_phase(c, LAST(c->l->plan->phases), NULL);
+    finish_loop(c, LAST(c->l->plan->loops), NULL);
 }

@@ -13,11 +13,11 @@ typedef struct {
 } Producer;
 
 /* By name where the tiles fill a stage, as they usually do. */
-static Val stage_bytes(const Producer *p, const Phase *phase) {
+static Val stage_bytes(const Producer *p, const MainLoop *loop) {
     Lowering *l = p->l;
     int bytes = 0;
     Val trimmed = VAL(0);
-    EACH (operand, phase->operands) {
+    EACH (operand, loop->operands) {
         if (operand->trimmed)
             trimmed =
                 add(trimmed, mul(mul(LAYOUT(l, operand, panels), LAYOUT(l, operand, line_bytes)),
@@ -26,13 +26,14 @@ static Val stage_bytes(const Producer *p, const Phase *phase) {
             bytes += operand_bytes(operand);
     }
     if (!bytes) return trimmed;
-    const Val fixed = tuned(l, phase, "step_bytes", bytes, "of the operands that are copied whole");
+    const Val fixed =
+        tuned(l, loop, "k_block_bytes", bytes, "of the operands that are copied whole");
     Buffer *const *rings = l->plan->shared.rings;
     const Val whole = add(part_bytes(l, rings[AXIS_ROWS]), part_bytes(l, rings[AXIS_COLS]));
     return is_known(sub(whole, fixed), 0) ? whole : add(fixed, trimmed);
 }
 
-static void fill_stage(const Producer *p, const Phase *phase, Val k, Val bytes) {
+static void fill_stage(const Producer *p, const MainLoop *loop, Val k, Val bytes) {
     Lowering *l = p->l;
     Builder *b = l->b;
     wait_until_empty(l, p->cursor);
@@ -41,7 +42,7 @@ static void fill_stage(const Producer *p, const Phase *phase, Val k, Val bytes) 
     DO(b, P_mbar_expect, full, bytes);
     note(b, cluster_blocks(l->tile) > 1 ? "all of it, whoever fetches it"
                                         : "what the copies will bring");
-    fill_operands(l, phase,
+    fill_operands(l, loop,
                   (Filling){p->tile, k, p->cursor.stage, p->rank, full, .trims = p->trims});
     advance_cursor(l, p->cursor);
 }
@@ -63,15 +64,16 @@ void define_producer(Lowering *l) {
     l->made->loads[0] = begin_device_function(
         l, T_VOID, "produce",
         "One thread runs ahead of the consumers, refilling each stage as soon as they release it.");
-    const Val jobs = parameter(b, T_U32, "jobs");
+    const Val work_tiles = parameter(b, T_U32, "work_tiles");
     Producer p = {l, .rank = let(b, "rank", cluster_rank(l))};
     p.cursor = start_cursor(l);
-    FOR (b, job, jobs) {
-        p.tile = start_work(l, job).tile;
-        EACH (phase, l->plan->phases) {
-            p.trims = choose_trims(l, phase, p.tile, p.rank);
-            const Val bytes = let(b, phase_name(l, phase, "bytes"), stage_bytes(&p, phase));
-            FOR_STEP (b, k, 0, steps_of(l, phase), 1, UNROLL_NEVER) fill_stage(&p, phase, k, bytes);
+    FOR (b, work, work_tiles) {
+        p.tile = start_work(l, work).tile;
+        EACH (loop, l->plan->loops) {
+            p.trims = choose_trims(l, loop, p.tile, p.rank);
+            const Val bytes = let(b, loop_name(l, loop, "bytes"), stage_bytes(&p, loop));
+            FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER)
+                fill_stage(&p, loop, k, bytes);
         }
     }
     if (cluster_blocks(l->tile) > 1) outlive_the_cluster(l, p.cursor);
@@ -80,7 +82,7 @@ void define_producer(Lowering *l) {
 /* ---- The block ---- */
 
 static bool is_operand_of(const Plan *plan, const Tensor *tensor) {
-    EACH (product, plan->tiling->products)
+    EACH (product, plan->gemm->products)
         if (product->args[0]->tensor == tensor || product->args[1]->tensor == tensor) return true;
     return false;
 }
@@ -93,8 +95,8 @@ static void prefetch_operand_maps(Lowering *l) {
 
 static void excuse_trimmed_rings(const Lowering *l) {
     bool trimmed[AXIS_COUNT] = {0};
-    EACH (phase, l->plan->phases)
-        EACH (operand, phase->operands) trimmed[operand->side] |= operand->trimmed;
+    EACH (loop, l->plan->loops)
+        EACH (operand, loop->operands) trimmed[operand->side] |= operand->trimmed;
     if (trimmed[AXIS_ROWS] || trimmed[AXIS_COLS])
         comment(l->b,
                 "Tell the simulator that lines past an operand's end are read, but not used.");
@@ -131,10 +133,10 @@ void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     IF (b, less(c->warp, GROUP_WARPS)) {
         move_registers(l, P_registers_release, &l->plan->registers.producer, "producer_registers");
         IF (b, both(equal(c->warp, 0), apply0(b, P_elect_one)))
-            perform(b, CALL(l, l->made->loads[0], c->jobs));
+            perform(b, CALL(l, l->made->loads[0], c->work_tiles));
     }
     ELSE (b) {
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");
-        perform(b, CALL(l, consumer, c->jobs, sub(c->warp, GROUP_WARPS), c->lane));
+        perform(b, CALL(l, consumer, c->work_tiles, sub(c->warp, GROUP_WARPS), c->lane));
     }
 }

@@ -14,15 +14,15 @@ static const Costs costs = {
     .fill_bytes_per_cycle = 68,
     .read_bytes_per_cycle = 112,
     .fetch_bytes_per_cycle = 46,
-    .least_step_cycles = 100,
+    .least_k_block_cycles = 100,
     .promotion_cycles = 60,
     .fetched_bytes_per_lost_cycle = 400,
     .read_bytes_per_lost_cycle = 4000,
-    .piece_cycles = 150,
+    .subtile_cycles = 150,
     .cached_instructions = 4096,
     .base_registers = 28,
-    .sweep_cycles = 2000,
-    .sweep_bytes_per_cycle = 2000,
+    .finishing_cycles = 2000,
+    .finishing_bytes_per_cycle = 2000,
     .penalty = {.narrow_input = 0.1,
                 .narrow_output = 0.01,
                 .transposed = 0.04,
@@ -31,13 +31,13 @@ static const Costs costs = {
                 .direct_access = 0.5,
                 .outer_axis = 0.2,
                 .odd_small_tile = 0.1,
-                .short_steps = 0.15},
+                .short_k_blocks = 0.15},
 };
 
 /* The rest of the table, which only this main loop needs. The last four are factors on a time. */
 static const struct {
     int slow_fetch_cycles; /* from DRAM, while it is busy */
-    double band_sharers, sparse_band_sharers;
+    double raster_sharers, sparse_raster_sharers;
     double crowded, three_stages, starved, straddling_operand;
 } ring_costs = {2300, 2, 1.8, 1.05, 1.03, 1.3, 2};
 
@@ -58,12 +58,12 @@ static bool has_width(Kind operands, int cols) {
 
 static Obstacle check_mma(Arena *arena, const Plan *plan) {
     int widest = 0;
-    EACH (product, plan->tiling->products)
+    EACH (product, plan->gemm->products)
         if (!has_width(product->args[0]->kind, tile_cols(plan->tile)))
             return bad_axis(arena, plan, AXIS_COLS,
                             "on integers, wgmma takes 8, 24 and multiples of 16, up to 256");
-    EACH (phase, plan->phases)
-        EACH (multiplication, phase->multiplications)
+    EACH (loop, plan->loops)
+        EACH (multiplication, loop->multiplications)
             widest = max_int(widest, multiplication_cols(plan, multiplication));
     if (plan->tile->consumers < 3 || widest <= WIDEST_OF_THREE_CONSUMERS) return no_obstacle;
     return obstacle(plan, OBSTACLE_TILE, (Setting){0},
@@ -80,7 +80,7 @@ static void deal_registers(Plan *plan, int needed) {
     enum { SPARED = 8 };
     const Tile *tile = plan->tile;
     bool is_busy = tile_dims(tile) != run_dims(tile);
-    EACH (phase, plan->phases) is_busy |= phase->over != 0;
+    EACH (loop, plan->loops) is_busy |= loop->over != 0;
     const int spared = is_busy && needed <= PAIRED_REGISTERS - SPARED ? SPARED : 0;
     plan->registers.producer = tile->consumers == 3 ? 32 : 24 + 2 * spared;
     plan->registers.consumer = tile->consumers == 1   ? 255
@@ -89,35 +89,35 @@ static void deal_registers(Plan *plan, int needed) {
 }
 
 /* Partial sums take turns in one slab's worth, and each sparse wgmma has a word of metadata. */
-static int loop_registers(const Plan *plan, const Phase *phase) {
-    const int words = slabs_per_group(plan->tile) * phase->tile / phase->slice;
-    return (count_promoted(phase) ? tile_cols(plan->tile) / 2 : 0) +
-           (phase->sparse ? words * phase->multiplications.count : 0);
+static int loop_registers(const Plan *plan, const MainLoop *loop) {
+    const int words = slabs_per_group(plan->tile) * loop->tile / loop->slice;
+    return (count_promoted(loop) ? tile_cols(plan->tile) / 2 : 0) +
+           (loop->sparse ? words * loop->multiplications.count : 0);
 }
 
 /* ---- The time of a step ---- */
 
 /* Neighbours in a band ask for the same tile at nearly the same time, and that is as good as a
  * pair's multicast. A sparse product's long steps let them drift apart. */
-static double count_sharers(const Plan *plan, const Phase *phase, const Transfer *operand) {
-    if (operand->side == plan->band_axis || guess_tiles(plan, plan->band_axis) <= 1)
+static double count_sharers(const Plan *plan, const MainLoop *loop, const Transfer *operand) {
+    if (operand->side == plan->raster_axis || guess_tiles(plan, plan->raster_axis) <= 1)
         return operand->sharers;
     return fmax(operand->sharers,
-                phase->sparse ? ring_costs.sparse_band_sharers : ring_costs.band_sharers);
+                loop->sparse ? ring_costs.sparse_raster_sharers : ring_costs.raster_sharers);
 }
 
 /* Warpgroups that issue short wgmmas side by side get in each other's way. */
-static double crowding(const Plan *plan, const Phase *phase) {
+static double crowding(const Plan *plan, const MainLoop *loop) {
     const bool is_crowded = groups_per_tile(plan->tile) > 1 && slabs_per_group(plan->tile) == 1 &&
-                            !phase->sparse && !count_promoted(phase) &&
-                            sums_per_tile(plan) <= MOST_PINGPONG_SUMS;
+                            !loop->sparse && !count_promoted(loop) &&
+                            accumulators_per_tile(plan) <= MOST_PINGPONG_SUMS;
     return is_crowded ? ring_costs.crowded : 1;
 }
 
 /* The ring runs dry unless the stages ahead outlast a slow fetch. */
-static double starvation(const Plan *plan, double step) {
+static double starvation(const Plan *plan, double k_block) {
     if (plan->stages <= 2) return ring_costs.starved;
-    const double shortfall = sqrt(ring_costs.slow_fetch_cycles / (step * (plan->stages - 1)));
+    const double shortfall = sqrt(ring_costs.slow_fetch_cycles / (k_block * (plan->stages - 1)));
     return fmin(fmax(shortfall, plan->stages == 3 ? ring_costs.three_stages : 1),
                 ring_costs.starved);
 }
@@ -129,17 +129,17 @@ static bool straddles_cache_lines(const Plan *plan, const Transfer *operand) {
 }
 
 /* TMA fills shared memory while wgmma reads it. */
-static double step_cycles(const Plan *plan, const Phase *phase) {
-    StepBytes bytes = {.read = bytes_read(phase, tile_rows(plan->tile) / SLAB_ROWS)};
-    EACH (operand, phase->operands) {
+static double k_block_cycles(const Plan *plan, const MainLoop *loop) {
+    KBlockBytes bytes = {.read = bytes_read(loop, tile_rows(plan->tile) / SLAB_ROWS)};
+    EACH (operand, loop->operands) {
         bytes.filled += operand_bytes(operand) *
                         (straddles_cache_lines(plan, operand) ? ring_costs.straddling_operand : 1);
-        bytes.fetched += operand_bytes(operand) / count_sharers(plan, phase, operand);
+        bytes.fetched += operand_bytes(operand) / count_sharers(plan, loop, operand);
     }
     const double busy = busy_cycles(
-        plan, phase, bytes,
+        plan, loop, bytes,
         fmax(bytes.filled / costs.fill_bytes_per_cycle, bytes.read / costs.read_bytes_per_cycle));
-    return busy * starvation(plan, busy) * crowding(plan, phase) + lost_cycles(plan, bytes);
+    return busy * starvation(plan, busy) * crowding(plan, loop) + lost_cycles(plan, bytes);
 }
 
 const Target sm90_target = {
@@ -164,7 +164,7 @@ const Target sm90_target = {
     .has_width = has_width,
     .deal_registers = deal_registers,
     .loop_registers = loop_registers,
-    .step_cycles = step_cycles,
+    .k_block_cycles = k_block_cycles,
     .define_loads = define_producer,
     .multiply = multiply_by_wgmma,
     .finish = finish_wgmma,

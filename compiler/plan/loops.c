@@ -18,48 +18,49 @@ static bool is_promoted(const Plan *plan, const Node *product) {
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
  * shared memory. A sparse step must finish before the next can start, so it is long. */
 static int default_slices(const Plan *plan, const Node *product) {
-    const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->tiling->products.count;
+    const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->gemm->products.count;
     const bool is_small =
         lines <= 2 * SLAB_ROWS && !is_sparse(product) && !is_scaled_product(product);
     return is_small ? plan->target->small_tile_slices : 4;
 }
 
-static int default_step(const Plan *plan, const Node *product, int slice) {
+static int default_k_block(const Plan *plan, const Node *product, int slice) {
     const int64_t length = product->dim->fixed;
     const int least = is_sparse(product) ? METADATA_SUM : slice;
-    int step =
-        max_int(slice * default_slices(plan, product) / (plan->tile->short_steps ? 2 : 1), least);
-    while (step > least && length != SIZE_AT_RUN_TIME && length <= step / 2) step /= 2;
-    return step;
+    int k_block = max_int(
+        slice * default_slices(plan, product) / (plan->tile->short_k_blocks ? 2 : 1), least);
+    while (k_block > least && length != SIZE_AT_RUN_TIME && length <= k_block / 2) k_block /= 2;
+    return k_block;
 }
 
-static Phase *phase_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
+static MainLoop *loop_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
     const bool sparse = is_sparse(product);
     const int slice = SLICE_BYTES / dtype_bytes(product_dtype(product)) * (sparse ? 2 : 1);
-    EACH (phase, plan->phases)
-        if (phase->dim == product->dim && phase->over == product->over && phase->slice == slice)
-            return phase;
+    EACH (loop, plan->loops)
+        if (loop->dim == product->dim && loop->over == product->over && loop->slice == slice)
+            return loop;
     const int written = wanted->tile[product->dim->index].value;
-    PUSH(arena, plan->phases,
-         MAKE(arena, Phase, product->dim, product->over,
-              written ? written : default_step(plan, product, slice), slice, product->split,
+    PUSH(arena, plan->loops,
+         MAKE(arena, MainLoop, product->dim, product->over,
+              written ? written : default_k_block(plan, product, slice), slice, product->split,
               sparse));
-    count_steps(arena, plan->graph, LAST(plan->phases));
-    return LAST(plan->phases);
+    make_loop_formulas(arena, plan->graph, LAST(plan->loops));
+    return LAST(plan->loops);
 }
 
 /* ---- Products ---- */
 
 int count_accumulators(const Plan *plan, Kind kind, const Accumulator *end) {
     int count = 0;
-    for (int i = 0; i < plan->tiling->accumulators.count; i++) {
-        if (plan->tiling->accumulators.items[i] == end) break;
-        count += plan->tiling->accumulators.items[i]->node->kind == kind;
+    for (int i = 0; i < plan->gemm->accumulators.count; i++) {
+        if (plan->gemm->accumulators.items[i] == end) break;
+        count += plan->gemm->accumulators.items[i]->node->kind == kind;
     }
     return count;
 }
 
-static bool sums_follow(const Plan *plan, const Multiplication *last, const Accumulator *next) {
+static bool accumulators_follow(const Plan *plan, const Multiplication *last,
+                                const Accumulator *next) {
     const Kind kind = next->node->kind;
     /* Products in flight may share accumulators only if they have one shape. */
     return last->accumulator->terms.count == 1 && next->terms.count == 1 &&
@@ -84,27 +85,27 @@ static bool can_widen(const Plan *plan, const Multiplication *last, Multiplicati
            added->offset == first->offset + last->products.count * layout_bytes(first->layout) &&
            widened <= plan->target->mma_cols &&
            plan->target->has_width(added->access->kind, widened) &&
-           sums_follow(plan, last, next.accumulator);
+           accumulators_follow(plan, last, next.accumulator);
 }
 
-static void add_product(Arena *arena, Plan *plan, Phase *phase, const Node *product,
+static void add_product(Arena *arena, Plan *plan, MainLoop *loop, const Node *product,
                         const Accumulator *accumulator) {
     Multiplication next = {.accumulator = accumulator, .promoted = is_promoted(plan, product)};
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++)
         next.operands[side] =
-            plan_operand(arena, plan, phase, operand_on(plan->tile, product, side), side);
-    if (!phase->multiplications.count || !can_widen(plan, LAST(phase->multiplications), next))
-        PUSH(arena, phase->multiplications, arena_copy(arena, &next, sizeof next));
-    PUSH(arena, LAST(phase->multiplications)->products, product);
+            plan_operand(arena, plan, loop, operand_on(plan->tile, product, side), side);
+    if (!loop->multiplications.count || !can_widen(plan, LAST(loop->multiplications), next))
+        PUSH(arena, loop->multiplications, arena_copy(arena, &next, sizeof next));
+    PUSH(arena, LAST(loop->multiplications)->products, product);
 }
 
-Obstacle plan_phases(Arena *arena, Plan *plan, const Schedule *wanted) {
-    EACH (accumulator, plan->tiling->accumulators) {
+Obstacle plan_loops(Arena *arena, Plan *plan, const Schedule *wanted) {
+    EACH (accumulator, plan->gemm->accumulators) {
         EACH (product, accumulator->terms) {
-            Phase *phase = phase_for(arena, plan, wanted, product);
-            const Obstacle found = check_step(arena, plan, phase);
+            MainLoop *loop = loop_for(arena, plan, wanted, product);
+            const Obstacle found = check_k_block(arena, plan, loop);
             if (found.kind != OBSTACLE_NONE) return found;
-            add_product(arena, plan, phase, product, accumulator);
+            add_product(arena, plan, loop, product, accumulator);
         }
     }
     return no_obstacle;

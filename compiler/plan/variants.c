@@ -48,16 +48,16 @@ static Remark on_not_fusing(Arena *arena, const Graph *graph) {
 }
 
 /* If the schedule can be met, the remark replaces all that has been said since `before`. */
-static Strategy *fall_back(Diags *diags, Diags before, const Graph *graph, const Schedule *schedule,
-                           const Target *target, Remark remark) {
+static Variant *fall_back(Diags *diags, Diags before, const Graph *graph, const Schedule *schedule,
+                          const Target *target, Remark remark) {
     Diags instead = before;
     memset(&instead.list, 0, sizeof instead.list);
     EACH (diag, before.list) PUSH(diags->arena, instead.list, diag);
     diag_remark(&instead, remark.span, "%s", remark.text);
     ObstacleKind met;
-    Strategy *strategy = make_strategy(&instead, graph, schedule, target, &met);
-    if (strategy) *diags = instead;
-    return strategy;
+    Variant *variant = make_variant(&instead, graph, schedule, target, &met);
+    if (variant) *diags = instead;
+    return variant;
 }
 
 static Remark on_rolling(Arena *arena, const Graph *graph) {
@@ -71,58 +71,57 @@ static Remark on_rolling(Arena *arena, const Graph *graph) {
 /* A tile that has no room for partial sums can leave a batch of 16-bit products to the workspace;
  * block scales are never meant that way. And what the language promises, but no tile can hold, is
  * computed from there. */
-static Strategy *fit_strategy(Diags *diags, const Graph *graph, Schedule schedule,
-                              const Target *target) {
+static Variant *fit_variant(Diags *diags, const Graph *graph, Schedule schedule,
+                            const Target *target) {
     const Diags before = *diags;
     ObstacleKind met;
-    Strategy *strategy = make_strategy(diags, graph, &schedule, target, &met);
-    if (strategy || met <= OBSTACLE_UNSEEN) return strategy;
+    Variant *variant = make_variant(diags, graph, &schedule, target, &met);
+    if (variant || met <= OBSTACLE_UNSEEN) return variant;
     Schedule unfolded = schedule, rolled = schedule, unfused = schedule;
     unfolded.unfolded = rolled.rolled = unfused.unfused = unfused.rolled = true;
     if (has_only_16_bit_operands(graph))
-        strategy =
+        variant =
             fall_back(diags, before, graph, &unfolded, target, on_unfolding(graph, &schedule));
-    if (strategy || !fits_no_tile(diags->arena, graph, schedule, target)) return strategy;
+    if (variant || !fits_no_tile(diags->arena, graph, schedule, target)) return variant;
     if (graph->picked)
-        strategy =
-            fall_back(diags, before, graph, &rolled, target, on_rolling(diags->arena, graph));
-    return strategy ? strategy
-                    : fall_back(diags, before, graph, &unfused, target,
-                                on_not_fusing(diags->arena, graph));
+        variant = fall_back(diags, before, graph, &rolled, target, on_rolling(diags->arena, graph));
+    return variant ? variant
+                   : fall_back(diags, before, graph, &unfused, target,
+                               on_not_fusing(diags->arena, graph));
 }
 
 /* Without a producer, blocks share an SM, and smaller tiles would gain little. */
-static bool has_open_size(const Strategy *strategy) {
-    EACH (plan, strategy->plans)
-        EACH (dim, strategy->graph->dims)
+static bool has_open_size(const Variant *variant) {
+    EACH (plan, variant->plans)
+        EACH (dim, variant->graph->dims)
             if (plan->target->producers && dim->fixed == SIZE_AT_RUN_TIME &&
-                (plan->tiling->dims & dim_bit(dim)))
+                (plan->gemm->dims & dim_bit(dim)))
                 return true;
     return false;
 }
 
-static int largest_tile(const Strategy *strategy) {
+static int largest_tile(const Variant *variant) {
     int sums = 0;
-    EACH (plan, strategy->plans) sums = max_int(sums, sums_per_tile(plan));
+    EACH (plan, variant->plans) sums = max_int(sums, accumulators_per_tile(plan));
     return sums;
 }
 
-static int epilogue_instructions(Arena *arena, const Strategy *strategy) {
+static int epilogue_instructions(Arena *arena, const Variant *variant) {
     int instructions = 0;
-    EACH (plan, strategy->plans) instructions += measure_workload(arena, plan).instructions;
+    EACH (plan, variant->plans) instructions += measure_workload(arena, plan).instructions;
     return instructions;
 }
 
 /* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
 static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
-                        const Strategy *largest, int operations, Strategies *strategies) {
-    const Strategy *found[COUNT(smaller_tiles)] = {0}, *next = largest;
+                        const Variant *largest, int operations, Variants *variants) {
+    const Variant *found[COUNT(smaller_tiles)] = {0}, *next = largest;
     const int instructions = epilogue_instructions(arena, largest);
     for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
         if (instructions > smaller_tiles[i].most_instructions) continue;
         Schedule schedule = largest->graph->schedule;
         schedule.most_sums = smaller_tiles[i].most_sums;
-        Strategy *smaller = try_schedule(arena, graph, &schedule, target);
+        Variant *smaller = try_schedule(arena, graph, &schedule, target);
         if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next) ||
             !has_room_for(smaller, &operations))
             continue;
@@ -130,58 +129,58 @@ static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
         next = found[i] = smaller;
     }
     for (int i = 0; i < COUNT(smaller_tiles); i++)
-        if (found[i]) PUSH(arena, *strategies, found[i]);
+        if (found[i]) PUSH(arena, *variants, found[i]);
 }
 
 /* The tensor cores' integers have 32 bits. A sum that may outgrow them has a strategy of its own,
  * with 64-bit accumulators, so that all others can rule it out. */
 static bool add_long_sums(Diags *diags, const Graph *graph, const Target *target,
-                          Strategies *strategies) {
+                          Variants *variants) {
     const Schedule schedule = {.when = long_sums_condition(graph), .long_sums = true};
     if (!schedule.when) return true;
     Diags own = {.arena = diags->arena, .source = diags->source};
-    Strategy *strategy = fit_strategy(&own, graph, schedule, target);
-    if (!strategy) return fit_strategy(diags, graph, schedule, target); /* to say why */
-    strategy->name = "long";
-    PUSH(diags->arena, *strategies, strategy);
+    Variant *variant = fit_variant(&own, graph, schedule, target);
+    if (!variant) return fit_variant(diags, graph, schedule, target); /* to say why */
+    variant->name = "long";
+    PUSH(diags->arena, *variants, variant);
     return true;
 }
 
-Strategies make_strategies(Diags *diags, const Graph *graph, const Target *target, bool single) {
-    Strategies strategies = {0};
-    if (!add_long_sums(diags, graph, target, &strategies)) return (Strategies){0};
+Variants make_variants(Diags *diags, const Graph *graph, const Target *target, bool single) {
+    Variants variants = {0};
+    if (!add_long_sums(diags, graph, target, &variants)) return (Variants){0};
     int cases = 0, operations = 0;
-    if (strategies.count && !check_scheduled_operations(diags, strategies.items[0], &operations))
-        return (Strategies){0};
+    if (variants.count && !check_scheduled_operations(diags, variants.items[0], &operations))
+        return (Variants){0};
     EACH (schedule, graph->conditional) {
-        Strategy *strategy = fit_strategy(diags, graph, *schedule, target);
-        if (!strategy || !check_scheduled_operations(diags, strategy, &operations))
-            return (Strategies){0};
-        strategy->name = format(diags->arena, "case%d", ++cases);
-        PUSH(diags->arena, strategies, strategy);
+        Variant *variant = fit_variant(diags, graph, *schedule, target);
+        if (!variant || !check_scheduled_operations(diags, variant, &operations))
+            return (Variants){0};
+        variant->name = format(diags->arena, "case%d", ++cases);
+        PUSH(diags->arena, variants, variant);
     }
     Schedule otherwise = graph->schedule;
     otherwise.when = NULL;
-    const Strategy *last = fit_strategy(diags, graph, otherwise, target);
-    if (!last || !check_scheduled_operations(diags, last, &operations)) return (Strategies){0};
+    const Variant *last = fit_variant(diags, graph, otherwise, target);
+    if (!last || !check_scheduled_operations(diags, last, &operations)) return (Variants){0};
     if (!single && !graph->schedule.written && has_open_size(last))
-        add_smaller(diags->arena, graph, target, last, operations, &strategies);
-    PUSH(diags->arena, strategies, last);
-    return strategies;
+        add_smaller(diags->arena, graph, target, last, operations, &variants);
+    PUSH(diags->arena, variants, last);
+    return variants;
 }
 
 /* Of equal times the last wins, as in evt_quickest. */
-const Strategy *strategy_taken(Strategies strategies, const int64_t *sizes) {
-    const Strategy *quickest = NULL;
+const Variant *variant_taken(Variants variants, const int64_t *sizes) {
+    const Variant *quickest = NULL;
     double least = INFINITY;
-    EACH (strategy, strategies) {
-        const Graph *graph = strategy->graph;
-        if (graph->schedule.when && condition_holds(graph->schedule.when, sizes)) return strategy;
+    EACH (variant, variants) {
+        const Graph *graph = variant->graph;
+        if (graph->schedule.when && condition_holds(graph->schedule.when, sizes)) return variant;
         double time = 0;
-        EACH (plan, strategy->plans)
+        EACH (plan, variant->plans)
             time += formula_at(expected_time(graph->arena, plan), graph, sizes);
         if (graph->schedule.when || time > least) continue;
-        quickest = strategy;
+        quickest = variant;
         least = time;
     }
     return quickest;
