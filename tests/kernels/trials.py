@@ -105,6 +105,8 @@ def file_arguments(folder, draft, inputs):
 
 
 def run_draft(folder, draft, *arguments):
+    """Every other program is given its own CUDA, which makes all of its variants run."""
+    arguments += ("--cu", "k.cu") if draft.seed % 2 else ()
     return evtc(
         folder,
         *["run", "k.evt", "--on", ON, *draft.size_arguments(), *draft.options(), *arguments],

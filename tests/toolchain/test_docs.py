@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,21 @@ def test_the_commands_of_a_page_run_in_order(page, shell):
         assert result.returncode == (1 if failure else 0), block[2] + result.stdout
         if failure:
             assert without_numbers(failure[1]) in without_numbers(result.stdout)
+
+
+def test_the_dumps_in_the_architecture_are_the_compilers(shell):
+    """A text block after a command has stretches of its output, with `...` between them."""
+    blocks = list(BLOCK.finditer((ROOT / "docs/architecture.md").read_text()))
+    shown = 0
+    for block, after in pairwise(blocks):
+        output = shell(block[2]).stdout if block[1] == "sh" else None
+        if output is None or after[1] != "text":
+            continue
+        for stretch in after[2].split("...\n"):
+            assert stretch in output, block[2]
+            output = output[output.index(stretch) + len(stretch) :]
+        shown += 1
+    assert shown == 4
 
 
 def test_a_command_with_an_unknown_make_target_would_fail(shell):

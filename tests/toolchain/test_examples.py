@@ -58,6 +58,11 @@ class Runs:
 
     def reports(self, folder):
         command = [EVTC, "run", self.example, "--on", ON, *self.options]
+        if "sm_90a" in self.options:
+            # With --cu every variant runs, and not only the one that these sizes launch.
+            cuda = folder / f"{self.example.parent.name}_{self.example.stem}.cu"
+            run(EVTC, self.example, "-o", cuda, cwd=folder)
+            command += ["--cu", cuda]
         lines = dict.fromkeys(runs_of(self.example.read_text()))
         return [run(*command, *arguments.split(), cwd=folder) for arguments in lines]
 
@@ -86,7 +91,7 @@ def assert_agrees(future):
 
 
 @each_run(EXAMPLES, "--target", "sm_90a")
-def test_an_example_agrees_with_the_reference(started, runs):
+def test_every_variant_of_an_example_agrees_with_the_reference(started, runs):
     assert_agrees(started[runs])
 
 
@@ -103,16 +108,10 @@ def test_a_sparse_example_is_refused_on_sm_80(example):
     assert re.search(r"error: .*sparse.*\bsm_90a\b", result.stdout)
 
 
-def has_no_schedule(example):
-    return not re.search(r"^ *schedule", example.read_text(), re.MULTILINE)
-
-
-@each_run(filter(has_no_schedule, EXAMPLES), "--target", "sm_90a", "--single")
-def test_the_large_tile_of_an_example_agrees_with_the_reference(started, runs):
-    assert_agrees(started[runs])
-
-
-def test_linear_gelu_with_a_single_tile_is_short_enough_to_read():
+def test_linear_gelu_is_short_enough_to_read():
+    cuda = run(EVTC, LINEAR_GELU)
+    assert len(cuda.splitlines()) < 900
+    assert cuda.count("EVT_KERNEL(") > cuda.count(" void epilogue(") == 1
     assert len(run(EVTC, LINEAR_GELU, "--single").splitlines()) < 600
 
 
