@@ -10,7 +10,7 @@ from strided import Strided
 CROSSED = {
     "body": "y = (x @ w) * dot(a, b, B)",
     "inputs": "a: bf16[N, B], b: bf16[M, B]",
-    "outputs": "y: f32[B, M, N]",
+    "outputs": "y: f32[B, M, N] align(1)",
     "operands": "x: bf16[B, M, K], w: bf16[N, K]",
 }
 WAYS = {
