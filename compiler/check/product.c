@@ -97,8 +97,8 @@ static void report_computed_operand(Checker *c, const Term *term, const Node *op
                   "compute: store that as an output, and multiply it in a second kernel");
     else
         diag_note(diag, NOWHERE,
-                  "the copy engine takes operands straight from memory to the tensor "
-                  "cores: scale the product instead, or compute this in an earlier kernel");
+                  "TMA takes operands straight from memory to the tensor cores: scale the product "
+                  "instead, or compute this in an earlier kernel");
 }
 
 static void report_operand_dtype(Checker *c, const Term *term, const Tensor *tensor) {

@@ -227,7 +227,7 @@ static void check_cluster(Checker *c, const Term *directive, Schedule *schedule)
 static void check_raster(Checker *c, const Term *directive, Schedule *schedule) {
     if (directive->args.count > 1)
         diag_error(c->diags, directive->span,
-                   "bands run along one dimension, so 'raster' takes one");
+                   "raster groups run along one dimension, so 'raster' takes one");
     else
         check_settings_by_dim(c, directive, schedule->raster);
 }

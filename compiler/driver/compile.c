@@ -17,7 +17,7 @@ typedef struct {
     size_t length;
 } CudaFile;
 
-/* `whole` has every kernel's interface, and no strategies. */
+/* `whole` has every kernel's interface, and no variants. */
 static CudaFile cuda_file_new(Arena *arena, const Module *whole) {
     return (CudaFile){lower_module(arena, whole).unit,
                       {.arena = arena},
@@ -131,7 +131,7 @@ static Graphs check_kernels(Diags *diags, const Program *program, const CompileO
 typedef struct {
     const CompileOptions *options;
     Compilation result;
-    Module whole; /* with no strategies */
+    Module whole; /* with no variants */
     Text dump;
 } Compiler;
 

@@ -36,7 +36,7 @@ static const char help[] =
     "                   to save an output (y=y.npy), give every input or none\n"
     "  --on WHERE       gpu, sim or reference; by default a suitable GPU, or else sim\n"
     "  --check HOW      full, sample (of large outputs; the default) or none\n"
-    "  --cu FILE        run every configuration in this edited copy of the generated CUDA\n"
+    "  --cu FILE        run every variant in this edited copy of the generated CUDA\n"
     "  --trace FILE     run on the simulator, and write its timeline for Perfetto\n"
     "\n"
     "`evtc explain` says what the compiler made of a kernel, and why. With sizes, it also\n"

@@ -53,7 +53,7 @@ enum { MAX_TABLE = 1 << 22 };
 /* In nanoseconds of one core, roughly, for `count` values of each root, less what their reductions
  * take. Also adds `count` to how often each reduction among the steps is `asked` for, unless that
  * is NULL. Steps that roots share are taken once. */
-static double survey_k_blocks(Reference *reference, Nodes roots, double count, double *asked) {
+static double survey_steps(Reference *reference, Nodes roots, double count, double *asked) {
     Arena scratch = {0};
     bool *taken = NEW(&scratch, bool, reference->problem->graph->nodes.count);
     double each = 0;
@@ -77,14 +77,14 @@ Effort measure_reference(Reference *reference, Nodes stores, double count) {
     const Point *sizes = &reference->problem->sizes;
     Arena scratch = {0};
     double *asked = NEW(&scratch, double, graph->nodes.count);
-    Effort effort = {survey_k_blocks(reference, stores, count, asked)};
+    Effort effort = {survey_steps(reference, stores, count, asked)};
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         if (asked[id] == 0) continue;
         const Node *node = graph->nodes.items[id], *term = node->args[0];
         const double points = point_count(node->dims, sizes);
         if (points <= fmin(asked[id], MAX_TABLE)) PUSH(reference->arena, effort.tabled, node);
         const double terms = fmin(points, asked[id]) * point_count(node->over, sizes);
-        effort.nanoseconds += survey_k_blocks(reference, (Nodes){&term, 1, 1}, terms, asked);
+        effort.nanoseconds += survey_steps(reference, (Nodes){&term, 1, 1}, terms, asked);
     }
     arena_free(&scratch);
     return effort;
@@ -138,7 +138,7 @@ static void evaluate_columns(void *context, int worker, int64_t task) {
 void evaluate_batch(Evaluator *evaluator, Nodes roots, Batch batch, Estimate *values) {
     Job job = {evaluator, roots, batch, row_length(batch), values};
     run_in_parallel(evaluate_columns, &job, ceil_div(job.row, TASK_COLUMNS),
-                    survey_k_blocks(&evaluator->shared, roots, (double)batch.count, NULL));
+                    survey_steps(&evaluator->shared, roots, (double)batch.count, NULL));
     for (int i = 0; i < MAX_WORKERS; i++)
         arena_adopt(evaluator->shared.arena, &evaluator->arenas[i]);
 }

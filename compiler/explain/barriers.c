@@ -11,8 +11,8 @@ static const char *const meanings[PRIMITIVE_END] = {
     [P_wait_for_earlier_kernels] =
         ("This kernel is started while the one before it still runs, and "
          "must not touch global memory until that has finished"),
-    [P_tma_store_commit] = "Closes a group of bulk stores, so that it can be waited for",
-    [P_tma_store_wait] = "Waits until the bulk stores have read shared memory",
+    [P_tma_store_commit] = "Closes a group of TMA stores, so that it can be waited for",
+    [P_tma_store_wait] = "Waits until the TMA stores have read shared memory",
     [P_cp_async_commit] = "Closes a group of this thread's copies, so that it can be waited for",
     [P_cp_async_wait] = "Waits until this thread's copies have landed",
     [P_wgmma_fence] = "Orders the threads' own use of the accumulators before the tensor cores'",
@@ -44,11 +44,11 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
             "one from each of a consumer's warps", "Hands the tensor cores to the other consumer",
             "Waits for this consumer's turn, so that both take the ring's stages in order"};
     return (Conversation){"the warp's own",
-                          "Announces a piece's bytes. The barrier opens once all have landed",
-                          "Waits until the piece's inputs have landed, before they are read"};
+                          "Announces a subtile's bytes. The barrier opens once all have landed",
+                          "Waits until the subtile's inputs have landed, before they are read"};
 }
 
-/* Of what is known, or follows from the configuration. */
+/* Of what is known, or follows from the tile_config. */
 static int64_t value_in(const Expr *expr, int config) {
     return expr->per_config.count ? expr->per_config.items[config] : expr->value;
 }
@@ -86,8 +86,8 @@ static const char *reason_for(Arena *arena, const Plan *plan, const Stmt *stmt, 
     Text text = {.arena = arena};
     if (stmt->buffers.count)
         return format(arena,
-                      "A proxy fence, which %s. The copy engine goes through the async proxy, "
-                      "which no barrier orders after ordinary accesses.",
+                      "A proxy fence, which %s. TMA goes through the async proxy, which no barrier "
+                      "orders after ordinary accesses.",
                       stmt->text);
     if (is_on_mbarrier(id)) append(&text, "%s", mbarrier_meaning(arena, plan, call, config));
     if (meanings[id]) append(&text, "%s", meanings[id]);

@@ -52,7 +52,7 @@ void explain_roofline(const Explainer *e);
 const VariantCode *code_of(const Subject *subject, const Variant *variant);
 Starts starts_of(Arena *arena, const VariantCode *code);
 
-/* One of a strategy's formulas, at the given sizes. */
+/* One of a variant's formulas, at the given sizes. */
 static inline double value_at(const Explainer *e, const Graph *graph, const Formula *formula) {
     return formula_at(formula, graph, e->sizes->along);
 }
@@ -75,7 +75,7 @@ typedef struct {
     const char *text;
 } Place;
 
-/* By Node.id, in the strategy's graph. */
+/* By Node.id, in the variant's graph. */
 const Place *find_places(const Explainer *e);
 
 /* ---- words.c ---- */
@@ -106,7 +106,7 @@ const char *quote(const Explainer *e, Span span);
 /* " of NAME" where a heading must say which of several kernels it is about, and otherwise "". */
 const char *of_kernel(const Explainer *e, const Start *start);
 
-/* The text, after "launch 2, " if there are several tile kernels. */
+/* The text, after "launch 2, " if there are several GEMM kernels. */
 const char *in_launch(const Explainer *e, const Start *start, const char *text);
 
 #endif

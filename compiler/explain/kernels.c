@@ -1,11 +1,11 @@
-/* Which of the file's kernels are explained, what each is for, and how its tiles fall on the SMs.
- */
+/* Which of the file's kernels are explained, what each is for, and how its tiles fall on the
+ * SMs. */
 #include "explain/explainer.h"
 
 const VariantCode *code_of(const Subject *subject, const Variant *variant) {
     EACH (code, subject->lowered.codes)
         if (code->variant == variant) return code;
-    BUG("a strategy has no code");
+    BUG("a variant has no code");
 }
 
 Starts starts_of(Arena *arena, const VariantCode *code) {
@@ -50,7 +50,7 @@ static const char *circumstances(const Explainer *e, const Variant *variant, con
     return text_string(&text);
 }
 
-static void list_version(const Explainer *e, const Variant *variant) {
+static void list_variant(const Explainer *e, const Variant *variant) {
     const Starts starts = starts_of(e->arena, code_of(e->subject, variant));
     EACH (start, starts) {
         if (!start->plan) continue;
@@ -63,7 +63,7 @@ static void list_version(const Explainer *e, const Variant *variant) {
 }
 
 static void explain_choice(const Explainer *e) {
-    say(e->doc, "The CUDA holds %d versions, and the launcher takes one at each call.",
+    say(e->doc, "The CUDA holds %d variants, and the launcher takes one at each call.",
         e->subject->variants.count);
     if (e->written->conditional.count) go_on(e->doc, "It takes the first whose `when` holds.");
     if (has_estimates(e))
@@ -71,11 +71,11 @@ static void explain_choice(const Explainer *e) {
                       "they fetch. So where no schedule is written, it estimates each one's time "
                       "from the sizes.");
     if (e->variant->plans.count > 1)
-        go_on(e->doc, "A version has a kernel for each shape of product.");
+        go_on(e->doc, "A variant has a GEMM kernel for each shape of product.");
     if (!e->sizes) go_on(e->doc, "Give sizes to see the one that they take.");
     TABLE(e->doc, {"kernel", STYLE_CODE}, {"tile", STYLE_NUMBER}, {"cluster", STYLE_NUMBER},
           {"use"});
-    EACH (variant, e->subject->variants) list_version(e, variant);
+    EACH (variant, e->subject->variants) list_variant(e, variant);
 }
 
 static const char *results_text(const Explainer *e, Nodes results, const char *of_reductions) {
@@ -94,7 +94,8 @@ static const char *purpose(const Explainer *e, const Start *start) {
     if (start->plan)
         return format(e->arena, "multiplies tile by tile, and writes %s",
                       results_text(e, start->plan->gemm->results, "parts of "));
-    return format(e->arena, "a sweep: computes %s", results_text(e, start->finishing->roots, ""));
+    return format(e->arena, "a finishing kernel: computes %s",
+                  results_text(e, start->finishing->roots, ""));
 }
 
 static bool leaves_parts(const Placement *placement) {
@@ -115,7 +116,7 @@ void explain_kernels(const Explainer *e) {
     say(e->doc, "A call makes %d launch%s%s.", e->starts.count, e->starts.count > 1 ? "es" : "",
         has_empty_size(e) ? ", but skips any that has nothing to write" : "");
     if (e->variant->placement->finishing_kernels.count)
-        go_on(e->doc, "A sweep is a plain kernel, with no tiles.");
+        go_on(e->doc, "A finishing kernel is a plain kernel, with no tiles.");
     if (leaves_parts(e->variant->placement))
         go_on(e->doc, "Blocks cannot wait for each other, so a result that needs several tiles is "
                       "left in parts in the workspace, and a later launch finishes it.");
@@ -187,6 +188,6 @@ void explain_waves(const Explainer *e, const Start *start) {
           percent_text(arena, point_count(plan->gemm->dims, e->sizes), room));
     EACH (loop, plan->loops)
         go_on(e->doc, "A tile takes %s along %s.",
-              counted(arena, value_at(e, plan->graph, loop->k_blocks), "step"),
+              counted(arena, value_at(e, plan->graph, loop->k_blocks), "K block"),
               names_text(plan->graph, loop->over | dim_bit(loop->dim)));
 }

@@ -83,7 +83,7 @@ static void put_subtile(Text *out, int cols) {
             values[row][col] = value;
         }
     }
-    append(out, "<table class=\"grid piece\"><tr><th></th>");
+    append(out, "<table class=\"grid subtile\"><tr><th></th>");
     for (int col = 0; col < cols; col++) append(out, "<th>%d</th>", col);
     for (int row = 0; row < SUBTILE_ROWS; row++) {
         append(out, "</tr>\n<tr><th>%d</th>", row);

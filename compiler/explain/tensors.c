@@ -13,7 +13,7 @@ typedef struct {
     Map by_text;
     const Tensor *tensor; /* the one in hand ... */
     int moves;            /* ... and its rows so far, in the second table */
-    const Start *start;   /* the tile kernel in hand, or NULL */
+    const Start *start;   /* the GEMM kernel in hand, or NULL */
 } Account;
 
 static void give_reason(Account *a, const char *text) {
@@ -82,11 +82,10 @@ static const char *why_this_copy(Arena *arena, const Plan *plan, const Transfer 
     const Copy copy = transfer->copy;
     if (copy.by_tma)
         return format(arena,
-                      "The copy engine moves a whole box with one `%s`, which needs an alignment "
-                      "of %d bytes.",
+                      "TMA moves a whole box with one `%s`, which needs an alignment of %d bytes.",
                       copying_instruction(transfer), TMA_ALIGN_BYTES);
-    const char *why = "the tile's shape or the tensor's rank does not suit the copy engine";
-    if (!plan->target->has_tma) why = "this main loop, sm_80's, does without the copy engine";
+    const char *why = "the tile's shape or the tensor's rank does not suit TMA";
+    if (!plan->target->has_tma) why = "this main loop, sm_80's, does without TMA";
     if (copy.chunk_bytes < TMA_ALIGN_BYTES)
         why = copy.chunk_bytes == aligned_bytes(transfer->access->tensor)
                   ? "no access may be wider than the alignment"
@@ -110,7 +109,7 @@ static void explain_operand(Account *a, const Plan *plan, const Transfer *operan
     give_reason(a, why_this_copy(arena, plan, operand));
     if (operand->trimmed)
         give_reason(a, "A tile that hangs over the edge is copied through a second tensor map, "
-                       "with a shorter box, since the copy engine is slow to fill in zeros.");
+                       "with a shorter box, since TMA is slow to fill in zeros.");
     if (operand->sharers > 1)
         give_reason(a, format(arena,
                               "%d blocks of a cluster need the same tile, so each fetches 1/%d of "
@@ -131,12 +130,12 @@ static void explain_staged(Account *a, const Plan *plan, const Transfer *staged)
                                                    : "matrix");
     add_move(a, views_text(arena, staged->accesses), staged->slots,
              format(arena, "%s, %s", is_output ? near : far, is_output ? far : near),
-             format(arena, "pieces of %d x %d, in %s", SUBTILE_ROWS,
+             format(arena, "subtiles of %d x %d, in %s", SUBTILE_ROWS,
                     plan->epilogue.staging.subtile_cols,
                     lines_text(arena, staged->layout.line_bytes)));
     give_reason(a, why_this_copy(arena, plan, staged));
     give_reason(a, "A thread holds scattered elements, but global memory is fast only in whole "
-                   "lines. So each warp takes its pieces through shared memory.");
+                   "lines. So each warp takes its subtiles through shared memory.");
 }
 
 static void explain_vector(Account *a, const Plan *plan, const Vector *vector) {
@@ -164,7 +163,7 @@ static void explain_access(Account *a, const Plan *plan, const Node *access) {
     if (route_of(plan, access) == ROUTE_DIRECT)
         explain_plain(a, view_of(a, access), access->type == NODE_STORE,
                       "No lines run along the tile's rows or columns, so nothing can be moved in "
-                      "pieces. Each element takes an instruction of its own, which is slow.");
+                      "subtiles. Each element takes an instruction of its own, which is slow.");
 }
 
 static void explain_in_tiles(Account *a, const Start *start) {
@@ -199,7 +198,7 @@ static void explain_moves(Account *a) {
             if (start->plan) explain_in_tiles(a, start);
         if (!a->moves)
             explain_plain(a, a->tensor->name, a->tensor->use == EVT_OUTPUT,
-                          "Touched only by a sweep.");
+                          "Touched only by a finishing kernel.");
     }
 }
 

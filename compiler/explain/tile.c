@@ -1,5 +1,5 @@
-/* The tile, the steps of its main loop, what each warp does, and the memory and registers that they
- * take. */
+/* The tile, the K blocks of its main loop, what each warp does, and the memory and registers that
+ * they take. */
 #include "explain/explainer.h"
 
 /* "M", or "H and D (2 x 64)". */
@@ -25,8 +25,8 @@ static void explain_shape(const Explainer *e, const Plan *plan) {
     go_on(e->doc, "The block stays on its SM, and takes further tiles until none are left.");
     if (!axes[plan->raster_axis].dim->implied)
         go_on(e->doc,
-              "They are dealt out in bands of %s along %s, so that those in flight together find "
-              "each other's operands in the L2 cache.",
+              "They are dealt out in raster groups of %s along %s, so that those in flight "
+              "together find each other's operands in the L2 cache.",
               counted(e->arena, plan->raster_group, "tile"), axes[plan->raster_axis].dim->name);
     if (cluster_blocks(plan->tile) > 1)
         go_on(e->doc, "Blocks run in clusters of %d x %d, on neighbouring tiles.",
@@ -65,7 +65,7 @@ static void explain_k_block(const Explainer *e, const Plan *plan, const MainLoop
         flop +=
             2.0 * tile_rows(plan->tile) * multiplication_cols(plan, multiplication) * loop->tile;
     }
-    go_on(e->doc, "A step brings in %s, and takes %s.", text_string(&loads),
+    go_on(e->doc, "A K block brings in %s, and takes %s.", text_string(&loads),
           text_string(&instructions));
     go_on(e->doc, "That is %s FLOP / %s bytes = %.0f FLOP for each byte brought in.",
           count_text(arena, flop), count_text(arena, bytes), flop / bytes);
@@ -80,7 +80,7 @@ static const char *why_promoted(const MainLoop *loop) {
 }
 
 static void explain_loop(const Explainer *e, const Plan *plan, const MainLoop *loop) {
-    say(e->doc, "The sum over %s runs in steps of %d%s.", loop->dim->name, loop->tile,
+    say(e->doc, "The sum over %s runs in K blocks of %d%s.", loop->dim->name, loop->tile,
         loop->over ? format(e->arena, ", once for each %s", names_text(plan->graph, loop->over))
                    : "");
     if (loop->split)
@@ -97,11 +97,11 @@ static void explain_loop(const Explainer *e, const Plan *plan, const MainLoop *l
 
 static void explain_ring(const Explainer *e, const Plan *plan) {
     if (plan->stages == 1)
-        say(e->doc, "Shared memory has one stage, which holds one step. So copying and multiplying "
-                    "take turns, and each waits for the other.");
+        say(e->doc, "Shared memory has one stage, which holds one K block. So copying and "
+                    "multiplying take turns, and each waits for the other.");
     else
         say(e->doc,
-            "Shared memory has a ring of %d stages, each of which holds one step. While one is "
+            "Shared memory has a ring of %d stages, each of which holds one K block. While one is "
             "multiplied, up to %d more can be on the way, which hides the wait for memory.",
             plan->stages, plan->stages - 1);
 }
@@ -137,7 +137,7 @@ static void explain_roles(const Explainer *e, const Plan *plan) {
         const char *warps = format(e->arena, "%d-%d", first, first + GROUP_WARPS - 1);
         if (consumer < 0)
             ROW(e->doc, warps, "producer",
-                "one thread has the copy engine refill each stage as soon as it is free");
+                "one thread has TMA refill each stage as soon as it is free");
         else
             ROW(e->doc, warps, format(e->arena, "consumer %d", consumer),
                 consumer_task(e->arena, plan, consumer));
@@ -184,7 +184,7 @@ static void explain_shared_memory(const Explainer *e, const Plan *plan) {
 static void explain_registers(const Explainer *e, const Plan *plan) {
     Arena *arena = e->arena;
     const int most = plan->registers.consumer, threads = plan->tile->consumers * GROUP_THREADS;
-    const int sums = accumulators_per_thread(plan), kinds = plan->gemm->accumulators.count;
+    const int held = accumulators_per_thread(plan), kinds = plan->gemm->accumulators.count;
     say(e->doc, "An SM has %s registers of 4 bytes.", count_text(arena, SM_REGISTERS));
     if (plan->target->producers && plan->tile->consumers > 1)
         go_on(
@@ -195,14 +195,14 @@ static void explain_registers(const Explainer *e, const Plan *plan) {
             count_text(arena, GROUP_THREADS * plan->registers.producer + threads * most));
     else
         go_on(e->doc, "Each thread may have %d.", most);
-    say(e->doc, "The accumulators take %s%d x %d sums / %d threads = %d of those %d.",
+    say(e->doc, "The accumulators take %s%d x %d values / %d threads = %d of those %d.",
         kinds > 1 ? format(arena, "%d x ", kinds) : "", tile_rows(plan->tile),
-        tile_cols(plan->tile), groups_per_tile(plan->tile) * GROUP_THREADS, sums, most);
+        tile_cols(plan->tile), groups_per_tile(plan->tile) * GROUP_THREADS, held, most);
     go_on(
         e->doc,
         "That leaves %d for addresses, partial sums and the epilogue's values, which the compiler "
         "expects to need %d. Whatever does not fit spills to memory.",
-        most - sums, plan->registers.needed - sums);
+        most - held, plan->registers.needed - held);
     show_picture(e->doc, PICTURE_THREADS, plan);
 }
 

@@ -26,7 +26,7 @@ double product_flop(const Node *product, const Point *sizes) {
     return 2 * point_count(product->dims | dim_bit(product->dim), sizes);
 }
 
-/* By Dim.index: a name's initial or, if another has that, any letter that is free. */
+/* By Dim.index: a dimension's initial or, if another has that, any letter that is free. */
 static const char *einsum_letters(Arena *arena, const Graph *graph, DimSet dims) {
     char *letters = NEW(arena, char, MAX_DIMS);
     EACH (dim, graph->dims) {
@@ -152,9 +152,9 @@ void explain_tree(const Explainer *e) {
               NEW(e->arena, bool, (size_t)graph->nodes.count)};
     heading(e->doc, "The visitor tree");
     say(e->doc, "Each node takes the values of those under it; functions are written out. The main "
-                "loop leaves a tile's sums in registers. The epilogue then visits the rest of the "
-                "tree for one element after another, so the values in between never reach memory. "
-                "That is the fusion.");
+                "loop leaves a tile's accumulators in registers. The epilogue then visits the rest "
+                "of the tree for one element after another, so the values in between never reach "
+                "memory. That is the fusion.");
     explain_rewriting(e);
     TABLE(e->doc, {"node", STYLE_CODE}, {"value", STYLE_CODE}, {"where it runs"});
     EACH (node, graph->nodes)

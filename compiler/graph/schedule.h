@@ -27,11 +27,11 @@ typedef struct {
     bool fence_written;
 
     /* The compiler's own schedules set these. */
-    int most_sums;  /* that a tile should have, so that a small product still fills the GPU */
-    bool long_sums; /* integer products may be longer than an i32 is sure to hold */
-    bool rolled;    /* no dimension is unrolled just because an operand is picked along it */
-    bool unfolded;  /* no sum over a batch moves into the main loop */
-    bool unfused;   /* the products go to the workspace, and finishing kernels do the rest */
+    int most_accumulators; /* in a tile, so that a small product still fills the GPU */
+    bool long_sums;        /* integer products may be longer than an i32 is sure to hold */
+    bool rolled;           /* no dimension is unrolled just because an operand is picked along it */
+    bool unfolded;         /* no sum over a batch moves into the main loop */
+    bool unfused;          /* the products go to the workspace, and finishing kernels do the rest */
 } Schedule;
 
 #endif

@@ -1,9 +1,9 @@
-/* Builds kernel IR with code that reads like the code it makes. Its short names are for this
- * folder and for lowering alone.
+/* Builds kernel IR with code that reads like the code it makes. Its short names are for this folder
+ * and for lowering alone.
  *
  * Upper-case control flow (IF, FOR) runs on the GPU; lower-case runs in the compiler. Arithmetic
- * takes Vals or plain integers, and folds as it goes. Never leave a scope macro by break or return.
- */
+ * takes Vals or plain integers, and folds as it goes. Never leave a scope macro by break or
+ * return. */
 #ifndef KERNEL_BUILDER_H
 #define KERNEL_BUILDER_H
 
@@ -97,11 +97,11 @@ Val within(Val address, const Buffer *buffer);
 /* The same value, marked as coming from this place in the source. */
 Val cited(Val value, Span origin);
 
-/* The same value, which is each of these in one of the configurations. */
+/* The same value, which is each of these in one of the variants. */
 Val configured(Val value, PerConfig column);
 
-/* The values that it can have, in rising order. If those are not known, `stand_in` is the only one.
- */
+/* The values that it can have, in rising order. If those are not known, `stand_in` is the only
+ * one. */
 PerConfig cases_of(Builder *b, Val value, int64_t stand_in);
 
 /* The same value, with the type that a macro is known to give. */

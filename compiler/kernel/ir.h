@@ -14,14 +14,14 @@ typedef struct Expr Expr;
 typedef struct Function Function;
 typedef VEC(const Expr *) Exprs;
 
-/* Where several configurations share their code: an integer's value in each of them. */
+/* Where several variants share their code: an integer's value in each of them. */
 typedef VEC(int64_t) PerConfig;
 
 typedef struct {
     const char *name; /* of a local, only a wish: the printer settles clashes */
     const char *type;
     const char *role;     /* what to add to a name from the source, if something else has it */
-    Exprs extents;        /* of an array: the largest that any configuration needs ... */
+    Exprs extents;        /* of an array: the largest that any variant needs ... */
     Exprs needed;         /* ... and what the one in hand does */
     const Expr *value;    /* of a named constant */
     const char *note;     /* a comment for the end of its line */
@@ -65,7 +65,7 @@ struct Expr {
     const char *type;
     bool known; /* an integer whose value the compiler knows, though it may be printed by name */
     int64_t value;
-    PerConfig per_config; /* of one that is not known, but follows from the configuration */
+    PerConfig per_config; /* of one that is not known, but follows from the tile_config */
     float real;
     const char *text;
     Symbol *symbol;

@@ -30,7 +30,7 @@ typedef enum {
     DEFINED_IN_C,    /* `body` is C, which the simulator runs too */
 } Definition;
 
-/* The copy engine and the tensor cores reach shared memory through the asynchronous proxy. */
+/* TMA and the tensor cores reach shared memory through the asynchronous proxy. */
 typedef enum { PROXY_GENERIC, PROXY_ASYNC } Proxy;
 
 typedef enum { TOUCH_NONE, TOUCH_READ, TOUCH_WRITE } Touch;

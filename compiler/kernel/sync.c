@@ -1,9 +1,9 @@
 /* The sync pass: the only source of proxy fences.
  *
- * A barrier orders ordinary accesses among threads, but says nothing to the copy engine or the
- * tensor cores. So a thread that has touched a buffer must fence before it lets anyone start a
- * conflicting asynchronous access. The pass walks each block with the accesses that still owe a
- * fence, and pays them all with one, as late as it can:
+ * A barrier orders ordinary accesses among threads, but says nothing to TMA or the tensor cores. So
+ * a thread that has touched a buffer must fence before it lets anyone start a conflicting
+ * asynchronous access. The pass walks each block with the accesses that still owe a fence, and pays
+ * them all with one, as late as it can:
  *
  *   - before the last barrier ahead of a conflicting asynchronous access in the same code;
  *   - before a release, which hands the buffer to code in another role;
@@ -109,7 +109,7 @@ static const char *explain(const Pass *pass, Accesses owed) {
         append_listed(&text,
                       format(pass->arena, "the %s %s before %s",
                              access->touch == TOUCH_READ ? "reads of" : "writes to",
-                             access->buffer->name, refilled ? "its refill" : "the bulk store"),
+                             access->buffer->name, refilled ? "its refill" : "the TMA store"),
                       i, owed.count, "and");
     }
     return format(pass->arena, "orders %s", text_string(&text));

@@ -67,7 +67,7 @@ static const char *common_type(Val left, Val right) {
 static int64_t evaluate(Operator op, int64_t x, int64_t y) {
     switch (op) {
     case C_MUL: return x * y;
-    case C_DIV: return y ? x / y : 0; /* a configuration that does not get there may have a 0 */
+    case C_DIV: return y ? x / y : 0; /* a variant that does not get there may have a 0 */
     case C_REM: return y ? x % y : 0;
     case C_ADD: return x + y;
     case C_SUB: return x - y;
@@ -142,7 +142,7 @@ static int64_t value_in(Val value, int config) {
     return known(value) ? known_value(value) : value.expr->per_config.items[config];
 }
 
-/* The result in each configuration, or just one if they agree, or none if it takes more to tell. */
+/* The result in each variant, or just one if they agree, or none if it takes more to tell. */
 static PerConfig fold(Arena *arena, Operator op, Val left, Val right) {
     const int counts[] = {known(left) ? 1 : left.expr->per_config.count,
                           known(right) ? 1 : right.expr->per_config.count};

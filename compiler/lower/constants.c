@@ -1,6 +1,6 @@
-/* The plan's numbers, as the generated code has them. One that all of a body's strategies agree on
- * is a named constant or a bare number. Any other is a member of the configuration, which is a
- * constant too once nvcc has inlined the body into a kernel. */
+/* The plan's numbers, as the generated code has them. One that all of a body's variants agree on is
+ * a named constant or a bare number. Any other is a member of the tile_config, which is a constant
+ * too once nvcc has inlined the body into a kernel. */
 #include "lower/lowering.h"
 
 /* ---- One constant ---- */
@@ -57,7 +57,7 @@ Val number_val(const Lowering *l, const Formula *number) {
     return constant ? constant_val(l, NULL, constant) : VAL(number->number);
 }
 
-/* ---- The configuration ---- */
+/* ---- The tile_config ---- */
 
 void declare_config(const Lowering *l) {
     Builder *b = l->b;
@@ -126,14 +126,14 @@ static void name_axis(Lowering *l, AxisId id) {
 Val k_block_size(const Lowering *l, const MainLoop *loop) {
     return setting(l, &loop->tile, "tile", loop->dim,
                    l->plan->graph->schedule.tile[loop->dim->index],
-                   "how much of the sum one step takes");
+                   "how much of the sum one K block takes");
 }
 
 static void name_neighbours(Lowering *l) {
     Arena *arena = l->b->arena;
     const Plan *plan = l->plan;
     const Schedule *schedule = &plan->graph->schedule;
-    const Axis *rastered = &l->tile->axes[plan->raster_axis];
+    const Axis *raster_side = &l->tile->axes[plan->raster_axis];
     const int blocks = cluster_blocks(l->tile);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         const Axis *axis = &l->tile->axes[id];
@@ -145,10 +145,10 @@ static void name_neighbours(Lowering *l) {
                                                 first_operand(plan, !id)->access->tensor->name));
     }
     l->named.cluster_blocks = blocks > 1 ? derived(l, "cluster", blocks, NULL) : VAL(1);
-    l->named.raster_group = derived(l, "raster_group", plan->raster_group / rastered->cluster,
-                                    blocks > 1 ? "how many clusters' tiles a band is wide"
-                                               : "how many tiles a band is wide");
-    const Setting raster = schedule->raster[rastered->dim->index];
+    l->named.raster_group = derived(l, "raster_group", plan->raster_group / raster_side->cluster,
+                                    blocks > 1 ? "how many clusters' tiles a raster group is wide"
+                                               : "how many tiles a raster group is wide");
+    const Setting raster = schedule->raster[raster_side->dim->index];
     if (raster.value && l->named.raster_group.expr->symbol)
         l->named.raster_group.expr->symbol->origin = raster.span;
 }
@@ -156,7 +156,7 @@ static void name_neighbours(Lowering *l) {
 Val last_subtile_cols(const Lowering *l) {
     return tuned(l, l->plan, "last_subtile",
                  (tile_cols(l->tile) - 1) % l->plan->epilogue.staging.subtile_cols + 1,
-                 "the columns of a tile's last piece");
+                 "the columns of a tile's last subtile");
 }
 
 Val is_pingpong(const Lowering *l) {
@@ -202,7 +202,7 @@ void name_constants(Lowering *l) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) name_axis(l, id);
     EACH (loop, plan->loops) k_block_size(l, loop);
     l->named.stages = setting(l, &plan->stages, "stages", NULL, plan->graph->schedule.stages,
-                              "steps that the ring holds");
+                              "K blocks that the ring holds");
     name_neighbours(l);
     l->named.consumers =
         derived(l, "consumers", consumers,
@@ -212,8 +212,8 @@ void name_constants(Lowering *l) {
                              "of 64 rows each, in a warpgroup's part of a tile");
     l->named.subtile_cols =
         setting(l, &plan->epilogue.staging.subtile_cols, "subtile", l->tile->axes[AXIS_COLS].dim,
-                (Setting){0}, "a warp finishes a tile in pieces of 16 rows by this");
-    l->named.chunks = derived(l, "chunks", subtiles_per_slab(plan), "pieces across a tile");
+                (Setting){0}, "a warp finishes a tile in subtiles of 16 rows by this");
+    l->named.chunks = derived(l, "chunks", subtiles_per_slab(plan), "subtiles across a tile");
     EACH (buffer, plan->shared.buffers) {
         buffer_offset(l, buffer);
         part_bytes(l, buffer);

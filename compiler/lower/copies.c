@@ -1,4 +1,4 @@
-/* The copy engine's boxes, and a step's tiles of the operands on their way into a stage. */
+/* TMA's boxes, and a K block's tiles of the operands on their way into a stage. */
 #include "lower/copies.h"
 
 #include "lower/main_loop.h"
@@ -148,7 +148,7 @@ Val operand_offset(const Lowering *l, const Transfer *operand) {
     return operand->offset ? TRANSFER(l, operand, offset) : VAL(0);
 }
 
-/* Threads also fill steps past the last, with zeros. */
+/* Threads also fill K blocks past the last, with zeros. */
 void fill_operands(Lowering *l, const MainLoop *loop, Filling filling) {
     const Val number = k_block_in_sum(l, loop, filling.tile, filling.k);
     Point k_block = {0};

@@ -4,7 +4,7 @@
 
 #include "lower/points.h"
 
-/* ---- copies.c: by the copy engine ---- */
+/* ---- copies.c: by TMA ---- */
 
 typedef struct {
     Val elements, lines;

@@ -1,5 +1,5 @@
-/* A sweep: a plain kernel that finishes reductions and computes whatever no tile can. A few threads
- * share each result's loop, and the first of them combines their states in order. */
+/* A finishing kernel: a plain kernel that completes reductions and computes whatever no tile can. A
+ * few threads share each result's loop, and the first of them combines their states in order. */
 #include "lower/elements.h"
 #include "lower/states.h"
 
@@ -54,7 +54,7 @@ static bool is_solo_loop(const Lowering *l, const Node *reduction) {
     return evaluate_formula(terms, sizes) <= LONGEST_SOLO_LOOP;
 }
 
-/* There are far fewer tiles across than pieces down, so loops over the former are short. */
+/* There are far fewer tiles across than subtiles down, so loops over the former are short. */
 static void share_out(Finisher *s) {
     const Lowering *l = s->l;
     s->helpers = 1;
@@ -226,12 +226,12 @@ static const char *describe(const Finisher *s) {
     for (int i = 0; i < s->finishing->roots.count; i++)
         append_listed(&names, view_name(arena, s->finishing->roots.items[i]), i,
                       s->finishing->roots.count, "and");
-    return format(arena, "Computes %s, %s the tile kernel, with %d thread%s for each result.",
+    return format(arena, "Computes %s, %s the GEMM kernel, with %d thread%s for each result.",
                   text_string(&names), s->finishing->order < 0 ? "before" : "after", s->helpers,
                   s->helpers > 1 ? "s" : "");
 }
 
-Launch lower_finishing(Lowering *l, const FinishingKernel *finishing) {
+Launch lower_finishing_kernel(Lowering *l, const FinishingKernel *finishing) {
     Builder *b = l->b;
     Finisher s = {l, finishing, .states = MAKE(b->arena, Buffer, .name = "states"),
                   .results = per_node(l)};

@@ -54,8 +54,8 @@ const char *accumulators_name(Kind kind) {
     return kind == KIND_FLOAT ? "acc" : kind == KIND_INT ? "int_acc" : "long_acc";
 }
 
-Val slab_of_accumulators(Accumulators sums, const Accumulator *accumulator, Val slab) {
-    return element(sums.of[accumulator->node->kind], slab);
+Val slab_of_accumulators(Accumulators accumulators, const Accumulator *accumulator, Val slab) {
+    return element(accumulators.of[accumulator->node->kind], slab);
 }
 
 Val accumulator_start(const Lowering *l, const Accumulator *accumulator) {

@@ -11,20 +11,20 @@ typedef struct {
 
 const char *accumulators_name(Kind kind);
 
-/* What the tile scheduler yields: a job's number, and the corner of its tile. */
+/* What the tile scheduler yields: a work tile's number, and the corner of its tile. */
 typedef struct {
     Val number, tile;
 } Work;
 
-/* A consumer's thread, on one of its block's `jobs`. */
+/* A consumer's thread, on one of its block's `work_tiles`. */
 typedef struct Consumer {
     Lowering *l;
     Val warp, lane, group, work_tiles;
     Work work;
-    Accumulators sums;
+    Accumulators accumulators;
 } Consumer;
 
-/* A warp's piece of a tile. */
+/* A warp's subtile of a tile. */
 typedef struct {
     Val slab, chunk; /* down the warpgroup's slabs, and across */
     Offset offset;
@@ -39,27 +39,27 @@ Val first_row_of_subtile(const Lowering *l, Val warp, Val slab);
 Val first_row_of_group(const Lowering *l, Val warp);
 Subtile locate_subtile(const Lowering *l, Val slab, Val first_row, Val chunk);
 
-/* Counts a warp's pieces in the order that the epilogue takes them, through all passes. */
+/* Counts a warp's subtiles in the order that the epilogue takes them, through all passes. */
 Val subtile_number(const Lowering *l, Val pass, Subtile subtile);
 
 Val values_per_thread(Val width);
 Val accumulators_per_slab(const Lowering *l, Kind kind);
 
 /* A slab's row of the array that holds an accumulator, and where in that the accumulator starts. */
-Val slab_of_accumulators(Accumulators sums, const Accumulator *accumulator, Val slab);
+Val slab_of_accumulators(Accumulators accumulators, const Accumulator *accumulator, Val slab);
 Val accumulator_start(const Lowering *l, const Accumulator *accumulator);
 
 /* A value that the tensor cores have written. */
 Val read_accumulated(const Lowering *l, Val sum, Kind kind);
 
-/* Of value `i` in a piece: which of the thread's rows and columns it has, and where those are. */
+/* Of value `i` in a subtile: which of the thread's rows and columns it has, and where those are. */
 Val row_number(Val i);
 Val column_number(Val i);
 Val row_of(Val lane, Val number);
 Val column_of(Val lane, Val number);
 Offset place_of_pair(const Lowering *l, Val lane, Val i);
 
-/* A lane's first column in a piece, and how far from that the pair of its value `i` starts. */
+/* A lane's first column in a subtile, and how far from that the pair of its value `i` starts. */
 Val first_column(Val lane);
 Val columns_to_pair(Val i);
 

@@ -1,9 +1,9 @@
-/* A tile kernel: for each job, the target's main loop and then the epilogue. */
+/* A GEMM kernel: for each work tile, the target's main loop and then the epilogue. */
 #include "lower/elements.h"
 #include "lower/epilogue/epilogue.h"
 #include "lower/main_loop.h"
 
-/* ---- A consumer's jobs ---- */
+/* ---- A consumer's work tiles ---- */
 
 const char *quote_products(const Lowering *l, const MainLoop *loop) {
     Text text = {.arena = l->b->arena};
@@ -29,23 +29,23 @@ static bool is_added_to_by_wgmma(const Plan *plan, Kind kind) {
 
 void pin_accumulators(const Consumer *c) {
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
-        if (is_added_to_by_wgmma(c->l->plan, kind)) pin(c->l->b, c->sums.of[kind]);
+        if (is_added_to_by_wgmma(c->l->plan, kind)) pin(c->l->b, c->accumulators.of[kind]);
 }
 
 static Val declare_accumulators(const Lowering *l, Kind kind) {
     if (!count_accumulators(l->plan, kind, NULL)) return VAL(0);
-    const Val sums = ARRAY(l->b, kind_type(kind), accumulators_name(kind), l->named.slabs,
-                           accumulators_per_slab(l, kind));
+    const Val accumulators = ARRAY(l->b, kind_type(kind), accumulators_name(kind), l->named.slabs,
+                                   accumulators_per_slab(l, kind));
     initialise(l->b, list(l->b, list(l->b, 0)));
-    return sums;
+    return accumulators;
 }
 
 static void compute_tile(Consumer *c, Function *epilogue) {
     Lowering *l = c->l;
     Builder *b = l->b;
-    Val *sums = c->sums.of;
+    Val *accumulators = c->accumulators.of;
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
-        sums[kind] = declare_accumulators(l, kind);
+        accumulators[kind] = declare_accumulators(l, kind);
     pin_accumulators(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
@@ -57,20 +57,19 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     share_vectors(l, vectors, c->group, thread);
     paragraph(b);
     l->plan->target->finish(c);
-    perform(b, CALL(l, epilogue, sums[KIND_FLOAT], sums[KIND_LONG], sums[KIND_INT], c->work.tile,
-                    c->work.number, c->warp, c->lane));
+    perform(b, CALL(l, epilogue, accumulators[KIND_FLOAT], accumulators[KIND_LONG],
+                    accumulators[KIND_INT], c->work.tile, c->work.number, c->warp, c->lane));
 }
 
 static const char *describe_consumers(const Lowering *l) {
     if (is_known(is_pingpong(l), 1))
-        return "The two warpgroups take the block's jobs in turn, so that one's epilogue runs "
-               "while the other multiplies.";
+        return "The two warpgroups take the block's work tiles in turn, so that one's epilogue "
+               "runs while the other multiplies.";
     if (!is_known(is_pingpong(l), 0))
-        return "Under pingpong, the warpgroups take the block's jobs in turn. Otherwise they work "
-               "on "
-               "the same tile, each on its own rows.";
+        return "Under pingpong, the warpgroups take the block's work tiles in turn. Otherwise they "
+               "work on the same tile, each on its own rows.";
     return is_known(l->named.consumers, 1)
-               ? "One warpgroup does all of the block's jobs."
+               ? "One warpgroup does all of the block's work tiles."
                : "The warpgroups work on the same tile, each on its own rows.";
 }
 
@@ -133,7 +132,7 @@ static const char *kernel_name(const Lowering *l, const Variant *variant, const 
     return format(arena, "%s%skernel", *prefix ? prefix : l->graph->name, *prefix ? "" : "_");
 }
 
-/* Where strategies share the body, each has a kernel that only hands it a configuration. */
+/* Where variants share the body, each has a kernel that only hands it a tile_config. */
 static Launch define_entries(Lowering *l, Function *consumer, const char *stem,
                              const char *own_name) {
     Builder *b = l->b;

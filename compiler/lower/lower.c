@@ -15,7 +15,7 @@ void add_heading(Builder *b, const char *text) {
              format(b->arena, "%.*s%s%s", owner, b->prefix, owner ? ": " : "", text));
 }
 
-/* Where there are several tile kernels, each one's names start with that of its first result. */
+/* Where there are several GEMM kernels, each one's names start with that of its first result. */
 static Launch lower_plan(const Lowering *whole, const Plan *plan, const char *stem) {
     Builder *b = whole->b;
     const char *prefix = b->prefix, *own_name = "";
@@ -41,13 +41,13 @@ static Lowering *lower_body(Lowering kernel, Body *body) {
         b->prefix = format(b->arena, "%s%s_", stem, variant->name);
     add_heading(b, "The plan");
     declare_config(l);
-    Launch tile_kernels[MAX_GEMMS];
+    Launch gemm_kernels[MAX_GEMMS];
     int next = 0;
     for (int i = 0; i < variant->plans.count; i++)
-        tile_kernels[i] = lower_plan(l, variant->plans.items[i], stem);
+        gemm_kernels[i] = lower_plan(l, variant->plans.items[i], stem);
     EACH (launched, l->placement->kernels) {
-        const Launch launch =
-            launched->finishing ? lower_finishing(l, launched->finishing) : tile_kernels[next++];
+        const Launch launch = launched->finishing ? lower_finishing_kernel(l, launched->finishing)
+                                                  : gemm_kernels[next++];
         insert_fences(b->arena, launch.entries[0], l->graph->schedule.fence);
         PUSH(b->arena, body->launches, arena_copy(b->arena, &launch, sizeof launch));
     }
@@ -63,14 +63,14 @@ static void lower_host_code(Lowerings all) {
     EACH (l, all) define_config(l);
 }
 
-/* ---- Which strategies share one ---- */
+/* ---- Which variants share one ---- */
 
 typedef struct {
     const char *code;
     Body body;
 } Probe;
 
-/* A strategy's code with none of its constants known. Two that give the same can share a body,
+/* A variant's code with none of its constants known. Two that give the same can share a body,
  * whatever lowering does with their plans. Only the code and the constants are kept. */
 static Probe probe(Arena *kept, Lowering kernel, const Variant *variant) {
     Arena scratch = {0};
@@ -111,7 +111,7 @@ static void absorb(Arena *arena, Body *later, Body *earlier) {
 
 typedef VEC(Body *) Bodies;
 
-/* A strategy with a `when` has a body to itself. */
+/* A variant with a `when` has a body to itself. */
 static Bodies form_bodies(Lowering kernel, Variants variants) {
     Arena *arena = kernel.b->arena;
     Variants choices = {0};

@@ -19,12 +19,12 @@ typedef struct {
     const Unit *file; /* the names taken so far, if the file has other kernels */
 } Module;
 
-/* Where a strategy's code stands in the unit, which it may share with others. */
+/* Where a variant's code stands in the unit, which it may share with others. */
 typedef struct {
     const Variant *variant;
     int config; /* its place in each PerConfig there */
     int first_decl, end_decl;
-    VEC(const Function *) kernels; /* for each of its steps */
+    VEC(const Function *) kernels; /* in the order that they run */
 } VariantCode;
 
 typedef struct {
@@ -40,7 +40,7 @@ Lowered lower_module(Arena *arena, const Module *module);
 const char *generate_cuda(Arena *arena, const Module *module, Unit *unit);
 const char *generate_header(Arena *arena, const Module *module);
 
-/* Where in its warp's piece a lane's accumulator number `value` lies. */
+/* Where in its warp's subtile a lane's accumulator number `value` lies. */
 void place_in_subtile(int lane, int value, int *row, int *column);
 
 /* The kernel IR, with what each statement does to shared memory. */

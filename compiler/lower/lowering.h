@@ -1,10 +1,10 @@
 /* What every part of lowering has in hand. Only lower.h is for other folders.
  *
  * Some words, as the generated code uses them too:
- *   job    one tile of one block. A block numbers its jobs from 0.
- *   step   one trip through the ring: a tile's worth of each operand along a summed dimension.
- *   slab   the 64 rows that one wgmma computes.
- *   piece  the 16 rows of a slab that one warp holds, by a few dozen columns. */
+ *   work tile  one tile of one block. A block numbers its work tiles from 0.
+ *   K block    one trip through the ring: a tile of each operand, along a summed dimension.
+ *   slab       the 64 rows that one wgmma computes.
+ *   subtile    the 16 rows of a slab that one warp holds, by a few dozen columns. */
 #ifndef LOWER_LOWERING_H
 #define LOWER_LOWERING_H
 
@@ -20,7 +20,7 @@ typedef struct Lowering Lowering;
 typedef enum {
     BOX_WHOLE,
     BOX_EDGE,   /* the lines of an operand that whole boxes leave over */
-    BOX_NARROW, /* the last piece across a tile */
+    BOX_NARROW, /* the last subtile across a tile */
 } BoxKind;
 
 /* Something that the launcher tells the kernels. Fields that its kind does not use are zero. */
@@ -30,7 +30,7 @@ typedef enum {
     PARAM_STRIDE,    /* of `tensor` along `dim` */
     PARAM_TEMPORARY, /* the address of `temporary` */
     PARAM_PARTS,     /* that it has for each result */
-    PARAM_EXTENT,    /* how far `dim` is walked, once names have been merged */
+    PARAM_EXTENT,    /* how far `dim` is walked, once dimensions have been merged */
     PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
     PARAM_K_BLOCKS,  /* these three are a `formula`, and are named after `dim` */
     PARAM_TILES,
@@ -59,16 +59,16 @@ typedef struct {
 
 enum { MAX_CONFIGS = 8 };
 
-/* A kernel that the launcher starts: a tile kernel or a sweep. */
+/* A kernel that the launcher starts: a GEMM kernel or a finishing kernel. */
 typedef struct {
-    Function *entries[MAX_CONFIGS]; /* for each of the body's strategies */
+    Function *entries[MAX_CONFIGS]; /* for each of the body's variants */
     Lowering *tiles;
     const FinishingKernel *finishing;
-    int threads, results_per_block, shared_bytes; /* of a sweep */
+    int threads, results_per_block, shared_bytes; /* of a finishing kernel */
 } Launch;
 
-/* Strategies whose code would differ only in its constants share one body, which takes those as a
- * constant configuration. */
+/* Variants whose code would differ only in its constants share one body, which takes those as a
+ * constant tile_config. */
 typedef struct {
     Variants variants;
     const Variant *variant; /* the one that is lowered, on behalf of all */
@@ -84,14 +84,14 @@ typedef struct {
     VEC(Launch *) launches;
 } Body;
 
-/* A strategy's place among the launcher's choices. */
+/* A variant's place among the launcher's choices. */
 static inline int choice_number(const Body *body, const Variant *variant) {
     int number = 0;
     while (body->choices.items[number] != variant) number++;
     return number;
 }
 
-/* ---- What the parts of one tile kernel share ---- */
+/* ---- What the parts of one GEMM kernel share ---- */
 
 /* Its constants, as the function being built has them. */
 typedef struct {
@@ -102,7 +102,7 @@ typedef struct {
 
 /* What has been declared so far. */
 typedef struct {
-    Grid grid; /* with no names merged, since the launcher changes the sizes if it merges them */
+    Grid grid; /* unmerged, since the launcher changes the sizes if it merges dimensions */
     Decl *schedule, *memory, *tile_type;
     const Symbol **tile_members; /* by Dim.index */
     Function *locate_tile, *fetch_subtile, *copy_subtile,
@@ -121,7 +121,7 @@ struct Lowering {
     /* In the device function being built: the parameter struct's address, and shared memory's. */
     Val p, smem;
 
-    /* The rest belongs to a tile kernel, and each has a Lowering of its own. */
+    /* The rest belongs to a GEMM kernel, and each has a Lowering of its own. */
     const Plan *plan;
     const Tile *tile;
     Named named;
@@ -140,15 +140,15 @@ static inline Val run_val(const Lowering *l, AxisId id) {
 
 /* ---- constants.c ---- */
 
-/* The type of the body's configuration, and then its table, once all constants are known. */
+/* The body's tile_config, and then its table, once all constants are known. */
 void declare_config(const Lowering *l);
 void define_config(const Lowering *l);
 
-/* Declares a tile kernel's named constants, and sets `named` for the function being built. */
+/* Declares a GEMM kernel's named constants, and sets `named` for the function being built. */
 void declare_constants(Lowering *l);
 void name_constants(Lowering *l);
 
-/* A lesser constant: a bare number, unless it differs among the body's strategies. */
+/* A lesser constant: a bare number, unless it differs among the body's variants. */
 Val tuned(const Lowering *l, const void *subject, const char *name, int value, const char *note);
 
 /* A formula's number, by name if it has one. */
@@ -184,9 +184,9 @@ Function *begin_device_function(Lowering *l, const char *result, const char *nam
 Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *comment);
 void follow_earlier_kernels(const Lowering *l);
 
-/* `stem` is the prefix of its names, without the strategy's. */
+/* `stem` is the prefix of its names, without the variant's. */
 Launch lower_tile_kernel(Lowering *l, const char *stem, const char *own_name);
-Launch lower_finishing(Lowering *l, const FinishingKernel *finishing);
+Launch lower_finishing_kernel(Lowering *l, const FinishingKernel *finishing);
 void add_heading(Builder *b, const char *text);
 
 #endif

@@ -15,18 +15,19 @@ Val cluster_rank(const Lowering *l);
 Val rank_along(const Lowering *l, Val rank, AxisId axis);
 Val blocks_along(const Lowering *l, Val rank, AxisId axis);
 
-/* The steps of the whole sum, those of one tile, and which of the former a tile's step `k` is. */
+/* The K blocks of the whole sum, those of one tile, and which of the former a tile's K block `k`
+ * is. */
 Val count_all_k_blocks(Lowering *l, const MainLoop *loop);
 Val count_k_blocks(Lowering *l, const MainLoop *loop);
 Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k);
 
-/* A name for something of which each phase has its own. */
+/* A name for something of which each main loop has its own. */
 const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what);
 
-/* Sets the coordinates along the summed names at which step `k` of the whole sum starts. */
+/* Sets the coordinates along the summed dimensions at which K block `k` of the whole sum starts. */
 void locate_k_block(Lowering *l, const MainLoop *loop, Val k, Point *point);
 
-/* ---- copies.c: a step's tiles, on their way into a stage ---- */
+/* ---- copies.c: a K block's tiles, on their way into a stage ---- */
 
 /* Where in a stage an operand's tile starts. */
 Val operand_offset(const Lowering *l, const Transfer *operand);
@@ -36,17 +37,17 @@ typedef struct {
     Val lines, map;
 } Trim;
 
-/* By an operand's Node.id. Chosen once for a tile, or ptxas would choose again at each step. */
+/* By an operand's Node.id. Chosen once for a tile, or ptxas would choose again at each K block. */
 const Trim *choose_trims(Lowering *l, const MainLoop *loop, Val tile, Val rank);
 
 /* How many of a trimmed operand's lines a tile has, whichever block fetches them. */
 Val lines_in_tile(Lowering *l, const Transfer *operand, Val tile, const Trim *trims);
 
-/* The copy engine needs `rank`, the barrier `full` and `trims`; threads need `thread`. */
+/* TMA needs `rank`, the barrier `full` and `trims`; threads need `thread`. */
 typedef struct {
     Val tile, k, stage, rank, full, thread;
     const Trim *trims;
-    Val exists; /* whether the step lies within the sum */
+    Val exists; /* whether the K block lies within the sum */
 } Filling;
 
 void fill_operands(Lowering *l, const MainLoop *loop, Filling filling);
@@ -65,13 +66,13 @@ typedef struct {
     const MainLoop *loop;
     bool has_scales;
     Nodes loads;     /* from memory, for the scales */
-    Val *now, *next; /* by Node.id: their values for this step and the one after */
-    Val *normal;     /* by a product's: whether this step's factors may be multiplied together */
+    Val *now, *next; /* by Node.id: their values for this K block and the one after */
+    Val *normal;     /* by a product's: whether this K block's factors may be multiplied together */
 } Promoter;
 
 Promoter start_promoting(const Consumer *c, const MainLoop *loop);
 
-/* Takes the scales for step `k`, and asks for the next. Call it while the tensor cores are busy. */
+/* Takes the scales for K block `k`, and asks for the next. Call it while the tensor cores work. */
 void advance_scales(const Promoter *p, Val k);
 
 void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k, Val slab);

@@ -4,8 +4,7 @@
 
 void declare_params(Lowering *l) {
     l->body->params = add_decl(
-        l->b, DECL_STRUCT,
-        "What the launcher tells the kernel. A map describes a tensor to the copy engine.");
+        l->b, DECL_STRUCT, "What the launcher tells the kernel. A map describes a tensor to TMA.");
     l->body->params->name = claim_name(l->b, "kernel_params");
 }
 

@@ -36,7 +36,7 @@ void split_index(Lowering *l, Val index, DimSet dims, const Val *lengths, Point 
     }
 }
 
-/* The runs follow each other along the boxed names, the last of them changing fastest. */
+/* The runs follow each other along the boxed dimensions, the last of them changing fastest. */
 static void move_along(const Lowering *l, Point *point, AxisId id, Val offset) {
     DimSet left = l->tile->axes[id].boxed;
     for (int i = l->tile->axes[id].dim->index; left; left &= ~((DimSet)1 << i)) {

@@ -20,7 +20,7 @@ Point moved(const Lowering *l, Point point, Offset offset);
 Val is_inside(Lowering *l, const Point *point, DimSet along);
 
 /* These count along `dims` in parts of the given lengths, by Dim.index, or in elements if that is
- * NULL. `split_index` takes a count apart, the last name changing fastest. */
+ * NULL. `split_index` takes a count apart, the last dimension changing fastest. */
 Val parts_along(Lowering *l, const Dim *dim, const Val *lengths);
 Val count_along(Lowering *l, DimSet dims, const Val *lengths, const char *type);
 void split_index(Lowering *l, Val index, DimSet dims, const Val *lengths, Point *point);
@@ -62,8 +62,8 @@ evt_dtype held_as(const Node *access);
 Val read_at(Lowering *l, const Node *access, const Point *point);
 void write_at(Lowering *l, const Node *access, const Point *point, Val value);
 
-/* An element of an array in the workspace. `part` counts through all the reduced names, and `warp`
- * tells apart the parts of one cell. */
+/* An element of an array in the workspace. `part` counts through all the reduced dimensions, and
+ * `warp` tells apart the parts of one span. */
 const Val *span_lengths(const Lowering *l, const Temporary *temporary);
 Val part_address(Lowering *l, const Temporary *temporary, Val part, const Point *point);
 Val temporary_address(Lowering *l, const Temporary *temporary, const Point *point, Val warp);

@@ -64,8 +64,8 @@ static void add_k_block(const Promoter *p, Point *point, const Point *k_block) {
         if (p->loop->over & dim_bit(dim)) point->at[dim->index] = k_block->at[dim->index];
 }
 
-/* Whether a tile's step `k` lies within the sum, and if so where. The last part of a split sum may
- * reach beyond it. */
+/* Whether a tile's K block `k` lies within the sum, and if so where. The last part of a split sum
+ * may reach beyond it. */
 static Val locate_scales(const Promoter *p, Val k, Point *point) {
     Lowering *l = p->c->l;
     const Val k_block = k_block_in_sum(l, p->loop, p->c->work.tile, k);
@@ -131,7 +131,7 @@ static void take_scales(const Promoter *p) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
     if (!p->loads.count) return;
-    comment(b, "This step's scales were asked for a step ago. A shuffle with no partner copies "
+    comment(b, "These scales were asked for one K block ago. A shuffle with no partner copies "
                "them, since ptxas would wait for a plain copy at the load.");
     EACH (load, p->loads) {
         UNROLLED_FOR (b, r, count_values(l, load, AXIS_ROWS)) {
@@ -147,7 +147,7 @@ static void take_scales(const Promoter *p) {
 
 /* ---- Adding up ---- */
 
-/* A thread's value `i` in a slab, at one step of the sum. */
+/* A thread's value `i` in a slab, at one K block of the sum. */
 typedef struct {
     const Promoter *p;
     const Multiplication *multiplication;
@@ -220,7 +220,7 @@ static void add_terms(Term at, bool regrouped) {
     const Consumer *c = at.p->c;
     const Accumulator *accumulator = at.multiplication->accumulator;
     UNROLLED_FOR (c->l->b, i, values_per_thread(c->l->named.tile[AXIS_COLS])) {
-        const Val total = element(slab_of_accumulators(c->sums, accumulator, at.slab),
+        const Val total = element(slab_of_accumulators(c->accumulators, accumulator, at.slab),
                                   add(accumulator_start(c->l, accumulator), i));
         at.i = i;
         assign(c->l->b, total, with_term(&at, total, regrouped));

@@ -59,7 +59,7 @@ Cursor start_cursor(const Lowering *l) {
     initialise(l->b, VAL(0));
     cursor.parity = variable(l->b, T_U32, "parity", NULL, 0);
     initialise(l->b, VAL(1));
-    note(l->b, "so that the first lap finds every stage empty");
+    note(l->b, "so that the first trip round the ring finds every stage empty");
     return cursor;
 }
 

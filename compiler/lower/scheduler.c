@@ -1,5 +1,5 @@
-/* The tile scheduler: which tiles a block computes, in what order, and which steps of their sums.
- */
+/* The tile scheduler: which tiles a block computes, in what order, and which K blocks of their
+ * sums. */
 #include "lower/main_loop.h"
 
 static Val cluster_index(const Lowering *l) {
@@ -44,7 +44,7 @@ static Val items_per_batch(Lowering *l) {
     return mul(down, items_param(l, AXIS_COLS));
 }
 
-/* The grid has no more clusters than there are items, so every block has a job. */
+/* The grid has no more clusters than there are items, so every block has a work tile. */
 Val count_work_tiles(Lowering *l) {
     const Val per_batch = items_per_batch(l);
     LET(l->b, items, mul(per_batch, count_along(l, l->tile->batch, NULL, T_U32)));
@@ -76,16 +76,16 @@ static Offset rasterise(Lowering *l, Val item) {
     LET(b, depth,
         apply(b, P_evt_min, l->named.raster_group, sub(length, mul(group, l->named.raster_group))));
     LET(b, along, add(mul(group, l->named.raster_group), rem(in_group, depth)));
-    comment(b, "Odd bands run backwards, over what the last one left in L2.");
+    comment(b, "Odd raster groups run backwards, over what the last one left in L2.");
     LET(b, sideways,
         choose(b, rem(group, 2), sub(sub(breadth, 1), quot(in_group, depth)),
                quot(in_group, depth)));
     return (Offset){{choose(b, by_rows, along, sideways), choose(b, by_rows, sideways, along)}};
 }
 
-/* An axis with several names runs through its tiled one again and again. A block that its cluster
- * carries past the last tile is put beyond the tiled name's end, where it reads and writes nothing.
- */
+/* An axis with several dimensions runs through its tiled one again and again. A block that its
+ * cluster carries past the last tile is put beyond the tiled dimension's end, where it reads and
+ * writes nothing. */
 static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
     Builder *b = l->b;
     const Axis *axis = &l->tile->axes[id];
@@ -114,8 +114,8 @@ void define_locate_tile(Lowering *l) {
     l->made->locate_tile = begin_device_function(
         l, l->made->tile_type->name, "locate_tile",
         format(b->arena,
-               "The tile of a block's job. %s run through "
-               "narrow bands, so that the tiles in flight at one time share their operands in L2.",
+               "Where one of a block's work tiles lies. %s run through narrow raster groups, so "
+               "that the tiles in flight at one time share their operands in L2.",
                cluster_blocks(l->tile) > 1 ? "The clusters take items in turn, and the items"
                                            : "The blocks take the tiles in turn, as items that"));
     const Val work = parameter(b, T_U32, "work");
@@ -142,7 +142,7 @@ Work start_work(Lowering *l, Val work) {
     return (Work){work, let(l->b, "tile", CALL(l, l->made->locate_tile, work))};
 }
 
-/* ---- The steps of a tile ---- */
+/* ---- The K blocks of a tile ---- */
 
 static Val k_blocks_along_dim(Lowering *l, const MainLoop *loop) {
     const Val length = plain(k_block_size(l, loop));

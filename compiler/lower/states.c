@@ -1,5 +1,6 @@
-/* Every reduction is a state and a way to combine two states. Threads, warps, tiles and sweeps all
- * combine them alike, and always in a fixed order, so results are the same from run to run. */
+/* Every reduction is a state and a way to combine two states. Threads, warps, tiles and finishing
+ * kernels all combine them alike, and always in a fixed order, so results are the same from run to
+ * run. */
 #include "lower/states.h"
 
 #include "lower/elements.h"

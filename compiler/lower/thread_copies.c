@@ -198,7 +198,7 @@ static void store_chunk(const Share *s, BoxPlace further) {
 /* ---- All of them ---- */
 
 /* All threads make the same trips. Otherwise ptxas fears that a warp may have split, and wraps
- * later bulk copies in a loop over its threads. */
+ * later TMA copies in a loop over its threads. */
 static void copy_chunks(const Share *s, BoxPlace extent, bool is_rare,
                         void (*copy)(const Share *s, BoxPlace further)) {
     Builder *b = s->l->b;
@@ -218,7 +218,7 @@ static void copy_chunks(const Share *s, BoxPlace extent, bool is_rare,
                 copy(s, (BoxPlace){lower, later});
 }
 
-/* Along a summed name, the start may be made of signed counters alone. */
+/* Along a summed dimension, the start may be made of signed counters alone. */
 static Val ends_inside(const Share *s, const Point *corner, const Dim *dim, int length) {
     const Val end = add(corner->at[dim->index], length);
     return binary(C_LE, end.expr ? cast(s->l->b, T_U32, end) : end, extent_of(s->l, dim));

@@ -1,4 +1,4 @@
-/* Maps the graph's names onto a tile's rows and columns. The other names are walked. */
+/* Maps the graph's dimensions onto a tile's rows and columns. The other dimensions are walked. */
 #include "plan/planner.h"
 
 const Node *operand_on(const Tile *tile, const Node *product, AxisId side) {
@@ -36,9 +36,9 @@ Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId
     return (Setting){0};
 }
 
-/* ---- The names that are walked ---- */
+/* ---- The dimensions that are walked ---- */
 
-/* Two names can be folded into one if nothing in the kernel tells them apart. */
+/* Two dimensions can be folded into one if nothing in the kernel tells them apart. */
 static bool can_merge(const Plan *plan, const Dim *outer, const Dim *inner) {
     const DimSet pair = dim_bit(outer) | dim_bit(inner);
     if (whole_dims(plan->gemm) & pair) return false;
@@ -61,8 +61,9 @@ static DimSet operand_dims(const Plan *plan, AxisId side) {
     return dims;
 }
 
-/* Blocks that share an operand must agree on all of its names, so only a name that the other side's
- * operands lack can run along an axis. The rest are batch names, which no cluster spans. */
+/* Blocks that share an operand must agree on all of its dimensions, so only a dimension that the
+ * other side's operands lack can run along an axis. The rest are batch dimensions, which no cluster
+ * spans. */
 static void assign_walked_dims(const Plan *plan) {
     const DimSet walked = plan->gemm->dims & ~run_dims(plan->tile);
     for (AxisId side = AXIS_ROWS; side <= AXIS_COLS; side++) {
@@ -77,7 +78,7 @@ static void assign_walked_dims(const Plan *plan) {
         walked & ~plan->tile->axes[AXIS_ROWS].outer & ~plan->tile->axes[AXIS_COLS].outer;
 }
 
-/* ---- Whether two names can be the tile's ---- */
+/* ---- Whether two dimensions can be the tile's ---- */
 
 static Obstacle check_product(const Plan *plan, const Node *product) {
     const DimSet kept = plan->gemm->dims & (dim_bit(product->dim) | product->over);

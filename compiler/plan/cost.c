@@ -22,7 +22,7 @@ static double known_size(const Plan *plan, const Dim *dim) {
     return fmax((double)size, 1);
 }
 
-/* An open name is walked, unless it is `own`. A guess says nothing of how tiles round. */
+/* A dynamic dimension is walked, unless it is `own`. A guess says nothing of how tiles round. */
 static double guess(const Plan *plan, const Formula *formula, const Dim *own, int own_size) {
     double sizes[MAX_DIMS];
     EACH (dim, plan->graph->dims)
@@ -38,7 +38,7 @@ static int assumed_side(const Plan *plan) {
     return ASSUMED_SIDE;
 }
 
-/* A side with any unknown size is long. If `dim` is fixed, the length is in its other names. */
+/* A side with any unknown size is long. If `dim` is fixed, the length is in its other ones. */
 double guess_tiles(const Plan *plan, AxisId id) {
     const Axis *axis = &plan->tile->axes[id];
     const int side = assumed_side(plan);
@@ -55,7 +55,7 @@ double guess_tiles(const Plan *plan, AxisId id) {
     }
     if (!is_open(plan, axis->dim))
         return has_open_outer && side == ASSUMED_SIDE ? tiles * ASSUMED_SIDE / ASSUMED_WALK : tiles;
-    /* Against the same total, an open name beside a long known one is probably short. */
+    /* Against the same total, a dynamic dimension beside a long known one is probably short. */
     return known_boxes >= SLAB_ROWS ? 2 * tiles : tiles;
 }
 
@@ -68,12 +68,12 @@ static double guess_waves(const Plan *plan) {
 
 /* ---- The epilogue ---- */
 
-/* An input that lacks a name is read by many tiles, and mostly from L2. */
+/* An input that lacks a dimension is read by many tiles, and mostly from L2. */
 static bool is_read_once(const Plan *plan, const Transfer *input) {
     return input->access->dims == plan->gemm->dims;
 }
 
-/* Input pieces that find no slot before the main loop are waited for, behind the tile's stores. */
+/* Input subtiles that find no slot before the main loop are awaited, behind the tile's stores. */
 static double waiting_cycles(const Plan *plan) {
     double read = 0, written = 0;
     EACH (input, plan->epilogue.inputs) read += is_read_once(plan, input) ? input->layout.pitch : 0;
@@ -135,7 +135,7 @@ double lost_cycles(const Plan *plan, KBlockBytes bytes) {
 
 /* ---- The whole ---- */
 
-/* Of a side's names, the one nearest to contiguous is the one that the others can fold into. */
+/* Of a side's dimensions, the others can fold into the one nearest to contiguous. */
 static double order_penalty(const Plan *plan) {
     double penalty = 1;
     EACH (operand, plan->loops.items[0]->operands) {
@@ -152,7 +152,7 @@ static double order_penalty(const Plan *plan) {
     return penalty;
 }
 
-/* A piece whose lines are not whole cache lines moves slowly, and more so if it must be fetched. */
+/* A subtile whose lines are not whole cache lines moves slowly, the more so if it is fetched. */
 static double subtile_penalty(const Plan *plan, const Transfer *staged) {
     const int tile_bytes = tile_cols(plan->tile) * staged->layout.pitch;
     const Costs *costs = plan->target->costs;
@@ -191,8 +191,8 @@ double estimate_tile_time(const Plan *plan, Workload work) {
                                 : main_loop + epilogue;
 }
 
-/* Rolling costs a move for each sum, and some registers. It pays where the epilogue sets the pace
- * and, written out, would not fit the instruction cache. */
+/* Rolling costs a move for each accumulator, and some registers. It pays where the epilogue sets
+ * the pace and, unrolled, would not fit the instruction cache. */
 bool gains_from_rolling(const Plan *plan, Workload work) {
     return slabs_per_group(plan->tile) > 1 && plan->gemm->passes.count == 1 &&
            accumulators_per_thread(plan) * work.instructions >
@@ -216,8 +216,8 @@ bool gains_from_stacking(const Plan *plan) {
 
 /* A smaller tile serves products of a wave or two, whose sizes are mostly powers of two. Any other
  * side would leave a last tile that is nearly empty. */
-static double smaller_tile_penalty(const Plan *plan, int most_sums) {
-    double penalty = pow(fmax((double)accumulators_per_tile(plan) / most_sums, 1), 2);
+static double smaller_tile_penalty(const Plan *plan, int most_accumulators) {
+    double penalty = pow(fmax((double)accumulators_per_tile(plan) / most_accumulators, 1), 2);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (!is_power_of_two(plan->tile->axes[id].length))
             penalty *= 1 + plan->target->costs->penalty.odd_small_tile;
@@ -226,8 +226,8 @@ static double smaller_tile_penalty(const Plan *plan, int most_sums) {
 
 /* A block with no tile of its own only holds its partner back. */
 static double size_penalty(const Plan *plan) {
-    const int most_sums = plan->graph->schedule.most_sums;
-    double penalty = most_sums ? smaller_tile_penalty(plan, most_sums) : 1;
+    const int most_accumulators = plan->graph->schedule.most_accumulators;
+    double penalty = most_accumulators ? smaller_tile_penalty(plan, most_accumulators) : 1;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (guess_tiles(plan, id) < plan->tile->axes[id].cluster) penalty *= 2;
     return plan->tile->short_k_blocks ? (1 + plan->target->costs->penalty.short_k_blocks) * penalty

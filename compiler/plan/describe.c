@@ -45,8 +45,9 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
         append(&text, plan->tile->pingpong ? "; pingpong" : "; cooperative");
     if (plan->loops.items[0]->split)
         append(&text, "; split_k(%d)", count_parts(plan->loops.items[0]));
-    const Dim *rastered = plan->tile->axes[plan->raster_axis].dim;
-    if (!rastered->implied) append(&text, "; raster(%s=%d)", rastered->name, plan->raster_group);
+    const Dim *raster_side = plan->tile->axes[plan->raster_axis].dim;
+    if (!raster_side->implied)
+        append(&text, "; raster(%s=%d)", raster_side->name, plan->raster_group);
     return text_string(&text);
 }
 

@@ -18,7 +18,7 @@ static inline DimSet axis_dims(const Tile *tile, AxisId id) {
     return dim_bit(tile->axes[id].dim) | tile->axes[id].boxed;
 }
 
-/* The names along which a tile has more than one place, and the two that its runs follow. */
+/* The dimensions along which a tile has more than one place, and the two that its runs follow. */
 static inline DimSet tile_dims(const Tile *tile) {
     return axis_dims(tile, AXIS_ROWS) | axis_dims(tile, AXIS_COLS);
 }
@@ -35,11 +35,11 @@ static inline int count_runs(const Tile *tile, AxisId id) {
     return tile->axes[id].length / run_length(tile, id);
 }
 
-/* The places in a tile along these names. */
+/* The places in a tile along these dimensions. */
 int places_along(const Tile *tile, DimSet dims);
 
-/* The names that a reduction runs along in the tile: its own, and those of the same axis that its
- * operand lacks, where only the first place counts. */
+/* The dimensions that a reduction runs along in the tile: its own, and those of the same axis that
+ * its operand lacks, where only the first place counts. */
 DimSet reduced_dims(const Tile *tile, const Node *reduction);
 
 static inline int cluster_blocks(const Tile *tile) {
@@ -96,7 +96,7 @@ static inline Nodes loop_products(Arena *arena, const MainLoop *loop) {
     return products;
 }
 
-/* The operand that names a side's ring. */
+/* The operand that a side's ring is named after. */
 static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
     return plan->loops.items[0]->multiplications.items[0]->operands[side];
 }
@@ -137,7 +137,7 @@ Route route_of(const Plan *plan, const Node *access);
 /* The operands, the inputs and the outputs. */
 Transfers all_transfers(Arena *arena, const Plan *plan);
 
-/* Whether any of them is moved by the copy engine or, if not `bulk`, by threads. */
+/* Whether any of them is moved by TMA or, if not `by_tma`, by threads. */
 bool any_copied(Transfers list, bool by_tma);
 
 static inline int subtiles_per_slab(const Plan *plan) {

@@ -29,7 +29,7 @@ const Formula *formula_parts(Arena *arena, const Formula *total, const Formula *
     return is_one(part) ? total : MAKE(arena, Formula, FORMULA_PARTS, .left = total, .right = part);
 }
 
-/* The boxes that cover these names, or without `extents`, the elements. */
+/* The boxes that cover these dimensions, or without `extents`, the elements. */
 static const Formula *count_boxes(Arena *arena, const Graph *graph, DimSet dims,
                                   const int *extents) {
     const Formula *count = formula_number(arena, 1);

@@ -1,4 +1,4 @@
-/* How many tiles, steps and bytes a call has, as formulas of its sizes. The cost model evaluates
+/* How many tiles, K blocks and bytes a call has, as formulas of its sizes. The cost model evaluates
  * them at guessed sizes and `explain` at given ones, and the launcher prints them. */
 #ifndef PLAN_GRID_H
 #define PLAN_GRID_H
@@ -21,12 +21,12 @@ typedef struct Formula {
 } Formula;
 
 /* A tile has rows, which are the tensor cores' A side, and columns. Swapping the operands changes
- * only which of the graph's names lie along each. */
+ * only which of the graph's dimensions lie along each. */
 typedef enum { AXIS_ROWS, AXIS_COLS, AXIS_COUNT } AxisId;
 
 typedef struct {
-    const Formula *runs[AXIS_COUNT];     /* along an axis's own name */
-    const Formula *tiles[AXIS_COUNT];    /* through all of its names */
+    const Formula *runs[AXIS_COUNT];     /* along an axis's own dimension */
+    const Formula *tiles[AXIS_COUNT];    /* through all of its dimensions */
     const Formula *clusters[AXIS_COUNT]; /* the same, in clusters */
     const Formula *batch;
     const Formula *items; /* the clusters of every batch */
@@ -39,7 +39,7 @@ const Formula *formula_times(Arena *arena, const Formula *left, const Formula *r
 const Formula *formula_parts(Arena *arena, const Formula *total, const Formula *part);
 const Formula *formula_elements(Arena *arena, const Graph *graph, DimSet dims);
 
-/* `sizes` go by Dim.index. `formula_at` fills in those of the names that passes have added. */
+/* `sizes` go by Dim.index. `formula_at` fills in those of the dimensions that passes have added. */
 double evaluate_formula(const Formula *formula, const double *sizes);
 double formula_at(const Formula *formula, const Graph *graph, const int64_t *sizes);
 
@@ -48,21 +48,21 @@ struct Plan;
 struct Variant;
 struct Temporary;
 
-/* With `merged`, names that the launcher hopes to fold together count as one. */
+/* With `merged`, dimensions that the launcher hopes to fold together count as one. */
 Grid make_grid(Arena *arena, const struct Plan *plan, bool merged);
 
-/* Fills in a phase's formulas. */
+/* Fills in a main loop's formulas. */
 void make_loop_formulas(Arena *arena, const Graph *graph, struct MainLoop *loop);
 
-/* What a reduction spans is cut into cells, of this length along a name. Each leaves one part in
- * the workspace, or one for each warp where the warps' rows interleave in it. */
+/* The range of a reduction is cut into spans, of this length along a dimension. Each leaves one
+ * part in the workspace, or one for each warp where the warps' rows interleave in it. */
 const Formula *span_length(const struct Variant *variant, const struct Temporary *temporary,
                            const Dim *dim);
 int parts_per_span(const struct Variant *variant, const struct Temporary *temporary);
 const Formula *parts_per_result(const struct Variant *variant, const struct Temporary *temporary);
 const Formula *temporary_bytes(const struct Variant *variant, const struct Temporary *temporary);
 
-/* A tile kernel's time, in the units that the launcher compares. */
+/* A GEMM kernel's time, in the units that the launcher compares. */
 const Formula *expected_time(Arena *arena, const struct Plan *plan);
 
 #endif

@@ -58,14 +58,14 @@ static Nodes looped_leaves(const Placement *placement, const FinishingKernel *fi
     return leaves_under(placement, loops);
 }
 
-static void pass_finishing(Timeline *t, const Placement *placement,
-                           const FinishingKernel *finishing) {
+static void visit_finishing(Timeline *t, const Placement *placement,
+                            const FinishingKernel *finishing) {
     const Nodes stores = stores_of(placement, finishing);
     pass_kernel(t, stores, leaves_under(placement, stores), looped_leaves(placement, finishing),
                 finishing->dims);
 }
 
-static void pass_gemm(Timeline *t, const Placement *placement, const Gemm *gemm) {
+static void visit_gemm(Timeline *t, const Placement *placement, const Gemm *gemm) {
     Nodes scales = {0};
     EACH (product, gemm->products)
         EACH (load, placement->nodes[product->id].scale_loads)
@@ -77,14 +77,14 @@ bool may_be_overwritten(const Placement *placement, const Tensor *input) {
     Timeline timeline = {input, implied_dims(placement->graph), .safe = true};
     EACH (launched, placement->kernels) {
         if (launched->gemm)
-            pass_gemm(&timeline, placement, launched->gemm);
+            visit_gemm(&timeline, placement, launched->gemm);
         else
-            pass_finishing(&timeline, placement, launched->finishing);
+            visit_finishing(&timeline, placement, launched->finishing);
     }
     return timeline.safe;
 }
 
-/* ---- Ordering the sweeps, so that as many inputs as possible may be ---- */
+/* ---- Ordering the finishing kernels, so that as many inputs as possible may be ---- */
 
 /* Where products go through the workspace, a loop reads what a tile would have read long before. */
 bool must_precede_outputs(const Placement *placement, const Node *reduction) {
@@ -122,7 +122,7 @@ static bool spoils_another(const Footprint *waiting, int count, int at) {
     return false;
 }
 
-/* The sweeps that write outputs come last, and do not depend on each other. */
+/* The finishing kernels that write outputs come last, and do not depend on each other. */
 void order_outputs(Placement *placement) {
     Footprint *waiting =
         NEW(placement->graph->arena, Footprint, (size_t)placement->finishing_kernels.count);

@@ -1,4 +1,4 @@
-/* What the hardware allows of a tile, a cluster and a band. */
+/* What the hardware allows of a tile, a cluster and a raster group. */
 #include "plan/planner.h"
 
 enum {
@@ -19,9 +19,9 @@ static Obstacle bad_extent(Arena *arena, const Plan *plan, ObstacleKind kind, co
                     format(arena, "a tile cannot be %d along %s: %s", extent, dim->name, rule));
 }
 
-/* ---- Names ---- */
+/* ---- Dimensions ---- */
 
-/* Those that some tile kernel has, summed or not. */
+/* Those that some GEMM kernel has, summed or not. */
 static DimSet tiled_dims(const Placement *placement) {
     DimSet dims = 0;
     EACH (gemm, placement->gemms) {
@@ -31,7 +31,7 @@ static DimSet tiled_dims(const Placement *placement) {
     return dims;
 }
 
-/* Tiles can follow each other along an outer name only if one of them holds a whole run. */
+/* Tiles can follow each other along an outer dimension only if one of them holds a whole run. */
 static DimSet steerable_dims(const Plan *plan) {
     DimSet dims = run_dims(plan->tile);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
@@ -128,20 +128,21 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
     return no_obstacle;
 }
 
-/* A step is one slice, or two, or whole lines of the widest swizzle. */
-static bool is_k_block(const MainLoop *loop, int length) {
+/* A K block is one slice, or two, or whole lines of the widest swizzle. */
+static bool is_k_block_size(const MainLoop *loop, int length) {
     const int slices = length / loop->slice;
     return length % loop->slice == 0 && length <= MAX_TILE_LENGTH &&
            (slices == 2 || slices % 4 == 0 || (slices == 1 && !loop->sparse));
 }
 
 Obstacle check_k_block(Arena *arena, const Plan *plan, const MainLoop *loop) {
-    if (is_k_block(loop, loop->tile)) return no_obstacle;
+    if (is_k_block_size(loop, loop->tile)) return no_obstacle;
     Text choices = {.arena = arena};
     int count = 0, listed = 0;
-    for (int length = 1; length <= MAX_TILE_LENGTH; length++) count += is_k_block(loop, length);
     for (int length = 1; length <= MAX_TILE_LENGTH; length++)
-        if (is_k_block(loop, length))
+        count += is_k_block_size(loop, length);
+    for (int length = 1; length <= MAX_TILE_LENGTH; length++)
+        if (is_k_block_size(loop, length))
             append_listed(&choices, format(arena, "%d", length), listed++, count, "and");
     return bad_extent(arena, plan, OBSTACLE_TILE, loop->dim, loop->tile,
                       format(arena, "the choices are %s", text_string(&choices)));
@@ -183,12 +184,13 @@ Obstacle check_cluster(Arena *arena, const Plan *plan) {
                         setting_along(plan->tile, plan->graph->schedule.cluster, AXIS_COLS),
                         format(arena, "this cluster has %d blocks, and the limit is %d",
                                cluster_blocks(plan->tile), MAX_CLUSTER_BLOCKS));
-    const Axis *rastered = &plan->tile->axes[plan->raster_axis];
-    if (plan->raster_group % rastered->cluster)
+    const Axis *raster_side = &plan->tile->axes[plan->raster_axis];
+    if (plan->raster_group % raster_side->cluster)
         return obstacle(plan, OBSTACLE_CLUSTER,
                         setting_along(plan->tile, plan->graph->schedule.raster, plan->raster_axis),
-                        format(arena, "a band of %d tiles along %s would split a cluster of %d",
-                               plan->raster_group, rastered->dim->name, rastered->cluster));
+                        format(arena,
+                               "a raster group of %d tiles along %s would split a cluster of %d",
+                               plan->raster_group, raster_side->dim->name, raster_side->cluster));
     return no_obstacle;
 }
 
@@ -202,15 +204,15 @@ Obstacle check_registers(Arena *arena, const Plan *plan) {
         obstacle(plan, OBSTACLE_REGISTERS, (Setting){0},
                  format(arena,
                         "this tile needs %d registers per thread, and the limit is %d: %d x %d "
-                        "sums over %d threads are %d, and the rest of the kernel takes %d",
+                        "accumulators over %d threads are %d, and the rest of the kernel takes %d",
                         accumulators + rest, plan->registers.consumer, tile_rows(plan->tile),
                         tile_cols(plan->tile) * plan->gemm->accumulators.count,
                         groups_per_tile(plan->tile) * GROUP_THREADS, accumulators, rest));
     if (plan->gemm->accumulators.count > 1)
-        found.advice = format(
-            arena,
-            "each of the %d products has sums of its own: use a narrower tile, or split the kernel",
-            plan->gemm->accumulators.count);
+        found.advice = format(arena,
+                              "each of the %d products has accumulators of its own: use a narrower "
+                              "tile, or split the kernel",
+                              plan->gemm->accumulators.count);
     else if (rest > LEAST_SPARE_REGISTERS)
         found.advice = "partial sums need registers of their own, to be scaled or promoted: use a "
                        "narrower tile";

@@ -16,7 +16,7 @@ static bool is_promoted(const Plan *plan, const Node *product) {
 }
 
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
- * shared memory. A sparse step must finish before the next can start, so it is long. */
+ * shared memory. A sparse K block must finish before the next can start, so it is long. */
 static int default_slices(const Plan *plan, const Node *product) {
     const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->gemm->products.count;
     const bool is_small =

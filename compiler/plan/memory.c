@@ -23,7 +23,7 @@ static Buffer *add_buffer(const Allocator *a, Buffer buffer) {
     return LAST(a->plan->shared.buffers);
 }
 
-/* A side's ring is named after its first operand, and serves every phase. */
+/* A side's ring is named after its first operand, and serves every main loop. */
 static void add_operand_ring(const Allocator *a, AxisId side) {
     Plan *plan = a->plan;
     const char *first = first_operand(plan, side)->access->tensor->name;
@@ -54,7 +54,7 @@ static Transfer *add_subtile(const Allocator *a, const Node *access) {
     Transfer subtile = plan_subtile(plan, access, staging.subtile_cols);
     subtile.slots =
         add_buffer(a, (Buffer){WORDS(a, "%s_subtiles", subtile_name(a->arena, &subtile)),
-                               WORDS(a, "pieces of %s on their way %s, in slots for each warp",
+                               WORDS(a, "subtiles of %s on their way %s, in slots for each warp",
                                      tensor->name, is_output ? "out" : "in"),
                                plan->tile->consumers * GROUP_WARPS * depth,
                                layout_bytes(subtile.layout), layout_align(subtile.layout)});
@@ -117,7 +117,7 @@ static void add_mbarriers(const Allocator *a) {
                                   plan->tile->pingpong ? plan->tile->consumers : 0);
     if (any_copied(plan->epilogue.inputs, true))
         shared->inputs_full =
-            add_barriers(a, "inputs_full", "barriers: a piece's inputs have landed",
+            add_barriers(a, "inputs_full", "barriers: a subtile's inputs have landed",
                          plan->epilogue.inputs.items[0]->slots->count);
 }
 
@@ -176,8 +176,8 @@ static void place_buffers(Plan *plan) {
     }
 }
 
-/* A piece lies within one run, its lines are one swizzle wide at most, and every tile must start at
- * a warp's first output piece. */
+/* A subtile lies within one run, its lines are one swizzle wide at most, and every tile must start
+ * at a warp's first output subtile. */
 static void adapt_staging(Plan *plan) {
     const Tile *tile = plan->tile;
     Staging *staging = &plan->epilogue.staging;

@@ -1,16 +1,16 @@
 #include "plan/placement.h"
 #include <limits.h>
 
-/* Kernels run in rounds: the tile kernels first, and then the sweeps that finish their reductions,
- * the most deeply nested last. Reductions of inputs alone make up round -1. */
+/* Kernels run in levels: the GEMM kernels first, and then the finishing kernels for their
+ * reductions, the most deeply nested last. Reductions of inputs alone make up level -1. */
 enum { LEVEL_LENGTH = 2 * MAX_NODES };
 
 typedef struct {
     Arena *arena;
     Diags *diags;
     Placement *placement;
-    int *levels;             /* by Node.id: the last round that it depends on */
-    bool *needed[MAX_GEMMS]; /* by Node.id, for each tiling: its epilogue needs the value */
+    int *levels;             /* by Node.id: the last level that it depends on */
+    bool *needed[MAX_GEMMS]; /* by Node.id, for each GEMM kernel: its epilogue needs the value */
 } Placer;
 
 int *count_uses(const Placement *placement, Nodes roots) {
@@ -43,7 +43,7 @@ static const Temporary *add_temporary(Placer *p, const Node *reduction, bool par
 }
 
 /* Outputs come last, so that one which works in place is written once nothing needs the input. */
-static FinishingKernel *finishing_for(Placer *p, const Node *root) {
+static FinishingKernel *finishing_kernel_for(Placer *p, const Node *root) {
     const int order =
         root->type == NODE_STORE ? INT_MAX : p->levels[root->id] * LEVEL_LENGTH + root->nesting;
     Placement *placement = p->placement;
@@ -65,8 +65,9 @@ static void keep_results(Placer *p, const Node *reduction) {
     if (!place->results) place->results = add_temporary(p, reduction, false);
 }
 
-/* The sweep runs the reduction's loop: over the tile kernel's parts, or over the values themselves.
- * Loops do not nest, so a reduction among those values is finished by an earlier sweep. */
+/* The finishing kernel runs the reduction's loop: over the GEMM kernel's parts, or over the values
+ * themselves. Loops do not nest, so a reduction among those values is left to an earlier finishing
+ * kernel. */
 static void compute_in_finishing(Placer *p, FinishingKernel *finishing, const Node *reduction) {
     NodePlace *place = &p->placement->nodes[reduction->id];
     if (contains_node(finishing->reductions, reduction)) return;
@@ -81,7 +82,7 @@ static void compute_in_finishing(Placer *p, FinishingKernel *finishing, const No
 }
 
 static void place_in_finishing(Placer *p, const Node *root) {
-    FinishingKernel *finishing = finishing_for(p, root);
+    FinishingKernel *finishing = finishing_kernel_for(p, root);
     PUSH(p->arena, finishing->roots, root);
     if (root->type == NODE_REDUCE) {
         compute_in_finishing(p, finishing, root);
@@ -111,8 +112,8 @@ static void finish_reductions_once(Placer *p) {
 
 /* ---- What depends on a product element by element ---- */
 
-/* Whether a tile with these names must work out the reduction itself. Any other reduction is known
- * before the tile needs it, from an earlier round. */
+/* Whether a tile with these dimensions must work out the reduction itself. Any other reduction is
+ * known before the tile needs it, from an earlier level. */
 static bool is_local(const Placement *placement, const Node *node, DimSet dims) {
     return node->type == NODE_REDUCE && node->has_product &&
            (node->over & dims & ~implied_dims(placement->graph)) && !(node->args[0]->dims & ~dims);
@@ -123,7 +124,7 @@ static void need_operands(const Placement *placement, const Node *node, DimSet d
     for (int i = 0; i < node->arity; i++) needed[node->args[i]->id] = true;
 }
 
-/* ---- Rounds ---- */
+/* ---- Levels ---- */
 
 static int first_possible_level(const Placer *p, const Node *value, bool *needed) {
     int level = 0;
@@ -153,7 +154,7 @@ static void find_levels(Placer *p) {
     }
 }
 
-/* ---- What each tiling needs ---- */
+/* ---- What each GEMM kernel needs ---- */
 
 /* Products that are not fused share a launch only as far as a tile has room for them. */
 static bool has_room(const Graph *graph, const Gemm *gemm) {
@@ -229,7 +230,7 @@ static void pass_on_needs(Placer *p, const Node *node) {
     }
 }
 
-/* ---- What each tiling does ---- */
+/* ---- What each GEMM kernel does ---- */
 
 static void list_needs(const Placer *p, Gemm *gemm, const bool *needed) {
     EACH (node, p->placement->graph->nodes) {
@@ -266,7 +267,7 @@ static void form_passes(const Placer *p, Gemm *gemm) {
     EACH (pass, gemm->passes) pass->leaves = leaves_under(p->placement, pass->roots);
 }
 
-/* The walk found the last statement's tiling first, so equals are turned round. */
+/* The walk found the last statement's GEMM kernel first, so equals are turned round. */
 static void sort_gemms(Placement *placement) {
     Gemm **gemms = placement->gemms.items;
     for (int i = 1; i < placement->gemms.count; i++) {
@@ -318,8 +319,8 @@ static bool is_plain_output(const Node *node) {
     return node->type == NODE_STORE && !node->has_product && !node->nesting;
 }
 
-/* Users come after what they use, so a backward walk knows every need of a node when it gets there.
- */
+/* Users come after what they use, so a backward walk knows every need of a node when it gets
+ * there. */
 static void place_node(Placer *p, const Node *node) {
     const NodePlace *place = &p->placement->nodes[node->id];
     const bool is_store = node->type == NODE_STORE;

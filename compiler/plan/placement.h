@@ -1,9 +1,9 @@
 /* Where each node is computed, whatever the schedule.
  *
  * What depends on a product, element by element, is computed in the product's tile. Results of one
- * shape make up a tiling, which is one tile kernel; most programs have just one. A reduction that
- * reaches beyond a tile leaves partial results in the workspace. Everything else is the work of
- * sweeps: plain kernels, before or after a tile kernel, with a few threads per result. */
+ * shape make up one GEMM kernel; most programs have just one. A reduction that reaches beyond a
+ * tile leaves partial results in the workspace. Everything else is the work of finishing kernels:
+ * plain kernels, before or after a GEMM kernel, with a few threads per result. */
 #ifndef PLAN_PLACEMENT_H
 #define PLAN_PLACEMENT_H
 
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     DimSet dims;
-    int order;      /* tilings and sweeps run in this order */
+    int order;      /* GEMM kernels and finishing kernels run in this order */
     Nodes results;  /* stores, and reductions that leave partial results */
     Nodes locals;   /* reductions that the tile itself uses again */
     Nodes accesses; /* what the epilogue reads from global memory, and its stores */
@@ -38,7 +38,7 @@ typedef struct {
     VEC(TilePass *) passes;
 } Gemm;
 
-/* An array in the workspace: the tensor of a cut, a reduction's results, or a tile kernel's parts
+/* An array in the workspace: the tensor of a cut, a reduction's results, or a GEMM kernel's parts
  * of those. */
 typedef struct Temporary {
     const Node *node; /* the store or the reduction */
@@ -65,7 +65,7 @@ typedef struct {
 typedef struct {
     const Gemm *gemm;
     const FinishingKernel *finishing;
-    const struct Plan *plan; /* of the tiling, once that has been made */
+    const struct Plan *plan; /* of a GEMM kernel, once it has been planned */
 } Kernel;
 
 typedef struct {

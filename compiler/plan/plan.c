@@ -16,8 +16,8 @@ static void drop_blamed(Setting settings[MAX_DIMS], Span blamed) {
         if (settings[i].span.begin == blamed.begin) settings[i].value = 0;
 }
 
-/* NULL unless every tile kernel can meet the schedule. Where there are several, no one's plan would
- * suit the others, so only the wishes are spelled out. */
+/* NULL unless every GEMM kernel can meet the schedule. Where there are several, the plan of one
+ * would not suit the others, so only the wishes are spelled out. */
 static const char *fitting_text(Arena *arena, Plan bare, const Schedule *wanted) {
     Plan plan = bare;
     EACH (gemm, bare.placement->gemms) {
@@ -106,7 +106,7 @@ static bool accepts_operands(Diags *diags, const Plan *bare, Obstacle why) {
     else if (why.message)
         diag_remark(diags, why.span,
                     "%s, so this kernel uses the slower sm_80 main loop, with mma.sync in place of "
-                    "bulk copies and wgmma",
+                    "TMA and wgmma",
                     why.message);
     return !sparse;
 }
@@ -141,7 +141,7 @@ static Plan *make_plan(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met)
     return NULL;
 }
 
-/* The launcher merges names for all tile kernels at once, so each must want that. */
+/* The launcher merges dimensions for all GEMM kernels at once, so each must want that. */
 static void agree_on_merges(Plan *plan, const Plan *other) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         Axis *axis = &plan->tile->axes[id];

@@ -1,4 +1,4 @@
-/* The plan: every decision about one tile kernel, as plain data. Lowering only spells it out. */
+/* The plan: every decision about one GEMM kernel, as plain data. Lowering only spells it out. */
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
@@ -14,14 +14,13 @@ enum {
     SLAB_ROWS = 64,                         /* one wgmma computes this many rows ... */
     SUBTILE_ROWS = SLAB_ROWS / GROUP_WARPS, /* ... and leaves this many in each warp */
     BLOCK_COLS = 16,                        /* ldmatrix and stmatrix move this many at a time */
-    MAX_TILE_LENGTH = 256,                  /* along any name, as TMA's boxes and wgmma allow */
-    SLICE_BYTES = 32, /* of each row of a dense operand, in one wgmma or mma */
+    MAX_TILE_LENGTH = 256, /* along any dimension, as TMA's boxes and wgmma allow */
+    SLICE_BYTES = 32,      /* of each row of a dense operand, in one wgmma or mma */
     CACHE_LINE_BYTES = 128,
     BARRIER_BYTES = 8,
     LEAST_CP_ASYNC = 4,
     MAX_MAP_RANK = 5,
-    METADATA_SUM =
-        128, /* a sparse operand's metadata comes in panels this long along the sum ... */
+    METADATA_SUM = 128,  /* sparse metadata comes in panels this long along the sum ... */
     METADATA_BYTES = 16, /* ... with this much for each row */
 };
 
@@ -29,42 +28,41 @@ typedef struct Target Target;
 
 /* ---- What the search chooses ---- */
 
-/* An axis of a tile is a box over names of its side. It is made of runs along `dim`, one for each
- * place along the boxed names, as three heads of 64 are. No piece of the epilogue spans two runs.
- */
+/* An axis of a tile is a box over dimensions of its side. It is made of runs along `dim`, one for
+ * each place along the boxed dimensions, as three heads of 64 are. No subtile of the epilogue spans
+ * two runs. */
 typedef struct {
     const Dim *dim;
     DimSet boxed;
     int length;    /* all of its runs together */
     int cluster;   /* blocks of a cluster along this axis */
-    DimSet outer;  /* the side's further names, boxed or not, which the tiles go on along */
+    DimSet outer;  /* the side's further dimensions, boxed or not, which the tiles go on along */
     DimSet merged; /* those that the launcher folds into `dim`, if the strides allow */
 } Axis;
 
 typedef struct {
     Axis axes[AXIS_COUNT];
-    int extents[MAX_DIMS]; /* by Dim.index: 1 along every name outside its two boxes */
+    int extents[MAX_DIMS]; /* by Dim.index: 1 along every dimension outside its two boxes */
     DimSet batch;
     bool pingpong; /* the consumers take whole tiles in turn, rather than split each one's rows */
     int consumers; /* warpgroups, besides any producer's */
-    bool
-        short_k_blocks; /* half the usual length, to make room for the stages that were asked for */
+    bool short_k_blocks; /* half the usual length, to make room for the stages asked for */
 } Tile;
 
 /* ---- What follows from that ---- */
 
 typedef struct {
-    bool by_tma;     /* by the copy engine; otherwise by threads ... */
+    bool by_tma;     /* by TMA; otherwise by threads ... */
     int chunk_bytes; /* ... this much at a time */
 } Copy;
 
-/* A matrix on its way between global and shared memory: a step's tile of an operand, or a warp's
- * piece of the epilogue's input or output. */
+/* A matrix on its way between global and shared memory: a K block's tile of an operand, or a warp's
+ * subtile of the epilogue's input or output. */
 typedef struct Transfer {
     const Node *access; /* a load or a store */
     Nodes accesses;     /* that, and any other picks of an interleaved tensor that move with it */
     Layout layout;
-    bool transposed; /* its lines run along an operand's own axis, or down a piece's rows */
+    bool transposed; /* its lines run along an operand's own axis, or down a subtile's rows */
     Copy copy;
     Buffer *slots;
     int offset;    /* within a slot */
@@ -76,7 +74,7 @@ typedef struct Transfer {
     AxisId side;  /* of an operand */
     bool trimmed; /* lines past the tensor's end are not copied, and keep what they held */
     struct Transfer *metadata; /* of a sparse operand */
-    bool in_blocks; /* ldmatrix or stmatrix moves a piece between shared memory and registers */
+    bool in_blocks; /* ldmatrix or stmatrix moves a subtile between shared memory and registers */
 } Transfer;
 
 typedef VEC(Transfer *) Transfers;
@@ -89,13 +87,14 @@ typedef struct {
     bool promoted; /* short partial sums leave the tensor cores, to be scaled and added up */
 } Multiplication;
 
-/* The main loop for the products of one kind that sum over the same names. All phases use the same
- * ring. */
+/* The main loop for the products of one kind that sum over the same dimensions. All main loops use
+ * the same ring. */
 typedef struct MainLoop {
     const Dim *dim;
-    DimSet over; /* further summed names: the loop runs through `dim` once for each value */
+    DimSet over; /* further summed dimensions: the loop runs through `dim` once for each value */
     int tile, slice;
-    const Dim *split; /* if tiles share the steps out, the name that says which part each takes */
+    const Dim
+        *split; /* if tiles share the K blocks out, the dimension that says which part each takes */
     bool sparse;
     Transfers operands;
     VEC(Multiplication *) multiplications;
@@ -124,16 +123,16 @@ typedef struct {
     Buffer *parts, *results;
 } Exchange;
 
-/* How the epilogue walks a tile: in pieces of SUBTILE_ROWS by subtile_cols. */
+/* How the epilogue walks a tile: in subtiles of SUBTILE_ROWS by subtile_cols. */
 typedef struct {
     int subtile_cols;
-    int input_depth, output_depth; /* pieces per warp and matrix that may be in flight */
-    bool skips_cuts; /* there is no room for their pieces, so each thread goes to the workspace */
+    int input_depth, output_depth; /* subtiles per warp and matrix that may be in flight */
+    bool skips_cuts; /* there is no room for their subtiles, so each thread goes to the workspace */
 } Staging;
 
 typedef struct {
     Staging staging;
-    bool rolls_slabs;  /* it is a loop over slabs, not written out for each */
+    bool rolls_slabs;  /* it is a loop over slabs, not unrolled */
     bool stacks_slabs; /* it goes down the slabs first, and reduces all of a column at once */
     Transfers inputs, outputs;
     VEC(Vector *) vectors;
@@ -156,7 +155,7 @@ typedef struct Plan {
 
     Tile *tile;
     int group_rows;     /* of a tile, that one warpgroup has */
-    AxisId raster_axis; /* tiles are visited in bands, `band` tiles long on this axis */
+    AxisId raster_axis; /* along which a raster group is `raster_group` tiles long */
     int raster_group, stages;
     VEC(MainLoop *) loops;
     EpiloguePlan epilogue;
@@ -165,7 +164,7 @@ typedef struct Plan {
         int producer, consumer; /* that a thread may have */
         int needed;             /* by a consumer's, roughly */
     } registers;
-    Grid grid;           /* as if every merge of names will succeed */
+    Grid grid;           /* as if every merge of dimensions will succeed */
     int64_t tile_cycles; /* roughly, with all SMs busy */
 } Plan;
 
@@ -173,7 +172,7 @@ typedef struct Plan {
 typedef struct Variant {
     const Graph *graph;
     const Placement *placement;
-    VEC(Plan *) plans; /* one for each tiling */
+    VEC(Plan *) plans; /* one for each GEMM kernel */
     const char *name;  /* that tells it from the others; NULL for the last */
 } Variant;
 

@@ -10,7 +10,7 @@ typedef enum {
     OBSTACLE_PRODUCTS,
     OBSTACLE_UNSEEN, /* the language promises no tile that would do */
     OBSTACLE_REUSE,
-    OBSTACLE_OPERAND, /* the copy engine or wgmma cannot take it */
+    OBSTACLE_OPERAND, /* TMA or wgmma cannot take it */
     OBSTACLE_NAMES,
     OBSTACLE_BOX,
     OBSTACLE_TILE_ROWS,
@@ -45,19 +45,19 @@ bool has_room_for(const Variant *variant, int *operations);
 bool check_scheduled_operations(Diags *diags, const Variant *variant, int *operations);
 void check_schedule_counts(Diags *diags, const Graph *graph);
 
-/* search.c: `best` comes with its tiling and target, and is filled in as far as it can be. With a
- * survey, more tile widths are tried, and it is told of every candidate that can run. */
+/* search.c: `best` comes with its `gemm` and `target`, and is filled in as far as it can be. With a
+ * shortlist, more tile widths are tried, and it is told of every candidate that can run. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlist *shortlist);
 void note_candidate(Shortlist *shortlist, const Plan *plan, double cycles);
 
-/* axes.c: `assign_axes` says whether the tile's two names can be its axes, and walks the rest. */
+/* axes.c: `assign_axes` says whether two dimensions can be the tile's axes, and walks the rest. */
 Obstacle assign_axes(const Plan *plan);
 const Node *operand_on(const Tile *tile, const Node *product, AxisId side);
 
-/* The names that a tile must hold whole, since it uses a reduction along them. */
+/* The dimensions that a tile must hold whole, since it uses a reduction along them. */
 DimSet whole_dims(const Gemm *gemm);
 
-/* What a directive says of an axis, through any of its names. */
+/* What a directive says of an axis, through any of its dimensions. */
 Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId id);
 
 /* transfers.c */
@@ -109,14 +109,14 @@ double estimate_tile_time(const Plan *plan, Workload work);
 bool gains_from_rolling(const Plan *plan, Workload work);
 bool gains_from_stacking(const Plan *plan);
 
-/* The bytes that one step moves: from L2, into shared memory, and from there to the tensor cores.
- */
+/* The bytes that one K block moves: from L2, into shared memory, and from there to the tensor
+ * cores. */
 typedef struct {
     double fetched, filled, read;
 } KBlockBytes;
 
 /* For the targets. `readers` is how often the columns' operand is read. `moving` is the time that
- * shared memory takes, and `busy` the step's own before any slowdown. */
+ * shared memory takes, and `busy` the K block's own before any slowdown. */
 double bytes_read(const MainLoop *loop, int readers);
 double busy_cycles(const Plan *plan, const MainLoop *loop, KBlockBytes bytes, double moving);
 double lost_cycles(const Plan *plan, KBlockBytes bytes);

@@ -84,7 +84,7 @@ void check_schedule_counts(Diags *diags, const Graph *graph) {
     EACH (dim, graph->dims) {
         const Setting raster = schedule->raster[dim->index];
         if (raster.value > MAX_RASTER)
-            diag_error(diags, raster.span, "a band is at most %d tiles long", MAX_RASTER);
+            diag_error(diags, raster.span, "a raster group is at most %d tiles long", MAX_RASTER);
     }
     if (schedule->split.value > MAX_SPLIT)
         diag_error(diags, schedule->split.span, "a sum is split into at most %d parts", MAX_SPLIT);

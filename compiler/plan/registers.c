@@ -61,8 +61,8 @@ int scale_values_along(const Plan *plan, const Node *load, AxisId id) {
     return along_run ? plan->tile->axes[id].length / 4 : count_runs(plan->tile, id);
 }
 
-/* The next scales are on their way while the last are in use. A matrix of them needs addresses too.
- */
+/* The next scales are on their way while the last are in use. A matrix of them needs addresses
+ * too. */
 static int scale_registers(const Plan *plan, const Node *load) {
     const int values =
         scale_values_along(plan, load, AXIS_ROWS) * scale_values_along(plan, load, AXIS_COLS);
@@ -81,8 +81,8 @@ int main_loop_registers(const Plan *plan) {
     return most;
 }
 
-/* A reduction down the rows keeps a state for each of a piece's columns, and any other one for each
- * of a thread's two rows. */
+/* A reduction down the rows keeps a state for each of a subtile's columns, and any other one for
+ * each of a thread's two rows. */
 static int count_states(const Plan *plan, const Node *reduction) {
     const DimSet reduced = reduced_dims(plan->tile, reduction);
     const int kept_runs = places_along(plan->tile, plan->tile->axes[AXIS_COLS].boxed & ~reduced);
@@ -94,7 +94,7 @@ static int count_states(const Plan *plan, const Node *reduction) {
                : 2;
 }
 
-/* A piece's accumulators make room for one 16-bit output and one word for each of its columns. */
+/* A subtile's accumulators make room for one 16-bit output and one word for each of its columns. */
 static int reduction_registers(const Plan *plan) {
     const DimSet rows = dim_bit(plan->tile->axes[AXIS_ROWS].dim);
     const bool has_room = plan->gemm->passes.count == 1 && plan->epilogue.outputs.count == 1 &&
@@ -113,8 +113,8 @@ static int reduction_registers(const Plan *plan) {
     return registers + (plan->gemm->passes.count > 1 ? 16 : 0);
 }
 
-/* A piece's results can take the places of the accumulators that they come from, so one output for
- * each is free. One that is written element by element needs many addresses. */
+/* A subtile's results can take the places of the accumulators that they come from, so one output
+ * for each is free. One that is written element by element needs many addresses. */
 static int staging_registers(const Plan *plan) {
     const int values = plan->epilogue.staging.subtile_cols * SUBTILE_ROWS / WARP_THREADS;
     int registers =

@@ -28,15 +28,15 @@ static AxisId sharing_axis(const Gemm *gemm, const Tile *tile) {
     return tile_rows(tile) > width && has_neighbours ? AXIS_COLS : AXIS_ROWS;
 }
 
-/* Bands run along the cluster, or where one would be, unless the schedule says otherwise. */
+/* Raster groups run along the cluster, or where one would be, unless the schedule differs. */
 static void plan_raster(const Schedule *wanted, Plan *plan) {
     const Tile *tile = plan->tile;
     const int down = tile->axes[AXIS_ROWS].cluster, across = tile->axes[AXIS_COLS].cluster;
-    const bool shares_by_raster = plan->target->has_clusters && down == 1 && across == 1;
-    plan->raster_axis = shares_by_raster ? sharing_axis(plan->gemm, tile)
-                        : across > down  ? AXIS_COLS
-                                         : AXIS_ROWS;
-    plan->raster_group = shares_by_raster ? SHORT_RASTER : LONG_RASTER;
+    const bool shares_in_raster_group = plan->target->has_clusters && down == 1 && across == 1;
+    plan->raster_axis = shares_in_raster_group ? sharing_axis(plan->gemm, tile)
+                        : across > down        ? AXIS_COLS
+                                               : AXIS_ROWS;
+    plan->raster_group = shares_in_raster_group ? SHORT_RASTER : LONG_RASTER;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
         const int written = setting_along(tile, wanted->raster, id).value;
         if (!written) continue;
@@ -102,13 +102,14 @@ static void try_clusters(Search *search, Tile tile) {
     tile.axes[AXIS_COLS].cluster = cols ? cols : 1;
     try_candidate(search, tile);
     /* The smaller tiles are for a few rows, where a partner would often have none. */
-    if (rows || cols || !search->bare.target->has_clusters || search->wanted->most_sums) return;
+    if (rows || cols || !search->bare.target->has_clusters || search->wanted->most_accumulators)
+        return;
     /* Clusters of more than two leave some SMs without a block. */
     tile.axes[sharing_axis(search->bare.gemm, &tile)].cluster = 2;
     try_candidate(search, tile);
 }
 
-/* The name that a tile may reach along further, once it holds a whole run: the heads of [H, D]. */
+/* The dimension that a tile may go on along, once it holds a whole run: H of [H, D]. */
 static const Dim *spare_dim(const Search *search, const Tile *tile, AxisId id) {
     const Axis *axis = &tile->axes[id];
     const Dim *spare = NULL;
@@ -199,7 +200,7 @@ static void try_axes(Search *search, const Dim *rows, const Dim *cols) {
                        -(double)written[rows->index].value - written[cols->index].value);
 }
 
-/* Either operand may be the tile's rows, along any name that is its own. */
+/* Either operand may be the tile's rows, along any dimension that is its own. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlist *shortlist) {
     Search search = {arena,
                      *best,

@@ -8,7 +8,7 @@
 enum {
     LONG_K_BLOCK_SLICES = 8,
     LEAST_K_BLOCKS_PER_PART = 4,
-    LARGEST_TILE_SUMS = 128 * 256,
+    LARGEST_TILE_ACCUMULATORS = 128 * 256,
 };
 
 /* Plans of one family differ only in the traits from TRAIT_COLS on. */
@@ -69,7 +69,7 @@ const Plan *main_plan(const Variant *variant, const int64_t *sizes) {
     return largest;
 }
 
-static double count_sums(const Plan *plan, const int64_t *sizes) {
+static double count_results(const Plan *plan, const int64_t *sizes) {
     return count_points(plan->graph, plan->gemm->dims, sizes) * plan->gemm->accumulators.count;
 }
 
@@ -83,7 +83,7 @@ static bool is_oversized(const Plan *plan, AxisId id, const int64_t *sizes) {
     return axis->cluster > 1 ? axis->length >= length : axis->length - unit >= length;
 }
 
-/* Such a width may fill the last wave, but its pieces straddle cache lines. */
+/* Such a width may fill the last wave, but its subtiles straddle cache lines. */
 static bool has_odd_width(const Plan *plan) {
     const int cols = tile_cols(plan->tile);
     return cols > SLAB_ROWS && cols % SLAB_ROWS;
@@ -95,10 +95,10 @@ static bool has_short_parts(const Plan *plan, const int64_t *sizes) {
                               (double)LEAST_K_BLOCKS_PER_PART * loop->tile * count_parts(loop);
 }
 
-/* The parts of a split sum are written, and read again by a sweep. */
+/* The parts of a split sum are written, and read again by a finishing kernel. */
 static double combining_cycles(const Plan *plan, const int64_t *sizes) {
     const MainLoop *loop = plan->loops.items[0];
-    const double bytes = 2.0 * sizeof(float) * count_parts(loop) * count_sums(plan, sizes);
+    const double bytes = 2.0 * sizeof(float) * count_parts(loop) * count_results(plan, sizes);
     return loop->split ? plan->target->costs->finishing_cycles +
                              bytes / plan->target->costs->finishing_bytes_per_cycle
                        : 0;
@@ -141,7 +141,7 @@ static void list_schedule(Shortlist *shortlist, const Plan *model, const Schedul
     search_plans(shortlist->arena, &bare, wanted, shortlist);
 }
 
-/* Left to itself, the search tries a cluster in only one direction, and one length of step. */
+/* Left to itself, the search tries a cluster in only one direction, and one length of K block. */
 static void list_variations(Shortlist *shortlist, const Plan *model) {
     const MainLoop *loop = model->loops.items[0];
     for (int slices = 0; slices <= LONG_K_BLOCK_SLICES; slices += LONG_K_BLOCK_SLICES) {
@@ -177,7 +177,8 @@ Shortlist *make_shortlist(Arena *arena, const Graph *graph, const Target *target
         if (!variant) break;
         const Plan *model = main_plan(variant, sizes);
         list_variations(shortlist, model);
-        if (count_sums(model, sizes) > target->costs->sm_count * LARGEST_TILE_SUMS) break;
+        if (count_results(model, sizes) > target->costs->sm_count * LARGEST_TILE_ACCUMULATORS)
+            break;
     }
     EACH (variant, *own) favour(shortlist, variant);
     return shortlist;

@@ -18,7 +18,7 @@ const char *next_schedule(Shortlist *shortlist);
 /* Says that the last one will be timed. The model is rough, so its like now count for less. */
 void accept_schedule(Shortlist *shortlist);
 
-/* Those that differ from a strategy's written schedule in one setting, the likeliest gain first. */
+/* Those that differ from a variant's written schedule in one setting, the likeliest gain first. */
 ScheduleTexts nearby_schedules(Arena *arena, const Graph *graph, const Target *target,
                                const int64_t *sizes, const Variant *variant);
 

@@ -4,8 +4,8 @@
 
 #include "plan/plan.h"
 
-/* The cost model's numbers. A time is in cycles of one SM, and a penalty is a share of the whole.
- */
+/* The cost model's numbers. A time is in cycles of one SM, and a penalty is a share of the
+ * whole. */
 typedef struct {
     int sm_count, dram_bytes_per_cycle;
 
@@ -20,17 +20,17 @@ typedef struct {
     int fetched_bytes_per_lost_cycle, read_bytes_per_lost_cycle;
 
     /* The epilogue. */
-    int subtile_cycles; /* waits and fences, for each piece */
+    int subtile_cycles; /* waits and fences, for each subtile */
     int cached_instructions;
     int base_registers; /* besides the accumulators, with no epilogue to speak of */
 
-    /* A sweep that adds up the parts of a split sum. */
+    /* A finishing kernel that adds up the parts of a split sum. */
     int finishing_cycles, finishing_bytes_per_cycle;
 
     struct {
         double narrow_input, narrow_output, transposed; /* lines shorter than the cache's */
         double straddling_input, one_input_slot, direct_access;
-        double outer_axis; /* an axis along a name that no other can fold into */
+        double outer_axis; /* an axis along a dimension that no other can fold into */
         double odd_small_tile, short_k_blocks;
     } penalty;
 } Costs;
@@ -57,7 +57,7 @@ struct Target {
     const char *mma;        /* the instruction */
     int mma_rows, mma_cols; /* the most that one computes */
     int operand_cols;       /* an operand is read in multiples of this many */
-    int small_tile_slices;  /* instructions deep that a step is, where the tile is small */
+    int small_tile_slices;  /* instructions deep that a K block is, where the tile is small */
     bool async_mma;         /* it reads shared memory and writes accumulators behind ptxas's back */
     bool has_sparse_mma;
 
@@ -70,7 +70,7 @@ struct Target {
     int (*loop_registers)(const Plan *plan, const MainLoop *loop); /* fragments and partial sums */
     double (*k_block_cycles)(const Plan *plan, const MainLoop *loop);
 
-    /* Lowering. `multiply` may leave its last step running, and `finish` then waits for it. */
+    /* Lowering. `multiply` may leave its last K block running, and `finish` then waits for it. */
     void (*define_loads)(struct Lowering *l);
     void (*multiply)(const struct Consumer *c);
     void (*finish)(const struct Consumer *c);

@@ -14,7 +14,7 @@ static int element_pitch(const Tensor *tensor) {
 
 /* ---- Operands ---- */
 
-/* Why the copy engine or wgmma cannot take the operand, or NULL. */
+/* Why TMA or wgmma cannot take the operand, or NULL. */
 static const char *why_not_tma(Arena *arena, const Node *load, const Dim *summed, const Dim *own) {
     const Tensor *tensor = load->tensor;
     const Dim *contiguous = contiguous_dim(tensor);
@@ -25,8 +25,7 @@ static const char *why_not_tma(Arena *arena, const Node *load, const Dim *summed
     if (tensor->interleaved || (unaligned && has_short_rows(tensor)))
         return format(arena, "has fewer than 16 bytes along %s", contiguous->name);
     if (unaligned) return "is aligned to less than 16 bytes";
-    if (tensor->rank + further > MAX_MAP_RANK)
-        return "has more dimensions than the copy engine takes";
+    if (tensor->rank + further > MAX_MAP_RANK) return "has more dimensions than TMA takes";
     if (contiguous == summed || (contiguous == own && dtype_bytes(tensor->dtype) == 2)) return NULL;
     return format(arena, "is %scontiguous along %s rather than the summed %s",
                   contiguous == own ? format(arena, "%s, and ", dtype_name(tensor->dtype)) : "",
@@ -66,7 +65,7 @@ static Layout operand_layout(const Plan *plan, const MainLoop *loop, const Trans
                                    : WIDEST_SWIZZLE);
 }
 
-/* The copy engine takes several times as long over a line of zeros as over a real one. */
+/* TMA takes several times as long over a line of zeros as over a real one. */
 static bool is_trimmed(const Axis *axis, const Transfer *operand) {
     const int64_t size = axis->dim->fixed;
     return operand->copy.by_tma && !operand->transposed && !axis->boxed && !operand->metadata &&

@@ -1,4 +1,4 @@
-/* Which strategies a kernel has: one for each schedule, or else the compiler's own. */
+/* Which variants a kernel has: one for each schedule, or else the compiler's own. */
 #include "passes/passes.h"
 #include "plan/planner.h"
 #include <limits.h>
@@ -9,7 +9,7 @@
  * shape in twelve. That is worth its build time only if the epilogue is short. */
 static const struct {
     const char *name;
-    int most_sums, most_instructions;
+    int most_accumulators, most_instructions;
 } smaller_tiles[] = {{"tiny", 64 * 64, INT_MAX},
                      {"small", 64 * 128, INT_MAX},
                      {"modest", 96 * 128, 12},
@@ -101,9 +101,9 @@ static bool has_open_size(const Variant *variant) {
 }
 
 static int largest_tile(const Variant *variant) {
-    int sums = 0;
-    EACH (plan, variant->plans) sums = max_int(sums, accumulators_per_tile(plan));
-    return sums;
+    int accumulators = 0;
+    EACH (plan, variant->plans) accumulators = max_int(accumulators, accumulators_per_tile(plan));
+    return accumulators;
 }
 
 static int epilogue_instructions(Arena *arena, const Variant *variant) {
@@ -120,7 +120,7 @@ static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
     for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
         if (instructions > smaller_tiles[i].most_instructions) continue;
         Schedule schedule = largest->graph->schedule;
-        schedule.most_sums = smaller_tiles[i].most_sums;
+        schedule.most_accumulators = smaller_tiles[i].most_accumulators;
         Variant *smaller = try_schedule(arena, graph, &schedule, target);
         if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next) ||
             !has_room_for(smaller, &operations))
@@ -132,7 +132,7 @@ static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
         if (found[i]) PUSH(arena, *variants, found[i]);
 }
 
-/* The tensor cores' integers have 32 bits. A sum that may outgrow them has a strategy of its own,
+/* The tensor cores' integers have 32 bits. A sum that may outgrow them has a variant of its own,
  * with 64-bit accumulators, so that all others can rule it out. */
 static bool add_long_sums(Diags *diags, const Graph *graph, const Target *target,
                           Variants *variants) {

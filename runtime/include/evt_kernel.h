@@ -11,7 +11,7 @@
 /* Generated code leaves out a struct's last fields where they are 0. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
-/* A configuration's members are constants, and none is negative. */
+/* A tile_config's members are constants, and none is negative. */
 #pragma GCC diagnostic ignored "-Wsign-compare"
 
 /* A program may compare a value with itself, or divide a float by 0, and its code then does too. */
@@ -34,8 +34,8 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
     return evt_require_args(kernel, args);
 }
 
-/* A launcher's variant, followed by the name of each. `evtc run --cu` overrules it, to check all.
- */
+/* A launcher's variant, followed by the name of each. `evtc run --cu` overrules it, to check
+ * all. */
 #ifndef EVT_CHOICE
 #define EVT_CHOICE(variant, ...) (variant)
 #endif

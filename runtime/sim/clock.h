@@ -7,9 +7,9 @@
  *   a thread                        its warp's `now`, which ticks at every release and fence
  *   a thread, seen by TMA and wgmma the same, but only as far as a proxy fence has covered it
  *   a thread's mbar_init calls      the same, as far as fence_mbarrier_init has covered them
- *   a thread's bulk stores          commit groups that have read their source
+ *   a thread's TMA stores           commit groups that have read their source
  *   a warp's wgmma                  commit groups that are complete
- *   an mbarrier                     phases that are complete, and with them their bulk loads
+ *   an mbarrier                     phases that are complete, and with them their TMA loads
  *   a named barrier                 how often it has opened
  *
  * The lanes of a warp nearly always know the same, so they share one clock that never changes, and

@@ -1,4 +1,4 @@
-/* Commit groups work alike for bulk stores, cp.async and wgmma. */
+/* Commit groups work alike for TMA stores, cp.async and wgmma. */
 #ifndef EVT_SIM_GROUPS_H
 #define EVT_SIM_GROUPS_H
 

@@ -44,7 +44,7 @@ static evt_status check_kernel(const evt_kernel *kernel) {
     return EVT_OK;
 }
 
-/* What one thread might do with a tensor for one item: fewer than one instruction for each step
+/* What one thread might do with a tensor for one item: fewer than one instruction for each place
  * along a contracted dimension, a few hundred for each matrix of a batch that is summed, or a few
  * for each element that a finishing kernel reduces. */
 static double steps_for(const evt_tensor *tensor) {

@@ -46,7 +46,7 @@ typedef struct {
     int line;
 } Site;
 
-/* The commit groups of bulk stores, cp.async or wgmma. They count from 1, and complete in order. */
+/* The commit groups of TMA stores, cp.async or wgmma. They count from 1, and complete in order. */
 typedef struct {
     uint32_t committed, awaited;
     uint32_t newest; /* the group of the last operation issued */

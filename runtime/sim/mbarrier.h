@@ -31,7 +31,7 @@ struct Mbarrier {
     uint32_t outsider_phase;
 };
 
-/* A bulk load will signal the mbarrier that `address` names, but in block `target`. */
+/* A TMA load will signal the mbarrier that `address` names, but in block `target`. */
 Mbarrier *evt_sim_attach_load(Thread *self, uint32_t address, Block *target);
 void evt_sim_complete_load(Mbarrier *barrier, int bytes);
 

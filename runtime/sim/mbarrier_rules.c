@@ -35,7 +35,7 @@ void evt_sim_check_initialised(const Thread *self, const Mbarrier *barrier) {
 static void check_visible_to_copies(const Thread *self, const Mbarrier *barrier) {
     const Moment init = barrier->init;
     if (knows_released(self, init) || knows_fenced(self, init.site.thread->id, init.time)) return;
-    evt_sim_title("the copy engine may not see an mbarrier's initialisation");
+    evt_sim_title("TMA may not see an mbarrier's initialisation");
     cite_use(init.site, "sets up", barrier);
     cite_use(self->site, "signals", barrier);
     evt_sim_conclude("Missing: a fence_mbarrier_init() after the first.");

@@ -16,7 +16,8 @@ void evt_sim_check_places(Site site, uint32_t nibbles) {
     }
 }
 
-/* The four lanes that hold the sums of rows r and r + 8 describe those rows, half a row each. */
+/* The four lanes that hold the accumulators of rows r and r + 8 describe those rows, half a row
+ * each. */
 void evt_sim_decode_metadata(const Metadata *metadata, uint8_t *picks) {
     for (int lane = 0; lane < LANES; lane++) {
         const int row = lane / 4 + 8 * (lane % 2), first = lane / 2 % 2 * PER_REGISTER;

@@ -1,4 +1,4 @@
-/* mma: a warp multiplies fragments that it holds in registers, and has the sums at once. */
+/* mma: a warp multiplies fragments that it holds in registers, and has the result at once. */
 #include "sim/journal.h"
 #include "sim/multiply.h"
 #include "sim/scheduler.h"

@@ -10,10 +10,10 @@ enum {
     MAX_WGMMA_N = 256,
 };
 
-/* A register, or an element of the sums: the bits of a float or of an int. */
+/* A register, or an accumulator: the bits of a float or of an int. */
 typedef uint32_t Word __attribute__((may_alias));
 
-/* One warp's share of one instruction: WARP_ROWS by `n` sums, of `depth` products each. */
+/* One warp's share of one instruction: WARP_ROWS by `n` accumulators, of `depth` products each. */
 typedef struct {
     evt_dtype a_type, b_type;
     int depth, n;
@@ -43,7 +43,7 @@ void evt_sim_decode_factors(evt_dtype dtype, const void *elements, int count, fl
 /* Adds the product to `sums`, where element (row, column) is sums[row * n + column]. */
 void evt_sim_multiply(const Factors *factors, Word *sums);
 
-/* The fragment layout: which of the sums a lane's register `j` holds. */
+/* The fragment layout: which of the accumulators a lane's register `j` holds. */
 static inline int fragment_element(int lane, int j, int n) {
     return (lane / 4 + 8 * (j / 2 % 2)) * n + 8 * (j / 4) + 2 * (lane % 4) + j % 2;
 }

@@ -36,7 +36,7 @@ static _Noreturn void explain_load(const Block *block, const Access *load, const
                      load->time - 1, name.text, (load->time - 1) % 2);
 }
 
-/* For a bulk store or a wgmma, whose calls are named `family`_commit and `family`_wait. */
+/* For a TMA store or a wgmma, whose calls are named `family`_commit and `family`_wait. */
 static _Noreturn void explain_group(const char *family, const Groups *groups, const Access *read,
                                     const Access *write) {
     const char *otherwise = write->kind == BULK_LOAD

@@ -162,7 +162,7 @@ void evt_sim_show_work(Timeline *timeline, const Warp *warp, const Entry *entry,
         draw(timeline, (Track){block, TRACK_LOADS, {"loads"}}, name_copy(block, entry).text, begin,
              end);
     if (entry->unit == UNIT_STORES)
-        draw(timeline, (Track){block, TRACK_STORES, {"bulk stores"}}, name_copy(block, entry).text,
+        draw(timeline, (Track){block, TRACK_STORES, {"TMA stores"}}, name_copy(block, entry).text,
              begin, end);
     if (entry->unit == UNIT_TENSOR_CORE && leads_its_role(warp))
         draw(timeline,

@@ -167,10 +167,10 @@ static int stored_bytes(Line line) {
 }
 
 static _Noreturn void report_overhang(const Thread *self, const Copy *copy, Line line) {
-    evt_sim_title("a bulk store overwrites a row's padding");
+    evt_sim_title("a TMA store overwrites a row's padding");
     evt_sim_cite(self->site, "writes %d bytes past the end of a row of %s",
                  stored_bytes(line) - line.end, copy->map.name);
-    evt_sim_conclude("A bulk store clips at 16 bytes, not at the element. The end of such a row "
+    evt_sim_conclude("A TMA store clips at 16 bytes, not at the element. The end of such a row "
                      "needs ordinary stores.");
 }
 
@@ -234,7 +234,7 @@ void evt_sim_tma_store_wait(int pending, int line) {
 
 void evt_sim_stores_at_exit(Thread *self) {
     check_groups_at_exit(&self->store_groups, self,
-                         "a block may exit while a bulk store still reads its shared memory",
+                         "a block may exit while a TMA store still reads its shared memory",
                          "tma_store", " by the thread that issued the store");
     finish_stores(self, self->store_groups.newest);
 }

@@ -1,4 +1,4 @@
-/* Bulk tensor copies. Each is checked when it is issued, and moves its data as late as it may. */
+/* TMA loads and stores. Each is checked when it is issued, and moves its data as late as it may. */
 #ifndef EVT_SIM_TMA_H
 #define EVT_SIM_TMA_H
 

@@ -20,7 +20,7 @@ Source with_selectable_variants(Arena *arena, const Source *cuda) {
     return (Source){cuda->name, text_string(&text), (int)text.length};
 }
 
-/* The first tile kernel of each variant of the launcher that has run, if it had a choice. */
+/* The first GEMM kernel of each variant of the launcher that has run, if it had a choice. */
 static Strings variant_names(Arena *arena, void *library) {
     const char *const *list = dlsym(library, "evt_choices");
     Strings names = {0};
@@ -52,7 +52,7 @@ static const char *find_obstacle(const Trial *trial, const Problem *problem,
 
 static Exit try_variant(Trial *trial, const char *name) {
     if (execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK) return EXIT_OK;
-    fprintf(stderr, "That was in the configuration of %s, which other sizes launch.\n", name);
+    fprintf(stderr, "That was in the variant %s, which other sizes launch.\n", name);
     return EXIT_FAILED;
 }
 

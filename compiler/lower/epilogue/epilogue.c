@@ -1,5 +1,6 @@
-/* The epilogue: each warp takes its part of a tile piece by piece, so that registers and staging
- * stay small. It reads a piece's inputs, computes, stages the outputs and sends them off. */
+/* The epilogue: each warp takes its part of a tile one subtile at a time, so that registers and
+ * staging stay small. It reads a subtile's inputs, computes, stages the outputs and sends them
+ * off. */
 #include "lower/epilogue/epilogue.h"
 #include "lower/elements.h"
 
@@ -27,7 +28,7 @@ static void await_inputs(Epilogue *e) {
     const Lowering *l = e->l;
     Builder *b = l->b;
 
-    comment(b, "Wait for the piece's inputs.");
+    comment(b, "Wait for the subtile's inputs.");
     e->fetch = let(b, "fetch", fetch_number(l, e->pass, e->subtile));
     e->input_slot = await_fetch(e->c, e->fetch);
     EACH (input, l->plan->epilogue.inputs) {
@@ -71,7 +72,7 @@ static Val read_accumulator(const Epilogue *e, const Accumulator *accumulator) {
                            values_per_thread(e->subtile.offset.at[AXIS_COLS]));
     return read_accumulated(
         e->l,
-        element(slab_of_accumulators(e->c->sums, accumulator,
+        element(slab_of_accumulators(e->c->accumulators, accumulator,
                                      e->l->plan->epilogue.rolls_slabs ? VAL(0) : e->subtile.slab),
                 add(before, e->i)),
         accumulator->node->kind);
@@ -136,8 +137,8 @@ static void compute_subtile(Epilogue *e) {
         /* stmatrix takes 16 columns at a time, even where the tile ends after 8. */
         if (!divides(16, l->named.tile[AXIS_COLS])) initialise(b, list(b, 0));
     }
-    /* A piece that is only reduced can be skipped if it lies outside. The branch also stops ptxas
-     * from overlapping all the pieces of a slab, for which there are not enough registers. */
+    /* A subtile that is only reduced can be skipped if it lies outside. The branch also stops ptxas
+     * from overlapping all the subtiles of a slab, for which there are not enough registers. */
     const Point corner = point_in_tile(l, e->c->work.tile, e->subtile.offset);
     IF (b, writes_matrices(e) ? VAL(1) : is_inside(l, &corner, axis_dims(l->tile, AXIS_COLS)))
         compute_values(e);
@@ -154,9 +155,9 @@ static void finish_subtile(Epilogue *e) {
     if (writes) stage_outputs(e);
     if (reads || writes) {
         DO0(e->l->b, P_sync_warp);
-        because(e->l->b, writes
-                             ? "every lane must have finished with the piece before it is sent off"
-                             : "every lane must have read the piece before its slot is refilled");
+        because(e->l->b,
+                writes ? "every lane must have finished with the subtile before it is sent off"
+                       : "every lane must have read the subtile before its slot is refilled");
     }
     if (reads) refill_slot(e->c, e->fetch, e->input_slot);
     if (writes) send_outputs(e);
@@ -183,7 +184,7 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     e->c->lane = given_lane;
 }
 
-/* The pieces that lie one below another add to the same columns' states. */
+/* The subtiles that lie one below another add to the same columns' states. */
 static void finish_stack(Epilogue *e, Val chunk, Val given_lane) {
     const Lowering *l = e->l;
     Builder *b = l->b;
@@ -205,12 +206,12 @@ static void move_slabs_up(const Epilogue *e) {
     Builder *b = l->b;
     comment(b, "Registers cannot be indexed, so the next slab moves into this one's place.");
     for (Kind kind = KIND_INT; kind <= KIND_FLOAT; kind++) {
-        const Val sums = e->c->sums.of[kind];
+        const Val accumulators = e->c->accumulators.of[kind];
         UNROLLED_FOR (b, next,
                       count_accumulators(l->plan, kind, NULL) ? sub(l->named.slabs, 1) : VAL(0))
             UNROLLED_FOR (b, i, accumulators_per_slab(l, kind))
-                assign(b, element(element(sums, next), i),
-                       read_accumulated(l, element(element(sums, add(next, 1)), i), kind));
+                assign(b, element(element(accumulators, next), i),
+                       read_accumulated(l, element(element(accumulators, add(next, 1)), i), kind));
     }
 }
 
@@ -232,8 +233,9 @@ static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
     Consumer c = {l};
     for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--)
-        c.sums.of[kind] = array_parameter(b, kind_type(kind), accumulators_name(kind),
-                                          VALS(l->named.slabs, accumulators_per_slab(l, kind)));
+        c.accumulators.of[kind] =
+            array_parameter(b, kind_type(kind), accumulators_name(kind),
+                            VALS(l->named.slabs, accumulators_per_slab(l, kind)));
     c.work.tile = parameter(b, l->made->tile_type->name, "tile");
     c.work.number = parameter(b, T_U32, "work");
     c.warp = parameter(b, T_U32, "warp");
@@ -244,9 +246,10 @@ static Consumer declare_parameters(Lowering *l) {
 
 Function *define_epilogue(Lowering *l) {
     Builder *b = l->b;
-    Function *function = begin_device_function(l, T_VOID, "epilogue",
-                                               "Turns a warp's accumulators into results, a piece "
-                                               "at a time. The warp has 16 rows of each slab.");
+    Function *function =
+        begin_device_function(l, T_VOID, "epilogue",
+                              "Turns a warp's accumulators into results, a subtile at a time. The "
+                              "warp has 16 rows of each slab.");
     Epilogue e = {l,
                   {declare_parameters(l), .states = per_node(l), .results = per_node(l)},
                   &e.reducer.c,

@@ -10,18 +10,18 @@
 void define_subtile_fetches(Lowering *l);
 void define_subtile_stores(Lowering *l);
 
-/* Every pass that reads a matrix fetches its pieces anew. */
+/* Every pass that reads a matrix fetches its subtiles anew. */
 bool reads_matrices(const Lowering *l, const TilePass *pass);
 Val fetch_number(const Lowering *l, const TilePass *pass, Subtile subtile);
 
-/* Starts fetching a tile's first input pieces. Bringing the others as far as L2 would cost 4%. */
+/* Starts fetching a tile's first input subtiles. Bringing the others as far as L2 would cost 4%. */
 void request_inputs(const Consumer *c);
 
-/* Waits for fetch `number` and returns its slot; later, gives that slot to a further piece. */
+/* Waits for fetch `number` and returns its slot; later, gives that slot to a further subtile. */
 Val await_fetch(const Consumer *c, Val number);
 void refill_slot(const Consumer *c, Val number, Val slot);
 
-/* The address of a thread's value `i`, whose pair starts at `pair`, within a staged piece. */
+/* The address of a thread's value `i`, whose pair starts at `pair`, within a staged subtile. */
 Val staged_value_address(const Lowering *l, const Transfer *staged, const Node *access, Val subtile,
                          Offset pair, Val i);
 
@@ -44,13 +44,13 @@ Val read_vector(const Lowering *l, const Vector *vector, Val values, Offset offs
 typedef struct {
     Consumer c;
     Val slab, first_row;
-    Val columns_left; /* from the thread's first in the piece in hand, to the tensor's end */
+    Val columns_left; /* from the thread's first in the subtile in hand, to the tensor's end */
     Val *states;      /* by Node.id: of a reduction under way */
     Val *results;     /* likewise, of a local one: a thread's own, or an address in shared memory */
 } Reducer;
 
-/* A reduction down the rows alone lasts for one piece, or one stack of them; any other for a slab.
- */
+/* A reduction down the rows alone lasts for one subtile, or one stack of them; any other for a
+ * slab. */
 void start_pass_reductions(Reducer *r, const TilePass *pass);
 void start_reductions(Reducer *r, const TilePass *pass, bool for_subtile);
 Val count_columns_left(const Reducer *r, Subtile subtile);
@@ -79,14 +79,14 @@ typedef struct {
     Reducer reducer;
     Consumer *c; /* the reducer's */
 
-    /* Of the piece in hand, and of value `i` in it. */
+    /* Of the subtile in hand, and of value `i` in it. */
     const TilePass *pass;
     Subtile subtile;
     Val fetch, input_slot, i;
     Offset pair;
 
     /* By the node of a load or a store. */
-    Val *buffers;   /* where a vector has its values, or a matrix its piece */
+    Val *buffers;   /* where a vector has its values, or a matrix its subtile */
     Val *registers; /* a scalar, an input's pairs, or an output's values */
 } Epilogue;
 
@@ -95,7 +95,7 @@ Function *define_epilogue(Lowering *l);
 /* A name such as "y_pairs". */
 const char *suffixed(const Epilogue *e, const Node *access, const char *suffix);
 
-/* Notes where the piece in hand lies, for each of the matrix's accesses. */
+/* Notes where the subtile in hand lies, for each of the matrix's accesses. */
 void locate_buffer(Epilogue *e, const Transfer *staged, Val slot);
 
 void stage_outputs(Epilogue *e);

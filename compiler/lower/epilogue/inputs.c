@@ -1,5 +1,5 @@
-/* The epilogue's inputs, on their way through shared memory. Each warp fetches its own pieces of a
- * matrix, so no barrier wider than a warp is needed for those. */
+/* The epilogue's inputs, on their way through shared memory. Each warp fetches its own subtiles of
+ * a matrix, so no barrier wider than a warp is needed for those. */
 #include "lower/elements.h"
 #include "lower/epilogue/epilogue.h"
 #include "lower/ring.h"
@@ -39,7 +39,7 @@ static Subtile fetched_subtile(const Lowering *l, Val warp, Val number) {
     return locate_subtile(l, slab, first_row_of_subtile(l, warp, slab), chunk);
 }
 
-/* Counts the fetches of the warp's earlier jobs too. */
+/* Counts the fetches of the warp's earlier work tiles too. */
 static Val fetch_position(const Consumer *c, Val number) {
     const Lowering *l = c->l;
     return add(
@@ -52,7 +52,7 @@ static Val refills(const Lowering *l) {
     return less(inputs_ring(l, VAL(0)).slots, fetches_per_tile(l));
 }
 
-/* ---- One piece ---- */
+/* ---- One subtile ---- */
 
 static void fetch_by_tma(Lowering *l, const Point *corner, Val warp, Val slot) {
     Builder *b = l->b;
@@ -74,15 +74,15 @@ static void fetch_by_threads(Lowering *l, const Point *corner, Val lane, Val slo
                             (Copiers){lane, WARP_THREADS, input->copy.chunk_bytes, VAL(1)});
 }
 
-/* An input may be fetched beyond the tile's edge, so every piece is a whole box. */
+/* An input may be fetched beyond the tile's edge, so every subtile is a whole box. */
 static Function *define_fetch(Lowering *l, bool by_tma) {
     Builder *b = l->b;
     if (!any_copied(l->plan->epilogue.inputs, by_tma)) return NULL;
     Function *function = begin_device_function(
         l, T_VOID, by_tma ? "fetch_subtile" : "copy_subtile",
-        by_tma ? "Starts copying a piece of each input matrix into one of a warp's slots."
-               : "A warp starts copying a piece of each input matrix that the copy engine cannot "
-                 "take into one of its slots.");
+        by_tma ? "Starts copying a subtile of each input matrix into one of a warp's slots."
+               : "A warp starts copying a subtile of each input matrix that TMA cannot take into "
+                 "one of its slots.");
     const Val tile = parameter(b, l->made->tile_type->name, "tile"),
               warp = parameter(b, T_U32, "warp");
     const Val lane = parameter(b, T_U32, "lane");
@@ -100,7 +100,7 @@ void define_subtile_fetches(Lowering *l) {
     l->made->copy_subtile = define_fetch(l, false);
 }
 
-/* ---- A tile's pieces ---- */
+/* ---- A tile's subtiles ---- */
 
 /* A warp's copies make one group for each slot, even an empty one, so that they can be counted. */
 static void start_fetch(const Consumer *c, Val number, Val slot, Val wanted) {
@@ -133,7 +133,7 @@ Val await_fetch(const Consumer *c, Val number) {
     if (l->made->fetch_subtile) ring_wait(l, ring, slot, position);
     if (l->made->copy_subtile) {
         perform_immediate(b, P_cp_async_wait, mul(refills(l), sub(ring.slots, 1)));
-        because(b, "the oldest piece is about to be read");
+        because(b, "the oldest subtile is about to be read");
         DO0(b, P_sync_warp);
         because(b, "each lane reads what other lanes have copied");
     }
@@ -143,7 +143,7 @@ Val await_fetch(const Consumer *c, Val number) {
 void refill_slot(const Consumer *c, Val number, Val slot) {
     const Lowering *l = c->l;
     if (is_known(refills(l), 0)) return;
-    comment(l->b, "The inputs' slot is free for a later piece.");
+    comment(l->b, "The inputs' slot is free for a later subtile.");
     LET(l->b, later, add(number, inputs_ring(l, c->warp).slots));
     start_fetch(c, later, slot, less(later, fetches_per_tile(l)));
 }

@@ -1,8 +1,8 @@
-/* A piece's results: from the epilogue's registers into shared memory, and on to global memory. */
+/* A subtile's results: from registers into shared memory, and on to global memory. */
 #include "lower/elements.h"
 #include "lower/epilogue/epilogue.h"
 
-/* ---- Places in a piece, an input's too ---- */
+/* ---- Places in a subtile, an input's too ---- */
 
 static Val staged_address(const Lowering *l, const Transfer *staged, const Node *access,
                           Val subtile, Offset place) {
@@ -106,10 +106,10 @@ void stage_outputs(Epilogue *e) {
     comment(b, "Stage the results, once the store that last used this buffer has read it.");
     if (any_copied(l->plan->epilogue.outputs, true)) {
         IF (b, apply0(b, P_elect_one)) perform_immediate(b, P_tma_store_wait, sub(depth, 1));
-        because(b, "the warp is about to overwrite the buffer that an earlier piece left from");
+        because(b, "the warp is about to overwrite the buffer that an earlier subtile left from");
     }
     DO0(b, P_sync_warp);
-    because(b, "no lane may overwrite the buffer until the piece before has left it");
+    because(b, "no lane may overwrite the buffer until the subtile before has left it");
     EACH (output, l->plan->epilogue.outputs) {
         locate_buffer(e, output, add(mul(depth, e->c->warp), rem(number, depth)));
         FOR_NODES (b, output->accesses) write_staged(e, output);
@@ -132,14 +132,14 @@ void send_outputs(const Epilogue *e) {
 
 /* ---- Out of it ---- */
 
-/* The parameters of a function that stores a piece. */
+/* The parameters of a function that stores a subtile. */
 typedef struct {
     const Transfer *output;
     Val subtile, tile, width, lane;
     Offset offset;
 } Outgoing;
 
-/* An output must stop at the tile's edge, so the last piece across may need a narrower box. */
+/* An output must stop at the tile's edge, so the last subtile across may need a narrower box. */
 static void store_by_tma(Lowering *l, const Outgoing *out, const Point *corner) {
     Builder *b = l->b;
     const Val cols = l->named.tile[AXIS_COLS];
@@ -201,7 +201,7 @@ static const char *describe_raggedness(Arena *arena, const Transfer *output) {
     return format(arena,
                   " A %s store stops only at a multiple of %d bytes, so where a row ends between "
                   "two, the warp goes element by element.",
-                  output->copy.by_tma ? "bulk" : "wide", output->copy.chunk_bytes);
+                  output->copy.by_tma ? "TMA" : "wide", output->copy.chunk_bytes);
 }
 
 static Function *define_store_subtile(Lowering *l, const Transfer *output) {
@@ -209,7 +209,7 @@ static Function *define_store_subtile(Lowering *l, const Transfer *output) {
     const Tensor *tensor = output->access->tensor;
     Function *function = begin_device_function(
         l, T_VOID, format(b->arena, "store_%s", subtile_name(b->arena, output)),
-        format(b->arena, "Sends a piece of %s from shared to global memory.%s", tensor->name,
+        format(b->arena, "Sends a subtile of %s from shared to global memory.%s", tensor->name,
                describe_raggedness(b->arena, output)));
     Outgoing out = {output, .subtile = within(parameter(b, T_U32, "subtile"), output->slots)};
     out.tile = parameter(b, l->made->tile_type->name, "tile");

@@ -1,5 +1,5 @@
 /* Reductions in the epilogue. A thread combines its own values, then a warp combines its lanes'
- * states by shuffles, and the result goes to the workspace for a sweep to finish. Nothing outside
+ * states by shuffles, and the result goes to the workspace, for a finishing kernel. Nothing outside
  * the product takes part, and there are no atomics. */
 #include "lower/elements.h"
 #include "lower/epilogue/epilogue.h"
@@ -39,7 +39,7 @@ int count_kept_runs(const Lowering *l, const Node *reduction, AxisId id) {
     return places_along(l->tile, kept_boxed(l, reduction, id));
 }
 
-/* Takes a number of runs that counts along the names in `from`, to one that counts along `to`. */
+/* Takes a number of runs that counts along `from`, to one that counts along `to`. */
 static Val renumber_run(const Lowering *l, Val run, DimSet from, DimSet to) {
     if (from == to) return from ? run : VAL(0);
     Val number = VAL(0);
@@ -123,7 +123,7 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     }
 }
 
-/* A thread's first column in a piece, and how far from that its value `i` lies. */
+/* A thread's first column in a subtile, and how far from that its value `i` lies. */
 static Val own_column(const Reducer *r, const Point *corner) {
     return add(corner->at[r->c.l->tile->axes[AXIS_COLS].dim->index], first_column(r->c.lane));
 }
@@ -139,8 +139,8 @@ Val count_columns_left(const Reducer *r, Subtile subtile) {
     return let(l->b, "columns_left", cast(l->b, T_INT, sub(extent, own_column(r, &corner))));
 }
 
-/* What lies outside along a kept name is never written, so it may be anything. A value that the
- * tile repeats along a name counts only at the first place. */
+/* What lies outside along a kept dimension is never written, so it may be anything. A value that
+ * the tile repeats along a dimension counts only at the first place. */
 static Val takes_part(const Reducer *r, const Node *reduction, Val i, const Point *point) {
     Lowering *l = r->c.l;
     const Point corner = point_in_tile(l, r->c.work.tile, (Offset){0});

@@ -98,7 +98,7 @@ static Temporaries in_address_order(Arena *arena, const Variant *variant) {
     return ordered;
 }
 
-/* From the sizes as given: merging names can only make an array smaller. */
+/* From the sizes as given: merging dimensions can only make an array smaller. */
 void lay_out_workspace(Launcher *h) {
     Builder *b = h->l->b;
     const Variant *variant = h->l->body->variant;
@@ -130,7 +130,7 @@ static bool needs_workspace(Lowerings all) {
     return false;
 }
 
-/* The compiler's own strategies ask for the most that any of them needs. Then a workspace that was
+/* The compiler's own variants ask for the most that any of them needs. Then a workspace that was
  * sized for a large problem serves a smaller one, whichever of them that takes. */
 static Val most_bytes(const Launcher *h, Variants choices) {
     Builder *b = h->l->b;

@@ -11,7 +11,7 @@ typedef struct {
     Lowerings all;
     Lowering *l; /* the body in hand */
     Val args, stream, params, tensor_list;
-    Val variant; /* the number of the strategy that was chosen, among those with no `when` */
+    Val variant; /* the number of the variant that was chosen, among those with no `when` */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
     Val *metadata;        /* likewise, for sparse tensors */
     Val *arrays;          /* their addresses in the workspace, by Temporary.index */
@@ -34,7 +34,7 @@ static inline Val given_size(const Launcher *h, const Dim *dim) {
 
 /* Which sizes a formula takes, and whether its numbers are those of the body in hand. */
 typedef enum {
-    AS_WALKED,   /* once names have been merged */
+    AS_WALKED,   /* once dimensions have been merged */
     AS_GIVEN,    /* before that */
     AS_ANY_BODY, /* the same, with bare numbers */
 } Reading;

@@ -1,4 +1,4 @@
-/* The launcher: checks a call's arguments, chooses a strategy, fills in its parameters and starts
+/* The launcher: checks a call's arguments, chooses a variant, fills in its parameters and starts
  * its kernels. */
 #include "lower/copies.h"
 #include "lower/elements.h"
@@ -108,7 +108,8 @@ static void fill_param(const Launcher *h, const KernelParam *param) {
 
 /* ---- One kernel ---- */
 
-/* A launcher may start several sweeps, so each one's variables are named after its first result. */
+/* A launcher may start several finishing kernels, so each one's variables are named after its first
+ * result. */
 static const char *name_for(Builder *b, const Launch *launch, const char *what) {
     if (!launch->finishing) return what;
     return format(b->arena, "%s_%s", view_name(b->arena, launch->finishing->roots.items[0]), what);
@@ -233,7 +234,7 @@ static void start_body(Launcher h) {
 
 /* ---- The choice ---- */
 
-/* The strategies with a `when` come first, and each has a body. */
+/* The variants with a `when` come first, and each has a body. */
 static int count_cases(Lowerings all) {
     int cases = 0;
     EACH (l, all) cases += l->graph->schedule.when != NULL;
@@ -274,7 +275,7 @@ static int variant_number(Lowerings all, int body, const Variant *variant) {
 static const Function *first_tile_kernel(const Body *body, int config) {
     EACH (launch, body->launches)
         if (launch->tiles) return launch->entries[config];
-    BUG("a strategy has no tile kernel");
+    BUG("a variant has no GEMM kernel");
 }
 
 /* variant_taken does the same. NULL if there is nothing to choose. */

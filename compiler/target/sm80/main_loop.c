@@ -1,6 +1,6 @@
-/* sm_80's main loop. Every thread copies operands into a stage some steps ahead, and every warp
- * multiplies its own rows with mma. Its sums lie in the registers just as wgmma would leave them.
- */
+/* sm_80's main loop. Every thread copies operands into a stage some K blocks ahead, and every warp
+ * multiplies its own rows with mma. Its accumulators lie in the registers just as wgmma would leave
+ * them. */
 #include "lower/elements.h"
 #include "target/sm80/sm80.h"
 
@@ -128,14 +128,15 @@ static void multiply_fragments(const Multiplier *m, const Multiplication *multip
     const Accumulator *accumulator = multiplication->accumulator;
     UNROLLED_FOR (b, i, quot(l->named.tile[AXIS_COLS], MMA_COLS)) {
         UNROLLED_FOR (b, slab, l->named.slabs) {
-            const Val sums = multiplication->promoted
-                                 ? element(partial_of(m, multiplication), slab)
-                                 : add(slab_of_accumulators(m->c->sums, accumulator, slab),
-                                       accumulator_start(l, accumulator));
+            const Val accumulators =
+                multiplication->promoted
+                    ? element(partial_of(m, multiplication), slab)
+                    : add(slab_of_accumulators(m->c->accumulators, accumulator, slab),
+                          accumulator_start(l, accumulator));
             const Val across =
                 add(element(m->now[cols->access->id], quot(i, 2)), mul(2, rem(i, 2)));
             perform(b, apply_primitive(b, mma,
-                                       VALS(add(sums, mul(4, i)),
+                                       VALS(add(accumulators, mul(4, i)),
                                             element(m->now[rows->access->id], slab), across)));
         }
     }
@@ -152,14 +153,14 @@ static void declare_partial_sums(const Multiplier *m) {
     }
 }
 
-/* ---- Steps ---- */
+/* ---- K blocks ---- */
 
 static Function *define_fill(Lowering *l, const MainLoop *loop) {
     Builder *b = l->b;
     Function *function =
         begin_device_function(l, T_VOID, format(b->arena, "fill_stage_%s", loop->dim->name),
-                              "Starts this thread's share of the copies for step k. Past the last "
-                              "step, they bring zeros.");
+                              "Starts this thread's share of the copies for K block k. Past the "
+                              "last K block, they bring zeros.");
     Filling filling = {parameter(b, l->made->tile_type->name, "tile")};
     filling.k = parameter(b, T_U32, "k");
     filling.thread = parameter(b, T_U32, "thread");
@@ -179,7 +180,7 @@ static void await_k_block(const Lowering *l, int landed) {
 }
 
 /* Each slice's fragments are loaded while the one before is multiplied. So the barrier for the next
- * step comes before this one's last slice, and a warp has work in hand when it leaves it. */
+ * K block comes before this one's last slice, and a warp has work in hand when it leaves it. */
 static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
     const Lowering *l = m->c->l;
     Builder *b = l->b;
@@ -188,7 +189,7 @@ static void multiply_slice(const Multiplier *m, Val k, Val slice, Val refill) {
 
     IF (b, equal(slice, sub(slices, 1))) {
         await_k_block(l, 2);
-        note(b, "the next step has landed, and this one's stage is free");
+        note(b, "the next K block has landed, and this one's stage is free");
     }
     load_next_fragments(m, add(k, quot(add(slice, 1), slices)), rem(add(slice, 1), slices));
     EACH (multiplication, m->loop->multiplications) multiply_fragments(m, multiplication);
@@ -250,7 +251,7 @@ void finish_mma(const Consumer *c) {
         !c->l->plan->epilogue.outputs.items[0]->slots->overlays)
         return;
     DO0(c->l->b, P_sync_block);
-    note(c->l->b, "the outputs' pieces now take the ring's place");
+    note(c->l->b, "the outputs' subtiles now take the ring's place");
 }
 
 void define_stage_fills(Lowering *l) {

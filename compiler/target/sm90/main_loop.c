@@ -14,7 +14,7 @@ typedef struct {
 
 /* ---- One wgmma ---- */
 
-/* Where wgmma number `slice` of a step finds the operand's rows from 64 * `slab` on. */
+/* Where wgmma number `slice` of a K block finds the operand's rows from 64 * `slab` on. */
 static Val describe_operand(const Issuer *s, const Transfer *operand, Val slab, Val slice) {
     const Lowering *l = s->c->l;
     const Val line_bytes = LAYOUT(l, operand, line_bytes);
@@ -56,7 +56,7 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     const Accumulator *accumulator = multiplication->accumulator;
     Val args[5] = {multiplication->promoted
                        ? partial_sums(s, multiplication)
-                       : add(slab_of_accumulators(s->c->sums, accumulator, slab),
+                       : add(slab_of_accumulators(s->c->accumulators, accumulator, slab),
                              accumulator_start(l, accumulator))};
     int count = 1;
     args[count++] = describe_operand(s, rows, add(slabs_above(l, s->c->group), slab), slice);
@@ -80,7 +80,7 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     }
 }
 
-/* ---- One step ---- */
+/* ---- One K block ---- */
 
 static void read_metadata(Issuer *s, const Transfer *operand) {
     enum { SLICE_METADATA_BYTES = 8 };
@@ -134,7 +134,7 @@ static void issue_unpromoted(const Issuer *s) {
     DO0(b, P_wgmma_commit);
 }
 
-/* Where each step must finish before the next, it waits for the next one's operands meanwhile. */
+/* Where each K block must finish before the next, it awaits the next one's operands meanwhile. */
 static bool looks_ahead(const Plan *plan, const MainLoop *loop) {
     return plan->stages > 1 && (loop->sparse || count_promoted(loop));
 }
@@ -184,10 +184,10 @@ static bool is_or_follows_promoted(const Plan *plan, const MainLoop *loop) {
     return false;
 }
 
-/* With a second stage to work on, the tensor cores need never wait for a step to finish. But a
+/* With a second stage to work on, the tensor cores need never wait for a K block to finish. But a
  * running wgmma keeps reading its metadata's register, and partial sums must be read. After those,
- * ptxas may move the accumulators where a step could be running, and then serialises every wgmma.
- */
+ * ptxas may move the accumulators where a K block could be running, and then serialises every
+ * wgmma. */
 static bool overlaps_k_blocks(const Plan *plan, const MainLoop *loop) {
     return plan->stages > 1 && !loop->sparse && !is_or_follows_promoted(plan, loop);
 }
@@ -197,10 +197,11 @@ static void finish_k_block(const Issuer *s, Val k, Val position) {
     Builder *b = l->b;
     int promoted = 0;
     if (overlaps_k_blocks(l->plan, s->loop)) {
-        comment(b,
-                "While this step runs, the one before it finishes, and its stage can be refilled.");
+        comment(
+            b,
+            "While this K block runs, the one before it finishes, and its stage can be refilled.");
         DO(b, P_wgmma_wait, 1);
-        because(b, "the step before this one is about to give its stage back");
+        because(b, "the K block before this one is about to give its stage back");
         IF (b, greater(k, 0))
             release_stage(l, ring_slot(full_ring(l), sub(position, 1)), s->c->lane);
     } else if (!count_promoted(s->loop)) {
@@ -213,9 +214,9 @@ static void finish_k_block(const Issuer *s, Val k, Val position) {
         if (multiplication->promoted) issue_promoted(s, multiplication, k, promoted++);
 }
 
-/* ---- All steps ---- */
+/* ---- All K blocks ---- */
 
-/* The block's count of steps when the job reaches a phase or, given NULL, its end. */
+/* The block's count of K blocks when the work tile reaches a main loop or, given NULL, its end. */
 static Val position_at(const Consumer *c, const MainLoop *end) {
     Val all = VAL(0), earlier = VAL(0);
     EACH (loop, c->l->plan->loops) {
@@ -255,12 +256,12 @@ static void run_loop(const Consumer *c, const MainLoop *loop) {
     }
 }
 
-/* `next` is the phase that follows, or NULL. */
+/* `next` is the main loop that follows, or NULL. */
 static void finish_loop(const Consumer *c, const MainLoop *loop, const MainLoop *next) {
     Lowering *l = c->l;
     if (overlaps_k_blocks(l->plan, loop)) {
         DO(l->b, P_wgmma_wait, 0);
-        because(l->b, "the last stage is about to be given back, and the sums to be read");
+        because(l->b, "the last stage is about to be given back, and the accumulators to be read");
         IF (l->b, greater(count_k_blocks(l, loop), 0))
             release_stage(l, ring_slot(full_ring(l), sub(position_at(c, next), 1)), c->lane);
     }
@@ -272,8 +273,8 @@ void multiply_by_wgmma(const Consumer *c) {
     Builder *b = l->b;
     if (!is_known(is_pingpong(l), 0)) {
         const Ring issued = issued_ring(l);
-        comment(b,
-                "The tensor cores are the other warpgroup's until it has issued the job before.");
+        comment(b, "The tensor cores are the other warpgroup's until it has issued the previous "
+                   "work tile.");
         IF (b, both(is_pingpong(l), greater(c->work.number, 0)))
             ring_wait(l, issued, ring_slot(issued, sub(c->work.number, 1)), sub(c->work.number, 1));
     }

@@ -45,7 +45,7 @@ static const struct {
 
 enum {
     PAIRED_REGISTERS = 240, /* a thread's, in each of two consumers */
-    MOST_PINGPONG_SUMS = GROUP_THREADS * (PAIRED_REGISTERS - LEAST_SPARE_REGISTERS),
+    MOST_PINGPONG_ACCUMULATORS = GROUP_THREADS * (PAIRED_REGISTERS - LEAST_SPARE_REGISTERS),
     /* ptxas holds each single instruction to the registers that a thread starts with, which beside
      * three consumers and the producer is 128. */
     WIDEST_OF_THREE_CONSUMERS = 200,
@@ -74,8 +74,8 @@ static Obstacle check_mma(Arena *arena, const Plan *plan) {
 }
 
 /* The 65536 registers of an SM are dealt out unevenly, since the producer needs almost none. One
- * that counts through further names, or copies a box run by run, gets more if they can be spared.
- */
+ * that counts through further dimensions, or copies a box run by run, gets more if they can be
+ * spared. */
 static void deal_registers(Plan *plan, int needed) {
     enum { SPARED = 8 };
     const Tile *tile = plan->tile;
@@ -95,10 +95,10 @@ static int loop_registers(const Plan *plan, const MainLoop *loop) {
            (loop->sparse ? words * loop->multiplications.count : 0);
 }
 
-/* ---- The time of a step ---- */
+/* ---- The time of a K block ---- */
 
-/* Neighbours in a band ask for the same tile at nearly the same time, and that is as good as a
- * pair's multicast. A sparse product's long steps let them drift apart. */
+/* Neighbours in a raster group ask for the same tile at nearly the same time, and that is as good
+ * as a pair's multicast. A sparse product's long K blocks let them drift apart. */
 static double count_sharers(const Plan *plan, const MainLoop *loop, const Transfer *operand) {
     if (operand->side == plan->raster_axis || guess_tiles(plan, plan->raster_axis) <= 1)
         return operand->sharers;
@@ -110,7 +110,7 @@ static double count_sharers(const Plan *plan, const MainLoop *loop, const Transf
 static double crowding(const Plan *plan, const MainLoop *loop) {
     const bool is_crowded = groups_per_tile(plan->tile) > 1 && slabs_per_group(plan->tile) == 1 &&
                             !loop->sparse && !count_promoted(loop) &&
-                            accumulators_per_tile(plan) <= MOST_PINGPONG_SUMS;
+                            accumulators_per_tile(plan) <= MOST_PINGPONG_ACCUMULATORS;
     return is_crowded ? ring_costs.crowded : 1;
 }
 

@@ -1,5 +1,5 @@
-/* What a generated launcher asks of the runtime: check the arguments, describe tensors to the
- * copy engine, start the kernel. libevt and libevt-sim both provide all of it. */
+/* What a generated launcher asks of the runtime: check the arguments, describe tensors to TMA,
+ * start the kernel. libevt and libevt-sim both provide all of it. */
 #ifndef EVT_LAUNCH_H
 #define EVT_LAUNCH_H
 
@@ -119,9 +119,9 @@ typedef struct {
     alignas(64) uint64_t opaque[16];
 } evt_tensor_map;
 
-/* Describes a checked matrix to the copy engine, which will move boxes of `inner` elements along
- * the contiguous dimension by `outer` along the other. `swizzle` is 32, 64 or 128 bytes, or 0 for
- * none. An empty matrix gets a map that must not be copied from. */
+/* Describes a checked matrix to TMA, which will move boxes of `inner` elements along the contiguous
+ * dimension by `outer` along the other. `swizzle` is 32, 64 or 128 bytes, or 0 for none. An empty
+ * matrix gets a map that must not be copied from. */
 EVT_API evt_status evt_make_map(evt_tensor_map *map, const evt_tensor *matrix, int inner, int outer,
                                 int swizzle);
 
@@ -159,7 +159,7 @@ EVT_API void evt_describe_metadata(evt_metadata *metadata, const char *name,
 EVT_API evt_status evt_make_metadata_map(evt_tensor_map *map, const evt_metadata *metadata,
                                          const evt_size *along, int rows);
 
-/* The same for loads of 32-bit floats, which the copy engine rounds to the nearest tf32. */
+/* The same for loads of 32-bit floats, which TMA rounds to the nearest tf32. */
 EVT_API evt_status evt_make_tf32_map(evt_tensor_map *map, const evt_tensor *tensor,
                                      const evt_size *across, int inner, int outer, int swizzle);
 
@@ -191,11 +191,11 @@ typedef struct {
     bool starts_early; /* it waits by itself for earlier kernels, before it touches global memory */
 } evt_kernel;
 
-/* Starts a persistent grid for `items` pieces of work, at least one, each the job of one cluster:
- * as many clusters as the stream's SMs hold at once, and no more than there are items. The kernel
- * counts items in 32 bits, so 2^31 or more are refused. Launches with the very list that was last
- * checked make up one call, and each may read what those before it wrote. For a GPU, cuda_launch.h
- * makes this a macro. */
+/* Starts a persistent grid for `items` items of work, at least one, each for one cluster: as many
+ * clusters as the stream's SMs hold at once, and no more than there are items. The kernel counts
+ * items in 32 bits, so 2^31 or more are refused. Launches with the very list that was last checked
+ * make up one call, and each may read what those before it wrote. For a GPU, cuda_launch.h makes
+ * this a macro. */
 EVT_API evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                               const evt_tensor *const *tensors, evt_stream stream);
 

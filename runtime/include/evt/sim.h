@@ -154,7 +154,7 @@ EVT_API void evt_sim_mbar_wait(uint32_t barrier, int parity, int line);
 #define mbar_expect(barrier, bytes) evt_sim_mbar_expect(barrier, bytes, __LINE__)
 #define mbar_wait(barrier, parity) evt_sim_mbar_wait(barrier, parity, __LINE__)
 
-/* ---- Bulk tensor copies ---- */
+/* ---- TMA loads and stores ---- */
 
 /* A box's first element in its tensor, the contiguous dimension first. */
 typedef struct {
@@ -214,7 +214,7 @@ EVT_API void evt_sim_fence_proxy(bool whole_cluster, int line);
 
 /* ---- Tensor cores ---- */
 
-/* The sums are four floats, or ints for integer operands. */
+/* The accumulators are four floats, or ints for integer operands. */
 EVT_API void evt_sim_mma(evt_dtype a_type, evt_dtype b_type, void *sums, const uint32_t *a,
                          const uint32_t *b, int line);
 
