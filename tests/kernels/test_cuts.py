@@ -61,5 +61,5 @@ def test_a_cut_follows_dimensions_that_the_launcher_merges(kernel, g, s, t):
 )
 def test_a_cut_may_have_more_dimensions_than_a_tensor(kernel):
     x, w, a, b = ints(5, 8), ints(6, 8, seed=1), ints(2, 2, 2, 2, 5, 8), ints(2, 2, 2, 3, 8)
-    found = kernel(M=5, N=6, T=3, K=8, x=x, w=w, a=a, b=b)["y"]
+    found = kernel(**dict.fromkeys("ABCDEFG", 2), M=5, N=6, T=3, K=8, x=x, w=w, a=a, b=b)["y"]
     assert_exact(found, (x @ w.T)[..., None] * np.einsum("abcdmk,efgtk->mt", a, b)[:, None])
