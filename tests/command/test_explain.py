@@ -56,6 +56,31 @@ def sizes_of(evtc, program):
     return advice[1].split() if advice else []
 
 
+def tile_config(cuda, text):
+    """The constants that the explained variant passes to its body, if it shares one."""
+    launches = section(text, "The kernels").split("A call")[1]
+    for name in re.findall(r"^ +\d+  +(\w+)", launches, re.MULTILINE):
+        entry = re.search(rf"^EVT_KERNEL\({name},[^}}]*config_of\((\d+)\)", cuda, re.MULTILINE)
+        if entry:
+            picks = re.findall(r"cfg\.(\w+) = EVT_PICK\(variant,(.*?)\)", cuda[: entry.end()], re.S)
+            return {key: int(values.split(",")[int(entry[1])]) for key, values in picks}
+    return {}
+
+
+def is_for_other_variants(lines, config):
+    """Whether the last line is under an `if` that these constants make false."""
+    indent = math.inf
+    for line in reversed(lines):
+        depth = len(line) - len(line.lstrip())
+        if not line or depth >= indent:
+            continue
+        indent = depth
+        tests = re.findall(r"(?:if \(|&& )cfg\.(\w+(?: [-=>]+ \d+)*)(?=\)| &&)", line)
+        if not all(eval(test, dict(config)) for test in tests):
+            return True
+    return False
+
+
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_a_program_is_explained_whole(evtc, program):
     sizes = sizes_of(evtc, program)
@@ -68,15 +93,18 @@ def test_a_program_is_explained_whole(evtc, program):
     reasons = re.findall(r"^`.*?`: (.*?)\n\n", section(text, "The tensors"), re.M | re.DOTALL)
     assert len(set(map(words, reasons))) == len(reasons) > 0
 
-    # Every barrier of the functions that it names is listed, at its own line, with a reason.
+    # Each of the variant's barriers in the functions that it names is listed, at its own line,
+    # with a reason.
     listed = {}
     for line, call in re.findall(r"^ +(\d+)  (\w+)\S*  +[A-Z]", text, re.MULTILINE):
         listed[int(line)] = call
-    present = {}
+    present, config, lines = {}, tile_config(cuda, text), cuda.splitlines()
     for name in re.findall(r"^In `(\w+)`:", text, re.MULTILINE):
         start = re.search(rf"^EVT_(DEVICE void {name}\(|KERNEL\({name},)", cuda, re.MULTILINE)
         for call in SYNCHRONISATION.finditer(cuda, start.start(), cuda.index("\n}", start.start())):
-            present[cuda.count("\n", 0, call.start()) + 1] = call[1]
+            line = cuda.count("\n", 0, call.start()) + 1
+            if not is_for_other_variants(lines[:line], config):
+                present[line] = call[1]
     assert listed == present != {}
 
 
@@ -178,9 +206,9 @@ def test_the_waves_the_memory_and_the_registers_of_a_schedule(evtc):
     waves = words(section(text, "The waves"))
     assert "25 x 20 = 500 clusters ceil(25 / 2) x ceil(20 / 1) = 260" in waves
     assert "ceil(260 / 66) = 4 The last wave keeps 124 SMs busy" in waves
-    assert f"{3100 * 5000 / (4 * 132 * 128 * 256):.0%} of" in waves and "4 steps" in waves
+    assert f"{3100 * 5000 / (4 * 132 * 128 * 256):.0%} of" in waves and "4 K blocks" in waves
     assert "2 down x 1 across x 4 deep = 8 `wgmma` of 64 x 256 x 16" in words(text)
-    assert "128 x 256 sums / 256 threads = 128 of" in words(text)
+    assert "128 x 256 values / 256 threads = 128 of" in words(text)
 
     memory, end = section(text, "The shared memory"), 0
     buffers = [row for row in rows(memory) if row[0][0].isdigit()]
@@ -225,7 +253,7 @@ def test_the_kernels_that_are_explained_are_those_that_run(evtc, program, m, n):
         (
             "gemm",
             "--target sm_80",
-            ["cp.async a_ring", "16 bytes at a time", "`mma` of 16 x 8 x 16"],
+            ["cp.async a_ring", "16 bytes at a time", "`mma.sync` of 16 x 8 x 16"],
         ),
         ("odd_vocabulary", "", ["st.global", "2 bytes at a time, since no access may be wider"]),
         ("residual", "", ["fence_proxy_async_cta A proxy fence, which orders the reads of"]),
@@ -245,8 +273,8 @@ def test_what_is_particular_to_a_kernel_is_said(evtc, name, options, phrases):
 def test_a_reason_is_given_once_for_all_the_tensors_that_it_is_true_of(evtc):
     text = section(explain(evtc, ROOT / "tests/bench/kernels/rope.evt"), "The tensors")
     moves = {row[0]: row[1:3] for row in rows(text.split("These instructions")[1])}
-    assert moves["sin[P=1]"] == ["cp.async.bulk.tensor, ld.shared", "sin_1_pieces"]
-    assert moves["y[P=0]"] == ["stmatrix, cp.async.bulk.tensor", "y_0_pieces"]
+    assert moves["sin[P=1]"] == ["cp.async.bulk.tensor, ld.shared", "sin_1_subtiles"]
+    assert moves["y[P=0]"] == ["stmatrix, cp.async.bulk.tensor", "y_0_subtiles"]
     assert words(text).count("scattered") == 1 and "`cos`, `sin` and `y`: A thread holds" in text
     assert "`x`: A tile that hangs over the edge" in text
 

@@ -173,7 +173,7 @@ def test_a_large_output(evtc, spoil, check, words):
     assert words in result.stdout + result.stderr
 
 
-# ---- Every configuration of an edited file ----
+# ---- Every variant of an edited file ----
 
 CASES = "schedule when M <= 16 { split_k(2) }; schedule when M > 9000 { split_k(3) }; schedule {}"
 
@@ -188,10 +188,17 @@ def test_a_fence_that_is_missing_from_any_one_tile_is_reported(evtc):
     cuda = Path("k.cu").read_text().splitlines()
     report = simulate(evtc, "M=256 N=256 K=128 --cu k.cu").stdout
     assert "also ran small_kernel, medium_kernel and linear_gelu_kernel" in report
-    assert len(fence_lines(cuda)) == 4
-    for at in fence_lines(cuda):
-        Path("edited.cu").write_text("\n".join(cuda[:at] + cuda[at + 1 :]))
+    (at,) = fence_lines(cuda)
+    for name, rows, cols in [
+        ("tiny_kernel", 64, 64),
+        ("small_kernel", 64, 128),
+        ("medium_kernel", 128, 128),
+        ("linear_gelu_kernel", 128, 208),
+    ]:
+        fence = f"if (cfg.TILE_M != {rows} || cfg.TILE_N != {cols}) {cuda[at]}"
+        Path("edited.cu").write_text("\n".join([*cuda[:at], fence, *cuda[at + 1 :]]))
         result = simulate(evtc, "M=256 N=256 K=128 --cu edited.cu", status=1)
+        assert (f"in the variant {name}," in result.stderr) == (name != "tiny_kernel")
         assert "no proxy fence" in result.stderr and "agrees" not in result.stdout
         cited = int(re.search(r"edited.cu:(\d+):.* stmatrix", result.stderr)[1])
         assert at - 4 < cited <= at and f"{cited} | stmatrix" in result.stderr
@@ -214,7 +221,7 @@ def test_each_written_schedule_runs_with_its_own_workspace(evtc):
     assert not Path("y.npy").exists()
 
 
-def test_configurations_are_found_in_a_reformatted_file_of_several_kernels(evtc):
+def test_variants_are_found_in_a_reformatted_file_of_several_kernels(evtc):
     write_kernel("y: f32[M, N]", "y = h", schedule=CASES)
     source = Path("k.evt").read_text()
     Path("k.evt").write_text(source.replace(" k(", " other(") + source)

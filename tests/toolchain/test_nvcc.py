@@ -78,7 +78,7 @@ def test_nvcc_has_no_complaint(program):
 
 
 @pytest.mark.parametrize(
-    "rows, cols, teamwork",
+    "rows, cols, consumers",
     [
         (128, 208, "pingpong"),
         (256, 104, "pingpong"),
@@ -86,11 +86,11 @@ def test_nvcc_has_no_complaint(program):
         (192, 200, "cooperative"),
     ],
 )
-def test_the_widest_tile_that_is_accepted_builds_cleanly(rows, cols, teamwork):
+def test_the_widest_tile_that_is_accepted_builds_cleanly(rows, cols, consumers):
     for name, width in (("widest.evt", cols), ("wider.evt", cols + 8)):
         Path(name).write_text(
             "kernel k(x: bf16[M, K], w: bf16[N, K]) -> (y: bf16[M, N]) {\n"
-            f"  y = x @ w; schedule {{ tile(M={rows}, N={width}); {teamwork} }}\n}}\n"
+            f"  y = x @ w; schedule {{ tile(M={rows}, N={width}); {consumers} }}\n}}\n"
         )
     assert complaints(compile_cuda(run(EVTC, "widest.evt")).log) == []
     assert "registers" in attempt(EVTC, "wider.evt").stdout
@@ -187,7 +187,7 @@ def holds(instructions, pattern):
 
 
 def serialised_copies(function):
-    """A bulk copy runs once per warp. Where ptxas cannot tell that one thread issues it, it wraps
+    """A TMA copy runs once per warp. Where ptxas cannot tell that one thread issues it, it wraps
     the copy in a loop that elects each active thread in turn, and repeats while ANY is left."""
     loops = [loop for loop in loops_of(function) if "BRA.U.ANY" in loop[-1]]
     return [loop for loop in loops if holds(loop, "UTMA(LDG|STG)")]

@@ -78,7 +78,7 @@ def test_the_page_has_the_source_the_cuda_and_every_word_of_the_text(page):
         ("h = x @ w", ["wgmma_n128", "&p->x_map", "&p->w_map"], "tanhf"),
         ("y = squash", ["tanhf(", "tma_store_2d(&p->y_map", "fence_proxy_async"], "wgmma"),
         ("top = max", ["shuffle_xor", "p->top_parts"], "tanhf"),
-        ("stages(3)", ["STAGES = 3", "step % STAGES"], "TILE_M = 128"),
+        ("stages(3)", ["STAGES = 3", "position % STAGES"], "TILE_M = 128"),
     ],
 )
 def test_a_line_of_source_lights_up_its_cuda(page, line, wanted, unwanted):
@@ -96,7 +96,7 @@ def test_a_line_of_source_lights_up_its_cuda(page, line, wanted, unwanted):
 def test_a_line_of_cuda_lights_up_its_source(page, line, numbers):
     page.point_at("#cuda > [data-n]", line)
     assert page.texts("#source .lit") == [PROGRAM.splitlines()[number - 1] for number in numbers]
-    page.point_at("#cuda > [data-n]", "const uint32_t band")
+    page.point_at("#cuda > [data-n]", "const uint32_t group")
     assert "h = x @ w" not in "".join(page.texts("#source .lit"))
 
 
@@ -126,10 +126,10 @@ def grids(page, selector):
 
 def test_threads_hold_what_the_ptx_manual_says(page):
     lanes = [[str(4 * (row % 8) + col % 8 // 2) for col in range(32)] for row in range(16)]
-    assert grids(page, ".piece") == [lanes]
+    assert grids(page, ".subtile") == [lanes]
     assert [row[0] for row in grids(page, ".tile")[0]] == [str(warp) for warp in range(4, 12)]
-    page.point_at(".piece td", "13")
-    assert page.texts(".piece .chosen") == ["13"] * 16
+    page.point_at(".subtile td", "13")
+    assert page.texts(".subtile .chosen") == ["13"] * 16
 
 
 def test_each_swizzle_is_the_hardwares(page):

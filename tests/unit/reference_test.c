@@ -30,7 +30,7 @@ static float linear(const Problem *problem, int m, int n, int terms) {
 }
 
 /* Stand-ins for kernels, right and wrong. */
-typedef double (*Kernel)(const Problem *problem, int m, int n);
+typedef double (*ElementFormula)(const Problem *problem, int m, int n);
 
 static double right(const Problem *problem, int m, int n) {
     return linear(problem, m, n, (int)problem->sizes.along[K]);
@@ -49,7 +49,7 @@ static double truncates(const Problem *problem, int m, int n) {
     return trunc(value / step) * step;
 }
 
-static Verdict verdict_on(Kernel kernel) {
+static Verdict verdict_on(ElementFormula kernel) {
     const Problem problem = problem_for("bf16", "y = x @ w + b", (Point){{20, 300, 30}});
     for (int m = 0; m < 20; m++)
         for (int n = 0; n < 30; n++)

@@ -110,7 +110,7 @@ static void trade_registers(const Scene *s) {
 
 static const Hazard hazards[] = {
     {initialise, 2, 1, 1, {"uninitialised mbarrier", "uses full"}},
-    {initialise, 2, 1, 2, {"copy engine may not see", "Missing: a fence_mbarrier_init()"}},
+    {initialise, 2, 1, 2, {"TMA may not see", "Missing: a fence_mbarrier_init()"}},
     {initialise, 2, 1, 3, {"before it is initialised", "Missing: a sync_block()"}},
     {initialise, 2, 1, 4, {"initialised twice"}},
     {initialise, 2, 1, 5, {"counts 0 arrivals"}},

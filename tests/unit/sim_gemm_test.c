@@ -1,4 +1,4 @@
-/* A whole hand-written GEMM on the simulator: ring, multicast, wgmma, stmatrix and bulk stores.
+/* A whole hand-written GEMM on the simulator: ring, multicast, wgmma, stmatrix and TMA stores.
  * The operands are small integers, so every result is exact. */
 #include "evt_device.h"
 #include "evt_kernel.h"

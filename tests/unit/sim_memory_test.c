@@ -134,7 +134,7 @@ static const Hazard hazards[] = {
     {write_then_store, 1, 1, 5, {"Missing: a sync_warp() between the tma_store_wait()"}},
     {write_then_store, 1, 1, 6, {"padding", "writes 2 bytes past the end of a row of y"}},
     {fence_on_the_path, 2, 1, 1, {"no proxy fence"}},
-    {fence_on_the_path, 2, 1, 2, {"may exit while a bulk store", "tma_store_wait(0)"}},
+    {fence_on_the_path, 2, 1, 2, {"may exit while a TMA store", "tma_store_wait(0)"}},
     {read_then_refill, 1, 1, 1, {"tma_load writes", "mbar_wait() for phase 0 of full"}},
     {read_then_refill, 1, 1, 2, {"no proxy fence", "ldmatrix reads", "tma_load writes"}},
     {read_then_refill, 1, 1, 3, {"a write may overtake a read", "Missing: a sync_warp()"}},
