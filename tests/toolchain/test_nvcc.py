@@ -195,7 +195,7 @@ def serialised_copies(function):
 
 @needs_disassembler
 @pytest.mark.parametrize("program", FOR_HOPPER, ids=relative)
-def test_no_bulk_copy_is_serialised(program):
+def test_no_tma_copy_is_serialised(program):
     functions = functions_of(translate(program))
     assert any(holds(function.values(), "UTMALDG") for function in functions)
     assert [loop for function in functions for loop in serialised_copies(function)] == []
