@@ -56,7 +56,7 @@ def test_a_cut_follows_dimensions_that_the_launcher_merges(kernel, g, s, t):
     source(
         "y = sum((x @ w) * dot(a, b, K), A, B, C, D, E, F, G)",
         "a: bf16[A=2, B=2, C=2, D=2, M, K], b: bf16[E=2, F=2, G=2, T, K]",
-        "y: f32[M, N, T]",
+        "y: f32[M, N, T] align(1)",
     )
 )
 def test_a_cut_may_have_more_dimensions_than_a_tensor(kernel):
