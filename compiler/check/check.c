@@ -73,6 +73,7 @@ static void check_statement(Checker *c, const Statement *statement) {
     switch (statement->type) {
     case STATEMENT_ASSIGN: check_assignment(c, statement); break;
     case STATEMENT_ALLOW: check_allow(c, statement); break;
+    case STATEMENT_INVARIANT: check_invariant(c, statement); break;
     case STATEMENT_SCHEDULE: check_schedule(c, statement); break;
     case STATEMENT_RETURN: report_return(c, statement); break;
     }

@@ -141,6 +141,7 @@ void check_sparse_uses(Checker *c);
 
 /* schedule.c */
 void check_allow(Checker *c, const Statement *statement);
+void check_invariant(Checker *c, const Statement *statement);
 void check_schedule(Checker *c, const Statement *statement);
 
 #endif

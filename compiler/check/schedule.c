@@ -1,4 +1,5 @@
-/* Checks `allow` and the spelling of `schedule`. Whether a schedule is possible is for the plan. */
+/* Checks `allow`, `invariant` and the spelling of `schedule`. Whether a schedule is possible is for
+ * the plan. */
 #include "check/checker.h"
 
 #include <math.h>
@@ -14,6 +15,22 @@ void check_allow(Checker *c, const Statement *statement) {
             c->graph->fast_accum = true;
         else
             report_bad_choice(c->diags, span, name, "something to allow", choices, COUNT(choices));
+    }
+}
+
+void check_invariant(Checker *c, const Statement *statement) {
+    if (!statement->terms.count)
+        diag_error(c->diags, statement->span, "'invariant' takes a dimension, as in invariant(M)");
+    EACH (term, statement->terms) {
+        if (term->label.text)
+            diag_error(c->diags, span_with_label(term), "expected the name of a dimension");
+        const Dim *dim = term->label.text ? NULL : check_dim(c, term);
+        if (!dim) continue;
+        c->graph->invariant |= dim_bit(dim);
+        if (dim->fixed != SIZE_AT_RUN_TIME)
+            diag_error(c->diags, term->span,
+                       "'%s' is invariant, so its size must stay open: the tile would depend on it",
+                       dim->name);
     }
 }
 

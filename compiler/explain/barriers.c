@@ -11,6 +11,7 @@ static const char *const meanings[PRIMITIVE_END] = {
     [P_wait_for_earlier_kernels] =
         ("This kernel is started while the one before it still runs, and "
          "must not touch global memory until that has finished"),
+    [P_admit_next_kernel] = "Lets the next kernel set itself up, on SMs that are free",
     [P_tma_store_commit] = "Closes a group of TMA stores, so that it can be waited for",
     [P_tma_store_wait] = "Waits until the TMA stores have read shared memory",
     [P_cp_async_commit] = "Closes a group of this thread's copies, so that it can be waited for",
@@ -39,6 +40,15 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
                 ? "Gives the stage back to every producer of the cluster, since all write into it"
                 : "Gives the stage back to the producer",
             "Waits until every warp has given the stage back"};
+    if (barriers == plan->shared.drained)
+        return (Conversation){
+            "one from each warp of the blocks that share the tile",
+            "Tells each block that shares the tile that this warp has finished with its ring",
+            "Waits until all their rings are idle, since the accumulators will land in them"};
+    if (barriers == plan->shared.gathered)
+        return (Conversation){"the owner's",
+                              "Announces the bytes of the accumulators that all blocks will send",
+                              "Waits until every block's part of the sum has landed"};
     if (barriers == plan->shared.issued)
         return (Conversation){
             "one from each of a consumer's warps", "Hands the tensor cores to the other consumer",
@@ -64,6 +74,8 @@ static const char *mbarrier_meaning(Arena *arena, const Plan *plan, const Expr *
     const Conversation conversation = conversation_on(plan, call->args.items[0]->buffer);
     if (call->primitive->id == P_mbar_wait) return conversation.waiting;
     if (call->primitive->id != P_mbar_init) return conversation.arriving;
+    if (call->args.items[0]->buffer == plan->shared.drained)
+        return format(arena, "It will open after %s", conversation.arrivals);
     return format(arena, "It will open after %s: %s",
                   counted(arena, (double)value_in(call->args.items[1], config), "arrival"),
                   conversation.arrivals);

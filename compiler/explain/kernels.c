@@ -24,6 +24,11 @@ static double count_tiles(const Explainer *e, const Plan *plan) {
            value_at(e, plan->graph, plan->grid.tiles[AXIS_COLS]);
 }
 
+static int count_splits(const Explainer *e, const Plan *plan) {
+    const evt_work work = work_at(plan, e->sizes->along);
+    return evt_estimate_work(&work, NULL).splits;
+}
+
 static bool has_estimates(const Explainer *e) {
     int unconditional = 0;
     EACH (variant, e->subject->variants) unconditional += !variant->graph->schedule.when;
@@ -45,6 +50,8 @@ static const char *circumstances(const Explainer *e, const Variant *variant, con
         append(&text, "%s%s in %s", text.length ? ": " : "",
                counted(e->arena, count_tiles(e, plan), "tile"),
                counted(e->arena, value_at(e, plan->graph, plan->grid.waves), "wave"));
+    if (e->sizes && count_splits(e, plan) > 1)
+        append(&text, ", split %d ways", count_splits(e, plan));
     if (variant == e->variant)
         append(&text, "%s%s", text.length ? ", " : "", e->sizes ? "taken" : "explained here");
     return text_string(&text);
@@ -179,9 +186,16 @@ void explain_waves(const Explainer *e, const Start *start) {
         blocks > 1 ? format(arena, "%d clusters of %d", at_once, blocks)
                    : count_text(arena, at_once));
     show_code(e->doc, arithmetic(e, plan));
+    const int splits = count_splits(e, plan);
+    if (splits > 1)
+        say(e->doc,
+            "So few tiles would leave most SMs idle. A cluster of %d blocks therefore shares out "
+            "each tile's K blocks, and adds up its accumulators through shared memory, in a fixed "
+            "order.",
+            splits);
     say(e->doc, "The last wave keeps %s busy.",
-        counted(arena, (items - (waves - 1) * at_once) * blocks, "SM"));
-    const double room = waves * sms * tile_rows(plan->tile) * tile_cols(plan->tile);
+        counted(arena, (items - (waves - 1) * at_once) * blocks * splits, "SM"));
+    const double room = waves * sms * tile_rows(plan->tile) * tile_cols(plan->tile) / splits;
     go_on(e->doc,
           "With idle SMs, and tiles that hang over the edge, %s of what all the waves could "
           "compute is wanted.",

@@ -121,6 +121,7 @@ typedef struct {
     int cuts;             /* the tensors in the workspace, which are numbered after `tensors` */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */
     DimSet picked;        /* those that the source picks along */
+    DimSet invariant;     /* their sizes must not change any bit of a result that keeps them */
     bool fast_math, fast_accum;
     Schedule schedule;           /* for whatever no other matches */
     VEC(Schedule *) conditional; /* those with a `when`, in order */

@@ -107,12 +107,14 @@ static void append_shape(Text *out, const Tensor *tensor) {
     append(out, "], \"sparse\": %s", tensor->sparse ? "true" : "false");
 }
 
-static void append_field(Text *out, const Field *field) {
+static void append_field(Text *out, const Graph *graph, const Field *field) {
     append(out, "{\"name\": \"%s\", \"role\": \"%s\", \"offset\": %d", field->name,
            role_name(field), field->offset);
     if (field->dim) append(out, ", \"of\": \"%s\"", field->dim->name);
     if (field->dim && field->dim->fixed != SIZE_AT_RUN_TIME)
         append(out, ", \"fixed\": %" PRId64, field->dim->fixed);
+    if (field->dim && (graph->invariant & dim_bit(field->dim)))
+        append(out, ", \"invariant\": true");
     if (field->tensor) {
         append(out, ", \"of\": \"%s\"", field->tensor->name);
         if (field->role == FIELD_SCALAR || field->role == FIELD_DATA)
@@ -128,7 +130,7 @@ void dump_interface(Text *out, const Interface *interface) {
            interface->graph->name, interface->launcher, interface->workspace_size);
     for (int i = 0; i < interface->fields.count; i++) {
         if (i) append(out, ", ");
-        append_field(out, interface->fields.items[i]);
+        append_field(out, interface->graph, interface->fields.items[i]);
     }
     append(out, "]}\n");
 }

@@ -15,6 +15,12 @@ typedef enum { CONSUMERS_OPEN, CONSUMERS_PINGPONG, CONSUMERS_COOPERATIVE } Consu
 /* The forms of fence.proxy.async. */
 typedef enum { FENCE_SHARED_CTA, FENCE_SHARED_CLUSTER, FENCE_ALL_SPACES } FenceForm;
 
+/* The width counts the columns of all the products in a tile. */
+typedef struct {
+    int rows, width;
+    bool exact; /* a smaller tile is as bad as a larger one */
+} TileBound;
+
 typedef struct {
     bool written;
     Span span;
@@ -27,11 +33,12 @@ typedef struct {
     bool fence_written;
 
     /* The compiler's own schedules set these. */
-    int most_accumulators; /* in a tile, so that a small product still fills the GPU */
-    bool long_sums;        /* integer products may be longer than an i32 is sure to hold */
-    bool rolled;           /* no dimension is unrolled just because an operand is picked along it */
-    bool unfolded;         /* no sum over a batch moves into the main loop */
-    bool unfused;          /* the products go to the workspace, and finishing kernels do the rest */
+    TileBound bound; /* or zeros: so that a small product still fills the GPU */
+    bool may_split;  /* the launcher may share a tile's sum among the blocks of a cluster */
+    bool long_sums;  /* integer products may be longer than an i32 is sure to hold */
+    bool rolled;     /* no dimension is unrolled just because an operand is picked along it */
+    bool unfolded;   /* no sum over a batch moves into the main loop */
+    bool unfused;    /* the products go to the workspace, and finishing kernels do the rest */
 } Schedule;
 
 #endif

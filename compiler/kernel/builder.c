@@ -125,6 +125,10 @@ void give_back(Builder *b, Val value) {
     emit(b, (Stmt){STMT_RETURN, .value = expr_of(b->arena, value)});
 }
 
+void leave(Builder *b) {
+    emit(b, (Stmt){.kind = STMT_RETURN});
+}
+
 void comment(Builder *b, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

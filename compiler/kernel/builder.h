@@ -151,6 +151,7 @@ Val table(Builder *b, const char *type, const char *name, Val items);
 
 void assign(Builder *b, Val target, Val value);
 void give_back(Builder *b, Val value);
+void leave(Builder *b);
 
 /* A comment opens a paragraph. A note ends the line of the latest statement. */
 void comment(Builder *b, const char *format, ...) PRINTF(2);

@@ -224,10 +224,10 @@ static const char *declaration_text(Printer *p, const Stmt *stmt) {
 static bool is_table(const Stmt *stmt) {
     if (stmt->kind != STMT_LET || !stmt->symbol->extents.count) return false;
     const Expr *first = stmt->value->args.items[0];
-    return first->kind == EXPR_LIST || (first->primitive && first->primitive->result);
+    return first->kind == EXPR_LIST || same(stmt->symbol->type, T_DOUBLE);
 }
 
-/* A row or a formula to a line. */
+/* A row or a time to a line. */
 static void print_table(Printer *p, const Stmt *stmt) {
     put_code(p->out, p->indent, format(p->arena, "%s = {", declaration_head(p, stmt)), NULL);
     EACH (row, stmt->value->args)
@@ -251,6 +251,7 @@ static const char *assignment_text(const Printer *p, const Expr *target, const E
 static const char *simple_text(Printer *p, const Stmt *stmt) {
     if (stmt->symbol) return declaration_text(p, stmt);
     if (stmt->kind == STMT_ASSIGN) return assignment_text(p, stmt->target, stmt->value);
+    if (stmt->kind == STMT_RETURN && !stmt->value) return "return;";
     return format(p->arena, "%s%s;", stmt->kind == STMT_RETURN ? "return " : "",
                   expr_text(p->arena, stmt->value));
 }

@@ -138,14 +138,18 @@ static bool cancels(Operator op, Val left, Val right, Val *result) {
     return true;
 }
 
+/* For how many variants its value is known: all as one, each, or none. */
+static int count_values(Val value) {
+    return !value.expr || value.expr->known ? 1 : value.expr->per_config.count;
+}
+
 static int64_t value_in(Val value, int config) {
     return known(value) ? known_value(value) : value.expr->per_config.items[config];
 }
 
 /* The result in each variant, or just one if they agree, or none if it takes more to tell. */
 static PerConfig fold(Arena *arena, Operator op, Val left, Val right) {
-    const int counts[] = {known(left) ? 1 : left.expr->per_config.count,
-                          known(right) ? 1 : right.expr->per_config.count};
+    const int counts[] = {count_values(left), count_values(right)};
     PerConfig column = {0};
     bool agree = true;
     for (int i = 0; counts[0] && counts[1] && i < max_int(counts[0], counts[1]); i++) {

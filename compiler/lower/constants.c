@@ -102,7 +102,8 @@ static Val setting(const Lowering *l, const int *field, const char *what, const 
                    Setting written, const char *note) {
     const char *name = dim ? format(l->b->arena, "%s_%s", what, dim->name) : what;
     const Val value = named(l, l->made->schedule, field, name, *field, note);
-    if (written.value && value.expr->symbol) value.expr->symbol->origin = written.span;
+    if (written.value && value.expr && value.expr->symbol)
+        value.expr->symbol->origin = written.span;
     return value;
 }
 
@@ -157,6 +158,12 @@ Val last_subtile_cols(const Lowering *l) {
     return tuned(l, l->plan, "last_subtile",
                  (tile_cols(l->tile) - 1) % l->plan->epilogue.staging.subtile_cols + 1,
                  "the columns of a tile's last subtile");
+}
+
+Val most_splits(const Lowering *l) {
+    if (!l->plan->shared.partials) return VAL(1);
+    return tuned(l, l->plan, "most_splits", l->plan->work.most_splits,
+                 "blocks that can share a tile's sum");
 }
 
 Val is_pingpong(const Lowering *l) {

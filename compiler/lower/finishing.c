@@ -113,7 +113,7 @@ static void reduce_own_share(Finisher *s, const Node *reduction) {
                               ? param(l, (KernelParam){PARAM_PARTS, .temporary = partials})
                               : let_once(b, "terms", count_along(l, reduction->over, NULL, T_U64));
         /* nvcc has several loads in flight only if it knows the count of trips. */
-        LET(b, trips, quot(sub(add(terms, s->helpers - 1), s->helper), s->helpers));
+        const Val trips = quot(sub(add(terms, s->helpers - 1), s->helper), s->helpers);
         FOR_STEP (b, trip, 0, trips, 1, UNROLL_SOME) {
             LET(b, term, add(s->helper, mul(s->helpers, trip)));
             Element in_hand = {l, &running, s->point, read_in_loop, add_to_state};

@@ -49,14 +49,17 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     pin_accumulators(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
+    const Val owns = owns_rows(c);
     if (l->plan->epilogue.inputs.count || l->plan->epilogue.vectors.count)
         comment(b, "Ask now for what the epilogue will read.");
-    request_inputs(c);
+    if (l->plan->epilogue.inputs.count)
+        IF (b, owns) request_inputs(c);
     const Val *vectors = load_vectors(l, c->work.tile, thread);
     l->plan->target->multiply(c);
     share_vectors(l, vectors, c->group, thread);
     paragraph(b);
     l->plan->target->finish(c);
+    gather_accumulators(c, owns);
     perform(b, CALL(l, epilogue, accumulators[KIND_FLOAT], accumulators[KIND_LONG],
                     accumulators[KIND_INT], c->work.tile, c->work.number, c->warp, c->lane));
 }
@@ -108,8 +111,7 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     return kernel;
 }
 
-/* On Hopper, a kernel is launched while the one before it ends. Admitting it sooner, with
- * launch_dependents, scatters its blocks over the SMs, which costs up to 10%. */
+/* On Hopper, a kernel is launched while the one before it ends, or once that admits it. */
 void follow_earlier_kernels(const Lowering *l) {
     if (least_sm(l->body->variant) == HOPPER_SM) DO0(l->b, P_wait_for_earlier_kernels);
 }

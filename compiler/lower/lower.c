@@ -56,6 +56,7 @@ static Lowering *lower_body(Lowering kernel, Body *body) {
 }
 
 static void lower_host_code(Lowerings all) {
+    if (!all.items) BUG("a kernel has no body");
     Builder *b = LAST(all)->b;
     add_heading(b, "The launcher");
     declare_args(b, LAST(all)->interface);
@@ -185,6 +186,9 @@ static void quote_kernel(Text *out, const Source *source, const Graph *graph) {
     put_quoted_code(out, 0, format(arena, "%s {", source_quote(arena, source, graph->signature)));
     for (int i = 0; i < graph->statements.count; i++)
         put_quoted_code(out, BODY_INDENT, source_quote(arena, source, graph->statements.items[i]));
+    EACH (dim, graph->dims)
+        if (graph->invariant & dim_bit(dim))
+            put_quoted_code(out, BODY_INDENT, format(arena, "invariant(%s)", dim->name));
     if (graph->fast_math) put_quoted_code(out, BODY_INDENT, "allow(fast_math)");
     if (graph->fast_accum) put_quoted_code(out, BODY_INDENT, "allow(fast_accum)");
     put_quoted_code(out, 0, "}");

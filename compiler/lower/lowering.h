@@ -25,14 +25,17 @@ typedef enum {
 
 /* Something that the launcher tells the kernels. Fields that its kind does not use are zero. */
 typedef enum {
-    PARAM_MAP,       /* for a `box` of `transfer` */
-    PARAM_DATA,      /* the address of `tensor`, or its value */
-    PARAM_STRIDE,    /* of `tensor` along `dim` */
-    PARAM_TEMPORARY, /* the address of `temporary` */
-    PARAM_PARTS,     /* that it has for each result */
-    PARAM_EXTENT,    /* how far `dim` is walked, once dimensions have been merged */
-    PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
-    PARAM_K_BLOCKS,  /* these three are a `formula`, and are named after `dim` */
+    PARAM_MAP,         /* for a `box` of `transfer` */
+    PARAM_DATA,        /* the address of `tensor`, or its value */
+    PARAM_STRIDE,      /* of `tensor` along `dim` */
+    PARAM_TEMPORARY,   /* the address of `temporary` */
+    PARAM_PARTS,       /* that it has for each result */
+    PARAM_EXTENT,      /* how far `dim` is walked, once dimensions have been merged */
+    PARAM_SIZE,        /* the size of `dim`, as the caller gave it */
+    PARAM_SPLITS,      /* the blocks that share each tile of `owner` */
+    PARAM_ADMITS_NEXT, /* as the estimate of `owner` says */
+    PARAM_SHARE,       /* a `formula` of K blocks, over those */
+    PARAM_K_BLOCKS,    /* these three are a `formula`, and are named after `dim` */
     PARAM_TILES,
     PARAM_ITEMS,
 } ParamKind;
@@ -104,7 +107,10 @@ typedef struct {
 typedef struct {
     Grid grid; /* unmerged, since the launcher changes the sizes if it merges dimensions */
     Decl *schedule, *memory, *tile_type;
-    const Symbol **tile_members; /* by Dim.index */
+    const Symbol **range_members; /* the first K block and their number, for each main loop */
+    Function *estimate;           /* the launcher's */
+    Val estimated, splits;        /* what it returned there, and the split that is taken */
+    const Symbol **tile_members;  /* by Dim.index */
     Function *locate_tile, *fetch_subtile, *copy_subtile,
         **store_subtile /* by a staged store's id */;
     Function **loads; /* the target's, for the operands */
@@ -156,6 +162,7 @@ Val number_val(const Lowering *l, const Formula *number);
 
 Val k_block_size(const Lowering *l, const MainLoop *loop);
 Val last_subtile_cols(const Lowering *l);
+Val most_splits(const Lowering *l);
 Val is_pingpong(const Lowering *l);
 Val groups_in_tile(const Lowering *l);
 

@@ -18,7 +18,7 @@ Val blocks_along(const Lowering *l, Val rank, AxisId axis);
 /* The K blocks of the whole sum, those of one tile, and which of the former a tile's K block `k`
  * is. */
 Val count_all_k_blocks(Lowering *l, const MainLoop *loop);
-Val count_k_blocks(Lowering *l, const MainLoop *loop);
+Val count_k_blocks(Lowering *l, const MainLoop *loop, Val tile);
 Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k);
 
 /* A name for something of which each main loop has its own. */
@@ -51,6 +51,21 @@ typedef struct {
 } Filling;
 
 void fill_operands(Lowering *l, const MainLoop *loop, Filling filling);
+
+/* ---- split_k.c: the blocks of a cluster share the sum of one tile ---- */
+
+bool may_split(const Lowering *l);
+
+/* How many do, and whether that is more than one. */
+Val count_splits(Lowering *l);
+Val is_split(Lowering *l);
+void init_split_barriers(Lowering *l);
+
+/* Whether this block runs the epilogue of this warp's rows. */
+Val owns_rows(const Consumer *c);
+
+/* Only the owner goes on from here, and its accumulators hold the whole sums. */
+void gather_accumulators(const Consumer *c, Val owns);
 
 /* ---- gemm.c ---- */
 

@@ -66,6 +66,11 @@ static Symbol describe(Lowering *l, const KernelParam *param) {
                         dim_count(param->temporary->node->over) > 1 ? T_U64 : T_U32};
     case PARAM_EXTENT: return (Symbol){dim, T_U32};
     case PARAM_SIZE: return (Symbol){format(arena, "size_of_%s", dim), T_INT};
+    case PARAM_SPLITS:
+        return (Symbol){"splits", T_U32, .note = "blocks that share each tile's sum"};
+    case PARAM_ADMITS_NEXT: return (Symbol){"admits_next", T_U32};
+    case PARAM_SHARE:
+        return (Symbol){format(arena, "share_%s", dim), T_U32, .note = "the K blocks of each"};
     case PARAM_K_BLOCKS: return (Symbol){format(arena, "blocks_%s", dim), T_U32};
     case PARAM_TILES: return (Symbol){format(arena, "tiles_%s", dim), T_U32};
     case PARAM_ITEMS:
@@ -86,9 +91,14 @@ static bool is_same_map(const KernelParam *a, const KernelParam *b) {
            (a->box != BOX_NARROW || a->owner == b->owner);
 }
 
+static bool is_of_estimate(const KernelParam *param) {
+    return param->kind == PARAM_SPLITS || param->kind == PARAM_ADMITS_NEXT;
+}
+
 static bool is_same(const KernelParam *a, const KernelParam *b) {
     return a->kind == b->kind && a->tensor == b->tensor && a->dim == b->dim &&
            a->temporary == b->temporary && a->formula == b->formula &&
+           (!is_of_estimate(a) || a->owner == b->owner) &&
            (a->kind != PARAM_MAP || is_same_map(a, b));
 }
 

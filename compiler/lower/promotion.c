@@ -77,7 +77,7 @@ static Val locate_scales(const Promoter *p, Val k, Point *point) {
 static void load_scales(const Promoter *p, Val k) {
     Lowering *l = p->c->l;
     Builder *b = l->b;
-    IF (b, less(k, count_k_blocks(l, p->loop))) {
+    IF (b, less(k, count_k_blocks(l, p->loop, p->c->work.tile))) {
         Point k_block = {0};
         const Val exists = locate_scales(p, k, &k_block);
         EACH (load, p->loads) {

@@ -3,6 +3,9 @@
 #include "lower/main_loop.h"
 
 static Val cluster_index(const Lowering *l) {
+    if (may_split(l))
+        return choose(l->b, greater(most_splits(l), 1), apply0(l->b, P_read_cluster_index),
+                      quot(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks));
     return quot(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks);
 }
 
@@ -60,6 +63,14 @@ static void declare_tile_type(Lowering *l) {
         if (l->plan->gemm->dims & dim_bit(dim))
             l->made->tile_members[dim->index] =
                 add_member(b, l->made->tile_type, T_U32, dim->name, NULL);
+    if (!may_split(l)) return;
+    const Symbol **range = l->made->range_members =
+        NEW(b->arena, const Symbol *, 2 * (size_t)l->plan->loops.count);
+    EACH (loop, l->plan->loops) {
+        *range++ = add_member(b, l->made->tile_type, T_U32, loop_name(l, loop, "first_k"),
+                              "the K blocks that this block takes");
+        *range++ = add_member(b, l->made->tile_type, T_U32, loop_name(l, loop, "k_blocks"), NULL);
+    }
 }
 
 /* The item's place among the clusters' tiles of one batch. */
@@ -131,10 +142,20 @@ void define_locate_tile(Lowering *l) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
                      &corner);
-    Val members[MAX_DIMS];
+    Val *members = NEW(b->arena, Val, MAX_DIMS + 2 * (size_t)l->plan->loops.count);
     int count = 0;
     EACH (dim, l->graph->dims)
         if (l->made->tile_members[dim->index]) members[count++] = corner.at[dim->index];
+    EACH (loop, l->plan->loops) {
+        if (!may_split(l)) break;
+        const Val all = count_all_k_blocks(l, loop), splits = greater(most_splits(l), 1);
+        const Val share =
+            param(l, (KernelParam){PARAM_SHARE, .dim = loop->dim, .formula = loop->k_blocks});
+        const Val first = let(b, loop_name(l, loop, "first"),
+                              choose(b, splits, mul(apply0(b, P_read_cluster_rank), share), 0));
+        members[count++] = first;
+        members[count++] = choose(b, splits, apply(b, P_evt_inside, all, first, share), all);
+    }
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
 }
 
@@ -156,15 +177,23 @@ Val count_all_k_blocks(Lowering *l, const MainLoop *loop) {
     return mul(outer_count, k_blocks_along_dim(l, loop));
 }
 
-/* Every part takes as many. Those that lie past the sum's end bring zeros. */
-Val count_k_blocks(Lowering *l, const MainLoop *loop) {
+static Val range_member(const Lowering *l, const MainLoop *loop, Val tile, int which) {
+    int number = 0;
+    while (l->plan->loops.items[number] != loop) number++;
+    return member(tile, l->made->range_members[2 * number + which]->name, T_U32);
+}
+
+/* Under split_k, every part takes as many. Those that lie past the sum's end bring zeros. */
+Val count_k_blocks(Lowering *l, const MainLoop *loop, Val tile) {
+    if (may_split(l)) return range_member(l, loop, tile, 1);
     return quot(add(count_all_k_blocks(l, loop), count_parts(loop) - 1), count_parts(loop));
 }
 
 Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k) {
+    if (may_split(l)) return add(range_member(l, loop, tile, 0), k);
     if (!loop->split) return k;
     const Val part = point_in_tile(l, tile, (Offset){0}).at[loop->split->index];
-    return let(l->b, "k_block", add(mul(part, count_k_blocks(l, loop)), k));
+    return let(l->b, "k_block", add(mul(part, count_k_blocks(l, loop, tile)), k));
 }
 
 const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what) {

@@ -185,10 +185,40 @@ static double main_loop_cycles(const Plan *plan) {
 }
 
 /* Under pingpong, an epilogue hides behind the other warpgroup's main loop. */
-double estimate_tile_time(const Plan *plan, Workload work) {
+static double estimate_tile_time(const Plan *plan, Workload work) {
     const double main_loop = main_loop_cycles(plan), epilogue = epilogue_cycles(plan, work);
     return plan->tile->pingpong ? fmax(main_loop, (main_loop + epilogue) / 2)
                                 : main_loop + epilogue;
+}
+
+static double spill_penalty(const Plan *plan, Workload work) {
+    const int spilled = estimate_registers(plan, work) - plan->registers.consumer;
+    return spilled > 0 ? 2 + spilled / 8.0 : 1;
+}
+
+static int whole_cycles(double cycles) {
+    return (int)fmin(ceil(cycles), INT32_MAX);
+}
+
+/* Several main loops count as one, whose K blocks take the mean time. */
+evt_work describe_work(const Plan *plan, Workload work) {
+    double k_blocks = 0, alone = 0, bytes = 0;
+    EACH (loop, plan->loops) {
+        const double count = guess(plan, loop->k_blocks, loop->dim, ASSUMED_SUM);
+        k_blocks += count;
+        alone += count * multiplying_cycles(plan, loop);
+        EACH (operand, loop->operands) bytes += count * operand_bytes(operand);
+    }
+    const Costs *costs = plan->target->costs;
+    const double crowding =
+        costs->crowding_share * main_loop_cycles(plan) + bytes / costs->bytes_per_crowding_cycle;
+    const double penalty = staging_penalty(plan) * order_penalty(plan) * spill_penalty(plan, work);
+    return (evt_work){.cluster_blocks = cluster_blocks(plan->tile),
+                      whole_cycles(penalty * costs->alone_share * alone / k_blocks),
+                      whole_cycles(penalty * crowding / k_blocks),
+                      whole_cycles(penalty * epilogue_cycles(plan, work) + costs->tile_cycles),
+                      plan->tile->pingpong,
+                      .most_splits = 1};
 }
 
 /* Rolling costs a move for each accumulator, and some registers. It pays where the epilogue sets
@@ -214,20 +244,23 @@ bool gains_from_stacking(const Plan *plan) {
            slabs_per_group(plan->tile) > 1 && !plan->tile->axes[AXIS_ROWS].boxed;
 }
 
-/* A smaller tile serves products of a wave or two, whose sizes are mostly powers of two. Any other
- * side would leave a last tile that is nearly empty. */
-static double smaller_tile_penalty(const Plan *plan, int most_accumulators) {
-    double penalty = pow(fmax((double)accumulators_per_tile(plan) / most_accumulators, 1), 2);
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        if (!is_power_of_two(plan->tile->axes[id].length))
-            penalty *= 1 + plan->target->costs->penalty.odd_small_tile;
+/* A smaller tile serves products of a wave or two, whose sizes are mostly round. An odd side would
+ * leave a last tile that is nearly empty. */
+static double smaller_tile_penalty(const Plan *plan, TileBound bound) {
+    const int width = accumulators_per_tile(plan) / tile_rows(plan->tile);
+    const double down = (double)tile_rows(plan->tile) / bound.rows,
+                 across = (double)width / bound.width;
+    if (bound.exact) return pow(fmax(down, 1 / down) * fmax(across, 1 / across), 32);
+    double penalty = pow(fmax(down, 1) * fmax(across, 1), 2);
+    if (!is_power_of_two(tile_cols(plan->tile)) && width % SLAB_ROWS)
+        penalty *= 1 + plan->target->costs->penalty.odd_small_tile;
     return penalty;
 }
 
 /* A block with no tile of its own only holds its partner back. */
 static double size_penalty(const Plan *plan) {
-    const int most_accumulators = plan->graph->schedule.most_accumulators;
-    double penalty = most_accumulators ? smaller_tile_penalty(plan, most_accumulators) : 1;
+    const TileBound bound = plan->graph->schedule.bound;
+    double penalty = bound.rows ? smaller_tile_penalty(plan, bound) : 1;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (guess_tiles(plan, id) < plan->tile->axes[id].cluster) penalty *= 2;
     return plan->tile->short_k_blocks ? (1 + plan->target->costs->penalty.short_k_blocks) * penalty
@@ -237,7 +270,6 @@ static double size_penalty(const Plan *plan) {
 double estimate_time(const Plan *plan, Workload work) {
     const double time = (guess_waves(plan) - 1) * estimate_tile_time(plan, work) +
                         main_loop_cycles(plan) + epilogue_cycles(plan, work);
-    const int spilled = max_int(estimate_registers(plan, work) - plan->registers.consumer, 0);
     return time * staging_penalty(plan) * order_penalty(plan) * size_penalty(plan) *
-           (spilled ? 2 + spilled / 8.0 : 1);
+           spill_penalty(plan, work);
 }

@@ -164,7 +164,12 @@ static void dump_gemm(Text *out, const Plan *plan) {
            plan->target->mma, plan->tile->consumers, plan->tile->consumers > 1 ? "s" : "",
            plan->registers.needed, plan->registers.consumer, plan->shared.bytes);
     EACH (loop, plan->loops) dump_main_loop(out, plan, loop);
+    if (plan->work.most_splits > 1)
+        append(out, "      split among up to %d blocks\n", plan->work.most_splits);
     dump_epilogue(out, plan);
+    append(out, "      cycles: K block %d, crowding %d, epilogue %d, gather %d\n",
+           plan->work.k_block_cycles, plan->work.crowding_cycles, plan->work.epilogue_cycles,
+           plan->work.gather_cycles);
     append(out, "      shared memory\n");
     EACH (buffer, plan->shared.buffers)
         if (buffer->count)

@@ -25,6 +25,11 @@ const Formula *formula_times(Arena *arena, const Formula *left, const Formula *r
     return MAKE(arena, Formula, FORMULA_TIMES, .left = left, .right = right);
 }
 
+/* `left` may be NULL. */
+static const Formula *plus(Arena *arena, const Formula *left, const Formula *right) {
+    return left ? MAKE(arena, Formula, FORMULA_PLUS, .left = left, .right = right) : right;
+}
+
 const Formula *formula_parts(Arena *arena, const Formula *total, const Formula *part) {
     return is_one(part) ? total : MAKE(arena, Formula, FORMULA_PARTS, .left = total, .right = part);
 }
@@ -51,6 +56,7 @@ double evaluate_formula(const Formula *formula, const double *sizes) {
     if (formula->kind == FORMULA_SIZE) return sizes[formula->dim->index];
     const double left = evaluate_formula(formula->left, sizes);
     const double right = evaluate_formula(formula->right, sizes);
+    if (formula->kind == FORMULA_PLUS) return left + right;
     return formula->kind == FORMULA_TIMES ? left * right : ceil(left / right);
 }
 
@@ -81,6 +87,15 @@ Grid make_grid(Arena *arena, const Plan *plan, bool merged) {
         grid.items = formula_times(arena, grid.items, grid.clusters[id]);
     }
     grid.waves = formula_parts(arena, grid.items, formula_number(arena, clusters_at_once(plan)));
+    EACH (loop, plan->loops) grid.k_blocks = plus(arena, grid.k_blocks, loop->k_blocks);
+    const Transfers transfers = all_transfers(arena, plan);
+    const Formula *bytes = NULL;
+    EACH (transfer, transfers)
+        bytes = plus(arena, bytes,
+                     formula_times(arena, formula_number(arena, transfer->layout.pitch),
+                                   formula_elements(arena, plan->graph, transfer->access->dims)));
+    grid.memory_cycles = formula_parts(
+        arena, bytes, formula_number(arena, plan->target->costs->dram_bytes_per_cycle));
     return grid;
 }
 
@@ -92,10 +107,14 @@ void make_loop_formulas(Arena *arena, const Graph *graph, MainLoop *loop) {
     loop->k_blocks = formula_parts(arena, all, formula_number(arena, count_parts(loop)));
 }
 
-const Formula *expected_time(Arena *arena, const Plan *plan) {
-    enum { UNIT_CYCLES = 100 };
-    return formula_times(arena, formula_number(arena, ceil_div(plan->tile_cycles, UNIT_CYCLES)),
-                         plan->grid.waves);
+evt_work work_at(const Plan *plan, const int64_t *sizes) {
+    const double most = 0x1p48; /* as evt_times has it */
+    evt_work work = plan->work;
+    work.items = (int64_t)fmin(formula_at(plan->grid.items, plan->graph, sizes), most);
+    work.k_blocks = (int64_t)fmin(formula_at(plan->grid.k_blocks, plan->graph, sizes), most);
+    work.memory_cycles =
+        (int64_t)fmin(formula_at(plan->grid.memory_cycles, plan->graph, sizes), most);
+    return work;
 }
 
 /* ---- The workspace ---- */

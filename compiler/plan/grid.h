@@ -7,7 +7,8 @@
 
 typedef enum {
     FORMULA_NUMBER,
-    FORMULA_SIZE,  /* of `dim` */
+    FORMULA_SIZE, /* of `dim` */
+    FORMULA_PLUS,
     FORMULA_TIMES, /* left * right */
     FORMULA_PARTS, /* left / right, rounded up */
 } FormulaKind;
@@ -31,6 +32,8 @@ typedef struct {
     const Formula *batch;
     const Formula *items; /* the clusters of every batch */
     const Formula *waves;
+    const Formula *k_blocks;      /* of one tile, in all its main loops */
+    const Formula *memory_cycles; /* to read and write each matrix once */
 } Grid;
 
 /* These fold what is known. */
@@ -62,7 +65,7 @@ int parts_per_span(const struct Variant *variant, const struct Temporary *tempor
 const Formula *parts_per_result(const struct Variant *variant, const struct Temporary *temporary);
 const Formula *temporary_bytes(const struct Variant *variant, const struct Temporary *temporary);
 
-/* A GEMM kernel's time, in the units that the launcher compares. */
-const Formula *expected_time(Arena *arena, const struct Plan *plan);
+/* What the launcher gives evt_estimate_work, at these sizes. */
+evt_work work_at(const struct Plan *plan, const int64_t *sizes);
 
 #endif

@@ -269,3 +269,56 @@ Obstacle plan_memory(Arena *arena, Plan *plan, bool named) {
                     format(arena, "this needs %d bytes of shared memory, and the limit is %d",
                            plan->shared.bytes, plan->target->shared_bytes));
 }
+
+/* ---- Splitting a tile's sum among the blocks of a cluster ---- */
+
+/* Each warp's rows are added up in one block, by that warp. So the warps must not depend on each
+ * other, and a block must have room in its ring for all parts of those that it owns. */
+static int most_splits(const Plan *plan, int warps, int warp_bytes, int *slots) {
+    enum { MOST_ACCUMULATORS = 128 }; /* with partial sums; any more leave too few registers */
+    int partial_sums = 0;
+    EACH (loop, plan->loops)
+        if (count_promoted(loop)) partial_sums = plan->target->loop_registers(plan, loop);
+    const Buffer *rows = plan->shared.rings[AXIS_ROWS], *cols = plan->shared.rings[AXIS_COLS];
+    const bool rings_adjoin = cols->offset == rows->offset + buffer_bytes(rows) ||
+                              rows->offset == cols->offset + buffer_bytes(cols);
+    const int room = rings_adjoin ? buffer_bytes(rows) + buffer_bytes(cols) : 0;
+    if (cluster_blocks(plan->tile) > 1 || plan->epilogue.exchanges.count ||
+        count_accumulators(plan, KIND_LONG, NULL) ||
+        accumulators_per_thread(plan) + partial_sums > MOST_ACCUMULATORS ||
+        plan->shared.bytes + (1 + warps / 2) * BARRIER_BYTES > plan->target->shared_bytes)
+        return 1;
+    int splits = 1;
+    for (; splits < EVT_MOST_CLUSTER_BLOCKS; splits++) {
+        const int needed = (int)round_up(warps, splits + 1);
+        if (needed * warp_bytes > room) break;
+        *slots = max_int(*slots, needed);
+    }
+    return splits;
+}
+
+void plan_splits(Arena *arena, Plan *plan) {
+    const Allocator a = {arena, plan, true};
+    SharedMemory *shared = &plan->shared;
+    const int warps = GROUP_WARPS * groups_per_tile(plan->tile);
+    const int warp_bytes = accumulators_per_thread(plan) * WARP_THREADS * (int)sizeof(float);
+    int slots = 0;
+    const int splits = most_splits(plan, warps, warp_bytes, &slots);
+    shared->drained = add_barriers(
+        &a, "drained", "a barrier: the rings of all blocks that share a tile are idle", splits > 1);
+    shared->gathered =
+        add_barriers(&a, "gathered", "barriers: all parts of a warp's accumulators have landed",
+                     splits > 1 ? warps / 2 : 0);
+    shared->drained->offset = shared->bytes;
+    shared->gathered->offset = shared->drained->offset + buffer_bytes(shared->drained);
+    shared->bytes = shared->gathered->offset + buffer_bytes(shared->gathered);
+    shared->partials = add_buffer(
+        &a, (Buffer){"partials", "a warp's accumulators, from each block that shares the tile",
+                     slots, warp_bytes, TMA_ALIGN_BYTES,
+                     min_int(shared->rings[AXIS_ROWS]->offset, shared->rings[AXIS_COLS]->offset),
+                     true, plan->gemm->products});
+    const Costs *costs = plan->target->costs;
+    plan->work.most_splits = splits;
+    plan->work.gather_cycles =
+        costs->gather_cycles + accumulators_per_tile(plan) / costs->gathered_per_cycle;
+}

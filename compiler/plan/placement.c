@@ -9,8 +9,8 @@ typedef struct {
     Arena *arena;
     Diags *diags;
     Placement *placement;
-    int *levels;             /* by Node.id: the last level that it depends on */
-    bool *needed[MAX_GEMMS]; /* by Node.id, for each GEMM kernel: its epilogue needs the value */
+    int *levels;   /* by Node.id: the last level that it depends on */
+    bool **needed; /* for each GEMM kernel, by Node.id: its epilogue needs the value */
 } Placer;
 
 int *count_uses(const Placement *placement, Nodes roots) {
@@ -361,7 +361,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
     const size_t count = (size_t)graph->nodes.count;
     const int earlier_errors = diags->errors;
     Placer p = {arena, diags, MAKE(arena, Placement, graph, NEW(arena, NodePlace, count)),
-                NEW(arena, int, count)};
+                NEW(arena, int, count), .needed = NEW(arena, bool *, MAX_GEMMS)};
     find_accumulators(&p);
     find_levels(&p);
     for (int id = graph->nodes.count - 1; id >= 0; id--) place_node(&p, graph->nodes.items[id]);

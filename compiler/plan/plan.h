@@ -144,6 +144,8 @@ typedef struct {
     Buffer *rings[AXIS_COUNT];
     Buffer *full, *empty, *inputs_full; /* barriers, or NULL where there is no need */
     Buffer *issued;                     /* likewise, and empty but for pingpong */
+    /* NULL unless the schedule may split, and empty if this tile cannot. */
+    Buffer *partials, *drained, *gathered;
     int bytes;
 } SharedMemory;
 
@@ -164,8 +166,8 @@ typedef struct Plan {
         int producer, consumer; /* that a thread may have */
         int needed;             /* by a consumer's, roughly */
     } registers;
-    Grid grid;           /* as if every merge of dimensions will succeed */
-    int64_t tile_cycles; /* roughly, with all SMs busy */
+    Grid grid;     /* as if every merge of dimensions will succeed */
+    evt_work work; /* for the launcher's estimate, but for what depends on the sizes */
 } Plan;
 
 /* One way to run a kernel of the source. Its graph has its schedule. */
@@ -184,7 +186,7 @@ typedef VEC(const Variant *) Variants;
  * smaller tiles are added. */
 Variants make_variants(Diags *diags, const Graph *graph, const Target *target, bool single);
 
-/* The one that the launcher takes at these sizes, which go by Dim.index. */
+/* The one that the launcher takes on an H100, at these sizes by Dim.index. */
 const Variant *variant_taken(Variants variants, const int64_t *sizes);
 
 /* Reports nothing. NULL if the schedule is impossible. */

@@ -91,6 +91,9 @@ Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule);
  * those of every candidate would take most of the compiler's time. */
 Obstacle plan_memory(Arena *arena, Plan *plan, bool named);
 
+/* Adds the buffers through which blocks can share a tile, and notes in `work` how many can. */
+void plan_splits(Arena *arena, Plan *plan);
+
 /* What the epilogue does for one element, whatever the plan. */
 typedef struct {
     int instructions, longest_operation, live_values;
@@ -102,10 +105,15 @@ Workload measure_workload(Arena *arena, const Plan *plan);
 int main_loop_registers(const Plan *plan); /* besides the accumulators */
 int estimate_registers(const Plan *plan, Workload work);
 
+/* invariance.c: whether each result that keeps an invariant dimension is sure to get the same bits
+ * from both, and an error for each `when` under which it may not. */
+bool variants_add_alike(const Variant *a, const Variant *b);
+bool check_invariance(Diags *diags, Variants variants);
+
 /* cost.c: the time is in cycles, and serves only to rank candidates. */
 double guess_tiles(const Plan *plan, AxisId id);
 double estimate_time(const Plan *plan, Workload work);
-double estimate_tile_time(const Plan *plan, Workload work);
+evt_work describe_work(const Plan *plan, Workload work);
 bool gains_from_rolling(const Plan *plan, Workload work);
 bool gains_from_stacking(const Plan *plan);
 

@@ -102,8 +102,7 @@ static void try_clusters(Search *search, Tile tile) {
     tile.axes[AXIS_COLS].cluster = cols ? cols : 1;
     try_candidate(search, tile);
     /* The smaller tiles are for a few rows, where a partner would often have none. */
-    if (rows || cols || !search->bare.target->has_clusters || search->wanted->most_accumulators)
-        return;
+    if (rows || cols || !search->bare.target->has_clusters || search->wanted->bound.rows) return;
     /* Clusters of more than two leave some SMs without a block. */
     tile.axes[sharing_axis(search->bare.gemm, &tile)].cluster = 2;
     try_candidate(search, tile);
@@ -219,7 +218,8 @@ Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlis
     best->tile = arena_copy(arena, &search.best, sizeof search.best);
     const Obstacle found = work_out(arena, best, wanted, true);
     if (found.kind != OBSTACLE_NONE) return found;
-    best->tile_cycles = (int64_t)fmin(estimate_tile_time(best, search.work), 0x1p48);
+    best->work = describe_work(best, search.work);
+    if (wanted->may_split && best->target->has_clusters) plan_splits(arena, best);
     best->registers.needed = estimate_registers(best, search.work);
     best->target->deal_registers(best, best->registers.needed);
     best->epilogue.rolls_slabs = gains_from_rolling(best, search.work);

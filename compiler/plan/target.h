@@ -24,6 +24,14 @@ typedef struct {
     int cached_instructions;
     int base_registers; /* besides the accumulators, with no epilogue to speak of */
 
+    /* The launcher's estimate of a K block: a share of the tensor cores' time. While all SMs are
+     * busy, it adds a share of the time that the numbers above give, and some for the bytes. */
+    double alone_share, crowding_share, bytes_per_crowding_cycle;
+    int tile_cycles; /* that it adds to an epilogue, for finding a tile and draining its wgmmas */
+
+    /* Blocks that share a tile add up their accumulators. */
+    int gather_cycles, gathered_per_cycle;
+
     /* A finishing kernel that adds up the parts of a split sum. */
     int finishing_cycles, finishing_bytes_per_cycle;
 

@@ -1,19 +1,19 @@
 /* Which variants a kernel has: one for each schedule, or else the compiler's own. */
 #include "passes/passes.h"
 #include "plan/planner.h"
-#include <limits.h>
 #include <math.h>
 
-/* A large tile leaves most SMs idle on a small product. So with no schedule, and sizes that are not
- * known, smaller tiles are compiled too. One between two powers of two gains a fifth on about one
- * shape in twelve. That is worth its build time only if the epilogue is short. */
+/* A large tile leaves most SMs idle on a small product, and much of a last wave on a middling one.
+ * So with no schedule, smaller tiles are compiled too. Of 30 or so that were timed on drawn shapes,
+ * these gain most. */
 static const struct {
     const char *name;
-    int most_accumulators, most_instructions;
-} smaller_tiles[] = {{"tiny", 64 * 64, INT_MAX},
-                     {"small", 64 * 128, INT_MAX},
-                     {"modest", 96 * 128, 12},
-                     {"medium", 128 * 128, INT_MAX}};
+    TileBound bound;
+    bool is_optional;
+} smaller_tiles[] = {{"slim", {64, 32}, true},    {"tiny", {64, 64}, false},
+                     {"small", {64, 128}, false}, {"tall", {128, 64}, true},
+                     {"wide", {64, 192}, true},   {"medium", {128, 128}, false},
+                     {"big", {128, 192}, true}};
 
 /* Whether the obstacle is the kernel's own, and not of the schedule's making. */
 static bool fits_no_tile(Arena *arena, const Graph *graph, Schedule schedule,
@@ -90,46 +90,100 @@ static Variant *fit_variant(Diags *diags, const Graph *graph, Schedule schedule,
                                on_not_fusing(diags->arena, graph));
 }
 
+/* ---- The compiler's own variants ---- */
+
 /* Without a producer, blocks share an SM, and smaller tiles would gain little. */
-static bool has_open_size(const Variant *variant) {
+static bool has_producer(const Variant *variant) {
     EACH (plan, variant->plans)
-        EACH (dim, variant->graph->dims)
-            if (plan->target->producers && dim->fixed == SIZE_AT_RUN_TIME &&
-                (plan->gemm->dims & dim_bit(dim)))
-                return true;
+        if (plan->target->producers) return true;
     return false;
 }
 
-static int largest_tile(const Variant *variant) {
-    int accumulators = 0;
-    EACH (plan, variant->plans) accumulators = max_int(accumulators, accumulators_per_tile(plan));
-    return accumulators;
+static bool has_open_tiles(const Variant *variant) {
+    EACH (plan, variant->plans)
+        EACH (dim, variant->graph->dims)
+            if (dim->fixed == SIZE_AT_RUN_TIME && (plan->gemm->dims & dim_bit(dim))) return true;
+    return false;
 }
 
-static int epilogue_instructions(Arena *arena, const Variant *variant) {
-    int instructions = 0;
-    EACH (plan, variant->plans) instructions += measure_workload(arena, plan).instructions;
-    return instructions;
+static const char *tiles_text(Arena *arena, const Variant *variant) {
+    Text text = {.arena = arena};
+    EACH (plan, variant->plans)
+        EACH (dim, variant->graph->dims) append(&text, "%d ", plan->tile->extents[dim->index]);
+    return text_string(&text);
 }
 
-/* Each must have a clearly smaller tile than the next, or it is not worth its lines. */
-static void add_smaller(Arena *arena, const Graph *graph, const Target *target,
-                        const Variant *largest, int operations, Variants *variants) {
-    const Variant *found[COUNT(smaller_tiles)] = {0}, *next = largest;
-    const int instructions = epilogue_instructions(arena, largest);
-    for (int i = COUNT(smaller_tiles) - 1; i >= 0; i--) {
-        if (instructions > smaller_tiles[i].most_instructions) continue;
-        Schedule schedule = largest->graph->schedule;
-        schedule.most_accumulators = smaller_tiles[i].most_accumulators;
-        Variant *smaller = try_schedule(arena, graph, &schedule, target);
-        if (!smaller || 4 * largest_tile(smaller) > 3 * largest_tile(next) ||
+/* An optional tile gains a percent or two. It must be quick to build, and so like the largest that
+ * it can probably share its code. */
+static bool is_cheap(Arena *arena, const Variant *smaller, const Variant *largest) {
+    enum { MOST_INSTRUCTIONS = 24, LEAST_COLS = 32 };
+    if (smaller->plans.count > 1 || largest->plans.count > 1) return false;
+    const Plan *plan = smaller->plans.items[0];
+    const Axis *rows = &plan->tile->axes[AXIS_ROWS], *cols = &plan->tile->axes[AXIS_COLS];
+    return measure_workload(arena, plan).instructions <= MOST_INSTRUCTIONS &&
+           rows->dim == largest->plans.items[0]->tile->axes[AXIS_ROWS].dim && !rows->boxed &&
+           !cols->boxed && cols->length >= LEAST_COLS;
+}
+
+typedef struct {
+    Arena *arena;
+    const Graph *graph;
+    const Target *target;
+    Variant *largest;
+} Family;
+
+/* NULL if there is none, or if it would undo `invariant`. */
+static Variant *try_smaller(const Family *f, int row, bool exact) {
+    Schedule schedule = f->largest->graph->schedule;
+    schedule.bound = smaller_tiles[row].bound;
+    schedule.bound.exact = exact;
+    Variant *smaller = try_schedule(f->arena, f->graph, &schedule, f->target);
+    if (!smaller || (f->graph->invariant && !variants_add_alike(smaller, f->largest))) return NULL;
+    smaller->name = smaller_tiles[row].name;
+    return smaller;
+}
+
+static void add_for_open_sizes(const Family *f, int operations, Variants *variants) {
+    Map seen = {.arena = f->arena};
+    map_put(&seen, tiles_text(f->arena, f->largest), f->largest);
+    for (int i = 0; i < COUNT(smaller_tiles); i++) {
+        Variant *smaller = try_smaller(f, i, false);
+        if (!smaller || map_get(&seen, tiles_text(f->arena, smaller)) ||
+            (smaller_tiles[i].is_optional && !is_cheap(f->arena, smaller, f->largest)) ||
             !has_room_for(smaller, &operations))
             continue;
-        smaller->name = smaller_tiles[i].name;
-        next = found[i] = smaller;
+        map_put(&seen, tiles_text(f->arena, smaller), smaller);
+        PUSH(f->arena, *variants, smaller);
     }
-    for (int i = 0; i < COUNT(smaller_tiles); i++)
-        if (found[i]) PUSH(arena, *variants, found[i]);
+    PUSH(f->arena, *variants, f->largest);
+}
+
+/* The number of tiles is known, so the launcher's choice can be made now, if need be for a short, a
+ * middling and a long sum. The very tiles of open sizes take part, so that these are no slower. */
+static void add_for_fixed_sizes(const Family *f, int operations, Variants *variants) {
+    static const int sums[] = {256, 2048, 16384};
+    Variants all = {0};
+    for (int i = 0; i < COUNT(smaller_tiles); i++) {
+        const Variant *smaller = try_smaller(f, i, true);
+        if (smaller) PUSH(f->arena, all, smaller);
+    }
+    PUSH(f->arena, all, f->largest);
+    Map seen = {.arena = f->arena};
+    Variant *last = NULL;
+    for (int i = 0; i < COUNT(sums); i++) {
+        int64_t sizes[MAX_DIMS] = {0};
+        EACH (dim, f->largest->graph->dims)
+            sizes[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? sums[i] : dim->fixed;
+        const Variant *taken = variant_taken(all, sizes);
+        if (map_get(&seen, tiles_text(f->arena, taken)) ||
+            (last && !has_room_for(taken, &operations)))
+            continue;
+        last = arena_copy(f->arena, taken, sizeof *taken);
+        if (!last->name) last->name = "fitted";
+        map_put(&seen, tiles_text(f->arena, last), last);
+        PUSH(f->arena, *variants, last);
+    }
+    if (last) last->name = NULL;
 }
 
 /* The tensor cores' integers have 32 bits. A sum that may outgrow them has a variant of its own,
@@ -161,12 +215,18 @@ Variants make_variants(Diags *diags, const Graph *graph, const Target *target, b
     }
     Schedule otherwise = graph->schedule;
     otherwise.when = NULL;
-    const Variant *last = fit_variant(diags, graph, otherwise, target);
+    const bool is_free = !single && !graph->schedule.written;
+    otherwise.may_split = is_free && !graph->invariant;
+    Variant *last = fit_variant(diags, graph, otherwise, target);
     if (!last || !check_scheduled_operations(diags, last, &operations)) return (Variants){0};
-    if (!single && !graph->schedule.written && has_open_size(last))
-        add_smaller(diags->arena, graph, target, last, operations, &variants);
-    PUSH(diags->arena, variants, last);
-    return variants;
+    const Family family = {diags->arena, graph, target, last};
+    if (!is_free || !has_producer(last))
+        PUSH(diags->arena, variants, last);
+    else if (has_open_tiles(last))
+        add_for_open_sizes(&family, operations, &variants);
+    else
+        add_for_fixed_sizes(&family, operations, &variants);
+    return check_invariance(diags, variants) ? variants : (Variants){0};
 }
 
 /* Of equal times the last wins, as in evt_quickest. */
@@ -177,8 +237,10 @@ const Variant *variant_taken(Variants variants, const int64_t *sizes) {
         const Graph *graph = variant->graph;
         if (graph->schedule.when && condition_holds(graph->schedule.when, sizes)) return variant;
         double time = 0;
-        EACH (plan, variant->plans)
-            time += formula_at(expected_time(graph->arena, plan), graph, sizes);
+        EACH (plan, variant->plans) {
+            const evt_work work = work_at(plan, sizes);
+            time += evt_estimate_work(&work, NULL).cycles;
+        }
         if (graph->schedule.when || time > least) continue;
         quickest = variant;
         least = time;

@@ -38,6 +38,7 @@ int yylex(YYSTYPE *value, Span *span, Parser *p);
 %token YYEOF 0 "the end of the file"
 %token NEWLINE "the end of the line" NAME "a name" INTEGER "an integer" FLOAT "a number"
 %token STRING "a string" COMPARISON "a comparison" ARROW "'->'"
+%token INVARIANT "'invariant'"
 %token ALLOW "'allow'" AND "'and'" CONST "'const'" FN "'fn'" KERNEL "'kernel'" NOT "'not'"
 %token OR "'or'" SCHEDULE "'schedule'" WHEN "'when'"
 %token SHIFT DIVISION
@@ -162,6 +163,8 @@ statement
         { $$ = BUILD(Statement, STATEMENT_ASSIGN, @$, WORD(@NAME), .value = $term); }
     | ALLOW '(' arguments trailing_comma ')'
         { $$ = BUILD(Statement, STATEMENT_ALLOW, @$, .terms = $arguments); }
+    | INVARIANT '(' arguments trailing_comma ')'
+        { $$ = BUILD(Statement, STATEMENT_INVARIANT, @$, .terms = $arguments); }
     | SCHEDULE '{' directives '}'
         { $$ = BUILD(Statement, STATEMENT_SCHEDULE, @SCHEDULE, .terms = $directives); }
     | SCHEDULE WHEN term '{' directives '}'
@@ -273,6 +276,7 @@ static bool only_continues_a_term(yysymbol_kind_t symbol) {
 static const char *summary(yysymbol_kind_t symbol) {
     switch (symbol) {
     case YYSYMBOL_INTEGER: return "an expression";
+    case YYSYMBOL_INVARIANT:
     case YYSYMBOL_ALLOW: return "a statement";
     case YYSYMBOL_KERNEL: return "'kernel', 'fn' or 'const'";
     default: return NULL;

@@ -124,7 +124,8 @@ static Token next_token_after_error(Parser *parser, Token taken) {
     return next_significant_token(parser);
 }
 
-/* Python's words are free names in evt, so they are keywords only where no name could stand. */
+/* `invariant` and Python's words are free names in evt, so they are keywords only where no name
+ * could stand. */
 static int kind_in_context(const Parser *parser, Token token, Token before) {
     if (token.kind != TOK_NAME) return token.kind;
     if (ends_term(before) && is_spelled(parser, token, "if")) return TOK_IF;
@@ -132,9 +133,11 @@ static int kind_in_context(const Parser *parser, Token token, Token before) {
     const bool starts_statement =
         parser->open_braces.count == 1 &&
         (before.kind == TOK_NEWLINE || before.kind == ';' || before.kind == '{');
-    if (!starts_statement || !is_spelled(parser, token, "return")) return TOK_NAME;
-    const char *next = parser->source->text + token.span.end;
-    return next[strspn(next, " \t\f\v")] == '=' ? TOK_NAME : TOK_RETURN;
+    if (!starts_statement) return TOK_NAME;
+    const char *after = parser->source->text + token.span.end;
+    const char next = after[strspn(after, " \t\f\v")];
+    if (next == '(' && is_spelled(parser, token, "invariant")) return TOK_INVARIANT;
+    return next != '=' && is_spelled(parser, token, "return") ? TOK_RETURN : TOK_NAME;
 }
 
 int yylex(YYSTYPE *value, Span *span, Parser *p) {

@@ -59,10 +59,11 @@ typedef struct {
 typedef VEC(Parameter *) Parameters;
 
 typedef enum {
-    STATEMENT_ASSIGN,   /* name = value */
-    STATEMENT_ALLOW,    /* allow(terms) */
-    STATEMENT_SCHEDULE, /* schedule [when value] { terms } */
-    STATEMENT_RETURN,   /* return terms: not evt */
+    STATEMENT_ASSIGN,    /* name = value */
+    STATEMENT_ALLOW,     /* allow(terms) */
+    STATEMENT_INVARIANT, /* invariant(terms) */
+    STATEMENT_SCHEDULE,  /* schedule [when value] { terms } */
+    STATEMENT_RETURN,    /* return terms: not evt */
 } StatementType;
 
 typedef struct {

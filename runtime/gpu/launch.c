@@ -13,7 +13,8 @@ typedef struct Prepared {
     const struct Prepared *next;
     const void *entry;
     evt_context context;
-    int device, resident_clusters;
+    int device;
+    evt_gpu gpu; /* with as many blocks on an SM as it has room for */
 } Prepared;
 
 /* A hash table. Entries are only ever added, and never change, so readers need no lock. Threads
@@ -43,12 +44,22 @@ static cudaLaunchConfig_t configure(const evt_kernel *kernel, cudaLaunchAttribut
                                 .numAttrs = 1};
 }
 
-static evt_status count_clusters(const evt_cudart *cudart, const evt_kernel *kernel,
-                                 int *clusters) {
-    cudaLaunchAttribute cluster;
-    const cudaLaunchConfig_t config = configure(kernel, &cluster);
-    return outcome(cudart, kernel, "cudaOccupancyMaxActiveClusters",
-                   cudart->count_clusters(clusters, entry_of(kernel), &config));
+/* A size that CUDA refuses has room for none, and is an error only if it is the kernel's own. */
+static evt_status count_clusters(const evt_cudart *cudart, const evt_kernel *kernel, evt_gpu *gpu) {
+    evt_kernel trial = *kernel;
+    for (int blocks = 1; blocks <= EVT_MOST_CLUSTER_BLOCKS; blocks++) {
+        cudaLaunchAttribute cluster;
+        trial.cluster_blocks = blocks;
+        const cudaLaunchConfig_t config = configure(&trial, &cluster);
+        const cudaError_t error =
+            cudart->count_clusters(&gpu->clusters[blocks], entry_of(kernel), &config);
+        if (error == cudaSuccess) continue;
+        if (blocks == kernel->cluster_blocks)
+            return outcome(cudart, kernel, "cudaOccupancyMaxActiveClusters", error);
+        (void)cudart->take_last_error();
+        gpu->clusters[blocks] = 0;
+    }
+    return EVT_OK;
 }
 
 /* GPUs before Hopper have no clusters, and cannot be asked about them. */
@@ -76,8 +87,8 @@ static evt_status prepare(const evt_cudart *cudart, const evt_kernel *kernel, Pr
     EVT_TRY(EVT_CUDA(kernel->name, cudaGetDevice, &facts->device));
     EVT_TRY(evt_require_gpu(kernel->name, facts->device, kernel->least_sm));
     EVT_TRY(allow_shared_memory(cudart, kernel));
-    return kernel->least_sm ? count_blocks(cudart, kernel, facts->device, &facts->resident_clusters)
-                            : count_clusters(cudart, kernel, &facts->resident_clusters);
+    return kernel->least_sm ? count_blocks(cudart, kernel, facts->device, &facts->gpu.clusters[1])
+                            : count_clusters(cudart, kernel, &facts->gpu);
 }
 
 static _Atomic(const Prepared *) *bucket_of(const Prepared *facts) {
@@ -99,7 +110,7 @@ static evt_status recall_or_prepare(const evt_cudart *cudart, const evt_kernel *
             known->context.handle != facts->context.handle)
             continue;
         facts->device = known->device;
-        facts->resident_clusters = known->resident_clusters;
+        facts->gpu = known->gpu;
         return EVT_OK;
     }
     EVT_TRY(evt_enter_context(kernel->name, &facts->context));
@@ -133,6 +144,15 @@ static evt_status start(const evt_cudart *cudart, const evt_kernel *kernel,
     return outcome(cudart, kernel, "cudaLaunchKernelExC", error);
 }
 
+evt_gpu evt_find_gpu_through(const evt_cudart *cudart, evt_entry entry, int threads,
+                             int shared_bytes, evt_stream stream) {
+    const evt_kernel kernel = {"a launcher", .entry = entry, threads, 1, shared_bytes};
+    Prepared facts = {.entry = entry_of(&kernel)};
+    const bool found = evt_find_context(kernel.name, stream, &facts.context) == EVT_OK &&
+                       recall_or_prepare(cudart, &kernel, &facts) == EVT_OK;
+    return found ? facts.gpu : *evt_h100();
+}
+
 evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel,
                               const void *params, int64_t items, evt_stream stream) {
     Prepared facts = {.entry = entry_of(kernel)};
@@ -140,7 +160,9 @@ evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel
     EVT_TRY(evt_find_context(kernel->name, stream, &facts.context));
     EVT_TRY(recall_or_prepare(cudart, kernel, &facts));
     if (!facts.context.is_current) EVT_TRY(check_device(kernel->name, facts.device));
-    EVT_TRY(evt_grid_blocks(kernel, items, facts.resident_clusters, &blocks));
+    const int size = kernel->cluster_blocks;
+    EVT_TRY(evt_grid_blocks(
+        kernel, items, size <= EVT_MOST_CLUSTER_BLOCKS ? facts.gpu.clusters[size] : 0, &blocks));
 
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = configure(kernel, attributes);

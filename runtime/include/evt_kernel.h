@@ -40,6 +40,12 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
 #define EVT_CHOICE(variant, ...) (variant)
 #endif
 
+/* How many blocks share each tile's sum, of the `most` that can. Tests and measurements overrule
+ * it. */
+#ifndef EVT_SPLITS
+#define EVT_SPLITS(splits, most) (splits)
+#endif
+
 /* Choice number `at`, of up to eight. */
 #define EVT_PICK(at, ...) EVT_PICK_OF(at, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define EVT_PICK_OF(at, a, b, c, d, e, f, g, h, ...) \

@@ -92,3 +92,11 @@ evt_sim_index evt_sim_block_index(void) {
 evt_sim_index evt_sim_grid_size(void) {
     return (evt_sim_index){evt_sim_launch()->grid_blocks};
 }
+
+uint32_t evt_sim_cluster_index(int line) {
+    return (uint32_t)evt_sim_enter_on_hopper("read_cluster_index", line)->cluster->index;
+}
+
+uint32_t evt_sim_cluster_rank(int line) {
+    return (uint32_t)evt_sim_enter_on_hopper("read_cluster_rank", line)->block->rank;
+}

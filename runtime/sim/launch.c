@@ -85,6 +85,11 @@ static evt_status configure(Launch *launch, int64_t items) {
     return EVT_OK;
 }
 
+evt_gpu evt_find_gpu(evt_entry entry, int threads, int shared_bytes, evt_stream stream) {
+    (void)entry, (void)threads, (void)shared_bytes, (void)stream;
+    return *evt_h100();
+}
+
 evt_status evt_launch(const evt_kernel *kernel, const void *params, int64_t items,
                       const evt_tensor *const *tensors, evt_stream stream) {
     (void)stream; /* the launch has finished when this returns */

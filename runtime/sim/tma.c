@@ -20,8 +20,9 @@ struct Copy {
     evt_sim_corner corner;
     Block *block;
     uint32_t offset;
-    Mbarrier *barrier; /* of a load */
-    uint32_t group;    /* of a store */
+    Mbarrier *barrier;    /* of a load */
+    uint32_t group;       /* of a store */
+    uint8_t words[CHUNK]; /* of a store_remote, which has no map */
 };
 
 /* ---- Queues ---- */
@@ -82,11 +83,15 @@ void evt_sim_prefetch_map(const evt_tensor_map *map, int line) {
 
 /* ---- Loads ---- */
 
+static Access load_access(const Thread *self, const Copy *copy) {
+    return (Access){.site = self->site,
+                    .time = copy->barrier->phase + 1,
+                    .slot = copy->barrier->slot,
+                    .kind = BULK_LOAD};
+}
+
 static void check_load(const Thread *self, const Copy *copy) {
-    const Access access = {.site = self->site,
-                           .time = copy->barrier->phase + 1,
-                           .slot = copy->barrier->slot,
-                           .kind = BULK_LOAD};
+    const Access access = load_access(self, copy);
     for (int i = 0, lines = evt_sim_box_lines(&copy->map); i < lines; i++) {
         const Line line = evt_sim_box_line(&copy->map, copy->corner, i);
         if (line.data) evt_sim_check_global_read(self->site, line.data, line.end - line.begin);
@@ -123,6 +128,25 @@ void evt_sim_tma_multicast(uint32_t to, const evt_tensor_map *map, evt_sim_corne
             issue_load(self, copy, barrier, &cluster->blocks[rank], rank == __builtin_ctz(blocks));
 }
 
+/* It lands late and is counted at an mbarrier, just as a load is. */
+void evt_sim_store_remote(uint32_t to, const uint32_t words[4], uint32_t barrier, int rank,
+                          int line) {
+    Thread *self = evt_sim_enter_on_hopper("store_remote", line);
+    Cluster *cluster = self->cluster;
+    if (rank < 0 || rank >= cluster->block_count)
+        evt_sim_refuse(self->site, "illegal operand", "names rank %d in a cluster of %d blocks",
+                       rank, cluster->block_count);
+    Copy copy = {.block = &cluster->blocks[rank], evt_sim_shared_offset(self, to, CHUNK, CHUNK)};
+    memcpy(copy.words, words, CHUNK);
+    copy.barrier = evt_sim_attach_load(self, barrier, copy.block);
+    if (self->launch->checking) {
+        const Access access = load_access(self, &copy);
+        evt_sim_touch(copy.block, copy.offset, CHUNK, &access);
+        evt_sim_check_load(self, copy.barrier);
+    }
+    enqueue(cluster, &cluster->loads, &copy);
+}
+
 static void round_chunk_to_tf32(uint8_t *chunk) {
     for (int byte = 0; byte < CHUNK; byte += sizeof(float)) {
         uint32_t bits;
@@ -156,7 +180,12 @@ bool evt_sim_land_a_load(Cluster *cluster) {
         enqueue(cluster, &cluster->loads, &copy);
         copy = dequeue(cluster, &cluster->loads);
     }
-    land(&copy);
+    if (copy.map.rank) {
+        land(&copy);
+    } else {
+        memcpy(copy.block->shared + copy.offset, copy.words, CHUNK);
+        evt_sim_complete_load(copy.barrier, CHUNK);
+    }
     return true;
 }
 

@@ -1,6 +1,7 @@
 """The plain command behaves like cc."""
 
 import os
+import re
 import resource
 from pathlib import Path
 
@@ -141,5 +142,5 @@ def test_a_full_standard_output_is_a_failure(evtc, argument):
 def test_single_gives_the_largest_tile_alone_and_says_so(evtc):
     several, single = (evtc("k.evt", "--dump=plan", *more).stdout for more in ([], ["--single"]))
     assert several.count("variant") > 1 and single.count("variant") == 1
-    assert several.endswith(single.split("\n", 1)[1])
+    assert re.findall(r"gemm .*", several)[-1:] == re.findall(r"gemm .*", single)
     assert "--single" in evtc("k.evt", "--single").stdout.splitlines()[0]

@@ -11,7 +11,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = sorted([*ROOT.glob("examples/*.evt"), *ROOT.glob("tests/mutation/kernels/*.evt")])
 SYNCHRONISATION = re.compile(
-    r"^ +(?:[^/\n]*\) )?((?:sync|mbar|fence|wait)_\w+|\w+_(?:wait|commit|fence))\(.*", re.MULTILINE
+    r"^ +(?:[^/\n]*\) )?((?:sync|mbar|fence|wait|admit)_\w+|\w+_(?:wait|commit|fence))\(.*",
+    re.MULTILINE,
 )
 
 

@@ -187,10 +187,10 @@ def test_a_fence_that_is_missing_from_any_one_tile_is_reported(evtc):
     evtc("k.evt", "-o", "k.cu")
     cuda = Path("k.cu").read_text().splitlines()
     report = simulate(evtc, "M=256 N=256 K=128 --cu k.cu").stdout
-    assert "also ran small_kernel, medium_kernel and linear_gelu_kernel" in report
+    assert re.search(r"also ran tiny_kernel, .* and linear_gelu_kernel", report)
     (at,) = fence_lines(cuda)
     for name, rows, cols in [
-        ("tiny_kernel", 64, 64),
+        ("slim_kernel", 64, 32),
         ("small_kernel", 64, 128),
         ("medium_kernel", 128, 128),
         ("linear_gelu_kernel", 128, 208),
@@ -198,10 +198,19 @@ def test_a_fence_that_is_missing_from_any_one_tile_is_reported(evtc):
         fence = f"if (cfg.TILE_M != {rows} || cfg.TILE_N != {cols}) {cuda[at]}"
         Path("edited.cu").write_text("\n".join([*cuda[:at], fence, *cuda[at + 1 :]]))
         result = simulate(evtc, "M=256 N=256 K=128 --cu edited.cu", status=1)
-        assert (f"in the variant {name}," in result.stderr) == (name != "tiny_kernel")
+        assert (f"in the variant {name}," in result.stderr) == (name != "slim_kernel")
         assert "no proxy fence" in result.stderr and "agrees" not in result.stdout
         cited = int(re.search(r"edited.cu:(\d+):.* stmatrix", result.stderr)[1])
         assert at - 4 < cited <= at and f"{cited} | stmatrix" in result.stderr
+
+
+def test_a_wait_that_only_a_split_sum_needs_is_missed_at_any_size(evtc):
+    write_kernel("y: f32[M, N]", "y = h", schedule="")
+    cuda = evtc("k.evt").stdout
+    Path("k.cu").write_text(cuda)
+    assert "sum split among blocks" in simulate(evtc, f"{SMALL} --cu k.cu").stdout
+    Path("k.cu").write_text(cuda.replace("mbar_wait(landed, 0);", ""))
+    assert "sum split among blocks" in simulate(evtc, f"{SMALL} --cu k.cu", status=1).stderr
 
 
 def test_each_written_schedule_runs_with_its_own_workspace(evtc):

@@ -29,7 +29,7 @@ def test_ragged_files_go_through_the_simulator(evtc):
     result = simulate(evtc, *files, "-DC=2", "-o", "k.cu", env={"TMPDIR": "tmp"})
     assert result.stdout == (
         "lin M=70 K=100 N=37 on the simulator\n"
-        "launched tiny_kernel; other sizes launch other kernels of the file\n"
+        "launched slim_kernel; other sizes launch other kernels of the file\n"
         "y agrees with the float64 reference: all 2590 elements, largest difference 0\n"
     )
     np.testing.assert_array_equal(np.load("y.npy"), x @ w.T + b + 2)
@@ -198,18 +198,14 @@ def test_the_report_names_the_kernels_if_there_was_a_choice(evtc, schedules, siz
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "launched"),
-    [
-        (70, 37, "tiny"),
-        (203, 2309, "small"),
-        (395, 3011, "modest"),
-        (395, 3403, "medium"),
-        (517, 4391, "lin"),
-    ],
+    ("m", "n", "k"),
+    [(70, 37, 24), (70, 37, 3000), (203, 2309, 24), (517, 3011, 24), (517, 4391, 136)],
 )
-def test_each_tile_serves_some_ragged_size(evtc, m, n, launched):
-    report = simulate(evtc, f"M={m}", f"N={n}", "K=24").stdout
-    assert f"launched {launched}_kernel" in report and "y agrees" in report
+def test_a_ragged_size_launches_the_tile_that_explain_names(evtc, m, n, k):
+    sizes = f"M={m}", f"N={n}", f"K={k}"
+    taken = re.search(r"(\w+_kernel) .*, taken", evtc("explain", "k.evt", *sizes).stdout)[1]
+    report = simulate(evtc, *sizes).stdout
+    assert f"launched {taken}" in report and "y agrees" in report
 
 
 def test_a_file_of_one_kernel_among_several_runs_as_edited(evtc):

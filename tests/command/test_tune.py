@@ -60,6 +60,8 @@ def test_the_printed_block_compiles_to_the_code_that_won(evtc, program, sizes, o
     result = evtc("tune", "k.evt", *sizes, *options, env=machine(evtc, "ok ok", options=options))
     best = min(us for text, us in times_of(result.stderr).items() if text != "no schedule")
     assert f"# {best:.2f} us" in result.stdout and "with no schedule" in result.stdout
+    unscheduled = times_of(result.stderr)["no schedule"]
+    assert ("leave this block out" in result.stdout) == (unscheduled < best)
     Path("k.evt").write_text(program % result.stdout)
     assert evtc("k.evt", *options).stdout == Path(f"built/{best:.0f}.cu").read_text()
     assert "\r" not in result.stderr and not os.listdir("tmp")
@@ -105,7 +107,7 @@ def test_nothing_is_timed_unchecked_unless_that_is_asked_for(evtc):
     assert "y was NOT checked" in result.stderr and not result.stdout
     assert not Path("built").exists()
     result = evtc("tune", "k.evt", *SIZES, "--check=none", env=env, status=1)
-    assert "; not checked\nschedule {" in result.stdout and "never written" in result.stderr
+    assert "; not checked\n" in result.stdout and "never written" in result.stderr
 
 
 def test_a_value_out_of_range_is_refused(evtc):

@@ -60,6 +60,7 @@ class Program:
     source: str
     options: tuple = ()
     may_be_refused: bool = False
+    macros: tuple = ()  # defined ahead of the generated code
 
     def build(self, parent, runtime):
         folder = Path(tempfile.mkdtemp(dir=parent))
@@ -72,6 +73,8 @@ class Program:
             if self.may_be_refused:
                 return Library(self, None, str(error), "")
             raise
+        defined = "".join(f"#define {macro}\n" for macro in self.macros)
+        code.write_text(f"{defined}#line 1\n" * bool(defined) + code.read_text())
         inputs = [code, "-Xlinker", runtime] if GPU else ["-x", "c", code, "-x", "none", runtime]
         command = [*shared_object_command(), f"-I{BUILD}/include", "-o", folder / "k.so"]
         return Library(self, folder, messages, execute(*command, *inputs, "-lm"))

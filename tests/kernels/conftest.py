@@ -1,6 +1,6 @@
 """Every selected test's program starts building before the first test runs, and is built once.
 
-On the simulator, a test whose program has several tiles runs twice: pinned, and as written.
+A test whose program has several tiles runs twice: pinned, and as written.
 """
 
 import faulthandler
@@ -27,7 +27,8 @@ def programs_of(items):
 def job_of(item):
     """What is built for the test. None if that is nothing, or if its program cannot be pinned."""
     for program in programs_of([item]):
-        return pinned(program) if is_pinned(item) else program
+        may_split = item.path.name != "test_vast.py"  # whose tiles are too many
+        return pinned(program, may_split) if is_pinned(item) else program
 
 
 def is_pinned(item):
@@ -61,7 +62,7 @@ def all_programs(request):
     return request.config.stash[ALL_PROGRAMS]
 
 
-@pytest.fixture(params=None if machine.GPU else ["pinned", "written"])
+@pytest.fixture(params=["pinned", "written"])
 def tiles():
     """job_of reads the parameter."""
 

@@ -1,8 +1,8 @@
-"""Pins a program to one of the larger tiles that evtc gives it.
+"""Makes a program's launcher take another tile, and another split of its sum.
 
-A program with no schedule has several tiles, and at the simulator's small sizes the launcher takes
-the smallest. The others take turns, by a hash of the source, so that a test's tile does not depend
-on which tests run.
+A program with no schedule has several tiles, and at the tests' small sizes the launcher takes the
+smallest, unsplit. The others take turns, by a hash of the source, so that a test's tile does not
+depend on which tests run.
 """
 
 import re
@@ -12,32 +12,45 @@ from functools import cache
 
 from builds import EVTC, BuildError, execute
 
+SPLITS = (1, 2, 1, 3, 1, 5, 8)
+
 
 def variants_of(program):
-    """For each variant, from the smallest tile up, the schedules of its GEMMs."""
+    """The names of its variants, in the launcher's order."""
     command = EVTC, "-", "--dump=plan", *program.options
     plan = execute(*command, input=program.source, timeout=300)
-    variants = re.findall(r"^  variant (\w+)\n((?:    .*\n)*)", plan, re.M)
-    return [
-        re.findall(r"^    gemm .*?: (.*)", text, re.M) for name, text in variants if name != "long"
-    ]
+    return re.findall(r"^  variant (\w+)\n", plan, re.M)
+
+
+def forced(program, choice, splits):
+    """Where the sizes call for long sums, those come first, and stand."""
+    kept = int("long" in variants_of(program))
+    macros = (
+        f"EVT_CHOICE(variant, ...) ((variant) < {kept} ? (variant) : {choice})",
+        f"EVT_SPLITS(splits, most) ((most) < {splits} ? (most) : {splits})",
+    )
+    return replace(program, macros=macros)
+
+
+def turn_of(program, count):
+    """Which of `count` variants, other than the first, and how many splits."""
+    number = zlib.crc32(program.source.encode())
+    return 1 + number % (count - 1), SPLITS[number // count % len(SPLITS)]
 
 
 @cache
-def pinned(program):
+def pinned(program, may_split=True):
     """None if there is no choice of tile."""
-    if "schedule" in program.source or "sm_80" in program.options:
+    if "schedule" in program.source or "sm_80" in program.options or program.macros:
         return None
     try:
-        larger = variants_of(program)[1:]
+        count = len(variants_of(program))
     except BuildError:  # which the test of the program as written reports
         return None
-    if not larger:
+    if count < 2:
         return None
-    schedules = larger[zlib.crc32(program.source.encode()) % len(larger)]
-
-    # One schedule cannot speak for several GEMMs.
-    if len(schedules) > 1 or len(re.findall(r"\bkernel ", program.source)) > 1:
+    # One number cannot speak for several launchers.
+    if len(re.findall(r"\bkernel ", program.source)) > 1:
         return replace(program, options=(*program.options, "--single"))
-    body, _, end = program.source.rpartition("}")
-    return replace(program, source=f"{body}\n  schedule {{ {schedules[0]} }}\n}}{end}")
+    choice, splits = turn_of(program, count)
+    return forced(program, choice, splits if may_split else 1)

@@ -157,7 +157,8 @@ def test_tf32_operands_are_rounded_to_nearest(kernel, x, w, target):
 
 
 def fp8_product(form, accumulation):
-    allow = "allow(fast_accum); " if accumulation == "fast" else ""
+    """`invariant` keeps a long sum in one piece."""
+    allow = "allow(fast_accum); invariant(M); " if accumulation == "fast" else ""
     w = "e4m3[N, K] sparse" if form == "sparse" else "e4m3[N, K]"
     return plain("e4m3[M, K]", w, AMPERE if form == AMPERE else HOPPER, body=f"{allow}y = x @ w")
 

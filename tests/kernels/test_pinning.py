@@ -2,12 +2,14 @@
 
 from builds import Program
 from common import source
-from pinning import pinned, variants_of
+from pinning import SPLITS, pinned, turn_of, variants_of
 
 
-def test_every_tile_but_the_smallest_has_its_turn():
-    programs = [Program(source(name=f"k{number}")) for number in range(24)]
-    _, *larger = variants_of(programs[0])
-    turns = [variants_of(pinned(program)) for program in programs]
-    assert len(larger) > 1
-    assert {schedule for ((schedule,),) in turns} == {schedule for (schedule,) in larger}
+def test_every_tile_but_the_smallest_has_its_turn_and_so_has_every_split():
+    programs = [Program(source(name=f"k{number}")) for number in range(64)]
+    count = len(variants_of(programs[0]))
+    choices, splits = zip(*(turn_of(program, count) for program in programs), strict=True)
+    assert count > 2
+    assert set(choices) == set(range(1, count))
+    assert set(splits) == set(SPLITS)
+    assert pinned(programs[0]).macros

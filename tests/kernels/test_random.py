@@ -14,7 +14,7 @@ COUNT = int(os.environ.get("EVT_RANDOM_COUNT", USUAL_COUNT))
 
 DRAWN = [
     *["bf16", "f16", "tf32", "fp8", "int8", "several dtypes", "fast_accum", "fast_math"],
-    *["block scales", "sparse", "sparse above rank 2"],
+    *["block scales", "sparse", "sparse above rank 2", "invariant"],
     *["batch", "several names on a side", "vector operand", "size 0", "size 1"],
     *["gate", "picked operand", "sum of products", "broadcast product", "summed name kept"],
     *["outer product of products", "product after a reduction", "outputs of different products"],

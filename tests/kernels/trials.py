@@ -26,7 +26,7 @@ NOTES = {
     "not fused": "go through the workspace",
 }
 UNCHECKED = "not checked"
-TOO_MANY_NAMES = "has more dimensions than the copy engine takes"
+TOO_MANY_NAMES = "has more dimensions than TMA takes"
 
 
 @dataclass

@@ -46,7 +46,7 @@ START_TEST(each_device_is_prepared_once_and_gets_its_own_grid) {
         ck_assert_int_eq(launch(&kernel, 1000, NULL), EVT_OK);
         ck_assert(mock.blocks == blocks[i] && mock.cluster_blocks == 2);
     }
-    ck_assert_int_eq(mock.occupancy_queries, 2);
+    ck_assert_int_eq(mock.occupancy_queries, 2 * EVT_MOST_CLUSTER_BLOCKS);
     ck_assert_int_eq(mock.set_device_calls, 3); /* the caller's context is left alone */
 }
 END_TEST
@@ -110,7 +110,19 @@ START_TEST(a_grid_fills_its_streams_context_whatever_ran_before) {
     for (int turn = _i; turn < _i + 12; turn++)
         ck_assert_int_eq(blocks_in(launches[turn % 6].current, &kernel, launches[turn % 6].stream),
                          launches[turn % 6].blocks);
-    ck_assert_int_eq(mock.occupancy_queries, 2);
+    ck_assert_int_eq(mock.occupancy_queries, 2 * EVT_MOST_CLUSTER_BLOCKS);
+}
+END_TEST
+
+START_TEST(a_launcher_learns_the_clusters_of_its_streams_context) {
+    static MockKernel code;
+    const evt_kernel kernel = kernel_of(&code, 1, 200000);
+    cudaSetDevice(MOCK_H100_PCIE);
+    const evt_gpu gpu = evt_find_gpu(kernel.entry, kernel.threads, kernel.shared_bytes, NULL);
+    ck_assert_int_eq(gpu.clusters[1], 114);
+    ck_assert_int_eq(gpu.clusters[3], 38);
+    const evt_work work = {40, 500, .cluster_blocks = 1, 400, .most_splits = 8};
+    ck_assert_int_eq(evt_estimate_work(&work, &gpu).splits, 2);
 }
 END_TEST
 
@@ -321,6 +333,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_stream_of_another_device_is_refused);
     tcase_add_test(tests, a_later_launch_in_the_current_context_asks_about_no_device);
     tcase_add_loop_test(tests, a_grid_fills_its_streams_context_whatever_ran_before, 0, 6);
+    tcase_add_test(tests, a_launcher_learns_the_clusters_of_its_streams_context);
     tcase_add_test(tests, a_new_context_may_have_the_address_of_an_old_one);
     tcase_add_test(tests, the_default_streams_are_passed_on_as_they_are);
     tcase_add_loop_test(tests, a_kernel_is_named_only_to_its_own_cuda_runtime, 0, 2);

@@ -105,6 +105,7 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
 #undef fence_mbarrier_init
 #undef mbar_arrive
 #undef mbar_arrive_remote
+#undef store_remote
 #undef mbar_expect
 #undef mbar_wait
 #define mbar_init(barrier, count) \
@@ -116,6 +117,10 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
     EVT_REPEATABLE(mbar_arrive_remote,         \
                    evt_sim_mbar_arrive_remote( \
                        barrier, EVT_IS(mbar_arrive_remote, misdirected) ? 0 : (rank), __LINE__))
+#define store_remote(to, words, barrier, rank)              \
+    EVT_REPEATABLE(store_remote,                            \
+                   evt_sim_store_remote(to, words, barrier, \
+                                        EVT_IS(store_remote, misdirected) ? 0 : (rank), __LINE__))
 #define mbar_expect(barrier, bytes) \
     EVT_REPEATABLE(mbar_expect,     \
                    evt_sim_mbar_expect(barrier, EVT_OFF_BY(mbar_expect, 16, bytes), __LINE__))

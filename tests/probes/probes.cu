@@ -250,6 +250,28 @@ static void probe_multicast(void) {
         BOX_SETTINGS(&box));
 }
 
+/* Each lane of three blocks sends four words to the next block round, which counts their bytes. */
+EVT_KERNEL(remote_kernel, 32, Params, p) {
+    const uint32_t shared = evt_shared_base(), landed = shared + BARRIERS;
+    const uint32_t rank = read_cluster_rank();
+    const uint32_t words[4] = {rank, threadIdx.x, read_cluster_index(), 7};
+    if (elect_one()) {
+        mbar_init(landed, 1);
+        fence_mbarrier_init();
+    }
+    sync_cluster();
+    store_remote(shared + 16 * (31 - threadIdx.x), words, landed, (rank + 1) % 3);
+    if (elect_one()) mbar_expect(landed, 512);
+    bounded_wait(landed, 0);
+    copy_out(p.out + rank * 128, shared, 512);
+}
+
+static void probe_remote_stores(void) {
+    Probe probe;
+    prepare(&probe, random_words(), 16, 3 * 512);
+    run(&probe, EVT_ENTRY(remote_kernel), 32, 3, BARRIERS + 16, "remote");
+}
+
 /* ---- Bulk copies with three to five coordinates ---- */
 
 /* A box of 16 by 4 elements, in a tensor whose last `rank` dimensions are these. The box reaches
@@ -562,6 +584,7 @@ int main(void) {
     for (int i = 0; i < COUNT(boxes); i++) probe_load(&boxes[i]);
     for (int i = 0; i < COUNT(boxes); i++) probe_store(&boxes[i]);
     probe_multicast();
+    probe_remote_stores();
     for (int i = 0; i < COUNT(corners); i++) probe_corner(&corners[i]);
     probe_tf32_loads();
     probe_tensor_cores();

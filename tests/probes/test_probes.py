@@ -70,6 +70,12 @@ def test_multicast_reaches_the_blocks_of_its_mask(records):
     assert record.result == b"".join(windows)
 
 
+def test_remote_stores_reach_their_block_and_its_barrier(records):
+    (record,) = named(records, "remote")
+    words = [[(rank - 1) % 3, 31 - place, 0, 7] for rank in range(3) for place in range(32)]
+    assert record.result == np.array(words, np.uint32).tobytes()
+
+
 def deep_box(s):
     """Each element of a box inside its tensor: where it is in the box, and in the tensor."""
     shape = (2, 3, 2, 5, 24)[-s["rank"] :]

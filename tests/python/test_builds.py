@@ -78,6 +78,11 @@ def test_a_call_s_bits_do_not_depend_on_earlier_calls():
         assert_array_equal(kernel(x[:16, :16], w[:, :16]), expected)
 
 
+def test_an_invariant_size_stays_open():
+    linear = fresh(LINEAR.replace("y = x", "invariant(M); y = x"), dynamic=())
+    assert [call(linear, *sizes) for sizes in [(37, 24), (5, 24), (5, 32)]] == [1, 1, 2]
+
+
 def test_dynamic_names_the_open_sizes():
     linear = fresh(LINEAR, dynamic="M")
     assert [call(linear, *sizes) for sizes in [(37, 24), (5, 24), (5, 32)]] == [1, 1, 2]

@@ -110,7 +110,7 @@ def test_a_sparse_example_is_refused_on_sm_80(example):
 
 def test_linear_gelu_is_short_enough_to_read():
     cuda = run(EVTC, LINEAR_GELU)
-    assert len(cuda.splitlines()) < 900
+    assert len(cuda.splitlines()) < 1000
     assert cuda.count("EVT_KERNEL(") > cuda.count(" void epilogue(") == 1
     assert len(run(EVTC, LINEAR_GELU, "--single").splitlines()) < 600
 

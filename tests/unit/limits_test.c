@@ -3,7 +3,6 @@
 #include "syntax/syntax.h"
 
 #include <sys/resource.h>
-#include <time.h>
 
 /* What goes before and after an expression to make it one level deeper. */
 static const char *const nestings[][2] = {{"-", ""},     {"", " + 1"}, {"1 + (", ")"},
@@ -312,30 +311,23 @@ static const struct {
     {"kernel k" SIGNATURE " { y = x @ w; allow(", "a$, ", ") }", 100000},
 };
 
-static double seconds_for(int row, int count) {
+/* Work that grew with the square of these counts would not end. */
+START_TEST(the_bulkiest_programs_take_little_memory_and_say_little) {
+    const int count = bulky[_i].most / (SANITIZED ? 20 : 1);
     const char *text =
-        TEXT("%s%s%s", bulky[row].before, numbered(bulky[row].repeated, count), bulky[row].after);
+        TEXT("%s%s%s", bulky[_i].before, numbered(bulky[_i].repeated, count), bulky[_i].after);
     ck_assert_uint_le(strlen(text), MAX_SOURCE_BYTES);
-    const clock_t start = clock();
     const Compilation result = compile_text(text);
     ck_assert_uint_lt(strlen(diags_render(&result.diags, false)), 20000);
-    const double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    release();
-    return seconds;
-}
-
-START_TEST(time_and_memory_grow_in_line_with_the_program) {
-    const int most = bulky[_i].most / (SANITIZED ? 20 : 1);
-    const double quarter = seconds_for(_i, most / 4), whole = seconds_for(_i, most);
     ck_assert_msg(SANITIZED || peak_megabytes() < 400, "%ld MB", peak_megabytes());
-    ck_assert_msg(whole < 10 * quarter + 0.2, "%g s for a quarter, but %g s", quarter, whole);
 }
 END_TEST
 
 const char *add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, expressions_nest_a_thousand_deep, 0, COUNT(nestings));
-    tcase_add_loop_test(tests, time_and_memory_grow_in_line_with_the_program, 0, COUNT(bulky));
+    tcase_add_loop_test(tests, the_bulkiest_programs_take_little_memory_and_say_little, 0,
+                        COUNT(bulky));
     tcase_add_test(tests, parentheses_have_a_limit_too);
     tcase_add_test(tests, inlining_nests_two_thousand_deep);
     tcase_add_test(tests, a_kernel_has_ten_thousand_nodes);

@@ -1,16 +1,19 @@
 /* Lets `evtc run` overrule a launcher's choice among its variants, so as to check them all. The
- * choice passes through EVT_CHOICE, which the copy that is built defines anew. */
+ * choice passes through EVT_CHOICE and EVT_SPLITS, which the copy that is built defines anew. */
 #include "driver/run/run.h"
 #include "passes/passes.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define PRELUDE                                                                                \
-    "__attribute__((visibility(\"default\"))) int evt_forced_choice = -1, evt_taken_choice;\n" \
-    "__attribute__((visibility(\"default\"))) const char *evt_choices = \"\";\n"               \
-    "#define EVT_CHOICE(variant, ...) (evt_choices = #__VA_ARGS__, \\\n"                       \
-    "    evt_taken_choice = evt_forced_choice < 0 ? (variant) : evt_forced_choice)\n"          \
+#define PRELUDE                                                                                    \
+    "__attribute__((visibility(\"default\"))) int evt_forced_choice = -1, evt_taken_choice;\n"     \
+    "__attribute__((visibility(\"default\"))) const char *evt_choices = \"\";\n"                   \
+    "#define EVT_CHOICE(variant, ...) (evt_choices = #__VA_ARGS__, \\\n"                           \
+    "    evt_taken_choice = evt_forced_choice < 0 ? (variant) : evt_forced_choice)\n"              \
+    "__attribute__((visibility(\"default\"))) int evt_other_split, evt_taken_splits;\n"            \
+    "#define EVT_SPLITS(splits, most) \\\n"                                                        \
+    "    (evt_taken_splits = !evt_other_split ? (splits) : (splits) == 1 && (most) > 2 ? 3 : 1)\n" \
     "#line 1\n"
 
 Source with_selectable_variants(Arena *arena, const Source *cuda) {
@@ -56,12 +59,29 @@ static Exit try_variant(Trial *trial, const char *name) {
     return EXIT_FAILED;
 }
 
+/* A sum that was split runs whole, and one that was whole runs split. */
+static Exit try_other_split(Trial *trial) {
+    int *other = dlsym(trial->binary->library, "evt_other_split");
+    const int *taken = dlsym(trial->binary->library, "evt_taken_splits"), usual = *taken;
+    if (!usual) return EXIT_OK;
+    *other = true;
+    const bool passed = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
+    *other = false;
+    const char *way = *taken > 1 ? "split among blocks" : "in one block";
+    if (!passed)
+        fprintf(stderr, "That was with each tile's sum %s, as at other sizes.\n", way);
+    else if (*taken != usual)
+        printf("also ran with each tile's sum %s\n", way);
+    return passed ? EXIT_OK : EXIT_FAILED;
+}
+
 Exit try_other_variants(Arena *arena, const Problem *problem, Trial trial) {
     const Strings names = variant_names(arena, trial.binary->library);
-    if (names.count == 0) return EXIT_OK;
     enum { BY_THE_SIZES = -1 };
     int *forced = dlsym(trial.binary->library, "evt_forced_choice");
+    if (!forced) return EXIT_OK;
     const int usual = *(const int *)dlsym(trial.binary->library, "evt_taken_choice");
+    TRY(try_other_split(&trial));
     const size_t usual_workspace = workspace_bytes(&trial);
     Strings passed = {0};
     for (int choice = 0; choice < names.count; choice++) {

@@ -172,6 +172,9 @@ static void print_winner(const Tuning *t) {
            2 * problem_multiply_adds(problem) / seconds / 1e12);
     if (unscheduled) printf("; with no schedule, %.2f us", unscheduled->contender.seconds * 1e6);
     if (t->coverage == CHECK_NONE) printf("; not checked");
+    /* No directive asks for a split within a cluster, so the compiler's own choice may well win. */
+    if (unscheduled && unscheduled->contender.seconds < seconds)
+        printf("\n# The kernel is faster with no schedule, so leave this block out.");
     printf("\nschedule {\n");
     char *rest = format(t->arena, "%s", winner->schedule);
     for (const char *directive; (directive = strsep(&rest, ";"));)

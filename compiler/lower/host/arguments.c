@@ -157,7 +157,8 @@ Function *define_workspace_size(Lowerings all, Function *choose_variant) {
     }
     IF (b, unary(C_NOT, h.args)) give_back(b, VAL(0));
     const Val variant =
-        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args)) : VAL(0);
+        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args, constant(b, "NULL")))
+                       : VAL(0);
     for (int i = 0; all.items[i]->graph->schedule.when; i++)
         IF (b, equal(variant, i))
             give_back(b, cast(b, "size_t", total_bytes(&h, all.items[i]->body->variant)));

@@ -10,7 +10,7 @@ typedef VEC(Lowering *) Lowerings;
 typedef struct {
     Lowerings all;
     Lowering *l; /* the body in hand */
-    Val args, stream, params, tensor_list;
+    Val args, stream, gpu, params, tensor_list;
     Val variant; /* the number of the variant that was chosen, among those with no `when` */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
     Val *metadata;        /* likewise, for sparse tensors */

@@ -3,6 +3,7 @@
 #include "lower/copies.h"
 #include "lower/elements.h"
 #include "lower/host/host.h"
+#include "lower/main_loop.h"
 
 /* ---- Formulas ---- */
 
@@ -17,6 +18,7 @@ Val formula_val(const Launcher *h, const Formula *formula, Reading reading) {
         return reading == AS_ANY_BODY ? VAL(formula->number) : number_val(h->l, formula);
     const Val left = formula_val(h, formula->left, reading);
     const Val right = formula_val(h, formula->right, reading);
+    if (formula->kind == FORMULA_PLUS) return add(left, right);
     if (is_known(right, 1)) return left;
     if (formula->kind == FORMULA_TIMES)
         return is_known(left, 1) ? right : apply(b, P_evt_times, left, right);
@@ -64,6 +66,11 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
         return formula_val(h, parts_per_result(h->l->body->variant, param->temporary), AS_WALKED);
     case PARAM_EXTENT: return size_val(h, param->dim, AS_WALKED);
     case PARAM_SIZE: return given_size(h, param->dim);
+    case PARAM_SPLITS: return param->owner->made->splits;
+    case PARAM_ADMITS_NEXT: return member(param->owner->made->estimated, "admits_next", T_U32);
+    case PARAM_SHARE:
+        return apply(b, P_evt_ceil_div, formula_val(h, param->formula, AS_WALKED),
+                     param->owner->made->splits);
     case PARAM_K_BLOCKS:
     case PARAM_TILES:
     case PARAM_ITEMS: return formula_val(h, param->formula, AS_WALKED);
@@ -171,12 +178,22 @@ static Val describe_kernel(const Launcher *h, const Launch *launch) {
     const int sm = least_sm(h->l->body->variant);
     const Val buffers = describe_buffers(b, launch), roles = describe_roles(b, launch);
     const Val entry = choose_entry(h, launch);
-    return let_typed(
-        b, "evt_kernel", name_for(b, launch, "kernel"),
-        list(b, string(b, h->l->graph->name), constant(b, "__FILE__"), entry,
-             l ? l->named.threads : VAL(launch->threads), l ? l->named.cluster_blocks : VAL(1),
-             l ? l->named.shared_bytes : VAL(launch->shared_bytes), buffers, roles,
-             sm == HOPPER_SM ? 0 : sm, constant(b, sm == HOPPER_SM ? "true" : "false")));
+    const bool splits = l && may_split(l);
+    Val fields[] = {string(b, h->l->graph->name),
+                    constant(b, "__FILE__"),
+                    entry,
+                    l ? l->named.threads : VAL(launch->threads),
+                    splits ? mul(l->named.cluster_blocks, l->made->splits)
+                    : l    ? l->named.cluster_blocks
+                           : VAL(1),
+                    l ? l->named.shared_bytes : VAL(launch->shared_bytes),
+                    buffers,
+                    roles,
+                    VAL(sm == HOPPER_SM ? 0 : sm),
+                    constant(b, sm == HOPPER_SM ? "true" : "false"),
+                    splits ? greater(l->made->splits, 1) : VAL(0)};
+    return let_typed(b, "evt_kernel", name_for(b, launch, "kernel"),
+                     list_of(b, fields, COUNT(fields) - !splits));
 }
 
 static const Formula *count_items(const Lowering *l, const Launch *launch) {
@@ -216,6 +233,21 @@ static void merge_dims(const Launcher *h, const Plan *plan, AxisId side) {
     }
 }
 
+/* The estimate counts on every merge of dimensions. If one fails, the tiles may be many more. */
+static void choose_splits(const Launcher *h, const Launch *launch) {
+    const Lowering *l = launch->tiles;
+    Builder *b = l->b;
+    Made *made = l->made;
+    made->estimated = let(b, name_for(b, launch, "estimated"),
+                          invoke(b, made->estimate, l->body->cfg, h->args, h->gpu));
+    Val splits = member(made->estimated, "splits", T_INT);
+    if (h->merges)
+        splits = apply(b, P_evt_splits_that_fit, splits,
+                       formula_val(h, made->grid.items, AS_WALKED), h->gpu);
+    made->splits =
+        let(b, name_for(b, launch, "splits"), apply(b, P_EVT_SPLITS, splits, most_splits(l)));
+}
+
 static void start_body(Launcher h) {
     Builder *b = h.l->b;
     Body *body = h.l->body;
@@ -225,6 +257,8 @@ static void start_body(Launcher h) {
     describe_sizes(&h, true);
     EACH (plan, body->variant->plans)
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) merge_dims(&h, plan, side);
+    EACH (launch, body->launches)
+        if (launch->tiles && may_split(launch->tiles)) choose_splits(&h, launch);
     lay_out_workspace(&h);
     h.params = variable(b, body->params->name, "params", NULL, 0);
     EACH (param, body->parameters) fill_param(&h, param);
@@ -233,6 +267,64 @@ static void start_body(Launcher h) {
 }
 
 /* ---- The choice ---- */
+
+static Val work_number(const Lowering *l, const int *field, const char *name) {
+    return tuned(l, field, name, *field, NULL);
+}
+
+static void define_estimate(Launcher h, Lowering *l) {
+    Builder *b = l->b;
+    const Plan *plan = l->plan;
+    const evt_work *work = &plan->work;
+    l->made->estimate =
+        begin_function(b, FUNCTION_HOST, "evt_estimate", "estimate",
+                       "How long a tile's kernel should take, with its best split.");
+    l->body->cfg = parameter(b, l->body->config ? l->body->config->name : T_INT, "cfg");
+    h.args = args_parameter(b, l->interface);
+    h.l = l;
+    const Val gpu = parameter(b, "const evt_gpu *", "gpu");
+    name_constants(l);
+    Val fields[10], *next = fields;
+    *next++ = let(b, "items", formula_val(&h, plan->grid.items, AS_GIVEN));
+    *next++ = let(b, "k_blocks", formula_val(&h, plan->grid.k_blocks, AS_GIVEN));
+    *next++ = let(b, "memory_cycles", formula_val(&h, plan->grid.memory_cycles, AS_GIVEN));
+    *next++ = l->named.cluster_blocks;
+    *next++ = work_number(l, &work->k_block_cycles, "k_block_cycles");
+    *next++ = work_number(l, &work->crowding_cycles, "crowding_cycles");
+    *next++ = work_number(l, &work->epilogue_cycles, "epilogue_cycles");
+    *next++ = greater(is_pingpong(l), 0);
+    *next++ = most_splits(l);
+    *next++ = work_number(l, &work->gather_cycles, "gather_cycles");
+    const Val described = let_typed(b, "evt_work", "work", list_of(b, fields, COUNT(fields)));
+    give_back(b, apply(b, P_evt_estimate_work, address_of(described), gpu));
+}
+
+/* Returns a GEMM kernel by which the launcher can ask about the GPU, or NULL if it need not. */
+static const Launch *define_estimates(Lowerings all) {
+    const Launch *asking = NULL;
+    EACH (whole, all) {
+        const Body *body = whole->body;
+        const bool is_compared =
+            !whole->graph->schedule.when && (body->choices.count > 1 || body->is_probe);
+        EACH (launch, body->launches) {
+            if (!launch->tiles || !(is_compared || may_split(launch->tiles))) continue;
+            define_estimate((Launcher){all}, launch->tiles);
+            if (launch->tiles->plan->target->has_clusters) asking = launch;
+        }
+    }
+    return asking;
+}
+
+static Val find_gpu(const Launcher *h, const Launch *asking) {
+    Builder *b = h->l->b;
+    if (!asking || h->l->body->is_probe) return constant(b, "NULL");
+    const Plan *plan = asking->tiles->plan;
+    const int threads = GROUP_THREADS * (plan->target->producers + plan->tile->consumers);
+    const Function *kernel = asking->entries[asking->tiles->body->variants.count - 1];
+    return address_of(
+        let(b, "gpu",
+            apply(b, P_evt_find_gpu, entry_of(b, kernel), threads, plan->shared.bytes, h->stream)));
+}
 
 /* The variants with a `when` come first, and each has a body. */
 static int count_cases(Lowerings all) {
@@ -245,13 +337,22 @@ static Val quickest_choice(const Launcher *h) {
     Builder *b = h->l->b;
     const Variants choices = h->l->body->choices;
     if (choices.count == 1) return VAL(0);
-    comment(b, "Small tiles keep more SMs busy, and large ones do more in a given time. Each "
-               "estimate is a tile's time, by the waves of tiles on an H100.");
+    comment(b, "Small tiles keep more SMs busy, and large ones do more in a given time.");
     Val times[MAX_CONFIGS] = {0};
-    for (int i = 0; i < choices.count; i++)
-        EACH (plan, choices.items[i]->plans)
-            times[i] = add(times[i], formula_val(h, expected_time(b->arena, plan), AS_ANY_BODY));
-    return apply(b, P_evt_quickest, table(b, T_I64, "times", list_of(b, times, choices.count)),
+    for (int at = count_cases(h->all); at < h->all.count; at++) {
+        const Body *body = h->all.items[at]->body;
+        EACH (variant, body->variants) {
+            const int i = choice_number(body, variant);
+            const Val cfg = body->config ? invoke(b, body->config_of, i) : VAL(0);
+            EACH (launch, body->launches)
+                if (launch->tiles)
+                    times[i] =
+                        add(times[i],
+                            member(invoke(b, launch->tiles->made->estimate, cfg, h->args, h->gpu),
+                                   "cycles", T_DOUBLE));
+        }
+    }
+    return apply(b, P_evt_quickest, table(b, T_DOUBLE, "times", list_of(b, times, choices.count)),
                  choices.count);
 }
 
@@ -284,7 +385,8 @@ static Function *define_choice(Lowerings all) {
     const int cases = count_cases(all), count = cases + LAST(all)->body->choices.count;
     if (count == 1) return NULL;
     begin_function(b, FUNCTION_HOST, T_INT, "choose_variant", "Which variant serves these sizes.");
-    const Launcher h = {all, LAST(all), .args = args_parameter(b, LAST(all)->interface)};
+    Launcher h = {all, LAST(all), .args = args_parameter(b, LAST(all)->interface)};
+    h.gpu = parameter(b, "const evt_gpu *", "gpu");
     const Val otherwise = add(cases, quickest_choice(&h));
     Val *args = NEW(b->arena, Val, 1 + (size_t)count);
     args[0] = variable(b, T_INT, "variant", NULL, 0);
@@ -311,6 +413,7 @@ static Val is_taken(Lowerings all, int body, Val chosen) {
 }
 
 void define_launcher(Lowerings all) {
+    const Launch *asking = define_estimates(all);
     Function *choose_variant = define_choice(all);
     Function *workspace_size = define_workspace_size(all, choose_variant);
     Lowering *last = LAST(all);
@@ -325,8 +428,9 @@ void define_launcher(Lowerings all) {
             h.merges |= plan->tile->axes[AXIS_ROWS].merged || plan->tile->axes[AXIS_COLS].merged;
     h.args = begin_launcher(b, last->interface, &h.stream);
     check_arguments(&h, workspace_size);
+    h.gpu = find_gpu(&h, asking);
     const Val variant =
-        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args)) : VAL(0);
+        choose_variant ? let(b, "variant", invoke(b, choose_variant, h.args, h.gpu)) : VAL(0);
     h.variant = sub(variant, count_cases(all));
     for (int i = 0; i < all.count; i++) {
         h.l = all.items[i];

@@ -222,7 +222,7 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Function *fill, Va
     DO0(b, P_sync_block);
     note(b, "every warp has finished with the ring");
     because(b, "a slower warp may still be using the shared memory that is about to be filled");
-    IF (b, greater(count_k_blocks(l, loop), 0)) {
+    IF (b, greater(count_k_blocks(l, loop, c->work.tile), 0)) {
         FOR_STEP (b, k, 0, l->named.stages, 1, UNROLL_NEVER)
             perform(b, CALL(l, fill, c->work.tile, k, thread));
         const Multiplier m = {c,           loop,        per_node(l),
@@ -231,7 +231,7 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Function *fill, Va
             m.next[operand->access->id] = declare_fragments(l, operand, "next");
         await_k_block(l, 1);
         load_next_fragments(&m, VAL(0), VAL(0));
-        FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER)
+        FOR_STEP (b, k, 0, count_k_blocks(l, loop, c->work.tile), 1, UNROLL_NEVER)
             multiply_k_block(&m, k, CALL(l, fill, c->work.tile, add(k, l->named.stages), thread));
         DO(b, P_cp_async_wait, 0);
         note(b, "the zeros must not land on what comes next");

@@ -18,6 +18,8 @@ static const Costs costs = {
     .subtile_cycles = 150,
     .cached_instructions = 4096,
     .base_registers = 28,
+    .crowding_share = 1,
+    .bytes_per_crowding_cycle = 160,
     .finishing_cycles = 2000,
     .finishing_bytes_per_cycle = 2000,
     .penalty = {.narrow_input = 0.1,

@@ -142,7 +142,7 @@ static bool looks_ahead(const Plan *plan, const MainLoop *loop) {
 static void await_k_block(const Issuer *s, Val k) {
     Lowering *l = s->c->l;
     const Val position = add(s->first_position, k);
-    IF (l->b, less(k, count_k_blocks(l, s->loop)))
+    IF (l->b, less(k, count_k_blocks(l, s->loop, s->c->work.tile)))
         ring_wait(l, full_ring(l), ring_slot(full_ring(l), position), position);
 }
 
@@ -221,7 +221,7 @@ static Val position_at(const Consumer *c, const MainLoop *end) {
     Val all = VAL(0), earlier = VAL(0);
     EACH (loop, c->l->plan->loops) {
         if (loop == end) earlier = all;
-        all = add(all, count_k_blocks(c->l, loop));
+        all = add(all, count_k_blocks(c->l, loop, c->work.tile));
     }
     return end ? add(mul(c->work.number, all), earlier) : mul(add(c->work.number, 1), all);
 }
@@ -235,7 +235,7 @@ static void run_loop(const Consumer *c, const MainLoop *loop) {
     declare_partial_sums(&s);
     s.first_position = let(b, loop_name(l, loop, "first_position"), position_at(c, loop));
     if (looks_ahead(l->plan, loop)) await_k_block(&s, VAL(0));
-    FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER) {
+    FOR_STEP (b, k, 0, count_k_blocks(l, loop, c->work.tile), 1, UNROLL_NEVER) {
         LET(b, position, add(s.first_position, k));
         s.stage = let(b, "stage", ring_slot(ring, position));
         if (!looks_ahead(l->plan, loop)) ring_wait(l, ring, s.stage, position);
@@ -262,7 +262,7 @@ static void finish_loop(const Consumer *c, const MainLoop *loop, const MainLoop 
     if (overlaps_k_blocks(l->plan, loop)) {
         DO(l->b, P_wgmma_wait, 0);
         because(l->b, "the last stage is about to be given back, and the accumulators to be read");
-        IF (l->b, greater(count_k_blocks(l, loop), 0))
+        IF (l->b, greater(count_k_blocks(l, loop, c->work.tile), 0))
             release_stage(l, ring_slot(full_ring(l), sub(position_at(c, next), 1)), c->lane);
     }
     if (!next || count_promoted(loop) || count_promoted(next)) pin_accumulators(c);

@@ -72,7 +72,7 @@ void define_producer(Lowering *l) {
         EACH (loop, l->plan->loops) {
             p.trims = choose_trims(l, loop, p.tile, p.rank);
             const Val bytes = let(b, loop_name(l, loop, "bytes"), stage_bytes(&p, loop));
-            FOR_STEP (b, k, 0, count_k_blocks(l, loop), 1, UNROLL_NEVER)
+            FOR_STEP (b, k, 0, count_k_blocks(l, loop, p.tile), 1, UNROLL_NEVER)
                 fill_stage(&p, loop, k, bytes);
         }
     }
@@ -111,12 +111,21 @@ static void set_up(Lowering *l, Val warp) {
     paragraph(b);
     IF (b, both(equal(warp, 0), apply0(b, P_elect_one))) {
         prefetch_operand_maps(l);
+        init_split_barriers(l);
         init_rings(l);
         excuse_trimmed_rings(l);
     }
-    DO0(b, cluster_blocks(l->tile) > 1 ? P_sync_cluster : P_sync_block);
+    const Val in_cluster = cluster_blocks(l->tile) > 1 ? VAL(1) : is_split(l);
+    if (in_cluster.expr) {
+        IF (b, in_cluster) DO0(b, P_sync_cluster);
+        ELSE (b) DO0(b, P_sync_block);
+    } else {
+        DO0(b, in_cluster.immediate ? P_sync_cluster : P_sync_block);
+    }
     note(b, "no barrier may be used before it is set up");
     follow_earlier_kernels(l);
+    if (may_split(l))
+        IF (b, param(l, (KernelParam){.kind = PARAM_ADMITS_NEXT})) DO0(b, P_admit_next_kernel);
 }
 
 /* With one consumer, every thread can have the most registers there are. */

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* ---- Fitted to an H100 SXM ---- */
+/* ---- Fitted to an H100 SXM, and the launcher's numbers to times.csv, from an H200 ---- */
 
 static const Costs costs = {
     .sm_count = 132,
@@ -21,6 +21,12 @@ static const Costs costs = {
     .subtile_cycles = 150,
     .cached_instructions = 4096,
     .base_registers = 28,
+    .alone_share = 0.75,
+    .crowding_share = 0.3,
+    .bytes_per_crowding_cycle = 160,
+    .tile_cycles = 1200,
+    .gather_cycles = 200,
+    .gathered_per_cycle = 7,
     .finishing_cycles = 2000,
     .finishing_bytes_per_cycle = 2000,
     .penalty = {.narrow_input = 0.1,

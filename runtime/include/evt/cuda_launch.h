@@ -19,16 +19,24 @@ typedef struct {
 EVT_API evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel,
                                       const void *params, int64_t items, evt_stream stream);
 
+EVT_API evt_gpu evt_find_gpu_through(const evt_cudart *cudart, evt_entry entry, int threads,
+                                     int shared_bytes, evt_stream stream);
+
 /* Under --default-stream per-thread, CUDA's header renames the launch to that version of it. */
-static inline evt_status evt_launch_own(const evt_kernel *kernel, const void *params, int64_t items,
-                                        const evt_tensor *const *tensors, evt_stream stream) {
+static inline const evt_cudart *evt_own_cudart(void) {
     static const evt_cudart own = {cudaFuncSetAttribute, cudaOccupancyMaxActiveClusters,
                                    cudaOccupancyMaxActiveBlocksPerMultiprocessor,
                                    cudaLaunchKernelExC, cudaGetLastError};
+    return &own;
+}
+
+static inline evt_status evt_launch_own(const evt_kernel *kernel, const void *params, int64_t items,
+                                        const evt_tensor *const *tensors, evt_stream stream) {
     (void)tensors; /* for the simulator's bounds checks */
-    return evt_launch_through(&own, kernel, params, items, stream);
+    return evt_launch_through(evt_own_cudart(), kernel, params, items, stream);
 }
 
 #define evt_launch evt_launch_own
+#define evt_find_gpu(...) evt_find_gpu_through(evt_own_cudart(), __VA_ARGS__)
 
 #endif

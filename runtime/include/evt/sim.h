@@ -121,6 +121,10 @@ EVT_API void evt_sim_sync_warp(int line);
 EVT_API void evt_sim_sync_block(int line);
 EVT_API void evt_sim_sync_threads(int id, int count, int line);
 EVT_API void evt_sim_sync_cluster(int line);
+EVT_API uint32_t evt_sim_cluster_index(int line);
+EVT_API uint32_t evt_sim_cluster_rank(int line);
+EVT_API void evt_sim_store_remote(uint32_t to, const uint32_t words[4], uint32_t barrier, int rank,
+                                  int line);
 EVT_API void evt_sim_registers_release(int count, int line);
 EVT_API void evt_sim_registers_acquire(int count, int line);
 
@@ -130,13 +134,18 @@ EVT_API void evt_sim_registers_acquire(int count, int line);
 #define sync_warp() evt_sim_sync_warp(__LINE__)
 #define sync_block() evt_sim_sync_block(__LINE__)
 #define sync_threads(id, count) evt_sim_sync_threads(id, count, __LINE__)
+#define read_cluster_index() evt_sim_cluster_index(__LINE__)
+#define read_cluster_rank() evt_sim_cluster_rank(__LINE__)
 #define sync_cluster() evt_sim_sync_cluster(__LINE__)
+#define store_remote(to, words, barrier, rank) \
+    evt_sim_store_remote(to, words, barrier, rank, __LINE__)
 #define registers_release(count) evt_sim_registers_release(count, __LINE__)
 #define registers_acquire(count) evt_sim_registers_acquire(count, __LINE__)
 
 EVT_API void evt_sim_wait_for_earlier_kernels(int line);
 
 #define wait_for_earlier_kernels() evt_sim_wait_for_earlier_kernels(__LINE__)
+#define admit_next_kernel() ((void)0) /* that one is always checked as if it had started early */
 
 /* ---- mbarriers ---- */
 

@@ -78,6 +78,7 @@ class Signature:
         fields = interface["fields"]
         self.dims: list[str] = [field["of"] for field in fields if field["role"] == "size"]
         self.fixed: Sizes = {f["of"]: f["fixed"] for f in fields if "fixed" in f}
+        self.invariant: set[str] = {f["of"] for f in fields if "invariant" in f}
         roles = "input", "scalar", "metadata", "output"
         self.parameters = [self._parameter(f) for f in fields if f["role"] in roles]
         self.inputs = [p for p in self.parameters if p.role != "output"]

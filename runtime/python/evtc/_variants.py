@@ -122,7 +122,7 @@ class Variants:
     def _sizes_to_fix(self, sizes: Sizes) -> Sizes:
         if self._dynamic is None:
             return {}
-        settled = {*self._dynamic, *self.signature.fixed}
+        settled = {*self._dynamic, *self.signature.fixed, *self.signature.invariant}
         return {dim: sizes[dim] for dim in self.signature.dims if dim not in settled}
 
     def _library(self, fixed: Sizes, examples: dict[str, View], machine: int) -> ctypes.CDLL:

@@ -24,4 +24,12 @@ def generate(seed, rounds=False):
     products.abbreviate()
     choose_layouts(draft, names)
     choose_schedules(draft, names, products)
+    choose_invariance(draft)
     return draft
+
+
+def choose_invariance(draft):
+    """A random `when` would seldom keep it."""
+    dims = [dim for dim in draft.used_dims() if not draft.is_fixed(dim)]
+    if dims and "schedule when" not in draft.source() and draft.chance(0.1, "invariant"):
+        draft.statements.append(f"invariant({draft.choice(dims)})")

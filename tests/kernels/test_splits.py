@@ -1,0 +1,128 @@
+"""The blocks of a cluster share out one tile's sum, and `invariant` keeps a row's bits."""
+
+import re
+
+import numpy as np
+import pytest
+from builds import EVTC, BuildError, Program, execute
+from common import MM, assert_exact, compiled, compiled_for, ints, problem, source
+from pinning import forced, variants_of
+
+FUSED = Program(
+    source(
+        "y = relu(x @ w + b) + r; rows = sum(y, N); columns = max(y, M)",
+        "b: f32[N], r: f32[M, N]",
+        "y: f32[M, N], rows: f32[M], columns: f32[N]",
+    )
+)
+GATE = source(
+    "y = (x @ w) * dot(x, v, K) + dot(a, c, R)", "v: bf16[N, K], a: bf16[M, R], c: bf16[N, R]"
+)
+
+
+def forced_tile(program, name, splits):
+    return forced(program, variants_of(program).index(name), splits)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def explained(text, sizes):
+    return " ".join(execute(EVTC, "explain", "-", *sizes.split(), input=text).split())
+
+
+TILES = [
+    ("tiny", 2),
+    ("tiny", 7),
+    ("small", 3),
+    ("small", 8),
+    ("medium", 4),
+    ("medium", 5),
+    ("medium", 6),
+]
+
+
+@compiled_for("name, splits", TILES, lambda name, splits: forced_tile(FUSED, name, splits))
+@pytest.mark.parametrize("k", [0, 8, 1160])
+def test_the_whole_epilogue_follows_a_split_sum(kernel, name, splits, k):
+    """With a short sum, most blocks have no K block."""
+    given, product = problem(133, 140, k)
+    b, r = ints(140, seed=3), ints(133, 140, seed=4)
+    found, y = kernel(**given, b=b, r=r), np.maximum(product + b, 0) + r
+    assert_exact(found["y"], y)
+    assert_exact(found["rows"], y.sum(1))
+    assert_exact(found["columns"], y.max(0))
+
+
+@compiled(forced_tile(Program(GATE), "tiny", 3))
+def test_each_main_loop_is_shared_out(kernel):
+    given, product = problem(70, 40, 520)
+    v, a, c = ints(40, 520, seed=3), ints(70, 136, seed=4), ints(40, 136, seed=5)
+    found = kernel(**given, R=136, v=v, a=a, c=c)["y"]
+    assert_exact(found, product * (given["x"] @ v.T) + a @ c.T)
+
+
+def test_few_tiles_with_long_sums_are_split_and_many_are_not():
+    assert re.search(r"split \d ways, taken", explained(MM, "M=64 N=256 K=7168"))
+    assert not re.search(r"split \d ways", explained(MM, "M=4096 N=4096 K=7168"))
+
+
+@compiled(MM)
+def test_a_split_needs_no_workspace_and_repeats_its_bits(kernel):
+    x, w = normal(9, 4096), normal(40, 4096, seed=1)
+    calls = [kernel.bind(M=9, N=40, K=4096, x=x, w=w) for _ in range(3)]
+    assert calls[0].args.workspace_size == 0
+    first, *others = (call.run()["y"] for call in calls)
+    for other in others:
+        assert_exact(other, first)
+
+
+INVARIANT = {
+    "plain": source("invariant(M); y = gelu(x @ w)"),
+    "rows": source("invariant(M); y = sum(gelu(x @ w), N)", outputs="y: f32[M]"),
+    "fp8": source("invariant(M); y = x @ w", operands="x: e4m3[M, K], w: e4m3[N, K]"),
+}
+
+
+@compiled_for("kind", INVARIANT, INVARIANT.get)
+def test_an_invariant_row_has_the_same_bits_in_every_batch(kernel, kind):
+    x, w = normal(150, 2048), normal(136, 2048, seed=1)
+    whole = kernel(M=150, N=136, K=2048, x=x, w=w)["y"]
+    for rows in (slice(149, 150), slice(3, 70)):
+        part = kernel(M=len(x[rows]), N=136, K=2048, x=x[rows], w=w)["y"]
+        assert_exact(part, whole[rows])
+
+
+@pytest.mark.parametrize("kind", INVARIANT)
+def test_all_variants_of_an_invariant_kernel_agree(workshop, kind):
+    program = Program(INVARIANT[kind])
+    builds = [forced(program, choice, 8) for choice in range(len(variants_of(program)))]
+    assert (len(builds) == 1) == (kind == "rows")
+    for build in builds:
+        workshop.start(build)
+    given = {"M": 70, "N": 136, "K": 1040, "x": normal(70, 1040), "w": normal(136, 1040, seed=1)}
+    first, *others = (workshop.finish(build).kernel()(**given)["y"] for build in builds)
+    for other in others:
+        assert_exact(other, first)
+
+
+def test_a_schedule_may_not_undo_invariance():
+    body = "invariant(M); y = x @ w; schedule when %s < 9 { %s }"
+    for harmless in (("M", "tile(M=64, N=64)"), ("N", "split_k(2)")):
+        execute(EVTC, "-", input=source(body % harmless))
+    with pytest.raises(BuildError, match=r":3:\d+: error: this schedule depends on the invariant"):
+        execute(EVTC, "-", input=source(body % ("M", "split_k(2)")))
+
+
+def test_invariant_is_still_a_free_name_and_takes_only_dimensions():
+    execute(EVTC, "-", input="fn invariant(v) = v\n" + source("y = invariant(x @ w)"))
+    execute(EVTC, "-", input=source("invariant = x @ w; y = invariant"))
+    for wrong in ("invariant(x)", "invariant(M=2)", "invariant()"):
+        with pytest.raises(BuildError, match=r":3:\d+: error: "):
+            execute(EVTC, "-", input=source(f"{wrong}; y = x @ w"))
+
+
+def test_an_invariant_size_may_not_be_fixed():
+    with pytest.raises(BuildError, match="must stay open"):
+        execute(EVTC, "-", "-DM=8", input=INVARIANT["rows"])
