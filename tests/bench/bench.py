@@ -5,12 +5,15 @@ One that fails its check is reported and not timed, and the exit status is then 
 """
 
 import argparse
+import itertools
+import random
 import re
 import sys
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import fresh
 import report
 from contenders import PEERS
 from measure import Job
@@ -19,6 +22,8 @@ from timing import MODES
 from warm import warm_compile_cache
 from worker import run_jobs
 from workloads import PARTS, WORKLOADS
+
+FRESH_SHAPES = 100
 
 
 def shape(text: str) -> Shape:
@@ -41,10 +46,16 @@ def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    names = [*PARTS, *WORKLOADS]
+    names = [*PARTS, "fresh", *WORKLOADS]
     add("names", nargs="*", type=some_of(names), help=f"parts or workloads: {', '.join(names)}")
     add("--dir", type=Path, default="build/bench", help="the built kernels (%(default)s)")
     add("--shape", type=shape, action="append", metavar="MxNxK", help="another size; repeatable")
+    add(
+        "--seed",
+        type=int,
+        default=random.randrange(10**6),
+        help="of the fresh shapes; a new one by default",
+    )
     add("--peers", type=some_of(PEERS), default="all", help=f"{','.join(PEERS)} by default")
     add("--modes", type=some_of(MODES), default="all", help=f"{','.join(MODES)} by default")
     add("--out", type=Path, metavar="FILE", help="also write the results as JSON")
@@ -54,11 +65,14 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def selection(names: list[str], shapes: list[Shape] | None) -> list[tuple[str, str, Shape]]:
+def selection(
+    names: list[str], shapes: list[Shape] | None, seed: int
+) -> list[tuple[str, str, Shape]]:
     """Parts, workloads and sizes. The name of a workload means its first appearance."""
-    everything = [(part, *entry) for part, entries in PARTS.items() for entry in entries]
+    parts = PARTS | {"fresh": list(itertools.islice(fresh.draw(seed), FRESH_SHAPES))}
+    everything = [(part, *entry) for part, entries in parts.items() for entry in entries]
     chosen = []
-    for name in names or PARTS:
+    for name in names or parts:
         in_part = [entry for entry in everything if entry[0] == name]
         chosen += in_part or [next(entry for entry in everything if entry[1] == name)]
     if shapes:
@@ -87,11 +101,16 @@ def build_seconds(folder: Path) -> dict[str, float]:
 
 def main() -> int:
     arguments = parse_arguments()
-    chosen = selection([name for group in arguments.names for name in group], arguments.shape)
+    chosen = selection(
+        [name for group in arguments.names for name in group], arguments.shape, arguments.seed
+    )
     jobs = [plan_job(*entry, arguments) for entry in chosen]
     if any("cutlass" in job.peers for job in jobs) and not any(arguments.dir.glob("cutlass/*.so")):
         print("CUTLASS is not built, and is left out: run `make bench-cutlass`", file=sys.stderr)
     began, record = time.monotonic(), Record(build_seconds=build_seconds(arguments.dir))
+    if any(job.part == "fresh" for job in jobs):
+        record.seed = arguments.seed
+        print(f"The fresh shapes are those of --seed {record.seed}", file=sys.stderr)
     warm_compile_cache(jobs)
     try:
         for result in run_jobs(jobs):

@@ -3,6 +3,7 @@
 #include "cublaslt.h"
 
 #include <cublasLt.h>
+#include <stdbool.h>
 
 enum { SUGGESTIONS = 8, WORKSPACE_BYTES = 64 << 20 };
 
@@ -21,12 +22,25 @@ typedef struct {
     cublasLtMatmulAlgo_t algorithm;
 } Plan;
 
+static bool is_transposed(const int64_t *strides) {
+    return strides[1] != 1;
+}
+
+static cublasStatus_t describe_operand(cublasLtMatrixLayoutOpaque_t *layout, int64_t rows,
+                                       int64_t sum, const int64_t *strides) {
+    return is_transposed(strides)
+               ? cublasLtMatrixLayoutInit(layout, CUDA_R_16BF, rows, sum, strides[1])
+               : cublasLtMatrixLayoutInit(layout, CUDA_R_16BF, sum, rows, strides[0]);
+}
+
 static cublasStatus_t describe_operation(Plan *plan, const cublaslt_args *args) {
-    const cublasOperation_t transposed = CUBLAS_OP_T;
+    const cublasOperation_t on_w = is_transposed(args->w_strides) ? CUBLAS_OP_N : CUBLAS_OP_T;
+    const cublasOperation_t on_x = is_transposed(args->x_strides) ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasLtEpilogue_t epilogue =
         args->z ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_BIAS;
     TRY(cublasLtMatmulDescInit(&plan->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    TRY(SET(&plan->operation, TRANSA, transposed));
+    TRY(SET(&plan->operation, TRANSA, on_w));
+    TRY(SET(&plan->operation, TRANSB, on_x));
     if (!args->bias) return CUBLAS_STATUS_SUCCESS;
     TRY(SET(&plan->operation, EPILOGUE, epilogue));
     TRY(SET(&plan->operation, BIAS_POINTER, args->bias));
@@ -37,8 +51,8 @@ static cublasStatus_t describe_operation(Plan *plan, const cublaslt_args *args) 
 
 static cublasStatus_t describe_matrices(Plan *plan, const cublaslt_args *args) {
     const int64_t *r_strides = args->r ? args->r_strides : args->y_strides;
-    TRY(cublasLtMatrixLayoutInit(&plan->w, CUDA_R_16BF, args->K, args->N, args->w_strides[0]));
-    TRY(cublasLtMatrixLayoutInit(&plan->x, CUDA_R_16BF, args->K, args->M, args->x_strides[0]));
+    TRY(describe_operand(&plan->w, args->N, args->K, args->w_strides));
+    TRY(describe_operand(&plan->x, args->M, args->K, args->x_strides));
     TRY(cublasLtMatrixLayoutInit(&plan->r, CUDA_R_16BF, args->N, args->M, r_strides[0]));
     return cublasLtMatrixLayoutInit(&plan->y, CUDA_R_16BF, args->N, args->M, args->y_strides[0]);
 }

@@ -4,7 +4,8 @@
 
 #include "evt.h"
 
-/* y[M, N] = x[M, K] w[N, K]', in row-major bf16. Strides are required for every matrix given. */
+/* y[M, N] = x[M, K] w[N, K]', in bf16. Strides are required for every matrix given. Only x and w
+ * may be column-major. */
 typedef struct {
     int64_t M, N, K;
     int64_t rank; /* which of cuBLASLt's suggestions to run, from 0 */

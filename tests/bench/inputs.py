@@ -19,6 +19,14 @@ def operands(shape: Shape) -> Tensors:
     return {"x": normal(shape.M, shape.K), "w": weights(shape, shape.N)}
 
 
+def input_gradient(shape: Shape) -> Tensors:
+    return {"x": normal(shape.M, shape.K), "w": normal(shape.K, shape.N, scale=shape.K**-0.5).T}
+
+
+def weight_gradient(shape: Shape) -> Tensors:
+    return {"x": normal(shape.K, shape.M).T, "w": normal(shape.K, shape.N, scale=shape.K**-0.5).T}
+
+
 def vector(shape: Shape) -> Tensors:
     return {"x": normal(shape.N)}
 

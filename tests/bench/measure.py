@@ -98,11 +98,15 @@ def capture_and_check(contender: Contender, form: str) -> tuple[Replay, float]:
     return replay, contender.problem.check(outputs)
 
 
+def rough_seconds(problem: Problem) -> float:
+    seconds = max(problem.shape.flop / FLOP_PER_SECOND, problem.bytes / BYTES_PER_SECOND)
+    return seconds + LAUNCH_SECONDS
+
+
 def capture(contender: Contender, form: str) -> tuple[Replay, Tensors]:
     """A graph of whole laps over the cases, and the outputs of its last launch."""
     problem = contender.problem
-    seconds = max(problem.shape.flop / FLOP_PER_SECOND, problem.bytes / BYTES_PER_SECOND)
-    lap_seconds = len(problem.cases) * (seconds + LAUNCH_SECONDS)
+    lap_seconds = len(problem.cases) * rough_seconds(problem)
     cases = problem.cases * max(1, round(GRAPH_SECONDS / lap_seconds))
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin()  # torch.cuda.graph would also empty the allocator's cache, slowly

@@ -1,6 +1,7 @@
 """Writes benchmark.md and benchmark.svg from the JSON that bench.py saved. Needs no GPU."""
 
 import argparse
+import math
 import statistics
 from pathlib import Path
 
@@ -14,6 +15,7 @@ TITLES = {
     "unaligned": "Unaligned outputs",
     "sweep": "The shape sweep",
     "awkward": "Awkward shapes",
+    "fresh": "Fresh shapes",
     "other": "Other sizes",
 }
 # The kernels in kernels/. Trials are left out.
@@ -24,6 +26,8 @@ VARIANTS = {
     "evt.sm_80": "for `sm_80`",
 }
 CHARTED_MODE = "interleaved"
+LOSSES = (0.95, 0.9)
+DURATIONS = ((0, 10), (10, 50), (50, 200), (200, math.inf))  # µs
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
@@ -88,13 +92,45 @@ def sweep_table(results: list[Result], modes: list[str]) -> str:
     return f"The ratio of `plain` to cuBLASLt.\n\n{table(heading, rows)}"
 
 
+def fresh_row(title: str, each: list[list[Standing]]) -> list[str]:
+    """`each` has the standings of every mode."""
+    found = [[standing.ratio for standing in standings] for standings in each]
+    summaries = (statistics.geometric_mean, statistics.median, min)
+    return [
+        title,
+        str(len(found[0])),
+        *(by_mode([summarise(values) for values in found], 2) for summarise in summaries),
+        *(by_mode([sum(r < bar for r in values) for values in found], 0) for bar in LOSSES),
+    ]
+
+
+def fresh_table(results: list[Result], modes: list[str], seed: int | None) -> str:
+    groups = {"all": results}
+    for least, most in DURATIONS:
+        title = f"{least} to {most} µs" if most < math.inf else f"longer than {least} µs"
+        timed = ratios.headlines(results, modes[0])
+        groups[title] = [found.result for found in timed if least < found.peer_time <= most]
+    rows = [
+        fresh_row(title, each)
+        for title, group in groups.items()
+        if all(each := [ratios.headlines(group, mode) for mode in modes])
+    ]
+    heading = ["cuBLASLt's time", "shapes", "geometric mean", "median", "lowest"]
+    heading += [f"under {bar}" for bar in LOSSES]
+    return f"The ratio to cuBLASLt on the draw of seed {seed}.\n\n{table(heading, rows)}"
+
+
 def means(results: list[Result], modes: list[str]) -> str:
     each = [found for mode in modes if (found := ratios.headlines(results, mode))]
     if not each or len(each[0]) < 2:
         return ""
     mean = by_mode([ratios.geometric_mean(standings) for standings in each], 2)
+    median = by_mode([statistics.median(f.ratio for f in standings) for standings in each], 2)
     worst = by_mode([min(found.ratio for found in standings) for standings in each], 2)
-    return f"The geometric mean of the {len(each[0])} ratios is {mean}, and the lowest is {worst}."
+    return (
+        f"The geometric mean of the {len(each[0])} ratios is {mean}, the median is {median}, "
+        f"and the lowest is {worst}."
+    )
 
 
 def bandwidth(results: list[Result]) -> list[str]:
@@ -157,6 +193,9 @@ def markdown(record: Record, charted: bool) -> str:
         "![The ratio to the best peer, by workload](benchmark.svg)" if charted else "",
     ]
     for part, results in ratios.by_part(record.results).items():
+        if part == "fresh":
+            paragraphs += [f"## {TITLES[part]}", fresh_table(results, modes, record.seed)]
+            continue
         tabulate = sweep_table if part in SWEEPS else workload_table
         paragraphs += [f"## {TITLES[part]}", tabulate(results, modes), means(results, modes)]
     paragraphs += bandwidth(record.results)

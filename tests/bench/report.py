@@ -51,7 +51,7 @@ def sweep(results: list[Result], modes: list[str]) -> list[str]:
     lines = [f"sweep: microseconds (ratio), {' / '.join(modes)}"]
     for result in results:
         cells = [f"{label} {sweep_cell(result, label)}" for label in result.scores]
-        lines.append(f"  {result.shape!s:17}{'  '.join(cells)}")
+        lines.append(f"  {result.workload:16}{result.shape!s:19}{'  '.join(cells)}")
     return lines
 
 

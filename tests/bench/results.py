@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-# The parts that take one kernel through many sizes, against cuBLASLt alone.
-SWEEPS = ("sweep", "awkward")
+# The parts that take a plain product through many sizes, against cuBLASLt alone.
+SWEEPS = ("sweep", "awkward", "fresh")
 
 
 class Shape(NamedTuple):
@@ -47,6 +47,7 @@ class Result:
 class Record:
     results: list[Result] = field(default_factory=list)
     build_seconds: dict[str, float] = field(default_factory=dict)  # to an object file, by its name
+    seed: int | None = None  # of the fresh shapes
 
     @property
     def platform(self) -> str:
@@ -58,12 +59,16 @@ class Record:
 
 def load(paths: list[Path]) -> Record:
     """Where files have the same workload at the same size, the last one's result stands."""
-    results, build_seconds = {}, {}
+    results: dict[tuple[str, str, Shape], Result] = {}
+    build_seconds, seed = {}, None
     for path in paths:
         saved = json.loads(path.read_text())
         build_seconds.update(saved["build_seconds"])
+        if saved["seed"] is not None:  # a draw stands or falls as a whole
+            seed = saved["seed"]
+            results = {key: result for key, result in results.items() if result.part != "fresh"}
         for entry in saved["results"]:
             scores = {label: Score(**score) for label, score in entry["scores"].items()}
             result = Result(**entry | {"shape": Shape(*entry["shape"]), "scores": scores})
             results[result.part, result.workload, result.shape] = result
-    return Record(list(results.values()), build_seconds)
+    return Record(list(results.values()), build_seconds, seed)

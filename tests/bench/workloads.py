@@ -177,7 +177,14 @@ MAIN = {
     "sparse": (SPARSE, Shape(4096, 14336, 4096)),
 }
 UNALIGNED = {"odd_vocabulary": (ODD_VOCABULARY, Shape(4096, 50257, 768))}
-WORKLOADS = {name: workload for name, (workload, _) in (MAIN | UNALIGNED).items()}
+GRADIENTS = {
+    name: Workload(name, draw, maths.plain, peers=("cublaslt", "eager"))
+    for name, draw in [
+        ("input_gradient", inputs.input_gradient),
+        ("weight_gradient", inputs.weight_gradient),
+    ]
+}
+WORKLOADS = {name: workload for name, (workload, _) in (MAIN | UNALIGNED).items()} | GRADIENTS
 
 SWEEP_ROWS = (1, 16, 64, 128, 512, 2048, 8192)
 SWEEP_WEIGHTS = ((6144, 4096), (4096, 14336), (3072, 768), (1000, 2048))

@@ -1,0 +1,31 @@
+"""Layer shapes, drawn afresh so that nothing can be tuned to them."""
+
+import random
+from collections.abc import Iterator
+
+from results import Shape
+
+MOST_MULTIPLY_ADDS = 2**40
+LEAST_TRAINING_TOKENS = 256
+KERNELS = ("plain", "input_gradient", "weight_gradient")
+
+
+def draw(seed: int) -> Iterator[tuple[str, Shape]]:
+    """Without end. Half are forward passes, and a quarter each of the two gradients."""
+    source = random.Random(seed)
+    while True:
+        kernel = source.choices(KERNELS, weights=(2, 1, 1))[0]
+        yield kernel, draw_shape(source, kernel)
+
+
+def draw_shape(source: random.Random, kernel: str) -> Shape:
+    while True:
+        tokens = round(2 ** source.uniform(0, 15))
+        outputs, inputs = (64 * round(2 ** source.uniform(2, 8.5)) for _ in range(2))
+        if tokens * outputs * inputs > MOST_MULTIPLY_ADDS:
+            continue
+        if kernel == "plain":
+            return Shape(tokens, outputs, inputs)
+        if tokens >= LEAST_TRAINING_TOKENS:
+            is_weights = kernel == "weight_gradient"
+            return Shape(outputs, inputs, tokens) if is_weights else Shape(tokens, inputs, outputs)
