@@ -71,6 +71,7 @@ def complaints(log):
 
 
 @pytest.mark.parametrize("program", EXAMPLES + BENCHMARKS, ids=relative)
+@pytest.mark.slow
 def test_nvcc_has_no_complaint(program):
     log = compile_cuda(translate(program)).log
     assert "bytes stack frame" in log
@@ -96,6 +97,7 @@ def test_the_widest_tile_that_is_accepted_builds_cleanly(rows, cols, consumers):
     assert "registers" in attempt(EVTC, "wider.evt").stdout
 
 
+@pytest.mark.slow
 def test_too_few_registers_draw_complaints():
     """This is also why the mutation test lets a dropped registers_acquire survive."""
     log = compile_cuda(edited(PLAIN, r"registers_acquire\(\d+\);", "")).log
@@ -111,6 +113,7 @@ def test_another_architecture_stops_with_one_error_naming_sm_90a(arch):
     assert result.returncode != 0 and "sm_90a" in error
 
 
+@pytest.mark.slow
 def test_plain_arch_sm_90a_builds_silently():
     run(EVTC, LINEAR_GELU, "-o", "k.cu")
     assert run(*NVCC, "-arch=sm_90a", INCLUDE, "-c", "k.cu") == ""
@@ -195,6 +198,7 @@ def serialised_copies(function):
 
 @needs_disassembler
 @pytest.mark.parametrize("program", FOR_HOPPER, ids=relative)
+@pytest.mark.slow
 def test_no_tma_copy_is_serialised(program):
     functions = functions_of(translate(program))
     assert any(holds(function.values(), "UTMALDG") for function in functions)
@@ -202,6 +206,7 @@ def test_no_tma_copy_is_serialised(program):
 
 
 @needs_disassembler
+@pytest.mark.slow
 def test_copies_by_thread_0_are_found_to_be_serialised():
     code = edited(PLAIN, r"elect_one\(\)\) produce", "threadIdx.x == 0) produce")
     assert any(serialised_copies(function) for function in functions_of(code))

@@ -356,6 +356,7 @@ def build(*options):
 
 @needs("cmake")
 @needs_nvcc
+@pytest.mark.slow
 def test_the_cmake_example_on_the_gpu():
     configure(source=copy_example("cmake"))
     assert "warning" not in build("--target", "classify-gpu")
