@@ -54,13 +54,15 @@ class Variant:
     def column(self, splits: int) -> str:
         return f"{self.tile.M}x{self.tile.N}/{splits}"
 
-    def work(self, shape: Shape, numbers: Numbers) -> Work:
+    def tiles_and_k_blocks(self, shape: Shape) -> tuple[int, int]:
         down, across, k_blocks = (-(-a // b) for a, b in zip(shape, self.tile, strict=True))
+        return down * across, k_blocks
+
+    def work(self, shape: Shape, numbers: Numbers) -> Work:
         m, n, k = shape
         k_block, crowding, epilogue, gather = self.cycles
         return Work(
-            down * across,
-            k_blocks,
+            *self.tiles_and_k_blocks(shape),
             round(2 * (m * k + n * k + m * n) / numbers["dram_bytes_per_cycle"]),
             1,
             round(k_block * numbers["alone"]),

@@ -44,8 +44,8 @@ def build(tools: Path, name: str, folder: Path) -> Kernel:
 
 
 def splits_to_try(variant: Variant, shape: Shape) -> range:
-    down, across, k_blocks = (-(-a // b) for a, b in zip(shape, variant.tile, strict=True))
-    most = min(variant.most_splits, k_blocks, MOST_SPLIT_BLOCKS // (down * across))
+    tiles, k_blocks = variant.tiles_and_k_blocks(shape)
+    most = min(variant.most_splits, k_blocks, MOST_SPLIT_BLOCKS // tiles)
     return range(1, max(most, 1) + 1)
 
 

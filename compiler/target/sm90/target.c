@@ -1,46 +1,24 @@
 /* Hopper: its limits, and what its main loop costs. */
 #include "plan/planner.h"
+#include "target/h100.h"
 #include "target/sm90/sm90.h"
 #include "target/targets.h"
 
 #include <math.h>
 
-/* ---- Fitted to an H100 SXM, and the launcher's numbers to times.csv, from an H200 ---- */
+/* ---- Costs. The launcher's are fitted to times.csv, from an H200 ---- */
 
 static const Costs costs = {
-    .sm_count = 132,
-    .dram_bytes_per_cycle = 1700,
-    .products_per_cycle = 2048,
-    .fill_bytes_per_cycle = 68,
-    .read_bytes_per_cycle = 112,
-    .fetch_bytes_per_cycle = 46,
-    .least_k_block_cycles = 100,
-    .promotion_cycles = 60,
-    .fetched_bytes_per_lost_cycle = 400,
-    .read_bytes_per_lost_cycle = 4000,
-    .subtile_cycles = 150,
-    .cached_instructions = 4096,
-    .base_registers = 28,
+    H100_COSTS,
     .alone_share = 0.75,
     .crowding_share = 0.3,
     .bytes_per_crowding_cycle = 160,
     .tile_cycles = 1200,
     .gather_cycles = 200,
     .gathered_per_cycle = 7,
-    .finishing_cycles = 2000,
-    .finishing_bytes_per_cycle = 2000,
-    .penalty = {.narrow_input = 0.1,
-                .narrow_output = 0.01,
-                .transposed = 0.04,
-                .straddling_input = 0.05,
-                .one_input_slot = 0.02,
-                .direct_access = 0.5,
-                .outer_axis = 0.2,
-                .odd_small_tile = 0.1,
-                .short_k_blocks = 0.15},
 };
 
-/* The rest of the table, which only this main loop needs. The last four are factors on a time. */
+/* Fitted to an H100, for this main loop alone. The last four are factors on a time. */
 static const struct {
     int slow_fetch_cycles; /* from DRAM, while it is busy */
     double raster_sharers, sparse_raster_sharers;
