@@ -154,7 +154,7 @@ static const Members *find_members(Reference *reference, const Node *product, co
     Members *members = &reference->members[product->id];
     if (members->is_known && members->group == group) return members;
     for (int side = 0; side < 2 && !members->is_known; side++)
-        members->factors[side] = NEW(reference->arena, float, all + FP8_SPARSE_STEP);
+        members->factors[side] = NEW(reference->arena, float, all + FP8_STEP);
     members->is_known = true;
     members->is_in_doubt = false;
     members->group = group;
@@ -188,7 +188,7 @@ static Estimate grouped_value(Reference *reference, const Node *product, const P
         }
     }
     for (int side = 0; side < 2; side++)
-        memset(members->factors[side] + count, 0, FP8_SPARSE_STEP * sizeof(float));
+        memset(members->factors[side] + count, 0, FP8_STEP * sizeof(float));
     const Estimate value =
         product_of_terms(reference->products->by_id[product->id], members->factors[0],
                          members->factors[1], count, addends);

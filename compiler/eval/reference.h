@@ -24,7 +24,7 @@ void add_products(Arena *arena, const Problem *problem, Products *products, int 
  * an addend. */
 Estimate product_value(const Product *product, const Point *const at[2], Addends *addends);
 
-/* The same for some of a grouped product's terms, which zeros pad to FP8_SPARSE_STEP. */
+/* The same for some of a grouped product's terms, which zeros pad to FP8_STEP. */
 Estimate product_of_terms(const Product *whole, const float *a, const float *b, int64_t count,
                           Addends *addends);
 

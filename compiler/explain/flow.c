@@ -2,14 +2,8 @@
 #include "explain/explainer.h"
 #include <math.h>
 
-static double element_bytes(const Tensor *tensor) {
-    if (tensor->by_value) return 0;
-    return tensor->sparse ? dtype_bytes(tensor->dtype) / 2.0 + (double)METADATA_BYTES / METADATA_SUM
-                          : dtype_bits(tensor->dtype) / 8.0;
-}
-
 double reached_bytes(const Explainer *e, const Node *access) {
-    return element_bytes(access->tensor) *
+    return bytes_per_place(access->tensor) *
            count_reached(e->variant->graph, access, e->sizes->along);
 }
 
@@ -29,7 +23,7 @@ double flow_bytes(const Explainer *e, const Flow *flow) {
     if (!tensor) return reduced_bytes(e, flow->array->temporary);
     double bytes = 0;
     EACH (access, flow->accesses) bytes += reached_bytes(e, access);
-    return fmin(bytes, element_bytes(tensor) *
+    return fmin(bytes, bytes_per_place(tensor) *
                            count_wanted(e->variant->graph, tensor_dims(tensor), e->sizes->along));
 }
 

@@ -7,14 +7,13 @@ Demand *add_demand(const Explainer *e, Demands *all, const char *name) {
     return LAST(*all);
 }
 
-/* The rate doubles as operands get half as wide, and again with a sparse one. */
+/* The rate doubles as operands get half as wide. */
 void add_product(const Explainer *e, Demand *demand, const Node *product, DimSet dims) {
-    const Tensor *left = product->args[0]->tensor, *right = product->args[1]->tensor;
     const double flop = product_flop(e, product, dims);
     demand->flop += flop;
     demand->multiplying +=
         flop / (DENSE_16_BIT_FLOPS * 2 / dtype_bytes(multiplied_dtype(product, 0)) *
-                (left->sparse || right->sparse ? 2 : 1));
+                product_compression(product));
 }
 
 /* ---- Fused ---- */

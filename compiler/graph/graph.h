@@ -162,6 +162,12 @@ static inline evt_dtype multiplied_dtype(const Node *product, int side) {
                                        : product->args[side]->tensor->dtype;
 }
 
+/* The terms for each one that the tensor cores multiply: they skip what is not stored. */
+static inline int product_compression(const Node *product) {
+    return tensor_compression(product->args[0]->tensor) *
+           tensor_compression(product->args[1]->tensor);
+}
+
 /* Rows that a call sorts by group, as passes/sorting.h has it. */
 typedef struct {
     Span span; /* of what first needs them so */

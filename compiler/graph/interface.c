@@ -34,8 +34,8 @@ static void add_tensor_fields(Arena *arena, Interface *interface, Map *taken) {
     EACH (tensor, interface->graph->tensors) {
         const FieldRole role = tensor->by_value ? FIELD_SCALAR : FIELD_DATA;
         add_field(arena, interface, (Field){role, names[tensor->index], .tensor = tensor});
-        if (!tensor->sparse) continue;
-        const char *name = claim_field(taken, tensor->name, "_meta");
+        if (!companion_of(tensor)) continue;
+        const char *name = claim_field(taken, tensor->name, companion_of(tensor)->suffix);
         add_field(arena, interface, (Field){FIELD_METADATA, name, .tensor = tensor});
     }
     EACH (tensor, interface->graph->tensors) {

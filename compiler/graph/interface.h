@@ -9,7 +9,7 @@ typedef enum {
     FIELD_SIZE,     /* int64_t, for `dim` */
     FIELD_SCALAR,   /* `tensor` by value, as by_value_dtype says */
     FIELD_DATA,     /* the address of `tensor` */
-    FIELD_METADATA, /* the address of a sparse `tensor`'s metadata */
+    FIELD_METADATA, /* the address of `tensor`'s companion */
     FIELD_STRIDES,  /* const int64_t *, for a `tensor` with dimensions */
     FIELD_WORKSPACE,
     FIELD_WORKSPACE_SIZE,

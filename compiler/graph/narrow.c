@@ -12,7 +12,7 @@ static bool is_exact(const Graph *graph, const Node *node) {
 
 static bool is_narrow(const Node *load, const Node *value, const Dim *summed) {
     const Tensor *tensor = load->tensor;
-    return dtype_bits(tensor->dtype) <= 8 && !tensor->sparse && !load->picks.indexed &&
+    return dtype_bits(tensor->dtype) <= 8 && !companion_of(tensor) && !load->picks.indexed &&
            load->dims == value->dims && (load->dims & dim_bit(summed));
 }
 

@@ -83,13 +83,13 @@ static const Dim *offset_dim(const Node *index) {
     return NULL;
 }
 
-/* A box must start at a multiple of 16 bytes, and sparse metadata has rows in pairs. */
+/* A box must start at a multiple of 16 bytes, and a companion has its rows in pairs. */
 const Dim *slides_along(const Node *access, const Node *index) {
     const Dim *dim = offset_dim(index);
     int uses = 0;
     for (int i = first_index(access); dim && i < access->arity; i++)
         uses += (access->args[i]->dims & dim_bit(dim)) != 0;
-    return uses == 1 && !(plain_dims(access) & dim_bit(dim)) && !access->tensor->sparse &&
+    return uses == 1 && !(plain_dims(access) & dim_bit(dim)) && !companion_of(access->tensor) &&
                    index != index_for(access, contiguous_dim(access->tensor))
                ? dim
                : NULL;

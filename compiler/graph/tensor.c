@@ -1,4 +1,5 @@
 #include "graph/tensor.h"
+#include "evt_sparse.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -29,6 +30,26 @@ bool has_short_rows(const Tensor *tensor) {
 bool interleaves_well(const Tensor *tensor) {
     return tensor->rank > 2 && has_short_rows(tensor) && tensor->use != EVT_OPERAND &&
            is_power_of_two(contiguous_dim(tensor)->fixed) && !dtype_is_nibble(tensor->dtype);
+}
+
+const Companion *companion_of(const Tensor *tensor) {
+    static const Companion metadata = {"_meta", EVT_SPARSE_SLAB, EVT_SPARSE_SLAB_BYTES};
+    return tensor->sparse ? &metadata : NULL;
+}
+
+int tensor_compression(const Tensor *tensor) {
+    return tensor->sparse ? 2 : 1;
+}
+
+int tensor_packing(const Tensor *tensor) {
+    return tensor_compression(tensor) * least_alignment(tensor->dtype);
+}
+
+double bytes_per_place(const Tensor *tensor) {
+    if (tensor->by_value) return 0;
+    const Companion *companion = companion_of(tensor);
+    return (double)dtype_bytes(tensor->dtype) / tensor_packing(tensor) +
+           (companion ? (double)companion->bytes / companion->places : 0);
 }
 
 static bool example_has_only_ones(const Tensor *tensor, int from, int to) {

@@ -117,6 +117,26 @@ bool has_short_rows(const Tensor *tensor);
 /* Whether a tensor map can move such rows with their neighbour, and cut them into picks. */
 bool interleaves_well(const Tensor *tensor);
 
+/* An array beside a tensor, without which its stored elements mean nothing. Each row has `bytes` of
+ * it for a panel of `places` along the contiguous dimension, and it lies in memory panel by panel.
+ */
+typedef struct {
+    const char *suffix; /* that its name adds to the tensor's */
+    int places, bytes;
+} Companion;
+
+/* NULL if the elements stand alone. */
+const Companion *companion_of(const Tensor *tensor);
+
+/* The places along the contiguous dimension for each element that is stored. */
+int tensor_compression(const Tensor *tensor);
+
+/* The same for each unit of dtype_bytes in memory, which may hold two nibbles. */
+int tensor_packing(const Tensor *tensor);
+
+/* What one place takes in memory, with its share of a companion. */
+double bytes_per_place(const Tensor *tensor);
+
 /* "row_major", "col_major" or, for a dimension in the middle, "M contiguous". */
 const char *layout_text(Arena *arena, const Tensor *tensor);
 

@@ -31,7 +31,7 @@ static int list_coordinates(Lowering *l, const Transfer *transfer, const Point *
         if (tensor->dims[i] == layout.across) across = location.at[i];
     const bool adjoins = tensor->rank > 1 && dim_at_depth(tensor, 1) == layout.across;
     int count = 0;
-    if (is_metadata(transfer)) {
+    if (is_companion(transfer)) {
         if (!adjoins) at[count++] = VAL(0);
         at[count++] = mul(adjoins ? 2 : 1, across);
         at[count++] = along;
@@ -198,7 +198,7 @@ static void load_tile(Lowering *l, const MainLoop *loop, const Transfer *operand
                       const Filling *filling, const Point *k_block) {
     Boxes boxes = {loop, operand, filling, k_block, {.panels = LAYOUT(l, operand, panels), VAL(1)}};
     if (operand->copy.by_tma) boxes.fetch = filling->fetches[operand->access->id];
-    if (is_metadata(operand)) {
+    if (is_companion(operand)) {
         boxes.fetch.map = map_for(l, operand, BOX_WHOLE);
         boxes.fetch.share = share_of(l, operand, filling->rank);
         boxes.fetch.panels = LAYOUT(l, operand, panels);
@@ -228,6 +228,6 @@ void fill_operands(Lowering *l, const MainLoop *loop, Filling filling) {
                          : VAL(1);
     EACH (operand, loop->operands) {
         FOR_NODE (l->b, operand->access) load_tile(l, loop, operand, &filling, &k_block);
-        if (operand->metadata) load_tile(l, loop, operand->metadata, &filling, &k_block);
+        EACH (companion, operand->companions) load_tile(l, loop, companion, &filling, &k_block);
     }
 }

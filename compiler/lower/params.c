@@ -41,13 +41,13 @@ static Symbol describe_map(const Lowering *l, const KernelParam *map) {
     Arena *arena = l->b->arena;
     const Transfer *transfer = map->transfer;
     const BoxSize size = box_size(l, transfer, map->box);
-    Symbol member = {format(arena, "%s_%s", map->tensor->name,
-                            is_metadata(transfer) ? "meta_map" : suffixes[map->box]),
-                     "evt_tensor_map"};
+    Symbol member = {
+        format(arena, "%s%s_%s", map->tensor->name, transfer_suffix(transfer), suffixes[map->box]),
+        "evt_tensor_map"};
     if (map->box == BOX_EDGE)
         member.note = format(arena, "the last box along %s, cut short: zeros are slow to copy",
                              transfer->layout.across->name);
-    else if (!size.lines.expr && is_metadata(transfer))
+    else if (!size.lines.expr && is_companion(transfer))
         member.note = format(arena, "boxes of %d rows", (int)size.lines.immediate);
     else if (!size.lines.expr && !size.elements.expr)
         member.note = format(arena, "boxes of %d x %d", (int)size.lines.immediate,
@@ -80,7 +80,7 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
         return (Symbol){format(arena, "%s_task", task_name(arena, param->task)), "evt_task"};
     case PARAM_BOX_LINES:
         return (Symbol){format(arena, "%s%s_box", param->transfer->access->tensor->name,
-                               is_metadata(param->transfer) ? "_meta" : ""),
+                               transfer_suffix(param->transfer)),
                         T_U32, .note = "the lines that each block fetches"};
     case PARAM_OFFSET: return (Symbol){param->buffer->name, T_U32, .note = param->buffer->purpose};
     case PARAM_PART: return (Symbol){format(arena, "%s_part", param->buffer->name), T_U32};

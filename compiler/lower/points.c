@@ -88,7 +88,7 @@ static const Transfer *first_alike(const Plan *plan, const Transfer *operand) {
     EACH (loop, plan->loops)
         EACH (other, loop->operands)
             if (other->access->tensor == operand->access->tensor && other->side == operand->side &&
-                other->access->dims == operand->access->dims && !is_metadata(operand))
+                other->access->dims == operand->access->dims && !is_companion(operand))
                 return other;
     return operand;
 }
@@ -104,7 +104,7 @@ Val transfer_number(const Lowering *l, const Transfer *transfer, const int *fiel
         return quot(add(length, layout->line_bytes / layout->pitch - 1),
                     layout->line_bytes / layout->pitch);
     const char *name = format(l->b->arena, "%s%s_%s", subtile_name(l->b->arena, transfer),
-                              is_metadata(transfer) ? "_meta" : "", what);
+                              transfer_suffix(transfer), what);
     const Val whole = stretches && !transfer->transposed && (is_box || field == &layout->lines)
                           ? length
                           : tuned(l, field, name, *field, NULL);

@@ -153,13 +153,13 @@ void resolve_gathers(Diags *diags, Graph *graph) {
 /* ---- Operands ---- */
 
 /* An index may say where a tile of an operand lies. One that would pick each of its rows or terms
- * has them copied together first. */
+ * has them copied together first, unless that would part them from a companion. */
 static bool needs_gathering(const Graph *graph, const Node *product, int side) {
     enum { SHORTEST_SIDE = 64 };
     const Node *load = product->args[side];
     const DimSet own = own_dims(product, side), picked = load->dims & ~shared_dims(product) & ~own;
     return (index_dims(load) & dim_bit(product->dim)) ||
-           (picked && !load->tensor->sparse &&
+           (picked && !companion_of(load->tensor) &&
             count_elements(graph, own, TYPICAL_SIZE) < SHORTEST_SIDE);
 }
 

@@ -127,7 +127,7 @@ static double multiplying_cycles(const Plan *plan, const MainLoop *loop) {
         busy += (double)slabs * slices * SLAB_ROWS * cols * 16 / costs->products_per_cycle;
         if (multiplication->promoted) adding += slabs * (cols + costs->promotion_cycles);
     }
-    if (loop->sparse) adding += 2 * costs->promotion_cycles;
+    if (has_companions(loop)) adding += 2 * costs->promotion_cycles;
     return fmax(fmax(busy + adding / 8, (busy + adding) / groups_per_tile(plan->tile)),
                 decoding_cycles(plan, loop));
 }

@@ -179,8 +179,9 @@ static void dump_decoding(Text *out, const Plan *plan, const MainLoop *loop, con
 }
 
 static void dump_main_loop(Text *out, const Plan *plan, const MainLoop *loop) {
+    const Tensor *rows = loop->multiplications.items[0]->operands[AXIS_ROWS]->access->tensor;
     append(out, "      main loop over %s%s%s\n",
-           dims_text(plan->graph, dim_bit(loop->dim) | loop->over), loop->sparse ? ", sparse" : "",
+           dims_text(plan->graph, dim_bit(loop->dim) | loop->over), rows->sparse ? ", sparse" : "",
            count_promoted(loop) ? ", promoted" : "");
     EACH (operand, loop->operands)
         dump_transfer(out, operand->side == AXIS_ROWS ? "A" : "B", operand);

@@ -89,14 +89,27 @@ static inline evt_dtype operand_dtype(const Transfer *operand) {
     return operand->access->tensor->dtype;
 }
 
-static inline bool is_metadata(const Transfer *transfer) {
-    return transfer->packing == METADATA_SUM;
+static inline bool is_companion(const Transfer *transfer) {
+    return transfer->array != NULL;
 }
 
-/* With its metadata. */
+/* What the names of its parameters and constants add to the tensor's. */
+static inline const char *transfer_suffix(const Transfer *transfer) {
+    return is_companion(transfer) ? transfer->array->suffix : "";
+}
+
+/* The tensor cores take those from registers, so each K block must finish before the next. */
+static inline bool has_companions(const MainLoop *loop) {
+    EACH (operand, loop->operands)
+        if (operand->companions.count) return true;
+    return false;
+}
+
+/* With its companions. */
 static inline int operand_bytes(const Transfer *operand) {
-    return layout_bytes(operand->layout) +
-           (operand->metadata ? operand_bytes(operand->metadata) : 0);
+    int bytes = layout_bytes(operand->layout);
+    EACH (companion, operand->companions) bytes += layout_bytes(companion->layout);
+    return bytes;
 }
 
 /* Of each of its rows, in one instruction of the tensor cores. */

@@ -140,9 +140,8 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
 /* A K block is one slice, or two, or whole lines of the widest swizzle. */
 static bool is_k_block_size(const MainLoop *loop, int length) {
     const int slices = length / loop->slice;
-    if (loop->decodes && (slices < 2 || !is_power_of_two(slices))) return false;
-    return length % loop->slice == 0 && length <= MAX_TILE_LENGTH &&
-           (slices == 2 || slices % 4 == 0 || (slices == 1 && !loop->sparse));
+    if (length < loop->least_tile || length > MAX_TILE_LENGTH || length % loop->slice) return false;
+    return loop->decodes ? is_power_of_two(slices) : slices <= 2 || slices % 4 == 0;
 }
 
 Obstacle check_k_block(Arena *arena, const Plan *plan, const MainLoop *loop) {
@@ -160,11 +159,14 @@ Obstacle check_k_block(Arena *arena, const Plan *plan, const MainLoop *loop) {
 
 /* ---- The cluster ---- */
 
-/* A sparse operand's metadata is shared out in the same way, and has the shorter lines. */
+/* Of the operand or of a companion, whichever has the shortest lines. */
 static int shared_bytes(const Plan *plan, const Transfer *operand) {
     const int lines =
         operand->transposed ? operand->layout.lines : run_length(plan->tile, operand->side);
-    return lines * (operand->metadata ? operand->metadata : operand)->layout.line_bytes;
+    int line_bytes = operand->layout.line_bytes;
+    EACH (companion, operand->companions)
+        line_bytes = min_int(line_bytes, companion->layout.line_bytes);
+    return lines * line_bytes;
 }
 
 bool can_share(const Plan *plan, const Transfer *operand, int blocks) {

@@ -5,10 +5,6 @@ static evt_dtype product_dtype(const Node *product) {
     return multiplied_dtype(product, 0);
 }
 
-static bool is_sparse(const Node *product) {
-    return product->args[0]->tensor->sparse || product->args[1]->tensor->sparse;
-}
-
 /* Tensor cores add up FP8 products with only about 14 bits. */
 bool is_promoted(const Plan *plan, const Node *product) {
     return is_scaled_product(product) || product->kind != product->args[0]->kind ||
@@ -16,7 +12,7 @@ bool is_promoted(const Plan *plan, const Node *product) {
 }
 
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
- * shared memory. A sparse K block must finish before the next can start, so it is long. */
+ * shared memory. */
 static int default_slices(const Plan *plan, const Node *product) {
     /* Narrow weights need many terms to fill a line, which only a short other side has room for. */
     if (is_decoded_product(product))
@@ -24,25 +20,31 @@ static int default_slices(const Plan *plan, const Node *product) {
                : tile_cols(plan->tile) <= 128 ? plan->target->small_tile_slices
                                               : 4;
     const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->gemm->products.count;
-    const bool is_small =
-        lines <= 2 * SLAB_ROWS && !is_sparse(product) && !is_scaled_product(product);
+    const bool is_small = lines <= 2 * SLAB_ROWS && !is_scaled_product(product);
     return is_small ? plan->target->small_tile_slices : 4;
+}
+
+/* A whole panel of any companion, or two batches of decoded slices. */
+static int least_k_block(const Node *product, int slice) {
+    for (int side = 0; side < 2; side++) {
+        const Companion *companion = companion_of(product->args[side]->tensor);
+        if (companion) return companion->places;
+    }
+    return is_decoded_product(product) ? 2 * slice : slice;
 }
 
 static int default_k_block(const Plan *plan, const Node *product, int slice) {
     const int64_t length = product->dim->fixed;
-    const int least = is_sparse(product)            ? METADATA_SUM
-                      : is_decoded_product(product) ? 2 * slice
-                                                    : slice;
-    int k_block = max_int(
-        slice * default_slices(plan, product) / (plan->tile->short_k_blocks ? 2 : 1), least);
+    const int least = least_k_block(product, slice),
+              usual = min_int(slice * default_slices(plan, product), MAX_TILE_LENGTH);
+    int k_block = max_int(usual / (plan->tile->short_k_blocks ? 2 : 1), least);
     while (k_block > least && length != SIZE_AT_RUN_TIME && length <= k_block / 2) k_block /= 2;
     return k_block;
 }
 
 static MainLoop *loop_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
-    const bool sparse = is_sparse(product);
-    const int slice = SLICE_BYTES / dtype_bytes(product_dtype(product)) * (sparse ? 2 : 1);
+    const int slice =
+        SLICE_BYTES / dtype_bytes(product_dtype(product)) * product_compression(product);
     DimSet picked = 0;
     EACH (dim, plan->graph->dims)
         if (!dim->derived && dim->fixed < 1 && plan->target->has_tma)
@@ -55,8 +57,8 @@ static MainLoop *loop_for(Arena *arena, Plan *plan, const Schedule *wanted, cons
     const int written = wanted->tile[product->dim->index].value;
     PUSH(arena, plan->loops,
          MAKE(arena, MainLoop, product->dim, product->over, picked,
-              written ? written : default_k_block(plan, product, slice), slice, product->split,
-              sparse, is_decoded_product(product)));
+              written ? written : default_k_block(plan, product, slice), slice,
+              least_k_block(product, slice), product->split, is_decoded_product(product)));
     make_loop_formulas(arena, plan->graph, LAST(plan->loops));
     return LAST(plan->loops);
 }

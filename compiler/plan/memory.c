@@ -45,7 +45,7 @@ static void add_operand_ring(const Allocator *a, AxisId side) {
             if (operand->side != side) continue;
             ring->align = max_int(ring->align, layout_align(operand->layout));
             operand->slots = ring;
-            if (operand->metadata) operand->metadata->slots = ring;
+            EACH (companion, operand->companions) companion->slots = ring;
             PUSH(a->arena, ring->contents, operand->access);
         }
     }

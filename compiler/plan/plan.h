@@ -25,8 +25,6 @@ enum {
     DELIVERY_SLOTS = 2,
     TICKET_SLOTS = 4,
     TICKET_BYTES = 16,
-    METADATA_SUM = 128,  /* sparse metadata comes in panels this long along the sum ... */
-    METADATA_BYTES = 16, /* ... with this much for each row */
 };
 
 /* Neighbouring blocks of sorted rows go through their tiles together, so many at a time. */
@@ -64,6 +62,8 @@ typedef struct {
     int chunk_bytes; /* ... this much at a time */
 } Copy;
 
+typedef VEC(struct Transfer *) Transfers;
+
 /* A matrix on its way between global and shared memory: a K block's tile of an operand, or a warp's
  * subtile of the epilogue's input or output. */
 typedef struct Transfer {
@@ -82,11 +82,10 @@ typedef struct Transfer {
     AxisId side; /* of an operand */
     bool
         trimmed; /* lines or panels past the tensor's end are not copied, and keep what they held */
-    struct Transfer *metadata; /* of a sparse operand */
+    Transfers companions;   /* of an operand: they follow it in its slot, and are shared as it is */
+    const Companion *array; /* that one of those moves, in place of the tensor's own elements */
     bool in_blocks; /* ldmatrix or stmatrix moves a subtile between shared memory and registers */
 } Transfer;
-
-typedef VEC(Transfer *) Transfers;
 
 /* Products that share their rows' operand, and are computed as one wide product. */
 typedef struct {
@@ -103,9 +102,9 @@ typedef struct MainLoop {
     DimSet over;   /* further summed dimensions: the loop runs through `dim` once for each value */
     DimSet picked; /* dimensions that its operands have an index for, and that may be empty */
     int tile, slice;
+    int least_tile; /* that its operands allow */
     const Dim
         *split; /* if tiles share the K blocks out, the dimension that says which part each takes */
-    bool sparse;
     bool decodes; /* the rows' operands are narrow, and the consumers widen them in registers */
     Transfers operands;
     VEC(Multiplication *) multiplications;

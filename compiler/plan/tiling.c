@@ -13,7 +13,7 @@ bool can_be_elastic(const Plan *plan) {
         for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) {
             const Tensor *own = operand_on(plan->tile, product, side)->tensor,
                          *like = operand_on(plan->tile, first, side)->tensor;
-            if (is_promoted(plan, product) || is_decoded_product(product) || own->sparse ||
+            if (is_promoted(plan, product) || is_decoded_product(product) || companion_of(own) ||
                 product->dim != first->dim || product->over != first->over ||
                 contiguous_dim(own) != contiguous_dim(like) ||
                 operand_on(plan->tile, product, side)->picks.indexed !=

@@ -19,9 +19,9 @@ static const char *why_not_tma(Arena *arena, const Node *load, const Dim *summed
     const Tensor *tensor = load->tensor;
     const Dim *contiguous = contiguous_dim(tensor);
     const bool unaligned = aligned_bytes(tensor) < TMA_ALIGN_BYTES;
-    /* Metadata takes a further coordinate unless its rows follow each other along the tile. */
-    const int further =
-        (load->dim != NULL) + (tensor->sparse && (load->dim || dim_at_depth(tensor, 1) != own));
+    /* A companion takes a further coordinate unless its rows follow each other along the tile. */
+    const int further = (load->dim != NULL) +
+                        (companion_of(tensor) && (load->dim || dim_at_depth(tensor, 1) != own));
     if (tensor->interleaved || (unaligned && has_short_rows(tensor)))
         return format(arena, "has fewer than 16 bytes along %s", contiguous->name);
     if (unaligned) return "is aligned to less than 16 bytes";
@@ -72,20 +72,22 @@ static bool is_trimmed(const Plan *plan, const Transfer *operand) {
     const Axis *axis = &plan->tile->axes[operand->side];
     const int64_t size = axis->dim->fixed;
     if (plan->is_elastic) return true;
-    return operand->copy.by_tma && !operand->transposed && !axis->boxed && !operand->metadata &&
+    return operand->copy.by_tma && !operand->transposed && !axis->boxed &&
+           !operand->companions.count &&
            (size == SIZE_AT_RUN_TIME || size % ((int64_t)axis->length * axis->cluster));
 }
 
-/* It follows its operand in a stage, with a line for each of its rows. A line is two of TMA's
- * elements. */
-static Transfer *metadata_of(Arena *arena, const MainLoop *loop, const Transfer *operand) {
-    Transfer *metadata = arena_copy(arena, operand, sizeof *operand);
-    metadata->offset += layout_bytes(operand->layout);
-    metadata->packing = METADATA_SUM;
-    metadata->layout.pitch = metadata->layout.line_bytes = METADATA_BYTES;
-    metadata->layout.panels = loop->tile / METADATA_SUM;
-    if (metadata->box_lines > MAX_TILE_LENGTH / 2) metadata->box_lines /= 2;
-    return metadata;
+/* It has a line for each of the operand's rows. A line is two of TMA's elements. */
+static void add_companion(Arena *arena, const MainLoop *loop, Transfer *operand,
+                          const Companion *array) {
+    Transfer *companion = arena_copy(arena, operand, sizeof *operand);
+    companion->array = array;
+    companion->offset += operand_bytes(operand);
+    companion->packing = array->places;
+    companion->layout.pitch = companion->layout.line_bytes = array->bytes;
+    companion->layout.panels = loop->tile / array->places;
+    if (companion->box_lines > MAX_TILE_LENGTH / 2) companion->box_lines /= 2;
+    PUSH(arena, operand->companions, companion);
 }
 
 Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Node *load,
@@ -95,8 +97,7 @@ Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Nod
         if (operand->access == load) return operand;
     Transfer *operand =
         MAKE(arena, Transfer, load, just_node(arena, load), .sharers = axes[!side].cluster,
-             .packing = load->tensor->sparse ? 2 : least_alignment(load->tensor->dtype),
-             .is_operand = true, .side = side);
+             .packing = tensor_packing(load->tensor), .is_operand = true, .side = side);
     operand->transposed =
         contiguous_along(load) == axes[side].dim && dtype_bytes(load->tensor->dtype) == 2;
     operand->layout = operand_layout(plan, loop, operand);
@@ -104,7 +105,7 @@ Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Nod
                          (operand->transposed ? 1 : count_runs(plan->tile, side));
     operand->copy = copy_for_operand(plan, loop, operand);
     operand->offset = (int)round_up(loop->bytes[side], layout_align(operand->layout));
-    if (load->tensor->sparse) operand->metadata = metadata_of(arena, loop, operand);
+    if (companion_of(load->tensor)) add_companion(arena, loop, operand, companion_of(load->tensor));
     operand->trimmed = is_trimmed(plan, operand);
     loop->bytes[side] = operand->offset + operand_bytes(operand);
     PUSH(arena, loop->operands, operand);

@@ -16,7 +16,7 @@ typedef struct {
 
 /* A copy of every tensor, by Tensor.index. */
 typedef struct {
-    Guarded tensors[MAX_TENSORS], metadata[MAX_TENSORS];
+    Guarded tensors[MAX_TENSORS], companions[MAX_TENSORS];
 } Set;
 
 struct Execution {
@@ -106,7 +106,7 @@ static const void *new_args(const Execution *execution, const Set *set, const Gu
         case FIELD_SCALAR:
         case FIELD_DATA:
         case FIELD_STRIDES: set_tensor_field(execution, set, field, slot); break;
-        case FIELD_METADATA: *(void **)slot = set->metadata[field->tensor->index].data; break;
+        case FIELD_METADATA: *(void **)slot = set->companions[field->tensor->index].data; break;
         case FIELD_WORKSPACE: *(void **)slot = workspace->data; break;
         case FIELD_WORKSPACE_SIZE: *(size_t *)slot = workspace->bytes; break;
         }
@@ -142,17 +142,17 @@ static size_t skew_of(const Execution *execution, const Tensor *tensor) {
 
 static Exit fill_tensor(const Execution *execution, const Set *set, const Stored *stored) {
     const Tensor *tensor = stored->data.tensor;
-    if (tensor->sparse) TRY(fill(execution, &set->metadata[tensor->index], stored->meta));
+    if (stored->companion) TRY(fill(execution, &set->companions[tensor->index], stored->companion));
     return upload_array(execution, &set->tensors[tensor->index], &stored->data);
 }
 
 static Exit place_tensor(Execution *execution, Set *set, const Tensor *tensor) {
     if (tensor->by_value) return EXIT_OK;
     const Stored *stored = &execution->stored[tensor->index];
-    Guarded *memory = &set->tensors[tensor->index], *metadata = &set->metadata[tensor->index];
-    *metadata = (Guarded){.name = tensor->name, .bytes = stored->meta_bytes};
+    Guarded *memory = &set->tensors[tensor->index], *companion = &set->companions[tensor->index];
+    *companion = (Guarded){.name = tensor->name, .bytes = stored->companion_bytes};
     *memory = (Guarded){.name = tensor->name, .bytes = bytes_on_device(&stored->data)};
-    if (tensor->sparse) TRY(reserve(execution, metadata, TMA_ALIGN_BYTES, 0));
+    if (stored->companion) TRY(reserve(execution, companion, TMA_ALIGN_BYTES, 0));
     TRY(reserve(execution, memory, (size_t)tensor->align * dtype_bits(tensor->dtype) / 8,
                 skew_of(execution, tensor)));
     return tensor->use == EVT_OUTPUT ? EXIT_OK : fill_tensor(execution, set, stored);

@@ -18,12 +18,12 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, bool 
 /* The same, but the problem gets no data, and so may be of any size. */
 Exit bind_sizes(Arena *arena, const Graph *graph, Defines assignments, Bindings *bindings);
 
-/* A tensor as its kernel takes it. A problem holds a sparse operand dense, and here it is
- * compressed: then only the bytes and strides of `data` mean anything. */
+/* A tensor as its kernel takes it. A problem holds every place. Where this is compressed, only
+ * the bytes and strides of `data` mean anything. */
 typedef struct {
     Array data;
-    uint8_t *meta;
-    size_t meta_bytes;
+    uint8_t *companion; /* or NULL */
+    size_t companion_bytes;
 } Stored;
 
 Exit stored_form(Arena *arena, const Array *dense, const Point *sizes, Stored *stored);

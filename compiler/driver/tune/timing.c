@@ -25,8 +25,7 @@ static void report_dropped(Arena *arena, const Candidate *candidate, const char 
 static int count_sets(const Problem *problem) {
     double read = 1, all = 0;
     EACH (tensor, problem->graph->tensors) {
-        const double bytes =
-            (double)problem->arrays[tensor->index].bytes / (tensor->sparse ? 2 : 1);
+        const double bytes = (double)problem->arrays[tensor->index].bytes / tensor_packing(tensor);
         read += tensor->use == EVT_OUTPUT ? 0 : bytes;
         all += bytes;
     }

@@ -90,9 +90,10 @@ static int describe_tensors(Launcher *h, Val *addresses) {
         if (tensor->by_value) continue;
         h->tensors[tensor->index] = describe_tensor(h, tensor, argument(h, FIELD_DATA, tensor));
         addresses[count++] = address_of(h->tensors[tensor->index]);
-        if (!tensor->sparse) continue;
-        h->metadata[tensor->index] = describe_metadata(h, tensor);
-        addresses[count++] = address_of(member(h->metadata[tensor->index], "array", "evt_tensor"));
+        if (!companion_of(tensor)) continue;
+        h->companions[tensor->index] = describe_metadata(h, tensor);
+        addresses[count++] =
+            address_of(member(h->companions[tensor->index], "array", "evt_tensor"));
     }
     return count;
 }

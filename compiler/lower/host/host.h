@@ -31,7 +31,7 @@ typedef struct {
     Val counter; /* in the workspace, or NULL */
     Val has_all; /* the workspace is as large as was asked for, and not just as is needed */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
-    Val *metadata;        /* likewise, for sparse tensors */
+    Val *companions;      /* likewise, of the tensors that have one */
     Val *slots;           /* their addresses in the workspace, by Temporary.slot */
     Val *parts;           /* by Temporary.index: how many the tiles leave for each result */
     bool merges;          /* sizes change once they have been checked */

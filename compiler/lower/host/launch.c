@@ -88,8 +88,8 @@ static Val make_map(const Launcher *h, const KernelParam *param, Val map) {
     const Val described = address_of(h->tensors[tensor->index]);
     const Val across = address_of(h->sizes[transfer->layout.across->index]);
     const BoxSize size = box_size(h->l, transfer, param->box);
-    if (is_metadata(transfer))
-        return apply(b, P_evt_make_metadata_map, map, address_of(h->metadata[tensor->index]),
+    if (is_companion(transfer))
+        return apply(b, P_evt_make_metadata_map, map, address_of(h->companions[tensor->index]),
                      across, size.lines);
     const Val lines =
         param->box == BOX_EDGE ? apply(b, P_evt_edge_lines, across, size.lines) : size.lines;

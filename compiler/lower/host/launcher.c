@@ -127,7 +127,7 @@ void define_launcher(Calls all) {
     EACH (call, all) tensors = max_int(tensors, count_tensors(call->variant->graph));
     Launcher h = {all, last, .sizes = NEW(b->arena, Val, MAX_DIMS),
                   .tensors = NEW(b->arena, Val, (size_t)tensors),
-                  .metadata = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
+                  .companions = NEW(b->arena, Val, (size_t)last->graph->tensors.count)};
     EACH (call, all)
         EACH (launch, call->launches)
             EACH (l, launch->bodies) h.merges |= merges_any(l->plan);

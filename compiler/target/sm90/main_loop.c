@@ -90,15 +90,15 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
                                   fragment_number(s, slice, slab))
                         : describe_operand(s, rows, add(slabs_above(l, s->c->group), slab), slice);
     args[count++] = describe_operand(s, cols, VAL(0), slice);
-    if (s->loop->sparse)
-        args[count++] = element(element(s->metadata[rows->access->id], slab), slice);
+    const bool sparse = rows->access->tensor->sparse;
+    if (sparse) args[count++] = element(element(s->metadata[rows->access->id], slab), slice);
     if (multiplication->promoted) args[count++] = keep;
     WgmmaForm form = {0,
                       operand_dtype(s->loop->decodes ? cols : rows),
                       operand_dtype(cols),
                       rows->transposed,
                       cols->transposed,
-                      s->loop->sparse,
+                      sparse,
                       multiplication->promoted,
                       s->loop->decodes};
     if (l->plan->is_elastic) {
@@ -117,15 +117,15 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
 
 /* ---- One K block ---- */
 
-static void read_metadata(Issuer *s, const Transfer *operand) {
+static void read_metadata(Issuer *s, const Transfer *metadata) {
     enum { SLICE_METADATA_BYTES = 8 };
     const Consumer *c = s->c;
     const Lowering *l = c->l;
     Builder *b = l->b;
-    const Transfer *metadata = operand->metadata;
     comment(b, "Of each four lanes, the odd ones speak for the row 8 below, and the last two for a "
                "slice's second half.");
-    const char *name = format(b->arena, "%s_meta", view_name(b->arena, operand->access));
+    const char *name =
+        format(b->arena, "%s%s", view_name(b->arena, metadata->access), transfer_suffix(metadata));
     const Val words = ARRAY(b, T_U32, name, l->named.slabs, count_slices(l, s->loop));
     UNROLLED_FOR (b, slab, l->named.slabs) {
         const Val row =
@@ -143,7 +143,7 @@ static void read_metadata(Issuer *s, const Transfer *operand) {
         }
     }
     pin(b, words);
-    s->metadata[operand->access->id] = words;
+    s->metadata[metadata->access->id] = words;
 }
 
 /* Whether wgmma and a promotion both add to one accumulator. */
@@ -194,7 +194,7 @@ static void issue_decoded(const Issuer *s, Val k) {
 
 /* Where each K block must finish before the next, it awaits the next one's operands meanwhile. */
 static bool looks_ahead(const Plan *plan, const MainLoop *loop) {
-    return plan->stages > 1 && (loop->sparse || count_promoted(loop));
+    return plan->stages > 1 && (has_companions(loop) || count_promoted(loop));
 }
 
 /* The cursor is at that K block. */
@@ -260,7 +260,7 @@ static bool is_or_follows_promoted(const Plan *plan, const MainLoop *loop) {
  * ptxas may move the accumulators where a K block could be running, and then serialises every
  * wgmma. */
 static bool overlaps_k_blocks(const Plan *plan, const MainLoop *loop) {
-    return plan->stages > 1 && !loop->sparse && !is_or_follows_promoted(plan, loop);
+    return plan->stages > 1 && !has_companions(loop) && !is_or_follows_promoted(plan, loop);
 }
 
 static void finish_k_block(const Issuer *s, Val k) {
@@ -331,15 +331,15 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val
                            loop->multiplications.items[0]->operands[side]->access->tensor->name),
                     part_of(l, l->plan->shared.rings[side], s.stage));
         EACH (operand, loop->operands)
-            if (operand->metadata) read_metadata(&s, operand);
+            EACH (companion, operand->companions) read_metadata(&s, companion);
         if (loop->decodes)
             issue_decoded(&s, k);
         else
             issue_unpromoted(&s, VAL(0), count_slices(l, loop));
-        if (loop->sparse || loop->decodes) {
+        if (has_companions(loop) || loop->decodes) {
             DO0(b, P_sync_warp);
             note(b, "one lane releases the %s that all have read",
-                 loop->sparse ? "metadata" : "weights");
+                 loop->decodes ? "weights" : "metadata");
         }
         finish_k_block(&s, k);
         if (!early) advance_cursor(l, s.cursor);

@@ -70,7 +70,7 @@ static void deal_registers(Plan *plan, int needed) {
 static int loop_registers(const Plan *plan, const MainLoop *loop) {
     const int words = slabs_per_group(plan->tile) * loop->tile / loop->slice;
     return (count_promoted(loop) ? tile_cols(plan->tile) / 2 : 0) +
-           (loop->sparse ? words * loop->multiplications.count : 0) +
+           (has_companions(loop) ? words * loop->multiplications.count : 0) +
            (loop->decodes ? 2 * FRAGMENT_REGISTERS * slices_per_batch(plan, loop) *
                                 slabs_per_group(plan->tile) * loop->multiplications.count
                           : 0);
@@ -84,14 +84,14 @@ static double count_sharers(const Plan *plan, const MainLoop *loop, const Transf
     const bool has_neighbours =
         guess_tiles(plan, plan->raster_axis) > 1 || ragged_dim(plan->graph, plan->tile->batch);
     if (operand->side == plan->raster_axis || !has_neighbours) return operand->sharers;
-    return fmax(operand->sharers,
-                loop->sparse ? ring_costs.sparse_raster_sharers : ring_costs.raster_sharers);
+    return fmax(operand->sharers, has_companions(loop) ? ring_costs.sparse_raster_sharers
+                                                       : ring_costs.raster_sharers);
 }
 
 /* Warpgroups that issue short wgmmas side by side get in each other's way. */
 static double crowding(const Plan *plan, const MainLoop *loop) {
     const bool is_crowded = groups_per_tile(plan->tile) > 1 && slabs_per_group(plan->tile) == 1 &&
-                            !loop->sparse && !count_promoted(loop) &&
+                            !has_companions(loop) && !count_promoted(loop) &&
                             accumulators_per_tile(plan) <= MOST_PINGPONG_ACCUMULATORS;
     return is_crowded ? ring_costs.crowded : 1;
 }
