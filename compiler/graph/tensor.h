@@ -118,8 +118,7 @@ bool has_short_rows(const Tensor *tensor);
 bool interleaves_well(const Tensor *tensor);
 
 /* An array beside a tensor, without which its stored elements mean nothing. Each row has `bytes` of
- * it for a panel of `places` along the contiguous dimension, and it lies in memory panel by panel.
- */
+ * it for a panel of `places` along the contiguous dimension. It is stored panel by panel. */
 typedef struct {
     const char *suffix; /* that its name adds to the tensor's */
     int places, bytes;

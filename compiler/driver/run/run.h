@@ -18,7 +18,7 @@ Exit bind_arguments(Arena *arena, const Graph *graph, Defines assignments, bool 
 /* The same, but the problem gets no data, and so may be of any size. */
 Exit bind_sizes(Arena *arena, const Graph *graph, Defines assignments, Bindings *bindings);
 
-/* A tensor as its kernel takes it. A problem holds every place. Where this is compressed, only
+/* A tensor as its kernel takes it. A problem holds it uncompressed. If it is compressed here, only
  * the bytes and strides of `data` mean anything. */
 typedef struct {
     Array data;
