@@ -37,12 +37,16 @@ static const char *obstacle_text(const Explainer *e, const Node *store) {
     return obstacle ? value_text(e, obstacle) : "a value";
 }
 
+static const char *why_computed_first(const Explainer *e, const Node *store) {
+    const char *why = why_not_decoded(e, store);
+    if (why) return why;
+    return "It is an operand of a matmul. Many tiles need each of its elements, and a main loop "
+           "takes its operands from memory, so it is computed once, beforehand.";
+}
+
 static const char *why_cut(const Explainer *e, const Node *store) {
     switch (store->tensor->cut) {
-    case CUT_OPERAND:
-        if (why_not_decoded(e, store)) return why_not_decoded(e, store);
-        return "It is an operand of a matmul. Many tiles need each of its elements, and a main "
-               "loop takes its operands from memory, so it is computed once, beforehand.";
+    case CUT_OPERAND: return why_computed_first(e, store);
     case CUT_SCALE:
         return "It scales the partial sums of a matmul. A main loop can load a scale, but cannot "
                "do the reduction that this one comes from.";
@@ -147,14 +151,11 @@ static void explain_total(const Explainer *e) {
 }
 
 static void explain_doing_without(const Explainer *e) {
-    const Variants all = e->subject->variants;
-    if (all.count < 2 || e->variant != all.items[all.count - 2] ||
-        !e->variant->graph->schedule.is_optional)
-        return;
+    if (!e->variant->graph->schedule.is_optional) return;
     go_on(e->doc,
           "This variant is optional: a call with too little workspace for it takes the "
           "last one, which needs %s.",
-          LAST(all)->placement->slots ? "only its own" : "none");
+          LAST(e->subject->variants)->placement->slots ? "only its own" : "none");
 }
 
 static void list_sorting_tables(const Explainer *e, Arrays tables) {
