@@ -28,11 +28,8 @@ static void explain_costs(const Explainer *e) {
 static const Point *sizes_for(Arena *arena, const Variant *variant, const Point *given) {
     Point *sizes = arena_copy(arena, given, sizeof *given);
     EACH (dim, variant->graph->dims)
-        if (dim->implied || dim->derived)
-            sizes->along[dim->index] =
-                dim->implied
-                    ? dim->fixed
-                    : (int64_t)fmin(formula_at(dim->derived, variant->graph, given->along), 0x1p62);
+        sizes->along[dim->index] =
+            (int64_t)fmin(dim_size_at(variant->graph, dim, given->along), 0x1p62);
     return sizes;
 }
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static double size_at(const Graph *graph, const Dim *dim, const int64_t *sizes) {
+double dim_size_at(const Graph *graph, const Dim *dim, const int64_t *sizes) {
     return dim->implied   ? (double)dim->fixed
            : dim->derived ? formula_at(dim->derived, graph, sizes)
                           : (double)sizes[dim->index];
@@ -11,7 +11,7 @@ static double size_at(const Graph *graph, const Dim *dim, const int64_t *sizes) 
 static double count_all(const Graph *graph, DimSet dims, const int64_t *sizes) {
     double count = 1;
     EACH (dim, graph->dims)
-        if ((dims & dim_bit(dim)) && !dim->implied) count *= size_at(graph, dim, sizes);
+        if ((dims & dim_bit(dim)) && !dim->implied) count *= dim_size_at(graph, dim, sizes);
     return count;
 }
 
@@ -53,17 +53,18 @@ double count_reached(const Graph *graph, const Node *access, const int64_t *size
 /* A group that has any rows has a block, and on average half of its last one is padding. */
 static double expected_blocks(const Graph *graph, const SortedRows *sorted, const int64_t *sizes) {
     const double rows = count_all(graph, sorted->rows, sizes);
-    const double groups = fmin(size_at(graph, sorted->group, sizes), rows);
+    const double groups = fmin(dim_size_at(graph, sorted->group, sizes), rows);
     return sorted->row ? fmax(groups, ceil(rows / (double)sorted->row->fixed + groups / 2)) : rows;
 }
 
 void expect_sizes(const Graph *graph, const int64_t *sizes, int64_t expected[MAX_DIMS]) {
     const double most = 0x1p62;
-    EACH (dim, graph->dims) expected[dim->index] = (int64_t)fmin(size_at(graph, dim, sizes), most);
+    EACH (dim, graph->dims)
+        expected[dim->index] = (int64_t)fmin(dim_size_at(graph, dim, sizes), most);
     EACH (sorted, graph->sorted) {
         const double blocks = fmin(expected_blocks(graph, sorted, sizes), most);
         expected[sorted->block->index] = (int64_t)blocks;
         expected[sorted->member->index] =
-            (int64_t)ceil(blocks / fmax(size_at(graph, sorted->group, sizes), 1));
+            (int64_t)ceil(blocks / fmax(dim_size_at(graph, sorted->group, sizes), 1));
     }
 }

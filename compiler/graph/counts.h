@@ -5,6 +5,9 @@
 
 #include "graph/formula.h"
 
+/* Of any dimension, an implied or a derived one too. */
+double dim_size_at(const Graph *graph, const Dim *dim, const int64_t *sizes);
+
 /* The points along `dims`, but for implied ones and the padding of sorted rows. */
 double count_wanted(const Graph *graph, DimSet dims, const int64_t *sizes);
 
