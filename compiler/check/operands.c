@@ -56,17 +56,7 @@ static const Dim *best_contiguous(const Node *product, int side, const Node *cas
 
 /* The pointwise nodes that make a cast, and their leaves, in order. */
 static Nodes steps_of(const Graph *graph, const Node *cast) {
-    bool *is_step = NEW(graph->arena, bool, (size_t)cast->id + 1);
-    is_step[cast->id] = true;
-    for (int id = cast->id; id >= 0; id--) {
-        const Node *node = graph->nodes.items[id];
-        for (int i = 0; i < node->arity && is_step[id] && is_arithmetic(node); i++)
-            is_step[node->args[i]->id] = true;
-    }
-    Nodes steps = {0};
-    for (int id = 0; id <= cast->id; id++)
-        if (is_step[id]) PUSH(graph->arena, steps, graph->nodes.items[id]);
-    return steps;
+    return nodes_under(graph->arena, graph, just_node(graph->arena, cast), is_arithmetic);
 }
 
 /* Both the value and the index are made of plain loads. */

@@ -57,13 +57,8 @@ bool decode_on_host(const Problem *problem, const Graph *graph, const Tensor *op
             if (node->args[side]->tensor == operand && narrow_source(graph, node, side))
                 d.store = store_for(graph, node->args[side]);
     if (!d.store) return false;
-    bool *is_needed = NEW(graph->arena, bool, graph->nodes.count);
-    is_needed[d.store->id] = true;
-    for (int id = d.store->id; id >= 0; id--)
-        for (int i = 0; i < graph->nodes.items[id]->arity && is_needed[id]; i++)
-            is_needed[graph->nodes.items[id]->args[i]->id] = true;
-    EACH (node, graph->nodes)
-        if (is_needed[node->id] && node != d.store) PUSH(graph->arena, d.steps, node);
+    d.steps = nodes_under(graph->arena, graph, just_node(graph->arena, d.store), NULL);
+    d.steps.count--; /* the store itself */
     for (int i = 0; i < count_workers(); i++)
         d.values[i] = NEW(graph->arena, Number, graph->nodes.count);
     const Array *array = &problem->arrays[operand->index];

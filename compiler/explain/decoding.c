@@ -77,19 +77,18 @@ static bool is_widened(const Node *node, const Node *store) {
            node->dims == store->args[0]->dims;
 }
 
+static bool is_computed_in_place(const Node *node) {
+    return !node->tensor && node->type != NODE_PRODUCT;
+}
+
 /* A load with an index may be a scale. */
 const Node *widened_input(const Graph *graph, const Node *store) {
-    const Node *value = store->args[0];
-    bool *is_used = NEW(graph->arena, bool, (size_t)value->id + 1);
-    is_used[value->id] = true;
-    for (int id = value->id; id >= 0; id--) {
-        const Node *node = graph->nodes.items[id];
-        if (!is_used[id]) continue;
-        if (is_widened(node, store) && !node->picks.indexed) return node;
-        for (int i = 0; i < node->arity && !node->tensor && node->type != NODE_PRODUCT; i++)
-            is_used[node->args[i]->id] = true;
-    }
-    return NULL;
+    const Nodes used = nodes_under(graph->arena, graph, just_node(graph->arena, store->args[0]),
+                                   is_computed_in_place);
+    const Node *last = NULL;
+    EACH (node, used)
+        if (is_widened(node, store) && !node->picks.indexed) last = node;
+    return last;
 }
 
 static const char *hindrance_text(const Explainer *e, const Node *product, Hindrance found) {

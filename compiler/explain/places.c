@@ -33,16 +33,15 @@ static void place_operations(const Finder *f, Nodes roots, const bool *given, Pl
 static void place_indices(const Finder *f, Nodes accesses, PlaceKind kind, const char *where) {
     const Graph *graph = f->placement->graph;
     const char *text = format(f->e->arena, "%s: for an address", where);
-    bool *is_index = NEW(f->e->arena, bool, (size_t)graph->nodes.count);
+    Nodes indices = {0};
     EACH (access, accesses)
         for (int i = access->arity - dim_count(access->picks.indexed); i < access->arity; i++)
-            is_index[access->args[i]->id] = true;
-    for (int id = graph->nodes.count - 1; id >= 0; id--) {
-        const Node *node = graph->nodes.items[id];
-        if (!is_index[id] || node->type == NODE_CONSTANT || node->type == NODE_SIZE) continue;
-        const char *known = f->places[id].text;
+            PUSH(f->e->arena, indices, access->args[i]);
+    const Nodes steps = nodes_under(f->e->arena, graph, indices, NULL);
+    EACH (node, steps) {
+        if (node->type == NODE_CONSTANT || node->type == NODE_SIZE) continue;
+        const char *known = f->places[node->id].text;
         if (!known || !strstr(known, where)) add_place(f, node, kind, text);
-        for (int i = 0; i < node->arity; i++) is_index[node->args[i]->id] = true;
     }
 }
 

@@ -212,6 +212,22 @@ bool *find_live_nodes(const Graph *graph) {
     return live;
 }
 
+Nodes nodes_under(Arena *arena, const Graph *graph, Nodes roots, bool (*expands)(const Node *)) {
+    int end = 0;
+    EACH (root, roots) end = max_int(end, root->id + 1);
+    bool *is_under = NEW(arena, bool, (size_t)end);
+    EACH (root, roots) is_under[root->id] = true;
+    for (int id = end - 1; id >= 0; id--) {
+        const Node *node = graph->nodes.items[id];
+        if (!is_under[id] || (expands && !expands(node))) continue;
+        for (int i = 0; i < node->arity; i++) is_under[node->args[i]->id] = true;
+    }
+    Nodes under = {0};
+    for (int id = 0; id < end; id++)
+        if (is_under[id]) PUSH(arena, under, graph->nodes.items[id]);
+    return under;
+}
+
 Nodes just_node(Arena *arena, const Node *node) {
     Nodes nodes = {0};
     PUSH(arena, nodes, node);

@@ -384,6 +384,10 @@ bool is_pick_of(const Node *part, const Node *whole);
 /* By Node.id: whether some output needs the node. */
 bool *find_live_nodes(const Graph *graph);
 
+/* The roots and all that they are made of, in order. With `expands`, only the nodes that it accepts
+ * bring in their operands. */
+Nodes nodes_under(Arena *arena, const Graph *graph, Nodes roots, bool (*expands)(const Node *));
+
 Nodes just_node(Arena *arena, const Node *node);
 bool contains_node(Nodes nodes, const Node *node);
 
