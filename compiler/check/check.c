@@ -102,9 +102,19 @@ static void check_outputs_are_assigned(Checker *c) {
         if (binding->meaning == MEANS_OUTPUT) report_unassigned(c, binding);
 }
 
+/* An input may be there only to declare a dimension that the body names. */
+static bool gives_a_size(const Checker *c, const Tensor *input) {
+    DimSet own = tensor_dims(input);
+    EACH (other, c->graph->tensors)
+        if (other->index < input->index ||
+            (other != input && ((Binding *)map_get(&c->kernel->by_name, other->name))->used))
+            own &= ~tensor_dims(other);
+    return own & c->named_dims;
+}
+
 static void warn_of_unused_names(Checker *c) {
     EACH (binding, c->kernel->bindings)
-        if (!binding->used)
+        if (!binding->used && !(binding->tensor && gives_a_size(c, binding->tensor)))
             diag_warning(c->diags, binding->name.span, "%s '%s' is never used",
                          binding->tensor ? "input" : "value", binding->name.text);
 }
@@ -116,6 +126,7 @@ static void start_graph(Checker *c, Arena *home, const Item *item) {
     c->expansions = MAKE(c->scratch, Map, .arena = c->scratch);
     c->asked = (Map){.arena = c->scratch};
     c->shapes = NULL;
+    c->named_dims = 0;
     c->item = item;
     c->statement = item->name.span;
 }
@@ -191,11 +202,15 @@ static bool check_kernels(Checker *c, const Program *program, Graphs *graphs) {
     return true;
 }
 
-Graphs check_program(Diags *diags, const Program *program, Defines defines) {
+const Program *parse_prelude(Diags *diags) {
     const Source prelude = {"prelude", (const char *)prelude_text, sizeof prelude_text};
+    return parse_program(diags, &prelude);
+}
+
+Graphs check_program(Diags *diags, const Program *program, Defines defines) {
     Arena scratch = {0};
     Checker checker = {diags->arena, &scratch, diags, defines}, *c = &checker;
-    c->prelude = declare_items(c, parse_program(diags, &prelude), NULL);
+    c->prelude = declare_items(c, parse_prelude(diags), NULL);
     c->file = declare_items(c, program, c->prelude);
 
     Graphs graphs = {0};

@@ -46,6 +46,7 @@ typedef struct {
     Map asked;             /* from a term and its scope to the value that a message needed */
     struct Shapes *shapes; /* NULL until a message needs one */
     Span statement;
+    DimSet named_dims; /* those that the kernel's body mentions */
     bool in_prelude; /* the prelude is another source, so its terms are blamed on `prelude_call` */
     Span prelude_call;
     int depth, steps; /* of the terms being checked, and so far, with functions inlined */
@@ -113,7 +114,6 @@ bool check_arity(Checker *c, const Term *call, int arity);
 const char *usage_text(Checker *c, const char *name);
 const Node *check_call(Checker *c, const Term *call);
 const Node *expand_item(Checker *c, Binding *binding, Span use, const Node *const *args);
-bool is_builtin_function(const char *name);
 void list_builtin_functions(Arena *arena, Strings *names);
 
 /* product.c: `contracted` is NULL for `@`. */

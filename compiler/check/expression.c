@@ -163,6 +163,8 @@ static const Node *check_name(Checker *c, const Term *term) {
     if (binding->meaning == MEANS_VALUE && binding->tensor && binding->tensor->scattered)
         return REFUSE(c, name.span, "output '%s' is written only in part, so it cannot be read",
                       name.text);
+    if (binding->value && binding->value->type == NODE_SIZE)
+        c->named_dims |= dim_bit(binding->value->dim);
     if (binding->meaning == MEANS_VALUE) return binding->value;
     if (binding->meaning == MEANS_OUTPUT) {
         Diag *diag =

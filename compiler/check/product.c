@@ -201,14 +201,19 @@ static const Dim *innermost_of(const Graph *graph, Operand left, Operand right, 
     return longest;
 }
 
-/* The one shared dimension or, among several, the one that no index brought in and no output has. 0
- * after an error. */
+/* The one shared dimension or, among several, the one that no index brought in and no output has.
+ */
+DimSet inferred_sum(DimSet shared, DimSet plain, DimSet stored) {
+    const DimSet summed = plain ? plain : shared;
+    return dim_count(summed) > 1 ? summed & ~stored : summed;
+}
+
+/* 0 after an error. */
 static DimSet infer_contracted(Checker *c, const Term *term, Operand left, Operand right) {
     const Span span = term->span;
     const DimSet shared = left.value->dims & right.value->dims;
     const DimSet plain = shared & ~brought_in(c, left.value) & ~brought_in(c, right.value);
-    DimSet summed = plain ? plain : shared;
-    if (dim_count(summed) > 1) summed &= ~output_dims(c->graph);
+    const DimSet summed = inferred_sum(shared, plain, output_dims(c->graph));
     if (dim_count(summed) == 1) return summed;
     const char *a = left.name, *b = right.name;
     if (!shared) {
@@ -280,8 +285,11 @@ const Node *check_product(Checker *c, const Term *term) {
     const DimSet summed = term->args.count > 2 ? check_contracted(c, term, left, right, is_member)
                                                : infer_contracted(c, term, left, right);
     if (!summed) return NULL;
-    const Dim *dim =
-        innermost_of(c->graph, left, right, summed & left.value->dims & right.value->dims);
+    /* TMA cannot follow an index from one term of a K block to the next. */
+    const DimSet shared = summed & left.value->dims & right.value->dims;
+    const DimSet plain =
+        is_member ? 0 : shared & ~brought_in(c, left.value) & ~brought_in(c, right.value);
+    const Dim *dim = innermost_of(c->graph, left, right, plain ? plain : shared);
     const Kind kind = left.value->kind;
     const Node *product =
         make_node(c, term->span,

@@ -48,6 +48,15 @@ static Exit check_explaining(const Options *options) {
     return EXIT_OK;
 }
 
+static Exit check_differentiating(const Options *options) {
+    const CompileOptions *compile = &options->compile;
+    if (options->header || compile->standalone || compile->prefix || compile->single ||
+        compile->examples.count || (compile->dumps & ~DUMP_INTERFACE))
+        return MISUSE("`evtc grad` writes evt source, so it takes no --header, --standalone, "
+                      "--prefix, --single or --example, and no --dump but the interface");
+    return EXIT_OK;
+}
+
 /* Only the simulator has a timeline. */
 static Exit settle_tracing(Options *options) {
     if (options->action != ACTION_RUN) return MISUSE("--trace is an option of `evtc run`");
@@ -63,6 +72,9 @@ static Exit check_building(const Options *options) {
     const DependencyOptions *rule = &options->dependencies;
     if (!rule->is_wanted && (rule->path || rule->targets.count || rule->has_phony_targets))
         return MISUSE("-MF, -MT and -MP shape the rule that -MD asks for, and there is no -MD");
+    if (options->action == ACTION_GRAD) return check_differentiating(options);
+    if (options->wrt.count || options->of.count)
+        return MISUSE("--wrt and --of are options of `evtc grad`");
     if (options->action == ACTION_COMPILE) return EXIT_OK;
     if (options->compile.for_every_gpu) return MISUSE("a subcommand takes one --target at a time");
     if (options->compile.standalone || rule->is_wanted)

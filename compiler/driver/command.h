@@ -11,6 +11,7 @@ typedef enum {
     ACTION_RUN,
     ACTION_EXPLAIN,
     ACTION_TUNE,
+    ACTION_GRAD,
     ACTION_PACK,
     ACTION_UNPACK,
     ACTION_HELP,
@@ -58,7 +59,8 @@ typedef struct {
     bool has_coverage;
     bool banks;
 
-    bool html; /* for `evtc explain` */
+    bool html;       /* for `evtc explain` */
+    Strings wrt, of; /* for `evtc grad` */
     PackOptions pack;
 } Options;
 
@@ -84,6 +86,7 @@ Exit compile_command(Arena *arena, const Options *options);
 Exit explain_command(Arena *arena, const Options *options);
 Exit run_command(Arena *arena, const Options *options);
 Exit tune_command(Arena *arena, const Options *options);
+Exit grad_command(Arena *arena, const Options *options);
 Exit pack_command(Arena *arena, const Options *options);
 Exit convert_checkpoint(Arena *arena, const Options *options); /* `evtc pack --from` */
 Exit unpack_command(Arena *arena, const Options *options);

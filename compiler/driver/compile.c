@@ -113,8 +113,7 @@ bool is_left_out(const CompileOptions *options, const Graph *graph) {
     return options->kernel && options->others != OTHERS_COMPILED && !is_named(options, graph);
 }
 
-/* The kernels that go on to be compiled. */
-static Graphs check_kernels(Diags *diags, const Program *program, const CompileOptions *options) {
+Graphs check_kernels(Diags *diags, const Program *program, const CompileOptions *options) {
     Graphs kept = {0};
     check_kernel_count(diags, program);
     if (diags->errors) return kept;
@@ -261,11 +260,16 @@ Compilation compile_program(Diags parsed, const Program *program, const CompileO
     return c.result;
 }
 
+const Program *parse_kernels(Diags *diags, const CompileOptions *options) {
+    const Program *program = parse_program(diags, diags->source);
+    if (options->kernel && options->others == OTHERS_IGNORED && !diags->errors)
+        return isolate_kernel(diags, program, options->kernel);
+    return program;
+}
+
 Compilation compile(Arena *arena, const Source *source, const CompileOptions *options) {
     Diags diags = {.arena = arena, .source = source};
-    const Program *program = parse_program(&diags, source);
-    if (options->kernel && options->others == OTHERS_IGNORED && !diags.errors)
-        program = isolate_kernel(&diags, program, options->kernel);
+    const Program *program = parse_kernels(&diags, options);
     return compile_program(diags, program, options);
 }
 

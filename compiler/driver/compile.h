@@ -53,6 +53,11 @@ Compilation compile(Arena *arena, const Source *source, const CompileOptions *op
 /* The same for a tree that has been parsed, with these diagnostics, and perhaps changed since. */
 Compilation compile_program(Diags parsed, const Program *program, const CompileOptions *options);
 
+/* The first two stages alone: the diagnostics' source without the kernels that the options ignore,
+ * and the graphs of those that go on to be compiled. */
+const Program *parse_kernels(Diags *diags, const CompileOptions *options);
+Graphs check_kernels(Diags *diags, const Program *program, const CompileOptions *options);
+
 /* Its CUDA, named after the chosen kernel. */
 const Source *generated_source(Arena *arena, const Compilation *compilation);
 

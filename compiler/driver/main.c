@@ -4,12 +4,13 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* The man page is made from it. */
+/* The man page is made from it. It is in two parts, since C promises no string over 4095 bytes. */
 static const char help[] =
     "usage: evtc [OPTION]... FILE.evt\n"
     "       evtc run [OPTION]... FILE.evt [NAME=VALUE]...\n"
     "       evtc explain [OPTION]... FILE.evt [NAME=VALUE]...\n"
     "       evtc tune [OPTION]... FILE.evt [NAME=VALUE]...\n"
+    "       evtc grad [OPTION]... FILE.evt\n"
     "       evtc pack DENSE.npy --dtype DTYPE --data FILE --meta FILE [--prune]\n"
     "       evtc pack FOLDER --from FORMAT -o FOLDER [--act-order]\n"
     "       evtc unpack DENSE.npy --dtype DTYPE --data FILE --meta FILE K=COLUMNS\n"
@@ -39,8 +40,9 @@ static const char help[] =
     "  --color=WHEN     auto, always or never\n"
     "  --print-prefix   print the folder that has include/, lib/ and share/evt/evt.mk\n"
     "  --help           print this\n"
-    "  --version        print the version\n"
-    "\n"
+    "  --version        print the version\n";
+
+static const char help_on_subcommands[] =
     "For `evtc run`:\n"
     "  NAME=VALUE       a size (M=512), a scalar (alpha=0.5), or a tensor's file (x=x.npy);\n"
     "                   sizes also come from files, and inputs not given are random;\n"
@@ -57,6 +59,11 @@ static const char help[] =
     "\n"
     "`evtc tune` times schedules on the GPU, and prints the fastest as a block to paste. It\n"
     "takes NAME=VALUE, --check, --kernel, -D, --target and --example as `evtc run` does.\n"
+    "\n"
+    "`evtc grad` prints NAME_forward and NAME_backward for each kernel, as evt source. It\n"
+    "takes -o, --kernel, -D, --target and -MD. --dump=interface says what each parameter is.\n"
+    "  --wrt x,w        the inputs that get a gradient; by default every float tensor\n"
+    "  --of y,z         the outputs that are given one; by default every float output\n"
     "\n"
     "`evtc pack` compresses 2:4 sparse weights, and `evtc unpack` writes them back:\n"
     "  --dtype DTYPE    e4m3 or e5m2, which the values are rounded to\n"
@@ -87,11 +94,12 @@ static Exit act(Arena *arena, int argc, char **argv) {
     case ACTION_RUN: TRY(run_command(arena, &options)); break;
     case ACTION_EXPLAIN: TRY(explain_command(arena, &options)); break;
     case ACTION_TUNE: TRY(tune_command(arena, &options)); break;
+    case ACTION_GRAD: TRY(grad_command(arena, &options)); break;
     case ACTION_PACK:
         TRY((options.pack.from == FROM_DENSE ? pack_command : convert_checkpoint)(arena, &options));
         break;
     case ACTION_UNPACK: TRY(unpack_command(arena, &options)); break;
-    case ACTION_HELP: fputs(help, stdout); break;
+    case ACTION_HELP: printf("%s\n%s", help, help_on_subcommands); break;
     case ACTION_VERSION: puts("evtc " EVT_VERSION); break;
     case ACTION_PRINT_PREFIX: TRY(print_prefix(arena)); break;
     }

@@ -29,6 +29,8 @@ enum {
     OPTION_TRACE,
     OPTION_BANKS,
     OPTION_HTML,
+    OPTION_WRT,
+    OPTION_OF,
     OPTION_DTYPE,
     OPTION_DATA,
     OPTION_META,
@@ -55,6 +57,8 @@ static const struct option long_options[] = {
     {"trace", required_argument, NULL, OPTION_TRACE},
     {"banks", no_argument, NULL, OPTION_BANKS},
     {"html", no_argument, NULL, OPTION_HTML},
+    {"wrt", required_argument, NULL, OPTION_WRT},
+    {"of", required_argument, NULL, OPTION_OF},
     {"cu", required_argument, NULL, OPTION_CU},
     {"check", required_argument, NULL, OPTION_CHECK},
     {NULL, 0, NULL, 0},
@@ -187,6 +191,17 @@ static Exit set_targets(Arena *arena, const char *list, Options *options) {
     return EXIT_OK;
 }
 
+static Exit set_names(Arena *arena, const char *option, const char *list, Strings *names) {
+    char *rest = format(arena, "%s", list);
+    for (const char *word; (word = strsep(&rest, ","));) {
+        word += strspn(word, " ");
+        if (!*word || word[name_length(word)])
+            return MISUSE("%s takes names with commas between, not '%s'", option, list);
+        PUSH(arena, *names, word);
+    }
+    return EXIT_OK;
+}
+
 /* What follows -M. A value may be joined to its letter, or be the next argument. */
 static Exit add_dependency_option(Arena *arena, const char *rest, char **argv,
                                   DependencyOptions *wanted) {
@@ -214,6 +229,7 @@ static Action action_named(const char *command) {
     if (same(command, "run")) return ACTION_RUN;
     if (same(command, "explain")) return ACTION_EXPLAIN;
     if (same(command, "tune")) return ACTION_TUNE;
+    if (same(command, "grad")) return ACTION_GRAD;
     if (same(command, "pack")) return ACTION_PACK;
     return same(command, "unpack") ? ACTION_UNPACK : ACTION_COMPILE;
 }
@@ -257,6 +273,8 @@ static Exit apply_option(Arena *arena, int code, const char *value, int chosen, 
     case OPTION_EXAMPLE: return add_example(arena, value, &options->compile.examples);
     case OPTION_TARGET: return set_targets(arena, value, options);
     case OPTION_PREFIX: return set_prefix(value, options);
+    case OPTION_WRT: return set_names(arena, "--wrt", value, &options->wrt);
+    case OPTION_OF: return set_names(arena, "--of", value, &options->of);
     case OPTION_STANDALONE: options->compile.standalone = true; break;
     case OPTION_PRINT_PREFIX: options->action = ACTION_PRINT_PREFIX; break;
     case 'W': options->warnings_fail = true; break;

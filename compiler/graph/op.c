@@ -4,7 +4,8 @@
 #include <math.h>
 
 static const OpInfo infos[OP_COUNT] = {
-#define OP(id, name, arity, typing, exact, ...) {name, #id, arity, TYPING_##typing, exact},
+#define OP(id, name, arity, typing, exact, gradients, ...) \
+    {name, #id, arity, TYPING_##typing, exact, gradients},
 #include "graph/ops.def"
 };
 
@@ -43,7 +44,7 @@ static double real_modulo(double x, double y) {
     return copysign(fmod(x, y) + (lies_below_truncation(x, y) ? y : 0), y);
 }
 
-#define OP(id, name, arity, typing, exact, real, ...) \
+#define OP(id, name, arity, typing, exact, gradients, real, ...) \
     case OP_##id: return real;
 double op_on_floats(Op op, double x, double y, double z) {
     switch (op) {
@@ -65,7 +66,7 @@ static int shift_count(Wide count) {
     return count < 0 || count > 64 ? 64 : (int)count;
 }
 
-#define OP(id, name, arity, typing, exact, real, whole, ...) \
+#define OP(id, name, arity, typing, exact, gradients, real, whole, ...) \
     case OP_##id: return whole;
 static Wide whole_meaning(Op op, const Number operands[MAX_ARITY]) {
     const Wide x = (int64_t)operands[0], y = (int64_t)operands[1], z = (int64_t)operands[2];

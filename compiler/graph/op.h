@@ -51,6 +51,7 @@ typedef struct {
     int arity;
     Typing typing;
     bool exact;
+    const char *gradients; /* NULL if none passes through it */
 } OpInfo;
 
 const OpInfo *op_info(Op op);

@@ -13,7 +13,7 @@ typedef struct {
 #define ON_INTS(name) .on_i32 = P_##name##_i32, .on_i64 = P_##name##_i64
 
 static const Spelling spellings[OP_COUNT] = {
-#define OP(id, name, arity, typing, exact, real, whole, ...) {__VA_ARGS__},
+#define OP(id, name, arity, typing, exact, gradients, real, whole, ...) {__VA_ARGS__},
 #include "graph/ops.def"
 };
 

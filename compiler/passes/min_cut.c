@@ -1,65 +1,7 @@
 /* Where a tile's values leave it. What a later kernel needs can be stored as it is, or computed
  * again from values nearer to the products. The cheapest choice is a minimum cut. */
+#include "base/flow.h"
 #include "passes/passes.h"
-
-#include <limits.h>
-
-/* ---- Maximum flow ---- */
-
-enum { UNLIMITED = INT_MAX / 2 };
-
-typedef struct Edge {
-    int to, room;
-    struct Edge *next, *back;
-} Edge;
-
-/* A node is two vertices, between which it can be cut. Flow runs from the uses to the products. */
-typedef struct {
-    Arena *arena;
-    int source, sink; /* the last two vertices */
-    Edge **edges;     /* by vertex: those that leave it */
-    Edge **entries;   /* by vertex: how the latest search got there, or NULL */
-    int *queue;
-} Network;
-
-static int use_of(const Node *node) {
-    return 2 * node->id;
-}
-
-static int making_of(const Node *node) {
-    return 2 * node->id + 1;
-}
-
-static void connect(const Network *n, int from, int to, int room) {
-    Edge *forth = n->edges[from] = MAKE(n->arena, Edge, to, room, n->edges[from]);
-    forth->back = n->edges[to] = MAKE(n->arena, Edge, from, 0, n->edges[to], forth);
-}
-
-static bool find_path(const Network *n) {
-    memset(n->entries, 0, ((size_t)n->sink + 1) * sizeof(Edge *));
-    n->queue[0] = n->source;
-    for (int next = 0, end = 1; next < end; next++) {
-        for (Edge *edge = n->edges[n->queue[next]]; edge; edge = edge->next) {
-            if (!edge->room || n->entries[edge->to] || edge->to == n->source) continue;
-            n->entries[edge->to] = edge;
-            n->queue[end++] = edge->to;
-        }
-    }
-    return n->entries[n->sink];
-}
-
-/* Afterwards, the vertices with an entry lie before the cut that is nearest to the source. */
-static void saturate(const Network *n) {
-    while (find_path(n)) {
-        int flow = UNLIMITED;
-        for (Edge *edge = n->entries[n->sink]; edge; edge = n->entries[edge->back->to])
-            flow = min_int(flow, edge->room);
-        for (Edge *edge = n->entries[n->sink]; edge; edge = n->entries[edge->back->to]) {
-            edge->room -= flow;
-            edge->back->room += flow;
-        }
-    }
-}
 
 /* ---- Which values to store ---- */
 
@@ -68,8 +10,8 @@ static bool fits_a_tensor(const Graph *graph, const Node *node) {
 }
 
 /* Each element is written, unless it is an operand already, and read. */
-static int cost_of_cutting(const Graph *graph, const Node *node) {
-    if (!fits_a_tensor(graph, node) && node->type != NODE_PRODUCT) return UNLIMITED;
+static int64_t cost_of_cutting(const Graph *graph, const Node *node) {
+    if (!fits_a_tensor(graph, node) && node->type != NODE_PRODUCT) return FLOW_UNLIMITED;
     return dtype_bytes(cut_dtype(node)) * dim_count(node->dims) *
            (node->type == NODE_CAST && find_cut(graph, node) ? 1 : 2);
 }
@@ -77,30 +19,24 @@ static int cost_of_cutting(const Graph *graph, const Node *node) {
 /* By Node.id, or NULL if there are none. */
 static const bool *choose_cuts(const Graph *graph, const Fusion *fusions) {
     Arena scratch = {0};
-    const int source = 2 * graph->nodes.count;
-    const size_t vertices = (size_t)source + 2;
-    const Network n = {&scratch,
-                       source,
-                       source + 1,
-                       NEW(&scratch, Edge *, vertices),
-                       NEW(&scratch, Edge *, vertices),
-                       NEW(&scratch, int, vertices)};
+    const Network n = flow_network(&scratch, graph->nodes.count);
     EACH (node, graph->nodes) {
         const Fusion *fusion = &fusions[node->id];
         if (fusion->in_tile)
-            connect(&n, use_of(node), making_of(node), cost_of_cutting(graph, node));
-        if (node->type == NODE_PRODUCT) connect(&n, making_of(node), n.sink, UNLIMITED);
+            flow_connect(&n, use_of(node->id), making_of(node->id), cost_of_cutting(graph, node));
+        if (node->type == NODE_PRODUCT)
+            flow_connect(&n, making_of(node->id), n.sink, FLOW_UNLIMITED);
         for (int i = 0; i < node->arity; i++) {
             if (fusion->cut_args >> i & 1)
-                connect(&n, n.source, use_of(node->args[i]), UNLIMITED);
+                flow_connect(&n, n.source, use_of(node->args[i]->id), FLOW_UNLIMITED);
             else if (fusion->in_tile && fusions[node->args[i]->id].in_tile)
-                connect(&n, making_of(node), use_of(node->args[i]), UNLIMITED);
+                flow_connect(&n, making_of(node->id), use_of(node->args[i]->id), FLOW_UNLIMITED);
         }
     }
-    saturate(&n);
+    flow_saturate(&n);
     bool *is_cut = n.edges[n.source] ? NEW(graph->arena, bool, (size_t)graph->nodes.count) : NULL;
     EACH (node, graph->nodes)
-        if (is_cut) is_cut[node->id] = n.entries[use_of(node)] && !n.entries[making_of(node)];
+        if (is_cut) is_cut[node->id] = flow_cuts(&n, node->id);
     arena_free(&scratch);
     return is_cut;
 }
