@@ -51,8 +51,9 @@ static bool interleaves_matrices(const Graph *graph, const Tensor *tensor) {
 }
 
 /* The dimensions that an operand is picked along, that are interleaved in memory, or that a stack
- * adds to a product. Any that is left is walked instead, like a batch. */
-static DimSet dims_to_unroll(const Graph *graph) {
+ * adds to a product. Any that is left is walked instead, like a batch. A stack's dimension that
+ * another product has is unrolled only `in_part`, so that product stays one. */
+static DimSet dims_to_unroll(const Graph *graph, DimSet *in_part) {
     DimSet wanted = 0, stacked = 0, multiplied = 0, barred = 0;
     EACH (node, graph->nodes) {
         if (node->tensor && interleaves_matrices(graph, node->tensor))
@@ -68,7 +69,23 @@ static DimSet dims_to_unroll(const Graph *graph) {
     }
     EACH (dim, graph->dims)
         if (dim->fixed < 1 || dim->fixed > MAX_UNROLLED) barred |= dim_bit(dim);
-    return (wanted | (stacked & ~multiplied)) & ~barred;
+    *in_part = stacked & multiplied & ~wanted;
+    return (wanted | stacked) & ~barred;
+}
+
+/* By Node.id: whether it is made of products that all lack the dimension, with no cut between. */
+static const bool *find_stacked_products(const Graph *graph, const Dim *dim) {
+    bool *lacks = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    bool *has = NEW(graph->arena, bool, (size_t)graph->nodes.count);
+    EACH (node, graph->nodes) {
+        if (node->type == NODE_PRODUCT) (node->dims & dim_bit(dim) ? has : lacks)[node->id] = true;
+        for (int i = 0; i < node->arity; i++) {
+            lacks[node->id] |= lacks[node->args[i]->id];
+            has[node->id] |= has[node->args[i]->id];
+        }
+        lacks[node->id] &= !has[node->id];
+    }
+    return lacks;
 }
 
 /* Combines the indices element by element, and then reduces over whatever dimensions are left. */
@@ -85,9 +102,16 @@ static const Node *unroll_reduction(Graph *graph, Node reduction, const Dim *dim
     return reduction.over ? graph_node(graph, reduction) : combined;
 }
 
+typedef struct {
+    const Dim *dim;
+    const bool *only; /* by Node.id, or NULL for all */
+} Unrolling;
+
 static const Node *unroll_node(Graph *graph, Node copy, const void *context) {
-    const Dim *dim = context;
-    if (graph->nodes.count > MAX_NODES) return graph_node(graph, copy);
+    const Unrolling *unrolling = context;
+    const Dim *dim = unrolling->dim;
+    if (graph->nodes.count > MAX_NODES || (unrolling->only && !unrolling->only[copy.id]))
+        return graph_node(graph, copy);
     if (copy.over & dim_bit(dim)) return unroll_reduction(graph, copy, dim);
     if (copy.type != NODE_STORE || !(copy.dims & dim_bit(dim))) return graph_node(graph, copy);
     /* The whole store is never added to the graph, so it needs an id that no node there has. */
@@ -98,10 +122,12 @@ static const Node *unroll_node(Graph *graph, Node copy, const void *context) {
 
 void unroll_short_dims(Diags *diags, Graph *graph) {
     rebuild_graph(graph, NULL, NULL);
-    const DimSet dims = dims_to_unroll(graph);
+    DimSet in_part;
+    const DimSet dims = dims_to_unroll(graph, &in_part);
     EACH (dim, graph->dims) {
         if (!(dims & dim_bit(dim))) continue;
-        rebuild_graph(graph, unroll_node, dim);
+        const bool *only = in_part & dim_bit(dim) ? find_stacked_products(graph, dim) : NULL;
+        rebuild_graph(graph, unroll_node, &(Unrolling){dim, only});
         if (graph->nodes.count <= MAX_NODES) continue;
         Diag *diag = diag_error(diags, dim->span,
                                 "this kernel comes to more than %d nodes once %s is unrolled",
