@@ -173,6 +173,7 @@ static const Form forms[] = {
     {"sum", check_reduction},    {"mean", check_mean},     {"logsumexp", check_reduction},
     {"max", check_reduction},    {"min", check_reduction}, {"argmax", check_reduction},
     {"argmin", check_reduction}, {"argtop", check_argtop}, {"segment", check_segment},
+    {"uniform", check_uniform},
 };
 
 /* ---- Finding the callee ---- */

@@ -140,6 +140,7 @@ bool is_fixed(Checker *c, Span span, const Dim *dim, const char *purpose);
 const Node *check_pick(Checker *c, const Term *term);
 const Node *check_segment(Checker *c, const Term *call);
 const Node *check_argtop(Checker *c, const Term *call);
+const Node *check_uniform(Checker *c, const Term *call);
 void check_scatter(Checker *c, const Statement *statement, Tensor *output, const Node *value);
 
 /* Whether a call's last argument is as in `E=g`, and then the bool `g == index(E)`. */

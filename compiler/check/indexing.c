@@ -1,4 +1,5 @@
-/* Checks the forms that take or make an index: picks, scattered stores, groups and `argtop`. */
+/* Checks the forms that take or make an index: picks, scattered stores, groups, `argtop` and
+ * `uniform`. */
 #include "check/idioms/idioms.h"
 
 #include <ctype.h>
@@ -260,4 +261,49 @@ const Node *check_argtop(Checker *c, const Term *call) {
     return make_node(c, call->span,
                      (Node){NODE_REDUCE, .reduction = REDUCE_TOP, .over = dim_bit(dim),
                             .split = ranks, .arity = 1, .args = {value}, .kind = KIND_INT});
+}
+
+/* ---- uniform ---- */
+
+/* NumPy's takes two bounds, and PyTorch's `rand` only sizes. */
+static const Node *explain_uniform(Diag *diag) {
+    diag_note(diag, NOWHERE,
+              "uniform(seed, M, N) has a number in [0, 1) for each index of M and N, which the "
+              "integer 'seed' decides");
+    return NULL;
+}
+
+static const Node *check_seed(Checker *c, const Term *arg) {
+    const Node *seed = check_term(c, arg);
+    if (!seed || (is_integer(seed->kind) && seed->type != NODE_SIZE)) return seed;
+    return explain_uniform(diag_error(c->diags, arg->span, "expected a seed, but this is a %s",
+                                      seed->type == NODE_SIZE    ? "dimension"
+                                      : seed->kind == KIND_FLOAT ? "float"
+                                                                 : "bool"));
+}
+
+static const Node *check_coordinate(Checker *c, const Term *arg, DimSet *earlier) {
+    const Node *size = check_term(c, arg);
+    if (!size) return NULL;
+    if (size->type != NODE_SIZE)
+        return explain_uniform(diag_error(c->diags, arg->span, "expected the name of a dimension"));
+    if (*earlier & dim_bit(size->dim))
+        return REFUSE(c, arg->span, "%s is given twice", size->dim->name);
+    *earlier |= dim_bit(size->dim);
+    return make_index(c, arg->span, size->dim);
+}
+
+const Node *check_uniform(Checker *c, const Term *call) {
+    const int count = call->args.count;
+    if (!count) return explain_uniform(diag_error(c->diags, call->span, "'uniform' takes a seed"));
+    if (count > MAX_ARGS)
+        return REFUSE(c, call->args.items[MAX_ARGS]->span, "'uniform' takes at most %d dimensions",
+                      MAX_ARGS - 1);
+    if (!check_arity(c, call, count)) return NULL;
+    Node draw = {NODE_UNIFORM, .kind = KIND_FLOAT, .arity = count,
+                 .args = {check_seed(c, call->args.items[0])}};
+    DimSet dims = 0;
+    for (int i = 1; i < count && draw.args[i - 1]; i++)
+        draw.args[i] = check_coordinate(c, call->args.items[i], &dims);
+    return make_node(c, call->span, draw);
 }

@@ -159,6 +159,8 @@ static Distribution distribution_of(const Problem *problem, const Tensor *tensor
             d.deviation = 1 / (BYTE_TERM * sqrt(1.0 + sizes[product->dim->index]));
         d.is_long |=
             tensor->dtype == EVT_I64 && node->type == NODE_STORE && node->tensor->dtype == EVT_I64;
+        d.is_long |= tensor->dtype == EVT_I64 && node->type == NODE_UNIFORM &&
+                     node->args[0]->tensor == tensor;
         const Node *other = compared_with(node, tensor);
         if (other && other->type == NODE_INDEX) d.classes = sizes[other->dim->index];
         if (other && other->type == NODE_CONSTANT) d.special = other;

@@ -1,5 +1,6 @@
 /* Evaluates a node at one point, remembering what later points can use again. */
 #include "eval/reference.h"
+#include "graph/uniform.h"
 
 #include <math.h>
 
@@ -143,6 +144,19 @@ static Estimate compute_value(const Reference *reference, const Node *node) {
     return result;
 }
 
+/* A seed that may be any of several, as an argmax of near ties may, could give any number. */
+static Estimate drawn_value(const Reference *reference, const Node *node) {
+    Number truths[MAX_ARGS] = {0};
+    bool is_certain = true;
+    for (int i = 0; i < node->arity; i++) {
+        const Estimate *arg = &arg_memo(reference, node, i)->latest.estimate;
+        truths[i] = arg->truth;
+        is_certain &= arg->low == arg->truth && arg->high == arg->truth;
+    }
+    const Number truth = uniform_value(truths, node->arity);
+    return is_certain ? estimate_exactly(truth) : (Estimate){truth, 0, 1 - 0x1p-24};
+}
+
 static Estimate rounded_arg(const Reference *reference, const Node *node, evt_dtype dtype) {
     return estimate_round(dtype, &arg_memo(reference, node, 0)->latest.estimate);
 }
@@ -164,6 +178,7 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
         return product_value(reference->products->by_id[node->id], (const Point *[]){at, at},
                              &reference->memos[node->id].addends);
     case NODE_COMPUTE: return compute_value(reference, node);
+    case NODE_UNIFORM: return drawn_value(reference, node);
     case NODE_WIDEN: return rounded_arg(reference, node, kind_dtype(node->kind));
     case NODE_CAST: return rounded_arg(reference, node, node->dtype);
     case NODE_STORE: return rounded_arg(reference, node, node->tensor->dtype);

@@ -69,6 +69,7 @@ const char *node_action(const Graph *graph, const Node *node) {
     case NODE_PARTIAL: return "partial sum";
     case NODE_COMPUTE: return mnemonic(arena, node->op);
     case NODE_WIDEN: return "widen";
+    case NODE_UNIFORM: return "uniform";
     case NODE_CAST: return format(arena, "cast %s", dtype_name(node->dtype));
     case NODE_REDUCE:
         return format(arena, "%s over %s", reduction_name(node->reduction),

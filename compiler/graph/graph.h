@@ -20,6 +20,7 @@ typedef enum {
     NODE_COMPUTE,  /* `op` of `args`, which already have the kinds that it takes */
     NODE_WIDEN,    /* args[0] as a wider kind: exactly, or else the nearest float */
     NODE_CAST,     /* args[0] rounded to `dtype` */
+    NODE_UNIFORM,  /* the random number of the seed args[0] at the coordinates args[1], ... */
     NODE_REDUCE, /* `reduction` of args[0], an integer or a float, along the dimensions in `over` */
     NODE_STORE,  /* args[0], of any kind, rounded and written to `tensor`, at any `picks` */
     NODE_TALLY,  /* of the rows in a span of args[1]: how many before this one, args[2], have its
@@ -115,9 +116,10 @@ static inline bool is_operation(const Node *node, Op op) {
     return node->type == NODE_COMPUTE && node->op == op;
 }
 
-/* An operation or a conversion, of its operands' elements at its own coordinates. */
+/* An operation, a conversion or a draw, of its operands' elements at its own coordinates. */
 static inline bool is_arithmetic(const Node *node) {
-    return node->type == NODE_COMPUTE || node->type == NODE_WIDEN || node->type == NODE_CAST;
+    return node->type == NODE_COMPUTE || node->type == NODE_WIDEN || node->type == NODE_CAST ||
+           node->type == NODE_UNIFORM;
 }
 
 static inline bool is_reduction(const Node *node, Reduction reduction) {

@@ -4,8 +4,8 @@
 /* Only what is correctly rounded, so that the host can say which operand the tensor cores got. */
 static bool is_exact(const Graph *graph, const Node *node) {
     if (node->type != NODE_COMPUTE)
-        return node->type != NODE_GATHER && !node->needs_tile && !node->has_reduction &&
-               !reads_cut(node);
+        return node->type != NODE_GATHER && node->type != NODE_UNIFORM && !node->needs_tile &&
+               !node->has_reduction && !reads_cut(node);
     const bool may_be_rough = graph->fast_math && (node->op == OP_DIV || node->op == OP_SQRT);
     return node->kind != KIND_FLOAT || (op_info(node->op)->exact && !may_be_rough);
 }

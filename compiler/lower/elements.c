@@ -1,5 +1,6 @@
 /* The graph's arithmetic on one element. */
 #include "lower/elements.h"
+#include "graph/uniform.h"
 
 /* ---- Operations ---- */
 
@@ -47,8 +48,31 @@ typedef struct {
     int quoted; /* where the latest statement that has been quoted begins */
 } Evaluation;
 
-static Val node_value(const Lowering *l, const Node *node, const Val *args) {
+static Val last_coordinate(const Element *element, const Node *index, Val place) {
+    if (index->type != NODE_INDEX || !element->word_bits) return place;
+    const KnownBits known = element->word_bits[index->dim->index];
+    if (is_known(known.mask, 0)) return place;
+    return apply(element->l->b, P_with_known_bits, place, known.mask, known.bits);
+}
+
+static Val draw(const Element *element, const Node *node, const Val *args) {
+    Builder *b = element->l->b;
+    const int last = node->arity - 1;
+    Val key = cast(b, T_U64, args[0]), counter[COUNTER_WORDS] = {0};
+    for (int i = 1; i <= last; i++) {
+        if (last - i < COUNTER_WORDS)
+            counter[last - i] = args[i];
+        else
+            key = apply(b, P_philox_key, key, args[i]);
+    }
+    if (last) counter[0] = last_coordinate(element, node->args[last], counter[0]);
+    return apply(b, P_uniform_f32, key, counter[0], counter[1], counter[2], counter[3]);
+}
+
+static Val node_value(const Element *element, const Node *node, const Val *args) {
+    const Lowering *l = element->l;
     Builder *b = l->b;
+    if (node->type == NODE_UNIFORM) return draw(element, node, args);
     if (node->has_partial && node->op == OP_MUL && is_known(args[0], 1)) return args[1];
     if (node->type == NODE_COMPUTE)
         return compute(l, node->op, node->args[node->arity - 1]->kind, args, node->arity);
@@ -71,7 +95,7 @@ const char *value_name(const Lowering *l, const Node *node) {
     if (node->name || node->call) return node->name ? node->name : node->call;
     if (node->type == NODE_INDEX) return format(l->b->arena, "index_%s", node->dim->name);
     if (accumulator) return accumulator_name(l, accumulator);
-    if (node->type != NODE_COMPUTE) return "converted";
+    if (node->type != NODE_COMPUTE) return node->type == NODE_UNIFORM ? "drawn" : "converted";
     return node->op == OP_MUL && node->args[0] == node->args[1] ? "squared"
                                                                 : spellings[node->op].noun;
 }
@@ -131,14 +155,14 @@ static Val leaf_value(Element *element, const Node *node) {
 }
 
 static void evaluate_node(Evaluation *e, const Node *node, bool is_root) {
-    Val args[MAX_ARITY] = {0};
+    Val args[MAX_ARGS] = {0};
     for (int i = 0; i < (is_root ? 1 : node->arity); i++) args[i] = e->values[node->args[i]->id];
     if (is_root) {
         quote_statement(e, node);
         e->element->root(e->element, node, args[0]);
     } else {
         e->values[node->id] =
-            place_value(e, node, cited(node_value(e->element->l, node, args), node->span));
+            place_value(e, node, cited(node_value(e->element, node, args), node->span));
     }
 }
 

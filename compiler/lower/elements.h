@@ -29,6 +29,11 @@ Val encode_pair(Builder *b, evt_dtype dtype, Val low, Val high);
 
 /* ---- elements.c ---- */
 
+/* Some bits of a coordinate, which are constants once the loop over elements is unrolled. */
+typedef struct {
+    Val mask, bits;
+} KnownBits;
+
 typedef struct Element Element;
 struct Element {
     Lowering *l;
@@ -37,7 +42,8 @@ struct Element {
     /* The value of a load, a reduction or an accumulator, and what becomes of a root's operand. */
     Val (*leaf)(Element *element, const Node *leaf);
     void (*root)(Element *element, const Node *root, Val value);
-    const bool *given; /* by Node.id, or NULL: further values that `leaf` has */
+    const bool *given;          /* by Node.id, or NULL: further values that `leaf` has */
+    const KnownBits *word_bits; /* by Dim.index, or NULL: those among WORD_BITS_OF_PLACE */
 };
 
 Operator operator_for(Op op);

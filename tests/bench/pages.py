@@ -16,6 +16,7 @@ TITLES = {
     "layers": "Whole layers",
     "experts": "Experts",
     "narrow": "Narrow weights",
+    "training": "Training",
     "sweep": "The shape sweep",
     "awkward": "Awkward shapes",
     "fresh": "Fresh shapes",
@@ -27,6 +28,7 @@ TITLES = {
 VARIANTS = {
     "evt": "at the default accuracy",
     "evt.fast_math": "with `fast_math`",
+    "evt.divided": "with a division for each element",
     "evt.promoted": "with promoted sums",
     "evt.sm_80": "for `sm_80`",
 }

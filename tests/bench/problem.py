@@ -62,8 +62,10 @@ class Problem:
 
     def check(self, outputs: Tensors) -> float:
         """The worst relative error among the last case's outputs, which were poisoned before."""
-        errors = []
-        for name, reference in self.reference.items():
+        errors, references = [], self.reference
+        if self.workload.reference_given and outputs is not self.cases[-1].outputs:
+            references = self.workload.reference_given(outputs, **self.widened)
+        for name, reference in references.items():
             got = self.workload.compared(self.widened, outputs[name])
             want = self.workload.compared(self.widened, reference)
             slack = self.workload.slack * SLACK.get(self.workload.outputs[name], 1)

@@ -24,7 +24,7 @@ from results import Shape
 from tensors import poison
 from timing import Failure
 from torch import Tensor
-from workloads import EXPERTS, LAYERS, NO_PRODUCT, WORKLOADS
+from workloads import EXPERTS, LAYERS, NO_PRODUCT, TRAINING, WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
 # Kernels with no product ignore K. The last has rows so long that several blocks share each.
@@ -41,6 +41,7 @@ CHECKS = {
     ),
     "experts": ([name for name in EXPERTS if name != "moe_decode"], EXPERT_SHAPES),
     "narrow": (["int4", "mxfp4_1", "int8_1"], NARROW_SHAPES),
+    "training": (list(TRAINING), SHAPES[:2]),
 }
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import dropout
 import experts
 import inputs
 import maths
@@ -31,6 +32,8 @@ class Workload:
     function: Callable[..., Tensors]
     # The same from float32 inputs, where `function` cannot take them.
     reference: Callable[..., Tensors] | None = None
+    # The same for PyTorch's results, which it takes first, where they have random numbers in them.
+    reference_given: Callable[..., Tensors] | None = None
     outputs: dict[str, torch.dtype] = field(default_factory=lambda: {"y": bfloat16})
     output_alignment: int = ROW_ALIGNMENT
     # Sizes other than the product's, or in their place.
@@ -298,6 +301,14 @@ NARROW = {
     for name, workload in {"int4": INT4, "mxfp4": MXFP4, "int8": INT8}.items()
     for tokens in (1, 16, 64, 256, 4096)
 }
+DROPOUT_RESIDUAL = Workload(
+    "dropout_residual",
+    dropout.with_seed,
+    dropout.residual,
+    dropout.reference,
+    dropout.reference_with_mask_of,
+)
+TRAINING = {"dropout_residual": (DROPOUT_RESIDUAL, Shape(16384, 1024, 1024))}
 GRADIENTS = {
     name: Workload(name, draw, maths.plain, peers=("cublaslt", "eager"))
     for name, draw in [
@@ -306,7 +317,8 @@ GRADIENTS = {
     ]
 }
 WORKLOADS = {
-    name: workload for name, (workload, _) in (MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW).items()
+    name: workload
+    for name, (workload, _) in (MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW | TRAINING).items()
 }
 WORKLOADS |= GRADIENTS | NO_PRODUCT | {"int4": INT4}
 
@@ -322,6 +334,7 @@ PARTS = {
     "layers": [(name, shape) for name, (_, shape) in LAYERS.items()],
     "experts": [(name, shape) for name, (_, shape) in EXPERTS.items()],
     "narrow": [(name, shape) for name, (_, shape) in NARROW.items()],
+    "training": [(name, shape) for name, (_, shape) in TRAINING.items()],
     "sweep": [("plain", Shape(m, n, k)) for n, k in SWEEP_WEIGHTS for m in SWEEP_ROWS],
     "awkward": [("plain", Shape(m, n, k)) for n, k in AWKWARD_WEIGHTS for m in AWKWARD_ROWS],
 }

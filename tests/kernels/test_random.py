@@ -37,7 +37,7 @@ DRAWN = [
     *["grouped sum", "grouped dot", "scattered store", "index by argmax", "argtop", "ranked NaN"],
     *["4-bit input", "4-bit output", "e8m0 input", "e8m0 output", "narrow operand with no cast"],
     *["scale by channel", "scale by group", "partial last group", "zero point", "groups in a dot"],
-    *["pick inside a cast", "pick outside a cast"],
+    *["pick inside a cast", "pick outside a cast", "uniform"],
 ]
 # These count only once evtc has accepted or run the program.
 OBSERVED = [

@@ -224,6 +224,31 @@ def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
     assert len(innermost) <= HAND_WRITTEN_PRODUCER_LOOP, "\n".join(innermost)
 
 
+@needs_disassembler
+@pytest.mark.parametrize(
+    "value, schedule, sharing",
+    [
+        ("x @ w", "schedule { tile(M=128, N=128) }", 4),
+        ("x @ w", "schedule { tile(M=32, N=128) }", 2),
+        ("h", "", 40 / 24),  # wide chunks in pairs, and 8 single elements for unaligned tensors
+    ],
+    ids=["epilogue", "swapped", "rows"],
+)
+def test_neighbours_share_a_call_of_philox(value, schedule, sharing):
+    inputs = "h: bf16[M, N]" if value == "h" else "x: bf16[M, K], w: bf16[N, K]"
+    Path("k.evt").write_text(
+        f"kernel k({inputs}, seed: i64[], p: f32) -> (y: bf16[M, N]) {{\n"
+        f"  y = where(uniform(seed, M, N) >= p, {value} * (1 / (1 - p)), 0)\n{schedule}\n}}"
+    )
+    (function,) = functions_of(translate(Path("k.evt")))
+    multiplications, elements, reciprocals = (
+        sum(bool(re.search(pattern, text)) for text in function.values())
+        for pattern in ("-0x2daee0ad|-0x326172a9", r"FMUL.* 5\.96046\d+e-08", r"MUFU\.RCP ")
+    )
+    assert 10 < multiplications / elements * sharing <= 20
+    assert reciprocals < elements / 2
+
+
 # ---- The planner's estimate of registers ----
 
 

@@ -156,6 +156,7 @@ static Shape derive_shape(Checker *c, const Node *node) {
     if (node->type == NODE_STORE) check_store(c, node);
     if (node->tensor) return restricted(declared_shape(node->tensor), node->dims, false);
     if (node->type == NODE_INDEX) return (Shape){1, {node->dim}};
+    if (node->type == NODE_UNIFORM && dim_count(node->dims) > 1) return unknown;
     if (node->type == NODE_PRODUCT) return product_shape(c, node);
     if (is_operation(node, OP_TRANSPOSE)) return turned_shape(c, node->args[0]);
     if (is_view(node))

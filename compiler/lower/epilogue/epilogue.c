@@ -2,6 +2,7 @@
  * staging stay small. It reads a subtile's inputs, computes, stages the outputs and sends them
  * off. */
 #include "lower/epilogue/epilogue.h"
+#include "graph/uniform.h"
 #include "lower/elements.h"
 #include "lower/main_loop.h"
 
@@ -84,6 +85,7 @@ static Val accumulator_in_hand(const Epilogue *e, const Accumulator *accumulator
 static Val read_leaf(Element *in_hand, const Node *leaf) {
     const Epilogue *e = in_hand->context;
     Lowering *l = e->l;
+    if (e->is_scalar[leaf->id]) return e->registers[leaf->id];
     const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
     EACH (pass, l->plan->gemm->passes)
         EACH (kept, pass->kept)
@@ -97,7 +99,6 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
     EACH (vector, l->plan->epilogue.vectors)
         if (vector->load == leaf)
             return read_vector(e->c, vector, e->buffers[leaf->id], e->subtile.offset, e->i);
-    if (route_of(l->plan, leaf) == ROUTE_SCALAR) return e->registers[leaf->id];
     const Val inside = is_inside(l, &in_hand->point, tile_dims(l->tile));
     return choose(l->b, inside, read_at(l, leaf, &in_hand->point), 0);
 }
@@ -147,6 +148,22 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
         IF (l->b, stores_here(e, root, &in_hand->point)) write_at(l, root, &in_hand->point, value);
 }
 
+/* A subtile starts at a multiple of 16 rows, and of 8 columns at least. So a coordinate's low bits
+ * are those of the value's place in the subtile. */
+static const KnownBits *word_bits_of_value(const Epilogue *e) {
+    const Lowering *l = e->l;
+    const int rows = l->tile->axes[AXIS_ROWS].dim->index,
+              cols = l->tile->axes[AXIS_COLS].dim->index;
+    const Val run = l->plan->is_elastic ? VAL(EVT_COLS_STEP) : l->named.extents[cols];
+    const Val mask =
+        choose(l->b, both(equal(rem(run, 16), 0), equal(rem(l->named.subtile_cols, 16), 0)),
+               WORD_BITS_OF_PLACE, 1);
+    KnownBits *known = NEW(l->b->arena, KnownBits, MAX_DIMS);
+    known[rows] = (KnownBits){VAL(8), row_of(VAL(0), row_number(e->i))};
+    known[cols] = (KnownBits){mask, binary(C_BIT_AND, columns_on(e->i), mask)};
+    return known;
+}
+
 static void compute_values(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
@@ -159,7 +176,8 @@ static void compute_values(Epilogue *e) {
         const Point point =
             moved(l, point_in_tile(l, e->c->work.tile, e->subtile.offset), offset_in_subtile(e));
         const Val *values = compute_element_and(
-            &(Element){l, e, point, read_leaf, take_root, e->pass->given}, e->pass->roots, to_keep);
+            &(Element){l, e, point, read_leaf, take_root, e->given, word_bits_of_value(e)},
+            e->pass->roots, to_keep);
         EACH (kept, e->pass->kept) {
             assign(b, accumulator_in_hand(e, kept->place), values[kept->value->id]);
             note(b, "for the later passes");
@@ -286,6 +304,52 @@ static void make_pass(Epilogue *e) {
     finish_spread_rows(&e->reducer, e->pass);
 }
 
+/* What is the same all over the tile is worked out once. nvcc would repeat a division for each
+ * element, if only a branch of `where` has it. */
+static void compute_scalars(Epilogue *e) {
+    Lowering *l = e->l;
+    Builder *b = l->b;
+    const Point corner = point_in_tile(l, e->c->work.tile, (Offset){0});
+    bool *is_scalar = NEW(b->arena, bool, (size_t)l->graph->nodes.count);
+    e->is_scalar = is_scalar;
+    EACH (access, l->plan->gemm->accesses) {
+        if (route_of(l->plan, access) != ROUTE_SCALAR) continue;
+        is_scalar[access->id] = true;
+        e->registers[access->id] = let_typed(
+            b, kind_type(access->kind), view_name(b->arena, access), read_at(l, access, &corner));
+    }
+    EACH (node, l->graph->nodes) {
+        if (!is_arithmetic(node)) continue;
+        is_scalar[node->id] = true;
+        for (int i = 0; i < node->arity; i++)
+            is_scalar[node->id] &= is_scalar[node->args[i]->id] ||
+                                   node->args[i]->type == NODE_CONSTANT ||
+                                   node->args[i]->type == NODE_SIZE;
+    }
+    Nodes roots = {0}, outermost = {0};
+    EACH (pass, l->plan->gemm->passes)
+        EACH (root, pass->roots) PUSH(b->arena, roots, root);
+    const int *uses = count_uses_above(l->placement, roots, is_scalar);
+    EACH (node, l->graph->nodes)
+        if (uses[node->id] && is_scalar[node->id] && is_arithmetic(node))
+            PUSH(b->arena, outermost, node);
+    const Val *values = compute_nodes(&(Element){l, e, corner, read_leaf}, outermost);
+    EACH (node, outermost)
+        FOR_NODE (b, node)
+            e->registers[node->id] =
+                values[node->id].expr && values[node->id].expr->kind == EXPR_SYMBOL
+                    ? values[node->id]
+                    : let_typed(b, kind_type(node->kind), value_name(l, node), values[node->id]);
+}
+
+static void start_pass(Epilogue *e, const TilePass *pass) {
+    bool *given = NEW(e->l->b->arena, bool, (size_t)e->l->graph->nodes.count);
+    EACH (node, e->l->graph->nodes)
+        given[node->id] = pass->given[node->id] || e->is_scalar[node->id];
+    e->pass = pass;
+    e->given = given;
+}
+
 static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
     Consumer c = {l, .accumulators = accumulator_parameters(l)};
@@ -309,16 +373,11 @@ Function *define_epilogue(Lowering *l) {
                   &e.reducer.c,
                   .buffers = per_node(l),
                   .registers = per_node(l)};
-    const Point corner = point_in_tile(l, e.c->work.tile, (Offset){0});
-    EACH (access, l->plan->gemm->accesses)
-        if (route_of(l->plan, access) == ROUTE_SCALAR)
-            e.registers[access->id] =
-                let_typed(b, kind_type(access->kind), view_name(b->arena, access),
-                          read_at(l, access, &corner));
+    compute_scalars(&e);
     EACH (vector, l->plan->epilogue.vectors)
         e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
     EACH (pass, l->plan->gemm->passes) {
-        e.pass = pass;
+        start_pass(&e, pass);
         if (l->plan->epilogue.stacks_slabs)
             UNROLLED_FOR (b, chunk, l->named.chunks) finish_stack(&e, chunk, e.c->lane);
         else

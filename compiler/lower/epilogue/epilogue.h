@@ -99,6 +99,10 @@ typedef struct {
     /* By the node of a load or a store. */
     Val *buffers;   /* where a vector has its values, or a matrix its subtile */
     Val *registers; /* a scalar, an input's pairs, or an output's values */
+
+    /* By Node.id. */
+    const bool *is_scalar; /* the same all over the tile, and so in `registers` */
+    const bool *given;     /* those, and what earlier passes have kept */
 } Epilogue;
 
 Function *define_epilogue(Lowering *l);

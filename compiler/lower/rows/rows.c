@@ -44,7 +44,8 @@ static void take_root(Element *in_hand, const Node *root, Val value) {
 
 static void compute_one(Walk *w, const Point *point) {
     const Pass *pass = w->context;
-    compute_element(&(Element){w->t->l, w, *point, read_leaf, take_root, pass->is_hoisted},
+    compute_element(&(Element){w->t->l, w, *point, read_leaf, take_root, pass->is_hoisted,
+                               word_bits_in_chunk(w)},
                     w->pass->roots);
 }
 

@@ -48,6 +48,7 @@ void walk_chunks(Walk *w);
 /* For the element in hand: a read's value or, if the pass combines parts, its state. */
 Val read_element(const Walk *w, const Node *access);
 void write_element(const Walk *w, const Node *store, Val value);
+const KnownBits *word_bits_in_chunk(const Walk *w);
 
 /* A thread that goes across rows has a chunk's worth of them, and so an array for each of their
  * values. */

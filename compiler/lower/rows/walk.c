@@ -1,5 +1,6 @@
 /* How a team goes through a row: in trips, chunk by chunk, with as wide accesses as each tensor
  * allows. */
+#include "graph/uniform.h"
 #include "lower/rows/rows.h"
 #include "lower/states.h"
 
@@ -71,6 +72,15 @@ static Val width_of(const Walk *w) {
 static Point further(const Walk *w, Point point, Val i) {
     if (has_wide_chunks(w)) point.at[w->inner->index] = add(point.at[w->inner->index], i);
     return point;
+}
+
+/* A chunk starts at a multiple of its width. */
+const KnownBits *word_bits_in_chunk(const Walk *w) {
+    if (!has_wide_chunks(w)) return NULL;
+    KnownBits *known = NEW(w->t->l->b->arena, KnownBits, MAX_DIMS);
+    const Val mask = binary(C_BIT_AND, sub(w->t->width, 1), VAL(WORD_BITS_OF_PLACE));
+    known[w->inner->index] = (KnownBits){mask, binary(C_BIT_AND, w->i, mask)};
+    return known;
 }
 
 /* ---- A chunk of one tensor ---- */

@@ -50,6 +50,7 @@ class Draft:
         self.rounds = False  # even so, the products alone are exact
         self.target, self.is_tuned = "sm_90a", True  # tuned: wgmma can take every operand
         self.is_single, self.has_narrow_operands, self.indexing = False, False, None
+        self.has_draws = random.Random(f"draws {seed}").random() < 1 / 6  # calls of `uniform`
         self.sizes, self.fixed, self.defined = {}, set(), set()  # fixed in the source, or by -D
         self.pairs = []  # (inner, outer) names that appear together, and so can be merged
         self.inputs, self.outputs, self.statements = [], [], []

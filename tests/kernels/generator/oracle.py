@@ -12,6 +12,7 @@ from collections import namedtuple
 
 import numpy as np
 from dtypes import DTYPES, FLOATS, loaded, rounded
+from philox import uniform_at
 
 # An i32 also has the `wide` value that 64 bits would give. That counts if it comes from a sum, and
 # anything but an i32 is made of it.
@@ -246,6 +247,10 @@ class Oracle:
             return self.stack(arguments[0].id, [self.evaluate(layer) for layer in arguments[1:]])
         if name == "segment":
             return self.segment(self.evaluate(arguments[0]), arguments[1].id)
+        if name == "uniform":
+            values = [self.evaluate(arguments[0]), *(self.index(dim.id) for dim in arguments[1:])]
+            dims = frozenset().union(*(value.dims for value in values))
+            return Named(uniform_at(*map(exact, values)), dims)
         if name == "argtop":
             return self.argtop(self.evaluate(arguments[0]), arguments[1].id, arguments[2].id)
         if name in REDUCTIONS:

@@ -129,9 +129,25 @@ class Chain:
         dtype = self.draft.choice(DTYPES)
         self.add(Value(f"{dtype}({self.newest.text})", kind_of(dtype), self.newest.dims))
 
+    def draw(self):
+        """Dropout, or whole numbers that are added, so that what was exact stays so."""
+        draft = self.draft
+        draft.features.add("uniform")
+        seed = Value(draft.choice(LITERALS[INT]), INT, frozenset())
+        if draft.chance(0.8):
+            seed = draft.add_input(draft.some(self.newest.dims, 0.15), INT, ["i32", "i64", "u8"])
+        dims = draft.shuffled(draft.some(self.newest.dims, 0.9))[:8]
+        drawn = Value(f"uniform({', '.join([seed.text, *dims])})", FLOAT, seed.dims | set(dims))
+        if draft.chance(0.5):
+            self.add(combined("where({} >= 0.25, {}, 0.0)", FLOAT, drawn, self.newest))
+        else:
+            self.join(combined("floor({} * 4)", FLOAT, drawn))
+
     def extend(self, most):
         """Mostly arithmetic, through which a wrong sum still shows."""
         steps = [*[self.apply_operation] * 5, *[self.join_input] * 6, self.cast]
         for _ in range(self.draft.random.randint(0, most)):
             self.draft.choice(steps)()
+        if self.draft.has_draws and self.draft.chance(0.6):
+            self.draw()
         self.draft.indexing.step(self)
