@@ -68,15 +68,12 @@ def _gate_of(module: Any) -> Formula:
     return gate
 
 
-def _check(module: Any, x: Tensor, share: Tensor, weights: list[Tensor]) -> None:
+def _check(module: Any, x: Tensor, weights: list[Tensor]) -> None:
     dtype = weights[0].dtype
     if dtype not in DTYPES:
         raise _refuse(module, f"its weights are {dtype}, but must be bfloat16 or float16")
     if x.dtype != dtype:
         raise _refuse(module, f"its input is {x.dtype}, but its weights are {dtype}")
-    if torch.is_grad_enabled() and any(t.requires_grad for t in [x, share, *weights]):
-        remedy = "run the model under torch.no_grad(), or train with another experts_implementation"
-        raise _refuse(module, f"a gradient is needed, and a kernel has none; {remedy}")
 
 
 def forward(
@@ -95,7 +92,7 @@ def forward(
     x, device = hidden_states, hidden_states.device.type
     if device != "meta" and torch.is_autocast_enabled(device):
         x = x.to(torch.get_autocast_dtype(device))
-    _check(module, x, top_k_weights, weights)
+    _check(module, x, weights)
     source = _source(gate, module.is_transposed, module.has_bias)
     is_traced = torch.compiler.is_compiling()
     kernel = getattr(torch.ops.evtc, _op_name(source)) if is_traced else _kernel(source)

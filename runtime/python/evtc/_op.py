@@ -15,14 +15,12 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.fx.experimental import symbolic_shapes
 
-from evtc import _torch
+from evtc import _autograd, _torch
 from evtc._kernel import VARIANTS
 from evtc._outputs import as_returned, layout_of
+from evtc._schema import declare, is_flag, returned, schema_name
 from evtc._signature import Parameter, Signature
 from evtc._variants import Variants
-
-# Unlike float and bool, these take a number that a compiled graph works out as it runs.
-SCHEMA_TYPES = {float: "Scalar", int: "SymInt", bool: "SymInt"}
 
 SYMBOLS = torch.SymFloat, torch.SymInt, torch.SymBool, torch.fx.Proxy
 
@@ -30,22 +28,6 @@ _defining = threading.Lock()
 _library = torch.library.Library("evtc", "FRAGMENT")  # type: ignore[no-untyped-call, unused-ignore]
 
 # ---- Defining them ----
-
-
-def _schema_name(parameter: Parameter) -> str:
-    """Not one of the schema language's keywords, nor `self`."""
-    return f"{parameter.name}_"
-
-
-def _declare(parameter: Parameter) -> str:
-    name = _schema_name(parameter)
-    if parameter.role == "scalar":
-        return f"{'Scalar' if parameter.constant else SCHEMA_TYPES[parameter.scalar_type]} {name}"
-    return f"Tensor({name}!) {name}" if parameter.role == "output" else f"Tensor {name}"
-
-
-def _is_flag(parameter: Parameter) -> bool:
-    return parameter.role == "scalar" and parameter.dtype == "bool" and not parameter.constant
 
 
 def _fake_outputs(variants: Variants, args: Sequence[Any]) -> Sequence[Tensor]:
@@ -63,9 +45,17 @@ def _fake_outputs(variants: Variants, args: Sequence[Any]) -> Sequence[Tensor]:
     return outputs
 
 
-def _refuse_derivatives(signature: Signature, name: str, key: str) -> None:
-    """A custom op's own autograd kernel drops tangents, and does not see what the op writes to."""
-    usual = torch.library.get_kernel(f"evtc::{name}", key)
+def _is_derived(op: Any, variants: Variants, args: Sequence[Any]) -> bool:
+    """Whether gradients are needed, and neither they nor the kernel are a user's own."""
+    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or op._backward_fn:
+        return False
+    return not (variants.is_overridden and variants.is_overridden())
+
+
+def _register_derivatives(op: Any, variants: Variants, name: str, key: str) -> None:
+    """A custom op's own autograd kernel can save only what the op takes and returns. It also drops
+    tangents, and does not see what the op writes to."""
+    signature, usual = variants.signature, torch.library.get_kernel(f"evtc::{name}", key)
 
     def checked(keys: Any, *args: Any) -> Any:
         if len(args) > len(signature.inputs) and torch.is_grad_enabled():
@@ -73,9 +63,11 @@ def _refuse_derivatives(signature: Signature, name: str, key: str) -> None:
         may_be_dual = args if forward_ad._current_level >= 0 else ()
         for parameter, arg in zip(signature.parameters_of(args), may_be_dual, strict=False):
             if isinstance(arg, Tensor) and forward_ad.unpack_dual(arg).tangent is not None:
-                problem = f"{parameter.name} has a tangent, but a kernel has no derivative"
+                problem = f"{parameter.name} has a tangent, but a kernel has only a backward pass"
                 remedy = "call it in a torch.autograd.Function that has a jvp"
                 raise signature.refuse(NotImplementedError, f"{problem}; {remedy}")
+        if _is_derived(op, variants, args):
+            return _autograd.record(op, name, args)
         return usual.call_boxed(keys, *args)
 
     _library.impl(name, checked, key, with_keyset=True)
@@ -97,10 +89,7 @@ def _define(identity: str, writes: bool) -> Any:
     signature, name = variants.signature, _name(identity, writes)
     parameters = signature.parameters if writes else signature.inputs + signature.scattered
     results = ", ".join(["Tensor"] * (len(signature.parameters) - len(parameters)))
-    flags = [place for place, parameter in enumerate(parameters) if _is_flag(parameter)]
-
-    def returned(outputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
-        return None if not outputs else outputs[0] if len(outputs) == 1 else tuple(outputs)
+    flags = [place for place, parameter in enumerate(parameters) if is_flag(parameter)]
 
     def run(*args: Any) -> Any:
         typed = list(args)
@@ -111,12 +100,12 @@ def _define(identity: str, writes: bool) -> Any:
     op = torch.library.custom_op(
         f"evtc::{name}",
         run,
-        mutates_args=[_schema_name(p) for p in parameters if p.role == "output"],
-        schema=f"({', '.join(map(_declare, parameters))}) -> ({results})",
+        mutates_args=[schema_name(p) for p in parameters if p.role == "output"],
+        schema=f"({', '.join(map(declare, parameters))}) -> ({results})",
     )
     op.register_fake(lambda *args: returned(_fake_outputs(variants, args)))
     for key in "AutogradCPU", "AutogradCUDA":
-        _refuse_derivatives(signature, name, key)
+        _register_derivatives(op, variants, name, key)
     if writes or signature.scattered:
         _library.impl(name, functools.partial(_run_negated, op, len(signature.inputs)), "Negative")
     return op
@@ -179,8 +168,8 @@ def _traced(parameter: Parameter, arg: Any) -> Any:
     """To torch.compile, a NumPy scalar is an array, and its value is known only at run time."""
     if parameter.role == "scalar" and isinstance(arg, (np.ndarray, np.generic)):
         value = torch.as_tensor(arg)
-        return (value.long() if _is_flag(parameter) else value).item()
-    if _is_flag(parameter) and isinstance(arg, (bool, torch.SymBool)):
+        return (value.long() if is_flag(parameter) else value).item()
+    if is_flag(parameter) and isinstance(arg, (bool, torch.SymBool)):
         is_constant = symbolic_shapes.has_static_value(arg)
         return bool(arg) if is_constant else torch.sym_ite(arg, 1, 0)
     return arg

@@ -30,6 +30,7 @@ PLAIN_TENSORS = Tensor, torch.nn.Parameter
 
 is_compiling = torch.compiler.is_compiling
 is_recording = torch.is_grad_enabled
+is_autocasting = torch._C._is_any_autocast_enabled
 is_profiling = torch._C._autograd._profiler_enabled
 has_torch_function = torch.overrides.has_torch_function
 
@@ -253,6 +254,10 @@ def run(variants: Variants, args: Sequence[Any], dispatched: bool) -> Sequence[T
 def call(
     identity: str, variants: Variants, inputs: tuple[Any, ...], given: tuple[Any, ...]
 ) -> Sequence[Tensor]:
+    if is_autocasting():
+        import evtc._autocast  # which imports TorchDynamo, and so takes a second
+
+        inputs = evtc._autocast.cast(identity, inputs)
     args = inputs + given
     if not (
         is_compiling()
@@ -268,6 +273,6 @@ def call(
             torch.autograd.graph.increment_version(given)
             return variants.signature.all_outputs(given, outputs)
 
-    import evtc._op  # which imports TorchDynamo, and so takes a second
+    import evtc._op  # likewise
 
     return evtc._op.call(identity, variants.signature, inputs, given)

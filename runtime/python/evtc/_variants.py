@@ -65,7 +65,7 @@ class Variants:
         self.latest_options: list[str] = [f"--target={target}"] if target else []
         # Set by a front end whose users can replace the kernel: whether they have.
         self.is_overridden: Callable[[], bool] | None = None
-        self._dynamic = dynamic
+        self.dynamic = dynamic
         self._libraries: dict[Hashable, ctypes.CDLL] = {}
         self._reported = {""}
 
@@ -122,9 +122,9 @@ class Variants:
         return data._replace(strides=tuple(strides))
 
     def _sizes_to_fix(self, sizes: Sizes) -> Sizes:
-        if self._dynamic is None:
+        if self.dynamic is None:
             return {}
-        settled = {*self._dynamic, *self.signature.fixed, *self.signature.invariant}
+        settled = {*self.dynamic, *self.signature.fixed, *self.signature.invariant}
         return {dim: sizes[dim] for dim in self.signature.dims if dim not in settled}
 
     def _library(

@@ -87,14 +87,14 @@ def test_autograd_learns_that_out_was_overwritten():
         loss.backward()
 
 
-def test_a_gradient_is_never_dropped_silently_and_can_be_registered():
+def test_a_registered_gradient_replaces_the_derived_one():
     linear, (x, w, bias) = fresh(LINEAR), linear_inputs()
     bias = torch.nn.Parameter(bias)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        linear(x, w, bias).sum().backward()
-    linear.op.register_autograd(lambda _, dy: (None, None, dy.sum(0)))
     linear(x, w, bias).sum().backward()
     assert (bias.grad == 37).all()
+    linear.op.register_autograd(lambda _, dy: (None, None, -2 * dy.sum(0)))
+    linear(x, w, bias).sum().backward()
+    assert (bias.grad == -37).all()
 
 
 def test_out_is_refused_where_it_would_spoil_a_gradient():

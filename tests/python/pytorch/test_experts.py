@@ -164,13 +164,27 @@ def test_a_gate_that_has_no_translation_is_refused(gate, reason):
         experts(*routed())
 
 
-def test_gradients_dtypes_and_learned_activations_are_refused():
-    experts, (x, choice, share) = made(Qwen3MoeExperts), routed()
-    with torch.enable_grad():
-        with pytest.raises(NotImplementedError, match="a gradient is needed"):
-            experts(x, choice, share)
-        with pytest.raises(NotImplementedError, match="a gradient is needed"):
-            experts.requires_grad_(False)(x, choice, share.clone().requires_grad_())
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Qwen3MoeExperts, GptOssExperts])
+def test_gradients_are_about_as_close_to_float32_as_transformers_own(kind):
+    experts, (x, choice, share) = made(kind), routed()
+    dy = torch.randn_like(x)
+
+    @torch.enable_grad()
+    def gradients(module, dtype):
+        tokens, shares = (leaf.to(dtype, copy=True).requires_grad_() for leaf in (x, share))
+        y = module(tokens, choice, shares)
+        return torch.autograd.grad(y, [tokens, shares, *module.parameters()], dy.to(dtype))
+
+    exact = gradients(run_by("batched_mm", experts, torch.float32), torch.float32)
+    theirs = gradients(run_by("batched_mm", experts), x.dtype)
+    for found, own, wanted in zip(gradients(experts, x.dtype), theirs, exact, strict=True):
+        assert (found - wanted).norm() <= 1.5 * (own - wanted).norm()
+
+
+def test_dtypes_and_learned_activations_are_refused():
+    x, choice, share = routed()
+    experts = made(Qwen3MoeExperts)
     with pytest.raises(NotImplementedError, match=r"its input is torch\.float32"):
         experts(x.float(), choice, share)
     with pytest.raises(NotImplementedError, match=r"its weights are torch\.float32"):
