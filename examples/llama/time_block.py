@@ -1,17 +1,13 @@
 """Checks the gradients of fused_block.py and, on a GPU, times it at the size of Llama 3 8B."""
 
 import argparse
-import random
-import statistics
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from fused_block import Weights, fused_block, plain_block
+from racing import Block, check, print_times, race
 from torch import Tensor
-
-Block = Callable[..., Any]
 
 
 class Size(NamedTuple):
@@ -50,6 +46,7 @@ class Problem:
             gate_up=linear(2 * size.hidden, width),
             down=linear(width, size.hidden),
         )
+        self.labels = ["y", "grad x", *(f"grad {field}" for field in Weights._fields)]
         self.leaves = [leaf.requires_grad_() for leaf in (self.x, *self.weights)]
         positions = torch.arange(size.length, device=device).repeat(size.batch)
         angles = positions[:, None] * 500_000 ** -(torch.arange(half, device=device) / half)
@@ -59,37 +56,6 @@ class Problem:
         """The result, and then every gradient."""
         y = block(self.x, self.weights, self.cos, self.sin, self.batch)
         return [y.detach(), *torch.autograd.grad(y, self.leaves, self.dy)]
-
-
-def errors(found: list[Tensor], exact: list[Tensor]) -> list[float]:
-    return [float((a - b).norm() / b.norm()) for a, b in zip(found, exact, strict=True)]
-
-
-def check(blocks: dict[str, Block], problem: Problem, exact: list[Tensor]) -> bool:
-    """Each must be about as close to float32 as eager PyTorch is in bf16."""
-    table = {name: errors(problem.step(block), exact) for name, block in blocks.items()}
-    print(f"{'error, against float32':24}", *(f"{name:>21}" for name in table))
-    for row, name in enumerate(["y", "grad x", *(f"grad {field}" for field in Weights._fields)]):
-        print(f"{name:24}", *(f"{column[row]:21.2%}" for column in table.values()))
-    pairs = (pair for column in table.values() for pair in zip(column, table["eager"], strict=True))
-    return all(error <= 1.5 * eager for error, eager in pairs)
-
-
-def race(blocks: dict[str, Block], problem: Problem, rounds: int) -> dict[str, list[float]]:
-    """Milliseconds a step. Turns are long, since the GPU's clock follows its power draw."""
-    steps = 40
-    times: dict[str, list[float]] = {name: [] for name in blocks}
-    for _ in range(rounds):
-        for name in random.sample(list(blocks), len(blocks)):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            problem.step(blocks[name])  # lets the host get ahead
-            start.record()
-            for _ in range(steps):
-                problem.step(blocks[name])
-            end.record()
-            end.synchronize()
-            times[name].append(start.elapsed_time(end) / steps)
-    return times
 
 
 def main() -> None:
@@ -114,11 +80,7 @@ def main() -> None:
     times = race(blocks, problem, rounds)
     print(f"\nforward and backward, {size.batch} x {size.length} tokens,", end=" ")
     print(f"on {torch.cuda.get_device_name()}")
-    rival = statistics.median(times["torch.compile"])
-    for name, samples in times.items():
-        low, median, high = statistics.quantiles(samples, n=4)
-        print(f"{name:24} {median:6.2f} ms (quartiles {low:.2f} and {high:.2f})", end=" ")
-        print(f"{rival / median:6.3f}x torch.compile's speed")
+    print_times(times)
 
 
 if __name__ == "__main__":

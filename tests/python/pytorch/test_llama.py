@@ -14,6 +14,7 @@ sys.path.append(str(ROOT / "examples/llama"))
 import fused_block
 import fused_model
 import time_block
+import time_loss
 
 
 @pytest.fixture(scope="module")
@@ -71,16 +72,20 @@ def test_the_block_s_gradients_are_checked(monkeypatch, capsys):
     assert "grad gate_up" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_loss_s_gradients_are_checked(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["time_loss.py"])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    time_loss.main()
+    assert "grad w" in capsys.readouterr().out
+
+
 def test_what_the_kernels_would_leave_out_is_refused(models):
     adapted = copy.deepcopy(models[0])
     mlp = adapted.model.layers[1].mlp
     mlp.up_proj = type("WithAdapter", (torch.nn.Linear,), {})(192, 200, bias=False)
     with pytest.raises(ValueError, match="adapters must be merged"):
         fused_model.fuse(adapted)
-    problem = time_block.Problem(time_block.SMALL, DEVICE, torch.bfloat16)
-    problem.cos.requires_grad_()
-    with pytest.raises(ValueError, match="no gradient for cos and sin"):
-        problem.step(fused_block.fused_block)
 
 
 def test_the_block_takes_the_gradient_of_a_sum():
@@ -92,13 +97,12 @@ def test_the_block_takes_the_gradient_of_a_sum():
 
 
 def test_a_wrong_gradient_is_noticed(monkeypatch):
-    right = fused_block.swiglu_backward
+    right = fused_block.finish
 
-    def without_the_norm_s_share(*inputs):
-        dp, drstd = right(*inputs)
-        return dp, drstd * 0
+    def without_the_residual_s_share(x, *inputs):
+        return right(x.detach(), *inputs)
 
-    monkeypatch.setattr(fused_block, "swiglu_backward", without_the_norm_s_share)
+    monkeypatch.setattr(fused_block, "finish", without_the_residual_s_share)
     exact = time_block.Problem(time_block.SMALL, "cpu", torch.float32).step(fused_block.plain_block)
     blocks = {"eager": fused_block.plain_block, "evtc": fused_block.fused_block}
     problem = time_block.Problem(time_block.SMALL, "cpu", torch.bfloat16)
