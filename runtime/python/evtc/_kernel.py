@@ -60,7 +60,8 @@ class Kernel:
 
         CUDA tensors run on their device's current stream. CPU tensors and NumPy arrays run on the
         simulator. Outputs are allocated, unless `out` gives the one or a tuple of them all. It must
-        give those that the kernel scatters to, and may give just those.
+        give those that the kernel scatters to, and may give just those. Without `out`, tensors that
+        require gradients get them from a derived backward kernel.
         """
         if named or len(args) != self._inputs:
             args = self._signature.bind(args, named)
