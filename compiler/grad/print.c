@@ -232,7 +232,7 @@ static void print_value(Printer *p, Value *value) {
     if (value->name && is_port_name(p, value->name)) value->name = NULL;
     const char *text = p->body.texts[value->id];
     if (value->name || (p->users[value->id] > 1 && (strlen(text) > LONGEST_REPEATED ||
-                                                    value->over || value->type == VALUE_CAST)))
+                                                    value->over || value->hint || value->type == VALUE_CAST)))
         assign_anew(p, value);
 }
 

@@ -93,7 +93,9 @@ static int64_t cost_of_saving(const Saver *s, const Value *value) {
     const evt_dtype dtype = saved_dtype(s, value).id;
     if (dtype_is_nibble(dtype) || value->is_sparse || value->order.count > EVT_MAX_RANK)
         return FLOW_UNLIMITED;
-    return as_cost(elements(s, value->dims) * dtype_bytes(dtype)) + BYTES_PER_TENSOR;
+    /* Rounded, these lose the distance to 1 that their slope is made of. So a tie goes to their operand. */
+    const bool saturates = is_op(value, OP_TANH) || is_op(value, OP_SIGMOID);
+    return as_cost(elements(s, value->dims) * dtype_bytes(dtype)) + BYTES_PER_TENSOR + saturates;
 }
 
 /* A kernel that only reduces a matmul, as a loss does its logits, is there so as not to store it.
