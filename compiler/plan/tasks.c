@@ -61,9 +61,14 @@ static bool has_shape(const Former *f, const RowTask *task, const Wish *wish) {
             return false;
     if (task->is_split)
         return domain_of(f->graph, root) == domain_of(f->graph, task->roots.items[0]);
+    /* The reduction that gives a store its rows may have gone to an earlier task. Another with
+     * those rows is then due no sooner than the store, which must therefore follow it here. */
+    DimSet rows;
+    const bool has_rows = find_rows(f->placement, root, &rows) && rows == task->rows;
     EACH (other, task->roots)
         if (other->type == NODE_REDUCE &&
-            (root->type == NODE_REDUCE || can_follow(f->placement, root, other)))
+            (root->type == NODE_REDUCE || can_follow(f->placement, root, other) ||
+             (has_rows && task->order == wish->due && contains_node(wish->leaves, other))))
             return true;
     return false;
 }

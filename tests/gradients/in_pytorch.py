@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from dtypes import DTYPES, FLOATS, rounded
 from parsing import Call, Pick
+from philox import uniform_at
 
 # `plain` are the dimensions that no index brought in. A dimension's size also has the `dim`.
 Named = namedtuple("Named", "array dims plain dim", defaults=[None])
@@ -220,6 +221,11 @@ class Evaluation:
         best = F.pad(order, (0, count), value=-1)[..., :count].movedim(-1, axis)
         dims = value.dims - {dim} | {ranks}
         return Named(best.swapaxes(axis, self.axes.index(ranks)).double(), dims, dims)
+
+    def uniform(self, seed, *dims):
+        places = [self.index(dim) for dim in dims]
+        arrays = torch.broadcast_tensors(*(value.array.detach().long() for value in [seed, *places]))
+        return joined(torch.tensor(uniform_at(*(array.numpy() for array in arrays))), seed, *places)
 
     def form(self, name, values, groups):
         first, dims = values[0], [value.dim for value in values]
