@@ -98,6 +98,14 @@ static bool comes_of_a_product(const Value *value) {
     return value;
 }
 
+static const char *cast_name(const Derivation *d, const Value *cast) {
+    const Value *inner = arg_of(cast, 0);
+    const bool has_word = inner->type == VALUE_INPUT || inner->type == VALUE_CALL;
+    const char *name = inner->name ? inner->name : has_word ? inner->word : NULL;
+    if (name) return format(d->arena, "%s_%s", name, cast->dtype.name);
+    return inner->hint ? inner->hint : "operand";
+}
+
 const char *wished_name_for(const Derivation *d, const Value *value) {
     static const char *const results[][2] = {
         {"sum", "total"},     {"mean", "average"},   {"max", "top"},     {"min", "bottom"},
@@ -105,14 +113,15 @@ const char *wished_name_for(const Derivation *d, const Value *value) {
         {"segment", "group"}, {"uniform", "draw"},   {"softmax", "p"},   {"log_softmax", "log_p"},
         {"rms_norm", "unit"}, {"layer_norm", "unit"}};
     if (value->hint) return value->hint;
-    if (value->type == VALUE_CAST && arg_of(value, 0)->name)
-        return format(d->arena, "%s_%s", arg_of(value, 0)->name, value->dtype.name);
-    if (value->type == VALUE_CAST && arg_of(value, 0)->hint) return arg_of(value, 0)->hint;
+    if (value->type == VALUE_CAST) return cast_name(d, value);
+    if (is_op(value, OP_LOG) && arg_of(value, 0)->hint)
+        return format(d->arena, "log_%s", arg_of(value, 0)->hint);
+    if (is_op(value, OP_DIV) && is_number(arg_of(value, 0), 1) && arg_of(value, 1)->hint)
+        return format(d->arena, "inverse_%s", arg_of(value, 1)->hint);
     for (int i = 0; i < COUNT(results) && value->word; i++)
         if (same(value->word, results[i][0])) return results[i][1];
     if (is_op(value, OP_RSQRT)) return "rstd";
     if (value->kind != KIND_FLOAT) return value->kind == KIND_BOOL ? "mask" : "n";
-    if (value->type == VALUE_CAST) return "operand";
     return value->id < d->forward_count && comes_of_a_product(value) ? "z" : "t";
 }
 

@@ -61,7 +61,8 @@ def project_folder(scratch_folder, prefix, monkeypatch):
 
 
 def copy_example(name):
-    ignored = shutil.ignore_patterns("*.o", "*.cu", "*.evt.h", "*.evt-cmd", "*-sim", "*-gpu")
+    built = "*.o", "*.cu", "*.evt.h", "*.grad.evt", "*.evt-cmd", "*-sim", "*-gpu"
+    ignored = shutil.ignore_patterns(*built)
     shutil.copytree(ROOT / "examples" / name, f"examples/{name}", ignore=ignored)
     return f"examples/{name}"
 
@@ -105,9 +106,52 @@ def page_commands():
 def test_the_commands_of_the_page_run(commands):
     copy_example("make")
     copy_example("cmake")
+    copy_example("train")
     output = run("bash", "-eo", "pipefail", "-c", commands)
     assert "warning" not in output.lower()
     assert "nvcc" in commands or re.search(r"^(\d+) of \1 results are right\n\Z", output, re.M)
+
+
+TRAINED = """include "common.evt"
+kernel k(x: f32[N], w: f32[N]) -> (y: f32[N]) { y = activation(x * w) }
+"""
+
+
+@pytest.mark.parametrize("tool", ["make", pytest.param("cmake", marks=needs("cmake"))])
+def test_a_gradient_follows_its_source_its_includes_and_its_options(tool, prefix):
+    Path("k.evt").write_text(TRAINED)
+    Path("common.evt").write_text("fn activation(v) = gelu(v)\n")
+    Path("Makefile").write_text(
+        "include $(shell pkg-config --variable=makefile evt-sim)\nEVT_GRADFLAGS_k = --wrt x\n"
+    )
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(k C)\nfind_package(evt REQUIRED)\n"
+        "add_library(k STATIC)\nevt_add_kernels(k SIMULATOR k.evt GRADIENT --wrt x)\n"
+    )
+
+    def derived():
+        if tool == "cmake":
+            run("cmake", "-B", "out")
+        run(*(["make", "k.grad.sim.o"] if tool == "make" else ["cmake", "--build", "out"]))
+        folder = Path("." if tool == "make" else "out/evt/k")
+        assert "k_backward" in (folder / "k.grad.evt.h").read_text()
+        return (folder / "k.grad.evt").read_text(), (folder / "k.grad.evt").stat().st_mtime_ns
+
+    first = derived()
+    assert "dgelu" in first[0] and "dx =" in first[0] and "dw =" not in first[0]
+    assert derived() == first
+    edit("common.evt", "gelu", "silu")
+    assert "dsilu" in derived()[0]
+    edit("Makefile" if tool == "make" else "CMakeLists.txt", "--wrt x", "")
+    assert "dw =" in derived()[0]
+
+
+def test_make_spares_a_gradient_that_was_written_by_hand():
+    Path("k.evt").write_text(TRAINED)
+    Path("k.grad.evt").write_text("# Mine\n")
+    Path("Makefile").write_text("include $(shell pkg-config --variable=makefile evt-sim)\n")
+    assert "evtc did not write k.grad.evt" in attempt("make", "k.grad.sim.o").stdout
+    assert Path("k.grad.evt").read_text() == "# Mine\n"
 
 
 BOTH_DTYPES = """#include "layer.evt.h"
