@@ -244,10 +244,13 @@ static void dump_variant(Text *out, const Variant *variant) {
                sorted->row ? format(out->arena, "[%s, %s=%d]", sorted->block->name,
                                     sorted->row->name, (int)sorted->row->fixed)
                            : dims_text(graph, dim_bit(sorted->block)));
-    EACH (temporary, variant->placement->temporaries)
-        append(out, "    workspace %s: %s%s, slot %d\n", view_name(out->arena, temporary->node),
-               node_type_text(graph, temporary->node), temporary->partial ? " in parts" : "",
+    EACH (temporary, variant->placement->temporaries) {
+        Node whole = *temporary->node; /* a stack's cut has a store for each layer */
+        whole.picks.dims = 0;
+        append(out, "    workspace %s: %s%s, slot %d\n", view_name(out->arena, &whole),
+               node_type_text(graph, &whole), temporary->partial ? " in parts" : "",
                temporary->slot);
+    }
     EACH (launched, variant->placement->kernels) {
         EACH (plan, launched->choices) dump_gemm(out, plan);
         if (launched->tasks.count) append(out, "    row kernel\n");

@@ -62,7 +62,11 @@ def clamp(v, lo, hi):
 
 
 def slope_of(function):
-    return lambda v: torch.func.jvp(function, (v.clone(),), (torch.ones_like(v),))[1]
+    def slope(v):
+        v = v if v.requires_grad else v.clone().requires_grad_()
+        return torch.autograd.grad(function(v).sum(), v, create_graph=True)[0]
+
+    return lambda v: slope(v) if v.requires_grad else slope(v).detach()
 
 
 def gelu_tanh(v):

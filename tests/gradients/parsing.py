@@ -16,7 +16,7 @@ BINDING = {sign: level for level, signs in enumerate(LEVELS) for sign in signs.s
 class Parser:
     def __init__(self, text):
         self.tokens, depth = [], 0
-        for token in TOKEN.findall(re.sub("#.*", "", text)):
+        for token in TOKEN.findall(re.sub(r"#.*|\.T\b", "", text)):
             depth += (token in "([") - (token in ")]")
             if token != "\n" or not depth:
                 self.tokens.append(token)
