@@ -86,7 +86,9 @@ test-sanitized: | $(AFTER_SETUP)
 test-warnings: test-warnings-gcc test-warnings-clang
 	set -e; for program in $(wildcard examples/*.evt tests/golden/output/*.evt); do \
 	    for cc in gcc clang; do $(B)/$$cc/evtc $$program -o - >$(B)/$$cc/output.cu; done; \
-	    diff -u $(B)/gcc/output.cu $(B)/clang/output.cu; done
+	    diff -u $(B)/gcc/output.cu $(B)/clang/output.cu; \
+	    for cc in gcc clang; do $(B)/$$cc/evtc grad $$program >$(B)/$$cc/grad.evt 2>&1 || :; done; \
+	    diff -u $(B)/gcc/grad.evt $(B)/clang/grad.evt; done
 test-warnings-gcc test-warnings-clang: test-warnings-%: | $(AFTER_SETUP)
 	$(MAKE) B=$(B)/$* CC=$* CFLAGS="-O2 -Werror" every-object $(B)/$*/evtc test-golden
 

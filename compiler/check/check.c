@@ -85,14 +85,16 @@ static void check_assignment(Checker *c, const Statement *statement) {
 }
 
 static void check_statement(Checker *c, const Statement *statement) {
+    const DimSet named = c->named_dims;
     c->statement = statement->span;
     switch (statement->type) {
-    case STATEMENT_ASSIGN: check_assignment(c, statement); break;
+    case STATEMENT_ASSIGN: check_assignment(c, statement); return;
     case STATEMENT_ALLOW: check_allow(c, statement); break;
     case STATEMENT_INVARIANT: check_invariant(c, statement); break;
     case STATEMENT_SCHEDULE: check_schedule(c, statement); break;
     case STATEMENT_RETURN: report_return(c, statement); break;
     }
+    c->named_dims = named;
 }
 
 /* ---- Kernels ---- */

@@ -46,7 +46,7 @@ typedef struct {
     Map asked;             /* from a term and its scope to the value that a message needed */
     struct Shapes *shapes; /* NULL until a message needs one */
     Span statement;
-    DimSet named_dims; /* those that the kernel's body mentions */
+    DimSet named_dims; /* those that the kernel's assignments mention */
     bool in_prelude; /* the prelude is another source, so its terms are blamed on `prelude_call` */
     Span prelude_call;
     int depth, steps; /* of the terms being checked, and so far, with functions inlined */

@@ -183,8 +183,14 @@ static DimSet output_dims(const Graph *graph) {
     return dims;
 }
 
+static bool fills_a_block(const Dim *dim) {
+    enum { K_BLOCK = 64 };
+    return dim->fixed == SIZE_AT_RUN_TIME || dim->fixed % K_BLOCK == 0;
+}
+
 /* Of several dimensions to sum over, the one for the main loop's K blocks. TMA can always take an
- * input along its contiguous dimension, and otherwise the longest wastes the least. */
+ * input along its contiguous dimension. Otherwise outer ones, such as a batch or heads, tend to be
+ * short, so it is the innermost that could fill a block, or else the longest. */
 static const Dim *innermost_of(const Graph *graph, Operand left, Operand right, DimSet choices) {
     const Tensor *inputs[] = {left.value->tensor, right.value->tensor};
     for (int i = 0; i < COUNT(inputs); i++)
@@ -193,6 +199,14 @@ static const Dim *innermost_of(const Graph *graph, Operand left, Operand right, 
     for (int i = 0; i < COUNT(inputs); i++)
         if (inputs[i] && (choices & dim_bit(contiguous_dim(inputs[i]))))
             return contiguous_dim(inputs[i]);
+    for (int i = 0; i < COUNT(inputs); i++)
+        for (int depth = 0; inputs[i] && depth < inputs[i]->rank; depth++)
+            if ((choices & dim_bit(dim_at_depth(inputs[i], depth))) &&
+                fills_a_block(dim_at_depth(inputs[i], depth)))
+                return dim_at_depth(inputs[i], depth);
+    for (int i = graph->dims.count - 1; i >= 0; i--)
+        if ((choices & dim_bit(graph->dims.items[i])) && fills_a_block(graph->dims.items[i]))
+            return graph->dims.items[i];
     const Dim *longest = first_dim(graph, choices);
     EACH (dim, graph->dims)
         if ((choices & dim_bit(dim)) && count_elements(graph, dim_bit(dim), TYPICAL_SIZE) >

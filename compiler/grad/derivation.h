@@ -30,6 +30,12 @@ typedef struct {
 
 typedef VEC(Port *) Ports;
 
+/* Whether the value is the port's, rounded as the port holds it. */
+static inline bool is_cast_to(const Value *value, const Port *port) {
+    return value->type == VALUE_CAST && arg_of(value, 0) == port->value &&
+           same(value->dtype.name, port->dtype.name);
+}
+
 typedef struct {
     const char *name;
     Ports inputs, outputs;

@@ -83,6 +83,11 @@ static Ports derive_gradients(Derivation *d, Ports inputs, Ports outputs) {
 /* A saved value keeps its name, unless an output that holds too little of it has that. */
 static void name_saved(Derivation *d, Port *port) {
     Value *value = port->value;
+    EACH (cast, d->pool.values) {
+        if (value->name || !cast->name || !is_cast_to(cast, port)) continue;
+        value->name = cast->name;
+        cast->name = NULL;
+    }
     if (!value->name) value->name = fresh_name(d, wished_name_for(d, value));
     port->name = value->name;
     EACH (output, d->source.outputs)
@@ -114,7 +119,9 @@ static const bool *settle_signatures(Derivation *d, Ports incoming) {
     add_needed(d, incoming, is_needed);
     add_needed(d, d->source.inputs, is_needed);
     add_needed(d, saved, is_needed);
-    EACH (port, saved) is_needed[port->value->id] = false;
+    EACH (port, saved)
+        EACH (value, d->pool.values)
+            if (value == port->value || is_cast_to(value, port)) is_needed[value->id] = false;
     return is_needed;
 }
 

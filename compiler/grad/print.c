@@ -231,8 +231,9 @@ static void print_value(Printer *p, Value *value) {
     if (is_stored || p->is_given[value->id] || !value->args.count) return;
     if (value->name && is_port_name(p, value->name)) value->name = NULL;
     const char *text = p->body.texts[value->id];
-    if (value->name || (p->users[value->id] > 1 && (strlen(text) > LONGEST_REPEATED ||
-                                                    value->over || value->hint || value->type == VALUE_CAST)))
+    if (value->name ||
+        (p->users[value->id] > 1 && (strlen(text) > LONGEST_REPEATED || value->over ||
+                                     value->hint || value->type == VALUE_CAST)))
         assign_anew(p, value);
 }
 
@@ -252,6 +253,17 @@ static void move_name_to_cast(const Printer *p, Value *cast) {
     inner->name = NULL;
 }
 
+/* What was saved in 16 bits is its own cast to those, too. */
+static void take_input(Printer *p, const Port *input) {
+    EACH (value, p->d->pool.values) {
+        if (value != input->value && (input->role == ROLE_INPUT || !is_cast_to(value, input)))
+            continue;
+        p->is_given[value->id] = true;
+        p->body.texts[value->id] = input->name;
+        p->bindings[value->id] = BINDS_ATOM;
+    }
+}
+
 Body print_body(Derivation *d, const Signature *signature) {
     const size_t count = (size_t)d->pool.values.count;
     Printer printer = {d,
@@ -263,12 +275,8 @@ Body print_body(Derivation *d, const Signature *signature) {
                        NEW(d->arena, int, count),
                        NEW(d->arena, Binding, count)},
             *p = &printer;
-    EACH (input, signature->inputs) {
-        if (!input->value) continue;
-        p->is_given[input->value->id] = true;
-        p->body.texts[input->value->id] = input->name;
-        p->bindings[input->value->id] = BINDS_ATOM;
-    }
+    EACH (input, signature->inputs)
+        if (input->value) take_input(p, input);
     count_uses(p);
     EACH (value, d->pool.values)
         if (p->users[value->id] && value->type == VALUE_CAST) move_name_to_cast(p, value);

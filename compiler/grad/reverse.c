@@ -275,7 +275,10 @@ static void pass_product(const Sweep *s, const Value *dot, Share share) {
         const Value *operand = arg_of(dot, side);
         if (!s->active[operand->id]) continue;
         Value *other = densified(s, arg_of(dot, !side));
-        const DimSet over = other->dims & ~operand->dims;
+        /* Rows that picked their weights are summed afterwards, so that the rest is one main loop.
+         */
+        DimSet over = other->dims & ~operand->dims;
+        if (over & other->plain) over &= other->plain;
         /* With nothing to sum, it is a matmul only if a gather's adjoint will sum it. */
         Share own = {over || dot->dim || is_gathered(operand)
                          ? contracted(s, dot, gradient, other, over)

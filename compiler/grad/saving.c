@@ -60,9 +60,12 @@ static Dtype saved_dtype(const Saver *s, const Value *value) {
 }
 
 /* An output that has the value well enough, or NULL. */
-static Port *output_with(const Saver *s, const Value *value) {
+static const Port *output_with(const Saver *s, const Value *value) {
     EACH (output, s->d->source.outputs) {
-        if (output->value != value || output->places.count) continue;
+        const bool rounds_it = output->value->type == VALUE_CAST &&
+                               arg_of(output->value, 0) == value &&
+                               same(output->value->dtype.name, output->dtype.name);
+        if ((output->value != value && !rounds_it) || output->places.count) continue;
         const bool may_round = value->kind == KIND_FLOAT && !s->must_be_exact[value->id];
         if (value->dtype.name ? same(value->dtype.name, output->dtype.name)
                               : same(output->dtype.name, kind_name(value->kind)) ||
@@ -93,7 +96,8 @@ static int64_t cost_of_saving(const Saver *s, const Value *value) {
     const evt_dtype dtype = saved_dtype(s, value).id;
     if (dtype_is_nibble(dtype) || value->is_sparse || value->order.count > EVT_MAX_RANK)
         return FLOW_UNLIMITED;
-    /* Rounded, these lose the distance to 1 that their slope is made of. So a tie goes to their operand. */
+    /* Rounded, these lose the distance to 1 that their slope is made of. So a tie goes to their
+     * operand. */
     const bool saturates = is_op(value, OP_TANH) || is_op(value, OP_SIGMOID);
     return as_cost(elements(s, value->dims) * dtype_bytes(dtype)) + BYTES_PER_TENSOR + saturates;
 }
@@ -214,11 +218,11 @@ Ports choose_saved(Derivation *d, Values roots) {
     Ports saved = {0};
     EACH (value, s.values) {
         if (!is_cut[value->id] || !is_needed[value->id]) continue;
-        Port *port = output_with(&s, value);
-        if (!port)
-            port = MAKE(d->arena, Port, ROLE_SAVED, .dtype = saved_dtype(&s, value),
-                        .dims = value->order, .value = value);
-        PUSH(d->arena, saved, port);
+        const Port *output = output_with(&s, value);
+        Port port = {ROLE_SAVED, .dtype = saved_dtype(&s, value), .dims = value->order};
+        if (output) port = *output;
+        port.value = value;
+        PUSH(d->arena, saved, arena_copy(d->arena, &port, sizeof port));
     }
     return saved;
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-MIXED = """kernel k(x: e4m3[M, K], w: e4m3[N, K] sparse, codes: e2m1[M, N], at: i32[M], s: f32[N], a: f32)
-    -> (y: bf16[M, N], z: f32[M], best: i32[M]) {
+MIXED = """kernel k(x: e4m3[M, K], w: e4m3[N, K] sparse, codes: e2m1[M, N], at: i32[M],
+         s: f32[N], a: f32) -> (y: bf16[M, N], z: f32[M], best: i32[M]) {
   y = x @ w * s * a + codes
   z = y[N=at]
   best = argmax(y, N)
@@ -39,7 +39,7 @@ def test_what_has_no_gradient_is_left_out(evtc):
         ("--wrt=x,w", "k.evt:1:25: error: 'w' has no gradient: it is sparse"),
         ("--wrt=codes", "k.evt:1:47: error: 'codes' has no gradient: it is packed"),
         ("--wrt=at", "k.evt:1:66: error: 'at' has no gradient: it is not a float"),
-        ("--of=best", "k.evt:2:35: error: 'best' has no gradient: it is not a float"),
+        ("--of=best", "k.evt:2:59: error: 'best' has no gradient: it is not a float"),
         ("--wrt=y", "k.evt:1:8: error: --wrt: 'k' has no input 'y', only x, w, codes, at, s and a"),
         ("--of=x", "k.evt:1:8: error: --of: 'k' has no output 'x', only y, z and best"),
     ],

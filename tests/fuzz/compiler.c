@@ -3,6 +3,7 @@
 #include "driver/command.h"
 #include "explain/explain.h"
 #include "fuzzer.h"
+#include "grad/grad.h"
 
 #include <getopt.h>
 
@@ -35,6 +36,22 @@ static void explain_kernel(Arena *arena, const Compilation *result, int choice) 
                           choice % 4 ? &point : NULL});
 }
 
+/* A derivation may be beyond a limit, but must be evt. */
+static void differentiate_kernels(Arena *arena, const Source *source, const Options *options) {
+    Diags diags = {.arena = arena, .source = source};
+    const Program *program = parse_kernels(&diags, &options->compile);
+    const Graphs graphs = check_kernels(&diags, program, &options->compile);
+    const Gradients derived =
+        differentiate(&diags, &(GradRequest){program, graphs, options->compile.defines});
+    EACH (gradient, derived.kernels) {
+        const char *text =
+            format(arena, "%s%s%s", derived.opening, gradient->forward, gradient->backward);
+        Diags own = {arena, MAKE(arena, Source, "grad.evt", text, (int)strlen(text))};
+        parse_program(&own, own.source);
+        if (own.errors) BUG("the gradient does not parse:\n%s", diags_render(&own, false));
+    }
+}
+
 static void check_compilation(Arena *arena, const Source *source, const Options *options) {
     const Compilation result = compile(arena, source, &options->compile);
     const char *messages = diags_render(&result.diags, options->color);
@@ -42,6 +59,7 @@ static void check_compilation(Arena *arena, const Source *source, const Options 
     if (result.cuda && result.diags.errors) BUG("both compiled and refused:\n%s", messages);
     if (!result.cuda) return;
     if (result.lowered.unit) {
+        differentiate_kernels(arena, source, options);
         explain_kernel(arena, &result, source->length);
         return;
     }

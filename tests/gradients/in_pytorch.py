@@ -1,4 +1,4 @@
-"""Evaluates a kernel with PyTorch's own functions, in float64, so that autograd can differentiate it.
+"""Evaluates a kernel in float64 with PyTorch's own functions, which autograd differentiates.
 
 Every array has an axis for each of the kernel's dimensions. Integers and bools are float64 too, so
 that a cast to one can pass a gradient; they neither wrap nor keep more than 53 bits.
@@ -228,7 +228,9 @@ class Evaluation:
 
     def uniform(self, seed, *dims):
         places = [self.index(dim) for dim in dims]
-        arrays = torch.broadcast_tensors(*(value.array.detach().long() for value in [seed, *places]))
+        arrays = torch.broadcast_tensors(
+            *(value.array.detach().long() for value in [seed, *places])
+        )
         return joined(torch.tensor(uniform_at(*(array.numpy() for array in arrays))), seed, *places)
 
     def form(self, name, values, groups):

@@ -9,7 +9,20 @@ Assignment = namedtuple("Assignment", "name places value")
 Function = namedtuple("Function", "parameters body")  # a const has None for parameters
 
 TOKEN = re.compile(r"0x\w+|\d[\d.]*(?:e[-+]?\d+)?|\w+|//|<<|>>|[<>=!]=|->|\n|\S")
-LEVELS = ["or", "and", "not", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / // %", "neg", "@"]
+LEVELS = [
+    "or",
+    "and",
+    "not",
+    "== != < <= > >=",
+    "|",
+    "^",
+    "&",
+    "<< >>",
+    "+ -",
+    "* / // %",
+    "neg",
+    "@",
+]
 BINDING = {sign: level for level, signs in enumerate(LEVELS) for sign in signs.split()}
 
 

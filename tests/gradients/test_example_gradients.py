@@ -10,7 +10,10 @@ WITHOUT_A_GRADIENT = [ROOT / "examples/nearest.evt"]
 EXAMPLES = sorted(set(ROOT.glob("examples/*.evt")) - set(WITHOUT_A_GRADIENT))
 SIMULATED = ["mlp", "cross_entropy", "experts", "sparse_linear", "decode_qkv"]
 # Inputs that must be distinct, or rise.
-PLACES = {"slot": lambda count: torch.arange(count) - 1, "ends": lambda count: 9 * torch.arange(count)}
+PLACES = {
+    "slot": lambda count: torch.arange(count) - 1,
+    "ends": lambda count: 9 * torch.arange(count),
+}
 
 
 def train(path):

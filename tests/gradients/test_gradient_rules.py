@@ -19,7 +19,9 @@ def kernel(inputs, outputs, body):
 
 def slopes(formula, values, machine="reference", result="N"):
     """Of the sum of y, as the compiled kernels give them."""
-    training = Training(kernel("h: f32[N]", f"y: f32[{result}]", f"y = {formula}"), {"N": len(values)})
+    training = Training(
+        kernel("h: f32[N]", f"y: f32[{result}]", f"y = {formula}"), {"N": len(values)}
+    )
     ones = torch.ones(training.shape(training.source.outputs[0]), dtype=torch.float64)
     run = run_on(machine, *["--check=none"] * (machine == "sim"))
     return training.step({"h": as_tensor(values)}, {"y": ones}, run)[1]["h"].tolist()
@@ -97,7 +99,11 @@ def test_the_backward_pass_draws_the_same_mask():
 # ---- Forms that the random programs lack ----
 
 FORMS = {
-    "a shift": ("h: f32[M, N]", "y: f32[M, N]", "y = h * h[M=index(M) - 1] + h[N=N - 1 - index(N)]"),
+    "a shift": (
+        "h: f32[M, N]",
+        "y: f32[M, N]",
+        "y = h * h[M=index(M) - 1] + h[N=N - 1 - index(N)]",
+    ),
     "a permutation": ("h: f32[M, N], at: i32[M]", "y: f32[M, N]", "y = exp(h)[M=at]"),
     "crossed places": (
         "h: f32[M, N]",
@@ -108,11 +114,19 @@ FORMS = {
     "bounds and slopes": (
         "h: bf16[N], lo: bf16[N], hi: bf16[N]",
         "y: f32[N]",
-        "y = clamp(h, lo, hi) + leaky_relu(h, lo) + var(h, N) + normal_cdf_tanh(h) * normal_cdf(hi)",
+        "y = clamp(h, lo, hi) + leaky_relu(h, lo) + var(h, N) + normal_cdf_tanh(normal_cdf(h))",
     ),
-    "literal powers": ("h: f32[N]", "y: f32[N]", "y = pow(h, 2) + pow(h, 0.5) + pow(h, 0) + pow(2, h)"),
+    "literal powers": (
+        "h: f32[N]",
+        "y: f32[N]",
+        "y = pow(h, 2) + pow(h, 0.5) + pow(h, 0) + pow(2, h)",
+    ),
     "a gradient that lacks dimensions": (MATMUL, "y: f32[]", "y = mean(x @ w, M, N)"),
-    "a size that only an unused input has": ("a: f32[M], n: i32[N]", "y: f32[M]", "y = sum(a + n, N)"),
+    "a size that only an unused input has": (
+        "a: f32[M], n: i32[N]",
+        "y: f32[M]",
+        "y = sum(a + n, N)",
+    ),
     "a transpose": (MATMUL, "y: f32[N, M]", "y = (x @ w.T).T"),
     "an embedding": ("table: bf16[N, K], token: i64[M]", "y: bf16[M, K]", "y = table[N=token]"),
     "a maximum that does not cancel": (
@@ -144,7 +158,11 @@ def test_names_and_items_may_hide_the_functions_that_a_gradient_needs():
     items = "const exp = 2\nfn dgelu(v) = v * exp\nfn twice(v) = dgelu(v)\n"
     body = "dx = twice(x); sum = sin(x) * cos + gelu(dx) + expm1(b)"
     training = check(items + kernel("x: f32[M, N], cos: f32[M], b: f32[N]", "sum: f32[M, N]", body))
-    assert training.ports("backward", "outputs", "gradient") == {"dx_": "x", "dcos": "cos", "db": "b"}
+    assert training.ports("backward", "outputs", "gradient") == {
+        "dx_": "x",
+        "dcos": "cos",
+        "db": "b",
+    }
     assert training.ports("forward", "inputs", "input") == {"x": "x", "cos_": "cos", "b": "b"}
 
 
@@ -163,6 +181,7 @@ def saved_by(body, outputs="y: bf16[M, N]", inputs=MATMUL):
         ("y = gelu(x @ w + 1)", ["bf16[M, N]"]),
         ("y = x @ w * 2", []),
         ("y = relu(x @ w + 1)", []),
+        ("y = bf16(relu(x @ w + 1))", []),
         ("y = softmax(x @ w, N)", []),
         ("y = sin(x @ w * 50)", ["f32[M, N]"]),
         ("h = x @ w; y = h / max(h, N)", ["f32[M, N]"]),
@@ -199,6 +218,14 @@ def test_a_loss_holds_one_bf16_copy_of_its_logits(loss):
     saved = saved_by(f"logits = x @ w; {loss}", "y: f32[M]", f"{MATMUL}, target: i32[M]")
     assert set(saved) == {"f32[M]"}
     assert [held for held in workspace_of("k_backward") if "N" in held] == ["bf16[M, N]"]
+
+
+def test_logits_that_are_an_output_are_not_repeated():
+    body = f"logits = bf16(x @ w); {LOSSES[2]}"
+    source = kernel(f"{MATMUL}, target: i32[M]", "y: f32[M], logits: bf16[M, N]", body)
+    training = check(source, SIZES, "--of=y")
+    assert "logits" in training.ports("backward", "inputs", "output")
+    assert training.text.count(" @ ") == 3
 
 
 def test_a_gates_gradient_is_one_operand_that_its_epilogue_stacks():

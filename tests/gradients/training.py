@@ -59,7 +59,9 @@ def sizes_from(kernel, inputs, known):
 
 
 def in_float64(kernel, inputs, sizes, rounding=EXACT):
-    return Evaluation(kernel.items, kernel, sizes_from(kernel, inputs, sizes), rounding).outputs(inputs)
+    return Evaluation(kernel.items, kernel, sizes_from(kernel, inputs, sizes), rounding).outputs(
+        inputs
+    )
 
 
 def run_on(machine, *options):
@@ -85,11 +87,15 @@ class Training:
         self.roles = json.loads(evtc("grad", *asked, "-o", "grad.evt", "--dump=interface"))
         self.text = Path("grad.evt").read_text()
         self.forward, self.backward = kernels_of("grad.evt", "--target", target)
+        of = [option[5:].split(",") for option in options if option.startswith("--of=")]
+        self.asked_of = of[0] if of else [tensor.name for tensor in self.source.outputs]
         fixed = {dim: size for dim, size in self.source.dims.items() if size is not None}
         self.sizes = {dim: sizes.get(dim, 5) for dim in self.source.dims} | fixed
 
     def ports(self, kernel, side, role):
-        return {port["name"]: port["of"] for port in self.roles[kernel][side] if port["role"] == role}
+        return {
+            port["name"]: port["of"] for port in self.roles[kernel][side] if port["role"] == role
+        }
 
     def shape(self, tensor):
         return [self.sizes[dim] for dim in tensor.dims]
@@ -100,7 +106,7 @@ class Training:
         return {
             t.name: as_tensor(np.rint(random.normal(size=self.shape(t)) * 16) / 16)
             for t in self.source.outputs
-            if t.dtype in FLOATS
+            if t.dtype in FLOATS and t.name in self.asked_of
         }
 
     def step(self, inputs, gradients, run):
