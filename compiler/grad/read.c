@@ -21,12 +21,9 @@ static const Dim *read_label(const Reader *r, const Term *arg) {
     return ((const Value *)map_get(&r->names, arg->label.text))->dim;
 }
 
-static Values read_terms(Reader *r, Terms terms, int first) {
-    Values values = {0};
-    for (int i = first; i < terms.count; i++) {
-        Value *value = read_term(r, terms.items[i]);
-        PUSH(r->pool->arena, values, value);
-    }
+static Values read_terms(Reader *r, Terms terms) {
+    const Values values = {NEW(r->pool->arena, Value *, (size_t)terms.count), terms.count};
+    for (int i = 0; i < terms.count; i++) values.items[i] = read_term(r, terms.items[i]);
     return values;
 }
 
@@ -129,7 +126,7 @@ static Value *read_opaque(Reader *r, const char *name, Values args) {
 
 static Value *read_call(Reader *r, const Term *call) {
     const char *name = call->word.text;
-    const Values args = read_terms(r, call->args, 0);
+    const Values args = read_terms(r, call->args);
     const Item *item = find_item(r, name);
     if (item && item->type == ITEM_FN) return read_function(r, item, args);
     Op op;
@@ -148,12 +145,23 @@ static Value *read_call(Reader *r, const Term *call) {
     return read_reduction(r, call, args);
 }
 
+/* Of an operand, w[E=e][P=0] becomes w[P=0][E=e]. Only an outermost gather's gradient is a grouped
+ * matmul. */
+static Value *new_pick(Pool *pool, Value *value, const Dim *dim, Value *index) {
+    if (!index->dims && value->dtype.name && value->type == VALUE_PICK && value->dim != dim) {
+        Value *rows = arg_of(value, 1);
+        if (rows->dims && !(rows->dims & dim_bit(dim)))
+            return new_pick(pool, new_pick(pool, arg_of(value, 0), dim, index), value->dim, rows);
+    }
+    return new_value(pool,
+                     (Value){VALUE_PICK, .dim = dim, .args = value_list(pool, value, index, NULL)});
+}
+
 static Value *read_pick(Reader *r, const Term *term) {
     Value *value = read_term(r, term->args.items[0]);
     for (int i = 1; i < term->args.count; i++) {
-        Value *index = read_term(r, term->args.items[i]);
-        value = new_value(r->pool, (Value){VALUE_PICK, .dim = read_label(r, term->args.items[i]),
-                                           .args = value_list(r->pool, value, index, NULL)});
+        const Term *place = term->args.items[i];
+        value = new_pick(r->pool, value, read_label(r, place), read_term(r, place));
     }
     return value;
 }
@@ -169,8 +177,8 @@ static Value *read_term(Reader *r, const Term *term) {
     case TERM_MEMBER: return read_term(r, term->args.items[0]); /* `.T` changes nothing */
     case TERM_OPERATOR:
         if (op_find(term->word.text, term->args.count, &op))
-            return read_op(r, op, read_terms(r, term->args, 0));
-        return read_reduction(r, term, read_terms(r, term->args, 0));
+            return read_op(r, op, read_terms(r, term->args));
+        return read_reduction(r, term, read_terms(r, term->args));
     case TERM_STRING:
     case TERM_METHOD:
     case TERM_LIST:
@@ -234,7 +242,7 @@ static void read_assignment(Reader *r, const Statement *statement, Ports outputs
     EACH (output, outputs) {
         if (!same(output->name, name)) continue;
         output->value = value;
-        output->places = read_terms(r, statement->terms, 0);
+        output->places = read_terms(r, statement->terms);
         EACH (place, statement->terms)
             PUSH(r->pool->arena, output->scattered, read_label(r, place));
     }

@@ -383,8 +383,8 @@ static void visit(const Sweep *s, Value *value) {
         else
             PUSH(s->d->arena, together, share);
     }
-    if (!together.count) return;
     const Share total = total_of(s, together);
+    if (!total.value) return;
     if (together.count == s->shares[value->id].count)
         s->d->gradients[value->id] = masked(s->pool, total);
     pass_on(s, value, total);

@@ -88,8 +88,10 @@ static void derive_dims(Pool *pool, Value *value) {
         extend_order(pool, value, arg_of(value, 0)->order, kept & last->dims);
     }
     const DimSet own = value->dims & (value->dim ? dim_bit(value->dim) : 0);
-    EACH (arg, value->args) extend_order(pool, value, arg->order, kept & ~last->dims);
-    if (last) extend_order(pool, value, last->order, kept);
+    if (last) {
+        EACH (arg, value->args) extend_order(pool, value, arg->order, kept & ~last->dims);
+        extend_order(pool, value, last->order, kept);
+    }
     const DimSet of_args = value->dims;
     extend_order(pool, value, given, kept);
     value->plain |= own | (value->dims & ~of_args);

@@ -148,6 +148,27 @@ def test_a_form_has_pytorchs_gradient(name):
     evtc("grad.evt", "-Werror", "-o", "grad.cu")
 
 
+ROUTED = """const A = 2
+const HALF = 0
+fn linear(v, w) = bf16(v) @ w
+fn first(v, unused) = v
+fn gated(h, P) = silu(h[P=HALF]) * first(h[P=1], sum(h, P))
+kernel k(x: bf16[T, D], router: bf16[E, D], up: bf16[E, P=2, I, D], down: bf16[E, D, I])
+    -> (y: bf16[T, D]) {
+  score = linear(x, router)
+  choice = argtop(score, E, A)
+  h = linear(x, up[E=choice])
+  y = sum(linear(gated(h, P), down[E=choice]) * softmax(score[E=choice], A), A)
+}
+"""
+
+
+@pytest.mark.parametrize("wrt", ["x,router,up,down", "router", "down"])
+def test_a_routed_layer_that_is_written_with_functions(wrt):
+    training = check(ROUTED, {"T": 20, "D": 16, "E": 4, "I": 8}, "--wrt", wrt)
+    assert "choice" in training.ports("backward", "inputs", "saved")
+
+
 def test_a_scalar_has_a_gradient_if_it_is_asked_for():
     source = kernel(f"{MATMUL}, alpha: f32", "y: f32[M, N]", "y = tanh(alpha * x @ w)")
     assert "dalpha" not in Training(source, SIZES).text
@@ -233,6 +254,12 @@ def test_a_gates_gradient_is_one_operand_that_its_epilogue_stacks():
     assert "dh = bf16(stack(P, " in Path("grad.evt").read_text()
     held = workspace_of("mlp_backward")
     assert "bf16[M, P, I]" in held and "f32[M, I]" not in held
+
+
+def test_a_gate_that_is_picked_after_its_expert_is_a_grouped_matmul_too():
+    inputs = "x: bf16[M, K], w: bf16[E, P=2, N, K], e: i32[M]"
+    body = "y = silu(x @ w[E=e, P=0]) * (x @ w[E=e][P=1])"
+    assert check(kernel(inputs, "y: f32[M, N]", body)).text.count(", x, M, E=e)") == 2
 
 
 def test_experts_weights_are_never_copied_for_each_row():
