@@ -172,6 +172,12 @@ static const char *forward_comment(const Derivation *d, bool has_lost_schedule) 
     return print_comment(d->arena, text_string(&text));
 }
 
+static bool is_assigned(const Derivation *d, const char *name) {
+    EACH (statement, d->item->body)
+        if (name && statement->name.text && same(statement->name.text, name)) return true;
+    return false;
+}
+
 static const char *backward_comment(const Derivation *d, const Body *body,
                                     const bool *is_computed) {
     Strings outputs = {0}, sizes = {0}, recomputed = {0}, repeated = {0};
@@ -188,7 +194,7 @@ static const char *backward_comment(const Derivation *d, const Body *body,
         if (!is_computed[id] || !body->texts[id]) continue;
         if (value->type == VALUE_DOT)
             PUSH(d->arena, repeated, body->texts[id]);
-        else if (value->name && value->type != VALUE_PICK)
+        else if (is_assigned(d, value->name) && value->type != VALUE_PICK)
             PUSH(d->arena, recomputed, body->texts[id]);
     }
     Text text = {.arena = d->arena};

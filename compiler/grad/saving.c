@@ -12,6 +12,7 @@ typedef struct {
     const Values values;
     const bool *is_forward;
     bool *is_unsaved;
+    bool *is_written;    /* by the kernel itself, rather than within a function */
     Dtype *rounded;      /* 16 bits that may hold it, if it comes of a matmul that is no finer */
     bool *is_wide;       /* it is an integer that comes of a matmul */
     DimSet *lasting;     /* the dimensions of the outputs and operands that it goes into */
@@ -38,9 +39,14 @@ static void derive_facts(const Saver *s) {
             s->is_wide[value->id] |= s->is_wide[arg->id] && arg->kind == KIND_INT;
         }
     }
-    EACH (output, s->d->source.outputs) s->lasting[output->value->id] |= output->value->dims;
+    EACH (output, s->d->source.outputs) {
+        s->lasting[output->value->id] |= output->value->dims;
+        s->is_written[output->value->id] = true;
+    }
     for (int id = s->values.count - 1; id >= 0; id--) {
         const Value *value = s->values.items[id];
+        const Values written = value->type == VALUE_CALL ? value->written : value->args;
+        EACH (arg, written) s->is_written[arg->id] |= s->is_written[id];
         EACH (arg, value->args)
             if (s->is_forward[id])
                 s->lasting[arg->id] |= value->type == VALUE_DOT ? arg->dims : s->lasting[id];
@@ -96,10 +102,11 @@ static int64_t cost_of_saving(const Saver *s, const Value *value) {
     const evt_dtype dtype = saved_dtype(s, value).id;
     if (dtype_is_nibble(dtype) || value->is_sparse || value->order.count > EVT_MAX_RANK)
         return FLOW_UNLIMITED;
-    /* Rounded, these lose the distance to 1 that their slope is made of. So a tie goes to their
-     * operand. */
-    const bool saturates = is_op(value, OP_TANH) || is_op(value, OP_SIGMOID);
-    return as_cost(elements(s, value->dims) * dtype_bytes(dtype)) + BYTES_PER_TENSOR + saturates;
+    /* Among values of one size, it should be one that the source shows. Nor should it be a tanh or
+     * a sigmoid: rounded, those lose the distance to 1 that their slope is made of. */
+    const bool loses_ties =
+        !s->is_written[value->id] || is_op(value, OP_TANH) || is_op(value, OP_SIGMOID);
+    return as_cost(elements(s, value->dims) * dtype_bytes(dtype)) + BYTES_PER_TENSOR + loses_ties;
 }
 
 /* A kernel that only reduces a matmul, as a loss does its logits, is there so as not to store it.
@@ -203,6 +210,7 @@ Ports choose_saved(Derivation *d, Values roots) {
     const Saver s = {d,
                      d->pool.values,
                      find_forward(d),
+                     NEW(d->arena, bool, count),
                      NEW(d->arena, bool, count),
                      NEW(d->arena, Dtype, count),
                      NEW(d->arena, bool, count),

@@ -214,6 +214,12 @@ def test_what_is_saved(body, expected):
     assert saved_by(body) == expected
 
 
+@pytest.mark.parametrize("name", ["gelu", "gelu_tanh", "silu"])
+def test_an_activations_input_is_saved_and_its_derivative_called(name):
+    text = Training(kernel(MATMUL, "y: bf16[M, N]", f"y = {name}(x @ w)"), SIZES).text
+    assert "  z = x @ w\n" in text and f"dy * d{name}(z)" in text
+
+
 def test_a_short_matmul_is_repeated():
     assert saved_by("y = gelu(x @ w)", inputs="x: bf16[M, K=16], w: bf16[N, K]") == []
 
