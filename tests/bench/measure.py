@@ -1,5 +1,6 @@
 """Checks, then times, every contender on one workload at one size."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -116,12 +117,14 @@ def capture(contender: Contender, form: str) -> tuple[Replay, Tensors]:
     cases = problem.cases * max(1, round(GRAPH_SECONDS / lap_seconds))
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin()  # torch.cuda.graph would also empty the allocator's cache, slowly
+    # PyTorch would else write each launch's outputs over the last one's, which are still in L2.
+    recent: deque[Tensors] = deque(maxlen=len(problem.cases) - 1)
     try:
         for case in cases:
-            outputs = contender.forms[form](case)
+            recent.append(contender.forms[form](case))
     finally:
         end_capture(graph)
-    return Replay(contender.label, form, graph, len(cases)), outputs
+    return Replay(contender.label, form, graph, len(cases)), recent[-1]
 
 
 def end_capture(graph: torch.cuda.CUDAGraph) -> None:
