@@ -10,19 +10,22 @@
 #endif
 EVT_FITTED struct {
     double mma, throttled;  /* for a cycle of the tensor cores, and more the busier all SMs are */
+    double lone;            /* and more if they have just one slab at a time */
     double read;            /* for a byte that they read from shared memory */
     double filled, fetched; /* for a byte into one SM, and from L2 while all SMs fetch */
-    double fetch_energy;    /* the share of that which slows the clock */
-    double dram;            /* for a byte */
+    double paired;          /* the share of it, if the neighbouring SM asks for it too */
+    double straddled;       /* and more, if its line starts within one of L2's */
+    double dram, reread;    /* for a byte, and for one that an earlier wave has read */
+    double dram_energy;     /* the share of those which slows the clock */
     double refill;          /* of a stage */
-    double cut_panel;       /* for a K block whose column-major operand ends within a panel */
     double epilogue, epilogue_cycle;
     double between;            /* the share of an epilogue for which the tensor cores stand idle */
     double split, sent, added; /* for each block of a split, and for a byte of accumulators */
     double launch, cluster;
     double code; /* for a column of the planned tile: its instructions must be fetched once */
-} evt_costs = {0.563, 0.0339, 0.00357, 0.00534, 0.00586, 0.338,   0.000194, 1340, 19.7,
-               1780,  0.536,  0.602,   227,     0.0231,  0.00899, 321,      361,  1.83};
+} evt_costs = {0.531, 0.0101,   0.1,      0.00511, 0.00405, 0.0122, 0.468,
+               1.05,  0.000221, 0.000105, 0.425,   1080,    1460,   0.669,
+               0.592, 268,      0.0234,   0.00859, 374,     243,    1.3};
 
 /* Clusters lie within one of eight unequal groups of SMs, so large ones leave some SMs out. */
 const evt_gpu *evt_h100(void) {
@@ -123,24 +126,72 @@ static double overlapped(const double *limits, int count) {
     return most * (1 + others / (4 + 1.25 * others));
 }
 
-/* `busy` is the share of the SMs that have a tile, and `bytes` what comes from memory meanwhile. */
-static double k_block_time(const Tile *tile, double busy, double bytes) {
+/* The share of a column-major operand's lines that start within one of L2's. */
+static double straddling(const Tile *tile) {
+    const int unit = tile->work->cols.unit, rest = (int)tile->tiling.cols % unit;
+    return rest && tile->across > 1 ? 1 - (double)(rest & -rest) / unit : 0;
+}
+
+/* Raster groups run along the cluster or, with none, so that neighbours share the larger operand.
+ */
+static bool rasters_rows(const Tile *tile) {
+    const evt_tiling *tiling = &tile->tiling;
+    return tiling->cluster_rows == tiling->cluster_cols
+               ? tile->row_bytes <= tile->col_bytes
+               : tiling->cluster_rows > tiling->cluster_cols;
+}
+
+/* Outside a cluster, neighbouring blocks lie on a pair of SMs. What both ask for at once is nearly
+ * as cheap as if it were multicast. */
+static double fetched_bytes(const Tile *tile) {
+    const evt_tiling *tiling = &tile->tiling;
+    const bool is_alone = cluster_blocks(tiling) == 1;
+    const bool shares_cols = tile->down > 1 && (rasters_rows(tile) || tile->across == 1);
+    const bool shares_rows = tile->across > 1 && !shares_cols;
+    return tile->row_bytes / tiling->cluster_cols *
+               (is_alone && shares_rows ? evt_costs.paired : 1) +
+           tile->col_bytes / tiling->cluster_rows * (1 + evt_costs.straddled * straddling(tile)) *
+               (is_alone && shares_cols ? evt_costs.paired : 1);
+}
+
+/* For one K block of a wave of so many tiles, which cover a patch of the product. */
+static double bytes_of_wave(const Tile *tile, double tiles) {
+    enum { RASTER_GROUP = 8 };
+    const evt_tiling *tiling = &tile->tiling;
+    const bool by_rows = rasters_rows(tile);
+    const int64_t group = by_rows
+                              ? smaller((int64_t)RASTER_GROUP * tiling->cluster_rows, tile->down)
+                              : smaller((int64_t)RASTER_GROUP * tiling->cluster_cols, tile->across);
+    const double along =
+        larger((double)group, tiles / (double)(by_rows ? tile->across : tile->down));
+    const double down = by_rows ? along : tiles / along;
+    return (down * tile->row_bytes + tiles / down * tile->col_bytes) * tiling->splits;
+}
+
+/* For each K block. A wave finds nothing that the one before has read, unless L2 holds it all. */
+static double dram_time(const Tile *tile, double tiles, double waves, double k_blocks) {
+    enum { L2_BYTES = 24 << 20 }; /* each half has a copy */
+    const double fresh = (double)tile->work->bytes / (waves * k_blocks);
+    const double all = waves > 1 ? bytes_of_wave(tile, larger(tiles / waves, 1)) : 0;
+    return evt_costs.dram * fresh +
+           (all * k_blocks > L2_BYTES ? evt_costs.reread * larger(all - fresh, 0) : 0);
+}
+
+/* `busy` is the share of the SMs that have a tile. */
+static double k_block_time(const Tile *tile, double busy, double dram) {
     const evt_work *work = tile->work;
     const evt_tiling *tiling = &tile->tiling;
-    const double fetching =
-        evt_costs.fetched * busy *
-        (tile->row_bytes / tiling->cluster_cols + tile->col_bytes / tiling->cluster_rows);
     const double limits[] = {
         work->k_block_cycles * tile->area *
-            (evt_costs.mma + evt_costs.throttled * busy * tile->useful),
+            (evt_costs.mma + evt_costs.throttled * busy * tile->useful +
+             (tiling->rows == SLAB_ROWS ? evt_costs.lone : 0)),
         evt_costs.read * tile->read_bytes,
         evt_costs.filled * (tile->row_bytes + tile->col_bytes),
-        fetching,
-        evt_costs.dram * bytes,
+        evt_costs.fetched * busy * fetched_bytes(tile),
+        dram,
         evt_costs.refill / tiling->stages,
     };
-    return overlapped(limits, sizeof limits / sizeof *limits) + evt_costs.fetch_energy * fetching +
-           (tiling->cols % work->cols.unit ? evt_costs.cut_panel : 0);
+    return overlapped(limits, sizeof limits / sizeof *limits) + evt_costs.dram_energy * dram;
 }
 
 static double gather_time(const Tile *tile, double busy) {
@@ -158,7 +209,7 @@ static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
     const double busy = tiles * tiling->splits / larger(waves * gpu->clusters[1], 1);
     const double k_blocks = larger((double)evt_ceil_div(work->k_blocks, tiling->splits), 1);
     const double main_loop =
-        k_blocks * k_block_time(tile, busy, (double)work->bytes / (waves * k_blocks));
+        k_blocks * k_block_time(tile, busy, dram_time(tile, tiles, waves, k_blocks));
     const double epilogue =
         evt_costs.epilogue + evt_costs.epilogue_cycle * work->epilogue_cycles * tile->area;
     const double later_tile = tiling->pingpong ? larger(main_loop, (main_loop + epilogue) / 2)
@@ -175,13 +226,11 @@ static evt_tiling complete(const Tile *tile, const evt_gpu *gpu) {
     evt_tiling tiling = tile->tiling;
     tiling.microseconds = (float)(kernel_time(tile, gpu) / 1000);
     tiling.neighbours = tiling.cluster_rows * tiling.cluster_cols;
-    tiling.rasters_rows = tiling.cluster_rows == tiling.cluster_cols
-                              ? tile->row_bytes <= tile->col_bytes
-                              : tiling.cluster_rows > tiling.cluster_cols;
+    tiling.rasters_rows = rasters_rows(tile);
     /* A tile that fills the ring keeps the producer from running far ahead with its tickets. */
     tiling.takes_tickets = tiling.splits == 1 && tile->work->k_blocks >= tiling.stages;
-    tiling.admits_next =
-        cluster_blocks(&tiling) > 1 || tiling.microseconds < (float)BRIEF_MICROSECONDS;
+    tiling.admits_next = cluster_blocks(&tiling) > 1 || tile->down == 1 || tile->across == 1 ||
+                         tiling.microseconds < (float)BRIEF_MICROSECONDS;
     return tiling;
 }
 

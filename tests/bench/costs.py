@@ -16,7 +16,7 @@ from tilings import MODEL, Timed, load, model, nearest
 TEMPERATURE = 0.012  # of the softmin that stands in for the choice
 ACCURACY = 0.3  # the weight of the times' own errors, beside that of the choices
 LEVEL = 0.25  # how much of an error counts that all tilings of a shape share
-ROUNDS, STEPS, STEP_SIZE, NUDGE = 5, 150, 0.003, 0.02
+ROUNDS, STEPS, STEP_SIZE, NUDGE = 8, 150, 0.003, 0.02
 
 Array = NDArray[np.float64]
 

@@ -56,7 +56,8 @@ typedef struct {
     uint32_t takes_tickets; /* clusters may draw their tiles from a counter */
 
     /* Whether to let the next kernel set itself up meanwhile. That saves up to a microsecond, but
-     * scatters its blocks, which costs a longer kernel up to 15% unless it has clusters. */
+     * scatters its blocks, which costs a longer kernel up to 15% if it has no
+     * clusters and its neighbours share operands. */
     uint32_t admits_next;
     float microseconds; /* by the model */
 } evt_tiling;
