@@ -91,18 +91,37 @@ Accumulators accumulator_parameters(const Lowering *l);
 /* Holds in place the arrays that wgmma itself adds to. */
 void pin_accumulators(const Consumer *c);
 
-/* ---- decoding.c: narrow operands become fragments of 16-bit ones, in registers ---- */
+/* ---- scales.c: the scales and zero points that decoding and promotion read ---- */
 
 typedef struct {
     const Consumer *c;
     const MainLoop *loop;
-    Nodes loads;        /* from memory: scales, zero points and the like */
+    Nodes loads;        /* from memory */
     const Val *indices; /* of those, as Point.loaded has them */
-    Val *now, *held,
-        *next; /* by Node.id: for this step, as this lane fetched them, and on the way */
-} Decoder;
+    /* By Node.id: for this step, as this lane fetched them, and on the way. */
+    Val *now, *held, *next;
+    Val *shifts; /* of those on the way: a nibble's within its byte, or -1 for a wild index */
+} Scales;
 
-Decoder start_decoding(const Consumer *c, const MainLoop *loop);
+Scales start_scales(const Consumer *c, const MainLoop *loop);
+
+/* Each K block needs both, in this order: a thread that waits for one load may wait for all that it
+ * has begun. */
+void take_scales(const Scales *s, Val k);
+void fetch_scales(const Scales *s, Val k);
+
+/* Passes on those whose step starts at this term of the K block. The slabs come in order. */
+void share_scales(const Scales *s, Val k, Val term, Val slab);
+
+/* The one that goes with a thread's value `i` in a slab. */
+Val scale_value(const Scales *s, const Node *load, Val slab, Val i);
+
+/* Whether a tile's K block `k` lies within the sum, and if so where. The last part of a split sum
+ * may reach beyond it. */
+Val locate_terms(const Scales *s, Val k, Point *point);
+Point point_in_k_block(const Scales *s, const Point *k_block, Offset offset, Val term);
+
+/* ---- decoding.c: narrow operands become fragments of 16-bit ones, in registers ---- */
 
 /* `count` slices of K block `k`, from `first` on. A product's fragments go to the array that
  * `fragments` has for its Node.id: from `offset` on, by slice and then by slab. All slices must be
@@ -113,32 +132,26 @@ typedef struct {
     Val offset;
 } Slices;
 
-void decode_slices(const Decoder *d, Slices slices);
+void decode_slices(const Scales *scales, Slices slices);
 
 /* ---- promotion.c: partial sums leave the tensor cores, to be scaled and added up ---- */
 
+/* One slab's partial sums, of K block `k`. */
 typedef struct {
-    const Consumer *c;
-    const MainLoop *loop;
-    bool has_scales;
-    Nodes loads;        /* from memory, for the scales */
-    const Val *indices; /* of those, as Point.loaded has them */
-    Val *now, *held,
-        *next;   /* by Node.id: for this K block, as this lane fetched them, and on the way */
-    Val *normal; /* by a product's: whether this K block's factors may be multiplied together */
-} Promoter;
+    const Scales *scales;
+    const Multiplication *multiplication;
+    Val partials, k, slab;
+    Val normal; /* whether their factors may be multiplied together, if that is of any use */
+} Promotion;
 
-Promoter start_promoting(const Consumer *c, const MainLoop *loop);
-
-/* Takes the scales for K block `k`, and asks for the next. Call it while the tensor cores work. */
-void advance_scales(const Promoter *p, Val k);
+/* Comes first, and best while the tensor cores work. */
+void test_factors(Promotion *p);
 
 /* Where a lane's factors cannot be multiplied together, `promote` adds nothing, and `promote_oddly`
  * does instead. `has_odd_factors` is whether that is so in any of the warp. */
-Val has_odd_factors(const Promoter *p, const Multiplication *multiplication);
-void promote_oddly(const Promoter *p, const Multiplication *multiplication, Val partial, Val k,
-                   Val slab);
-void promote(const Promoter *p, const Multiplication *multiplication, Val partial, Val k, Val slab);
+Val has_odd_factors(const Promotion *p);
+void promote_oddly(const Promotion *p);
+void promote(const Promotion *p);
 
 static inline Kind partial_kind(const Multiplication *multiplication) {
     return multiplication->operands[AXIS_ROWS]->access->kind;

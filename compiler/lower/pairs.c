@@ -131,15 +131,16 @@ static Val shared_value(Element *element, const Node *node) {
 }
 
 /* e2m1's fields, moved into those of a 16-bit float, make a number that is too small by the
- * difference of the exponents' biases. */
-static Val small_floats(Builder *b, evt_dtype dtype, Val spread) {
+ * difference of the exponents' biases. The sign gets to the top as the carry of an addition. */
+static Val small_floats(Builder *b, evt_dtype dtype, Val pair) {
     const evt_dtype_info *type = evt_dtype_describe(dtype);
-    const int shift = type->mantissa_bits - 1;
-    const Val signs =
-        binary(C_BIT_AND, binary(C_SHL, spread, VAL(12)), hexadecimal(b, 0x80008000u));
+    const uint32_t unit = 1u << (type->mantissa_bits - 1), sign = 0x8000u;
+    const Val fields =
+        apply(b, P_masked_xor, mul(pair, hexadecimal(b, 0x1001u * unit)),
+              hexadecimal(b, 15 * unit * BOTH), hexadecimal(b, (sign - 16 * unit) * BOTH));
     return times(b, dtype,
-                 apply(b, P_masked_xor, binary(C_SHL, spread, VAL(shift)),
-                       hexadecimal(b, 7u * BOTH << shift), signs),
+                 binary(C_BIT_AND, add(fields, hexadecimal(b, 8 * unit * BOTH)),
+                        hexadecimal(b, (sign + 7 * unit) * BOTH)),
                  hexadecimal(b, twice(dtype, ldexp(1, (1 << (type->exponent_bits - 1)) - 2))));
 }
 
@@ -162,8 +163,8 @@ static Val code_pair(Element *element, const Node *product, const Node *code, Va
     Lowering *l = element->l;
     Builder *b = l->b;
     const evt_dtype dtype = product->args[2]->dtype, stored = product->args[1]->tensor->dtype;
+    if (stored == EVT_E2M1) return small_floats(b, dtype, pair);
     LET(b, spread, apply(b, dtype_is_nibble(stored) ? P_spread_nibbles : P_spread_bytes, pair));
-    if (stored == EVT_E2M1) return small_floats(b, dtype, spread);
     const int bias = bias_of(stored, dtype);
     LET(b, biased, biased_integers(b, stored, dtype, spread));
     code = unwidened(code);

@@ -227,13 +227,17 @@ const char *held_type(const Node *access) {
     return lacks_a_zero(access) ? T_U16 : storage_type(held_as(access));
 }
 
-Val load_stored(Lowering *l, const Node *access, const Point *point) {
+Val as_loaded(Builder *b, const Node *access, Val stored, Address address) {
     enum { E8M0_ZERO = 512 }; /* unpack_e8m0 shifts it out */
-    const Address address = address_at(l, access, point);
-    Val stored = load_global(l->b, storage_type(held_as(access)), address.pointer);
     if (!is_known(address.shift, 0)) stored = binary(C_SHR, stored, address.shift);
-    return cast(l->b, held_type(access),
-                choose(l->b, address.exists, stored, lacks_a_zero(access) ? E8M0_ZERO : 0));
+    return cast(b, held_type(access),
+                choose(b, address.exists, stored, lacks_a_zero(access) ? E8M0_ZERO : 0));
+}
+
+Val load_stored(Lowering *l, const Node *access, const Point *point) {
+    const Address address = address_at(l, access, point);
+    return as_loaded(l->b, access,
+                     load_global(l->b, storage_type(held_as(access)), address.pointer), address);
 }
 
 /* A scalar of a narrow float type arrives by value as an f32, and is rounded here. */

@@ -85,7 +85,8 @@ Val address_of_location(Lowering *l, const Tensor *tensor, const Location *locat
 evt_dtype held_as(const Node *access);
 const char *held_type(const Node *access); /* of what `load_stored` gives */
 
-/* As it is stored. */
+/* The element at an address, as it is stored, given what its pointer points to. */
+Val as_loaded(Builder *b, const Node *access, Val stored, Address address);
 Val load_stored(Lowering *l, const Node *access, const Point *point);
 Val read_at(Lowering *l, const Node *access, const Point *point);
 void write_at(Lowering *l, const Node *access, const Point *point, Val value);

@@ -10,8 +10,7 @@ typedef struct {
     Val *now, *next; /* by the Node.id of an operand, or of a decoded product: its fragments for
                         this slice and the next */
     Val *partial;    /* by that of a promoted product */
-    Promoter promoter;
-    Decoder decoder;
+    Scales scales;
 } Multiplier;
 
 /* ---- Fragments ---- */
@@ -119,7 +118,7 @@ static void load_next_fragments(const Multiplier *m, Val k, Val slice) {
     EACH (operand, m->loop->operands)
         if (!is_decoded(m, operand)) load_fragments(m, operand, k, slice);
     if (m->loop->decodes)
-        decode_slices(&m->decoder,
+        decode_slices(&m->scales,
                       (Slices){k, rem(k, m->c->l->named.stages), slice, VAL(1), m->next});
 }
 
@@ -231,7 +230,11 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
     Builder *b = l->b;
     const Val slices = plain(count_slices(l, m->loop));
     const Val length = count_promoted(m->loop) ? slices_per_promotion(l, m->loop) : slices;
-    advance_scales(&m->promoter, k);
+    if (m->scales.loads.count && !m->loop->decodes) {
+        take_scales(&m->scales, k);
+        fetch_scales(&m->scales, k);
+        UNROLLED_FOR (b, slab, l->named.slabs) share_scales(&m->scales, k, VAL(0), slab);
+    }
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         declare_partial_sums(m);
         FOR_STEP (b, slice, first, add(first, length), 1, UNROLL_ALWAYS)
@@ -239,9 +242,11 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
         EACH (multiplication, m->loop->multiplications)
             if (multiplication->promoted)
                 UNROLLED_FOR (b, slab, l->named.slabs) {
-                    const Val partial = element(partial_of(m, multiplication), slab);
-                    promote(&m->promoter, multiplication, partial, k, slab);
-                    promote_oddly(&m->promoter, multiplication, partial, k, slab);
+                    Promotion promotion = {&m->scales, multiplication,
+                                           element(partial_of(m, multiplication), slab), k, slab};
+                    test_factors(&promotion);
+                    promote(&promotion);
+                    promote_oddly(&promotion);
                 }
     }
 }
@@ -257,13 +262,8 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Function *fill, Va
     IF (b, greater(count_k_blocks(l, loop, c->work.tile), 0)) {
         FOR_STEP (b, k, 0, l->named.stages, 1, UNROLL_NEVER)
             perform(b, CALL(l, fill, c->work.tile, k, thread));
-        const Multiplier m = {c,
-                              loop,
-                              per_node(l),
-                              per_node(l),
-                              per_node(l),
-                              start_promoting(c, loop),
-                              start_decoding(c, loop)};
+        const Multiplier m = {c,           loop,        per_node(l),
+                              per_node(l), per_node(l), start_scales(c, loop)};
         for_each_key(&m, declare_next);
         await_k_block(l, 1);
         load_next_fragments(&m, VAL(0), VAL(0));

@@ -11,8 +11,7 @@ typedef struct {
     Val stage, tiles[AXIS_COUNT];
     Val *metadata; /* by the Node.id of a sparse operand: a word for each slab and slice */
     Val partial[KIND_COUNT]; /* by Kind: all promoted products take turns in these */
-    Promoter promoter;
-    Decoder decoder;
+    Scales scales;
     Val *fragments; /* by the Node.id of a decoded product: two batches of them */
 } Issuer;
 
@@ -183,7 +182,7 @@ static void issue_decoded(const Issuer *s, Val k) {
                 "the batch before the last still reads the registers that are about to be filled");
         }
         LET(b, offset, fragment_number(s, first, VAL(0)));
-        decode_slices(&s->decoder, (Slices){k, s->stage, first, length, s->fragments, offset});
+        decode_slices(&s->scales, (Slices){k, s->stage, first, length, s->fragments, offset});
         UNROLLED_FOR (b, i, mul(length, l->named.slabs))
             EACH (multiplication, s->loop->multiplications)
                 DO(b, P_EVT_PIN,
@@ -225,8 +224,14 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
             DO0(b, P_wgmma_commit);
-            if (number == 0 && s->promoter.has_scales)
-                IF (b, both(equal(first, 0), equal(slab, 0))) advance_scales(&s->promoter, k);
+            IF (b, number == 0 && s->scales.loads.count ? equal(first, 0) : VAL(0)) {
+                IF (b, equal(slab, 0)) take_scales(&s->scales, k);
+                share_scales(&s->scales, k, VAL(0), slab);
+                IF (b, equal(slab, sub(l->named.slabs, 1))) fetch_scales(&s->scales, k);
+            }
+            Promotion promotion = {&s->scales, multiplication, partial_sums(s, multiplication), k,
+                                   slab};
+            test_factors(&promotion);
             const Val is_last =
                 number < count_promoted(s->loop) - 1
                     ? VAL(0)
@@ -235,14 +240,13 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                 IF (b, is_last) await_k_block(s, add(k, 1));
             /* A branch costs nothing here, but after the wait it would keep the tensor cores idle.
              */
-            IF (b, has_odd_factors(&s->promoter, multiplication)) {
+            IF (b, has_odd_factors(&promotion)) {
                 await_partial_sum(s, multiplication, "rare");
-                promote_oddly(&s->promoter, multiplication, partial_sums(s, multiplication), k,
-                              slab);
+                promote_oddly(&promotion);
             }
             await_partial_sum(s, multiplication, NULL);
             IF (b, is_last) release_stage(l, s->stage, s->c->lane);
-            promote(&s->promoter, multiplication, partial_sums(s, multiplication), k, slab);
+            promote(&promotion);
         }
     }
 }
@@ -306,14 +310,9 @@ static Cursor first_stage(const Consumer *c, const MainLoop *loop) {
 static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val cols) {
     Lowering *l = c->l;
     Builder *b = l->b;
-    Issuer s = {c,
-                loop,
-                cols,
-                cursor,
-                .metadata = per_node(l),
-                .promoter = start_promoting(c, loop),
-                start_decoding(c, loop),
-                per_node(l)};
+    Issuer s = {
+        c,          loop, cols, cursor, .metadata = per_node(l), .scales = start_scales(c, loop),
+        per_node(l)};
     if (loop->decodes) declare_fragments(&s);
     declare_partial_sums(&s);
     const bool early = looks_ahead(l->plan, loop);
