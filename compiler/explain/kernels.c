@@ -124,9 +124,13 @@ static void explain_choice(const Explainer *e) {
                   variant->plans.count ? "cuts the program, and does not hold each row in a cluster"
                                        : "splits them among more blocks");
     EACH (variant, e->subject->variants)
-        if (variant->graph->schedule.small_groups && variant->graph->schedule.when)
-            go_on(e->doc, "Groups of a few rows would be mostly padding, so one variant sorts them "
-                          "into shorter blocks.");
+        if (variant->graph->schedule.blocks != BLOCKS_USUAL && variant->graph->schedule.when)
+            go_on(e->doc,
+                  variant->graph->schedule.blocks == BLOCKS_THIN
+                      ? "Groups of a few rows would be mostly padding, so one variant sorts "
+                        "them into shorter blocks."
+                      : "Groups of many rows suit taller tiles, so one variant sorts them "
+                        "into taller blocks.");
     EACH (variant, e->subject->variants)
         if (variant->graph->schedule.converts && variant->graph->schedule.is_optional)
             go_on(e->doc,

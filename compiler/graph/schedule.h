@@ -23,6 +23,8 @@ typedef struct {
     const Dim *rows_along; /* or NULL for any */
 } TileBound;
 
+typedef enum { BLOCKS_USUAL, BLOCKS_THIN, BLOCKS_THICK } BlockHeight;
+
 typedef struct {
     bool written;
     Span span;
@@ -48,8 +50,8 @@ typedef struct {
     bool unfused;       /* the products go to the workspace, and row kernels do the rest */
     bool finishes; /* a tile holds the whole of a short reduction, so as to store what follows */
     bool spreads;  /* a reduction too long for a tile is held whole by a cluster of them */
-    bool small_groups; /* rows that are sorted by group go in short blocks */
-    bool long_rows;    /* rows may be too few to fill the GPU, unless several blocks share each */
+    BlockHeight blocks; /* of rows that are sorted by group */
+    bool long_rows;     /* rows may be too few to fill the GPU, unless several blocks share each */
 } Schedule;
 
 #endif

@@ -207,6 +207,20 @@ const Val *compute_nodes(Element *element, Nodes nodes) {
     return compute_element_and(element, (Nodes){0}, nodes);
 }
 
+Nodes find_invariants(const Lowering *l, Nodes roots, DimSet varying, bool *given) {
+    bool *is_invariant = NEW(l->b->arena, bool, (size_t)l->graph->nodes.count);
+    EACH (node, l->graph->nodes) {
+        is_invariant[node->id] =
+            !is_leaf(l->placement, node) && !given[node->id] && !(node->dims & varying);
+        given[node->id] |= is_invariant[node->id];
+    }
+    const int *uses = count_uses_above(l->placement, roots, given);
+    Nodes outermost = {0};
+    EACH (node, l->graph->nodes)
+        if (uses[node->id] && is_invariant[node->id]) PUSH(l->b->arena, outermost, node);
+    return outermost;
+}
+
 const Val *compute_scaled(Element *element, const Node *product) {
     return evaluate(element, just_node(element->l->b->arena, product));
 }

@@ -59,6 +59,11 @@ const Val *compute_nodes(Element *element, Nodes nodes);
 const Val *compute_element_and(Element *element, Nodes roots, Nodes nodes);
 const char *value_name(const Lowering *l, const Node *node);
 
+/* The outermost values under the roots that do not change along `varying`, which join `given`. They
+ * are to be computed ahead of the loop: nvcc does not take a division out of one by itself, since
+ * that may call a subroutine. */
+Nodes find_invariants(const Lowering *l, Nodes roots, DimSet varying, bool *given);
+
 /* By Node.id: the values that lead to a scaled product's term. With VAL(1) for its partial sum,
  * that is the product of the factors. */
 const Val *compute_scaled(Element *element, const Node *product);

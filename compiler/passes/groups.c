@@ -5,7 +5,7 @@
  * workspace. */
 #include "passes/sorting.h"
 
-enum { USUAL_UNIT = 128, SMALL_UNIT = 32 };
+static const int units[] = {[BLOCKS_USUAL] = 128, [BLOCKS_THIN] = 32, [BLOCKS_THICK] = 256};
 
 /* ---- What is grouped ---- */
 
@@ -43,7 +43,7 @@ static Grouping grouping_of_reduction(const Node *node) {
 static bool has_few_rows(const Graph *graph, const Node *product, int side) {
     enum { ENOUGH_ROWS = 8 };
     return count_elements(graph, own_dims(product, side), TYPICAL_SIZE) < ENOUGH_ROWS &&
-           !product->args[side]->tensor->sparse;
+           !companion_of(product->args[side]->tensor);
 }
 
 /* If the other operand has enough rows of its own for each index, a tile can take just those. */
@@ -76,18 +76,27 @@ DimSet grouped_dims(const Node *node) {
     return grouping_of_reduction(node).key ? node->over : 0;
 }
 
-/* Most of a usual block would then be padding. The size of a block must not decide on an
- * invariant's bits. */
-const Node *small_groups_condition(const Graph *graph) {
+/* Partial sums leave a tile no room for more than 128 columns, so it grows downwards. */
+static bool wants_tall_tiles(const Graph *graph, const Node *product) {
+    return dtype_is_fp8(product->args[0]->tensor->dtype) && !graph->fast_accum &&
+           !is_grouped_product(product);
+}
+
+/* Thin blocks are for groups that would leave most of a usual one padding, and thick ones for those
+ * that fill many. The size of a block must not decide on an invariant's bits. */
+const Node *blocks_condition(const Graph *graph, BlockHeight height) {
+    enum { THICK_BLOCKS_IN_A_GROUP = 8 };
+    const bool is_thin = height == BLOCKS_THIN;
     EACH (node, graph->nodes) {
         const Grouping by =
             node->type == NODE_PRODUCT ? grouping_of_product(graph, node) : (Grouping){0};
-        if (!by.key || graph->invariant) continue;
+        if (!by.key || graph->invariant || !(is_thin || wants_tall_tiles(graph, node))) continue;
         Graph own = condition_graph(graph);
         const Node *rows = condition_times(&own, NULL, by.rows);
-        return condition_join(
-            &own, OP_LT, rows,
-            condition_times(&own, condition_constant(&own, SMALL_UNIT), dim_bit(by.group)));
+        const Node *each =
+            condition_constant(&own, units[height] * (is_thin ? 1 : THICK_BLOCKS_IN_A_GROUP));
+        return condition_join(&own, is_thin ? OP_LT : OP_GT, rows,
+                              condition_times(&own, each, dim_bit(by.group)));
     }
     return NULL;
 }
@@ -127,10 +136,7 @@ static Setting setting_for(const Graph *graph, const Setting settings[MAX_DIMS],
 static const Sorting *sorting_for(const Grouper *g, const Maker *m, Grouping by) {
     Schedule *schedule = &m->graph->schedule;
     const Setting written = setting_for(m->graph, schedule->tile, by.rows);
-    if (!by.unit)
-        by.unit = written.value > 1        ? written.value
-                  : schedule->small_groups ? SMALL_UNIT
-                                           : USUAL_UNIT;
+    if (!by.unit) by.unit = written.value > 1 ? written.value : units[schedule->blocks];
     EACH (known, *g->sortings)
         if (known->by.key == by.key && known->by.group == by.group && known->by.rows == by.rows &&
             known->by.unit == by.unit)

@@ -54,14 +54,14 @@ const Node *through_workspace(Diags *diags, Graph *graph, const Node *value, Cut
 /* The dimensions of a sum that is sorted by group, which must not be unrolled. Otherwise 0. */
 DimSet grouped_dims(const Node *node);
 
-/* The sizes at which the groups of a product's rows are small, or NULL if it has none. */
-const Node *small_groups_condition(const Graph *graph);
+/* The sizes at which the groups of a product's rows call for such blocks, or NULL if none do. */
+const Node *blocks_condition(const Graph *graph, BlockHeight height);
 
 /* ---- decoding.c ---- */
 
 /* Beyond this many uses of each weight, converting once should cost less than decoding in every
  * tile. It is worked out from the card's bandwidth, and has not been timed. */
-enum { MOST_USES = 2048 };
+enum { MOST_USES = 4096 };
 
 Hindrance decoding_hindrance(const Graph *graph, const Node *product, int side);
 

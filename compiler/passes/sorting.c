@@ -3,7 +3,7 @@
 #include "passes/sorting.h"
 
 enum {
-    LEAST_SPAN = 256,        /* rows that a warp tallies */
+    LEAST_SPAN = 64,         /* rows that a warp tallies */
     MOST_SPANS = 128,        /* the sums over earlier spans take the square of this */
     USUAL_TALLIES = 1 << 21, /* with many groups, spans grow so that there are no more ... */
     TALLIES_PER_ROW = 8,     /* ... or else no more than this */

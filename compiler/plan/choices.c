@@ -24,8 +24,8 @@ static const Smaller rigid_tiles[] = {{"tiny", {64, 64}},
 
 /* Narrow weights are the rows, and the few rows of the other operand are the columns. */
 static const Smaller decoding_tiles[] = {{"tiny", {128, 16}, true},
-                                         {"small", {128, 32}, true},
-                                         {"medium", {128, 64}, true},
+                                         {"small", {256, 16}, true},
+                                         {"medium", {256, 64}, true},
                                          {"big", {128, 128}, true},
                                          {0}};
 
@@ -119,11 +119,13 @@ static Plans for_fixed_sizes(const Family *f) {
 }
 
 /* Without a producer, blocks share an SM, and smaller tiles would gain little. Where rows are
- * spread, few of them have another variant. */
+ * spread or in thick blocks, few of them have another variant. */
 void add_choices(Arena *arena, Variant *variant, int operations) {
     EACH (launched, variant->placement->kernels) {
         Plan *largest = launched->gemm ? LAST(launched->choices) : NULL;
-        if (!largest || !largest->target->producers || largest->epilogue.inboxes.count) continue;
+        if (!largest || !largest->target->producers || largest->epilogue.inboxes.count ||
+            (variant->graph->schedule.blocks == BLOCKS_THICK && !largest->is_open))
+            continue;
         const Family family = {arena, variant, largest, tiles_below(largest), &operations};
         const bool is_fixed = isfinite(count_elements(variant->graph, launched->gemm->dims, NAN));
         launched->choices = is_fixed ? for_fixed_sizes(&family) : for_open_sizes(&family);

@@ -105,15 +105,11 @@ static double epilogue_cycles(const Plan *plan, Workload work) {
 
 /* ---- The main loop ---- */
 
-/* A scheduler issues an instruction a cycle, but not for one warp alone. The figures are counts
- * from machine code, and have not been fitted to times. */
+/* A scheduler has one warp of each warpgroup, and few cannot keep it busy. */
 static double decoding_cycles(const Plan *plan, const MainLoop *loop) {
-    enum { INSTRUCTIONS_PER_WEIGHT = 3 };
-    const double weights =
-        loop->decodes ? (double)tile_rows(plan->tile) * loop->tile * loop->multiplications.count
-                      : 0;
-    return weights * INSTRUCTIONS_PER_WEIGHT / GROUP_THREADS *
-           (groups_per_tile(plan->tile) > 1 ? 1 : 1.5);
+    const Costs *costs = plan->target->costs;
+    const int terms = slabs_per_group(plan->tile) * loop->tile * loop->multiplications.count;
+    return terms * (costs->decoding.alone + costs->decoding.each * groups_per_tile(plan->tile));
 }
 
 /* A partial sum must be finished before it is added up, and meanwhile only another warpgroup can
@@ -128,8 +124,10 @@ static double multiplying_cycles(const Plan *plan, const MainLoop *loop) {
         if (multiplication->promoted) adding += slabs * (cols + costs->promotion_cycles);
     }
     if (has_companions(loop)) adding += 2 * costs->promotion_cycles;
-    return fmax(fmax(busy + adding / 8, (busy + adding) / groups_per_tile(plan->tile)),
-                decoding_cycles(plan, loop));
+    const double multiplying =
+        fmax(busy + adding / 8, (busy + adding) / groups_per_tile(plan->tile));
+    const double decoding = loop->decodes ? decoding_cycles(plan, loop) : 0;
+    return fmax(multiplying, decoding) + costs->decoding.exposed * fmin(multiplying, decoding);
 }
 
 double bytes_read(const MainLoop *loop, int readers) {
@@ -277,6 +275,10 @@ static double smaller_tile_penalty(const Plan *plan, TileBound bound) {
 static double size_penalty(const Plan *plan) {
     const TileBound bound = plan->graph->schedule.bound;
     double penalty = bound.rows ? smaller_tile_penalty(plan, bound) : 1;
+    /* Narrow weights meet a round number of rows, in few tiles that keep their width. */
+    if (plan->loops.items[0]->decodes && is_open(plan, plan->tile->axes[AXIS_COLS].dim) &&
+        !is_power_of_two(tile_cols(plan->tile)))
+        penalty *= 1 + plan->target->costs->penalty.odd_decoded_tile;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         if (guess_tiles(plan, id) < plan->tile->axes[id].cluster) penalty *= 2;
     return plan->tile->short_k_blocks ? (1 + plan->target->costs->penalty.short_k_blocks) * penalty

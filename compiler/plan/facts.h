@@ -234,6 +234,11 @@ static inline int temporary_unit_bytes(const Temporary *temporary) {
 /* Whether the dimension is fixed, not empty, and takes no part in a merge. */
 bool keeps_its_size(const Variant *variant, const Dim *dim);
 
+/* Whether a call's size along it might be no multiple of the task's wide chunks. */
+bool may_be_uneven(const Variant *variant, const RowTask *task, const Dim *dim);
+
+bool has_tailed_form(const Variant *variant, const RowTask *task);
+
 /* Whether a call's sizes or addresses might rule out the task's wide chunks. */
 bool has_narrow_form(const Variant *variant, const RowTask *task);
 

@@ -11,14 +11,20 @@ bool is_promoted(const Plan *plan, const Node *product) {
            (dtype_is_fp8(product_dtype(product)) && !plan->graph->fast_accum);
 }
 
+/* Narrow weights need many terms to fill a line, as far as that leaves room for three stages. */
+static int decoded_slices(const Plan *plan, const Node *product) {
+    const int narrowing = 16 / dtype_bits(product->args[1]->tensor->dtype);
+    const int lines = tile_rows(plan->tile) * plan->gemm->products.count;
+    const int slice_bytes = SLICE_BYTES * (lines / narrowing + tile_cols(plan->tile));
+    int slices = WIDEST_SWIZZLE / SLICE_BYTES * narrowing;
+    while (slices > 4 && 3 * slices * slice_bytes > plan->target->shared_bytes) slices /= 2;
+    return slices;
+}
+
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
  * shared memory. */
 static int default_slices(const Plan *plan, const Node *product) {
-    /* Narrow weights need many terms to fill a line, which only a short other side has room for. */
-    if (is_decoded_product(product))
-        return tile_cols(plan->tile) <= 32    ? 2 * plan->target->small_tile_slices
-               : tile_cols(plan->tile) <= 128 ? plan->target->small_tile_slices
-                                              : 4;
+    if (is_decoded_product(product)) return decoded_slices(plan, product);
     const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->gemm->products.count;
     const bool is_small = lines <= 2 * SLAB_ROWS && !is_scaled_product(product);
     return is_small ? plan->target->small_tile_slices : 4;

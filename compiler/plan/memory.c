@@ -203,9 +203,9 @@ static void add_buffers(const Allocator *a) {
     const Plan *plan = a->plan;
     add_operand_ring(a, AXIS_ROWS);
     add_operand_ring(a, AXIS_COLS);
-    /* An elastic tile's second ring starts wherever its first ends. */
+    /* An open plan's second ring starts wherever its first ends. */
     Buffer *const *rings = plan->shared.rings;
-    if (plan->is_elastic)
+    if (plan->is_open)
         rings[AXIS_ROWS]->align = max_int(rings[AXIS_ROWS]->align, rings[AXIS_COLS]->align);
     EACH (access, plan->gemm->accesses) {
         const Route route = route_of(plan, access);

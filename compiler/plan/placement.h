@@ -61,6 +61,7 @@ typedef struct {
         combines; /* it walks through its reductions' parts instead, which an earlier kernel left */
     Nodes roots;  /* stores and reductions */
     Nodes reads; /* from memory: loads, other tasks' reductions, or those whose parts it combines */
+    DimSet rows; /* its task's */
 } RowPass;
 
 enum {
@@ -86,6 +87,7 @@ typedef struct RowTask {
     int span;            /* the elements of a split row that one team takes */
     const Dim *inner;    /* that a chunk runs along, or NULL */
     Chunks wide, narrow; /* the second are for when sizes or addresses rule out the first */
+    Chunks tailed;       /* as wide, but fewer, for rows that have some elements left over */
     const Dim *crossing; /* if it transposes: the contiguous dimension of ... */
     Nodes crossed;       /* ... these, which go through shared memory */
 } RowTask;
@@ -212,6 +214,8 @@ bool moves_in_chunks(const Graph *graph, const RowPass *pass, const Node *access
 
 /* Whether it is another for each chunk of the pass, and so is fetched a whole trip ahead. */
 bool is_streamed(const RowPass *pass, const Node *access);
+
+bool may_end_within_chunk(const Graph *graph, const RowTask *task);
 
 /* The inputs and outputs that wide chunks need a better alignment of than they are declared with.
  */

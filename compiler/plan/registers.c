@@ -4,7 +4,7 @@
 /* Instructions for one element. Only large differences matter. */
 static int instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
-    if (node->type == NODE_UNIFORM) return 14; /* where four elements share a call of Philox */
+    if (node->type == NODE_UNIFORM) return 24; /* where four elements share a call of Philox */
     if (node->type == NODE_WIDEN && node->args[0]->kind == KIND_LONG) return 8;
     if (node->type != NODE_COMPUTE) return node->type == NODE_STORE ? 3 : 1;
     if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS ||

@@ -36,8 +36,10 @@ bool moves_in_chunks(const Graph *graph, const RowPass *pass, const Node *access
            bytes_in_memory(pass, access) <= 4;
 }
 
+/* What every row reads alike, as a norm's weights, is in the cache, and not worth the registers. */
 bool is_streamed(const RowPass *pass, const Node *access) {
-    return pass->combines || (pass->dims && !(pass->dims & ~access->dims));
+    return pass->combines || (pass->dims && !(pass->dims & ~access->dims) &&
+                              (!pass->rows || (pass->rows & access->dims)));
 }
 
 static Nodes accesses_of(const Graph *graph, const RowPass *pass) {
@@ -290,6 +292,22 @@ Nodes unsure_of_alignment(const Graph *graph, const RowTask *task) {
     return unsure;
 }
 
+/* Whether a row's last chunk may have fewer elements. Reductions' results are packed, so that their
+ * rows would be unaligned, nibbles have no address of their own, and a pass has just one tail. */
+bool may_end_within_chunk(const Graph *graph, const RowTask *task) {
+    EACH (pass, task->passes) {
+        const Nodes accesses = accesses_of(graph, pass);
+        if (!task->crossing && task->inner && (pass->dims & dim_bit(task->inner)) &&
+            dim_count(pass->dims) > 1)
+            return false;
+        EACH (access, accesses)
+            if (moves_in_chunks(graph, pass, access, inner_for(task, access)) &&
+                (!access->tensor || dtype_is_nibble(access->tensor->dtype)))
+                return false;
+    }
+    return !goes_across(task);
+}
+
 /* 16 bytes of 32-bit or 16-bit elements. A vector of results is too small to spare the threads. */
 static int choose_width(const Graph *graph, const RowTask *task) {
     int width = 1;
@@ -307,10 +325,14 @@ static int choose_width(const Graph *graph, const RowTask *task) {
             ((tensor_dims(ragged->lengths) | dim_bit(ragged)) & dim_bit(task->inner)))
             width = 1;
     }
-    EACH (dim, graph->dims)
-        while ((dim == task->inner || dim == task->crossing) && dim->fixed > 0 &&
+    EACH (dim, graph->dims) {
+        /* Packed rows are aligned to any width that divides them, and odd ones only if padded. */
+        const bool may_be_padded =
+            dim->fixed % 2 && dim->fixed > TRANSPOSED_SIDE && may_end_within_chunk(graph, task);
+        while ((dim == task->inner || dim == task->crossing) && dim->fixed > 0 && !may_be_padded &&
                dim->fixed % width)
             width /= 2;
+    }
     return width;
 }
 
@@ -332,8 +354,8 @@ static bool width_may_vary(const Graph *graph, const RowTask *task) {
 
 /* As many as fit the registers that are set aside for them. */
 static Chunks chunks_of(const Graph *graph, const RowTask *task, int width) {
-    enum { HELD_WORDS = 48 };
-    Chunks chunks = {width, width == 1 ? 8 : 4};
+    enum { HELD_WORDS = 32 };
+    Chunks chunks = {width, width == 1 || has_reductions(task) ? 8 : 2};
     EACH (pass, task->passes) {
         int words = 0;
         const int elements = goes_across(task) || !pass->combines ? width : 1;
@@ -349,6 +371,18 @@ static Chunks chunks_of(const Graph *graph, const RowTask *task, int width) {
     while (task->crossing && chunks.count * width * ROW_THREADS > TRANSPOSED_SIDE * TRANSPOSED_SIDE)
         chunks.count /= 2;
     return chunks;
+}
+
+/* All rows' first spans are taken before any second one. So gathered rows, which may recur in any
+ * order, get short ones, which are more likely to be still in L2. */
+static int choose_span(const RowTask *task) {
+    enum { GATHERED_SPAN = 256 };
+    if (has_reductions(task)) return goes_across(task) ? ACROSS.span : ALONG.span;
+    const RowPass *pass = task->passes.items[0];
+    EACH (read, pass->reads)
+        if (read->picks.indexed && is_streamed(pass, read) && (index_dims(read) & task->rows))
+            return GATHERED_SPAN;
+    return ROW_THREADS * task->wide.width * task->wide.count;
 }
 
 /* Its first store has a row for each span. */
@@ -378,15 +412,15 @@ void plan_task(const Placement *placement, RowTask *task) {
     task->inner = paired ? paired : busiest(graph, &traffic, NULL);
     if (!has_reductions(task))
         shape_pointwise(graph, task, paired ? NULL : busiest(graph, &traffic, task->inner));
+    EACH (pass, task->passes) pass->rows = task->rows;
     task->narrow = chunks_of(graph, task, paired ? 2 : 1);
     task->wide.width = max_int(choose_width(graph, task), task->narrow.width);
     task->wide =
         width_may_vary(graph, task) ? task->narrow : chunks_of(graph, task, task->wide.width);
     if (only_sorts(task))
         task->wide = task->narrow = has_reductions(task) ? task->narrow : (Chunks){1, 1};
-    task->span = !has_reductions(task) ? ROW_THREADS * task->wide.width * task->wide.count
-                 : goes_across(task)   ? ACROSS.span
-                                       : ALONG.span;
+    task->tailed = (Chunks){task->wide.width, max_int(task->wide.count / 2, 1)};
+    task->span = choose_span(task);
 }
 
 bool keeps_its_size(const Variant *variant, const Dim *dim) {
@@ -398,8 +432,19 @@ bool keeps_its_size(const Variant *variant, const Dim *dim) {
     return dim->fixed > 0;
 }
 
+bool may_be_uneven(const Variant *variant, const RowTask *task, const Dim *dim) {
+    return dim && task->wide.width > 1 &&
+           (!keeps_its_size(variant, dim) || dim->fixed % task->wide.width);
+}
+
+bool has_tailed_form(const Variant *variant, const RowTask *task) {
+    return !task->crossing && may_be_uneven(variant, task, task->inner) &&
+           may_end_within_chunk(variant->graph, task);
+}
+
 bool has_narrow_form(const Variant *variant, const RowTask *task) {
-    return task->wide.width > 1 && (!keeps_its_size(variant, task->inner) ||
-                                    (task->crossing && !keeps_its_size(variant, task->crossing)) ||
-                                    unsure_of_alignment(variant->graph, task).count);
+    const bool needs_even =
+        !may_end_within_chunk(variant->graph, task) &&
+        (may_be_uneven(variant, task, task->inner) || may_be_uneven(variant, task, task->crossing));
+    return needs_even || (task->wide.width > 1 && unsure_of_alignment(variant->graph, task).count);
 }

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <math.h>
 
-enum { LONG_RASTER = 16, SHORT_RASTER = 8 };
+enum { LONG_RASTER = 16, SHORT_RASTER = 8, MOST_CONSUMERS = MAX_TILE_LENGTH / SLAB_ROWS };
 
 typedef struct {
     Arena *arena;
@@ -139,6 +139,7 @@ static void try_runs(Search *search, Tile tile, AxisId id);
 
 static void try_box(Search *search, Tile tile, AxisId id) {
     close_box(search->bare.graph, &tile, id);
+    if (tile.consumers == MOST_CONSUMERS && tile_rows(&tile) != MAX_TILE_LENGTH) return;
     if (id == AXIS_COLS)
         try_clusters(search, tile);
     else if (tile_rows(&tile) % SLAB_ROWS == 0 ||
@@ -171,7 +172,9 @@ static void try_runs(Search *search, Tile tile, AxisId id) {
     }
 }
 
-/* Without a producer, pingpong's place is taken by one warpgroup and a second block on the SM. */
+/* Without a producer, pingpong's place is taken by one warpgroup and a second block on the SM.
+ * Decoding waits on its own instructions, so it may gain from a warpgroup for each of four slabs.
+ */
 static void try_consumer_modes(Search *search, Tile tile) {
     const bool has_producer = search->bare.target->producers;
     for (ConsumerMode consumer_mode = CONSUMERS_PINGPONG; consumer_mode <= CONSUMERS_COOPERATIVE;
@@ -179,8 +182,12 @@ static void try_consumer_modes(Search *search, Tile tile) {
         const bool first = consumer_mode == CONSUMERS_PINGPONG;
         tile.pingpong = first && has_producer;
         tile.consumers = first && !has_producer;
-        if (search->wanted->consumer_mode == CONSUMERS_OPEN ||
-            search->wanted->consumer_mode == consumer_mode)
+        if (search->wanted->consumer_mode != CONSUMERS_OPEN &&
+            search->wanted->consumer_mode != consumer_mode)
+            continue;
+        try_runs(search, tile, AXIS_ROWS);
+        tile.consumers = MOST_CONSUMERS;
+        if (!first && has_producer && is_decoded_product(search->bare.gemm->products.items[0]))
             try_runs(search, tile, AXIS_ROWS);
     }
 }
@@ -204,8 +211,11 @@ static void try_axes(Search *search, const Dim *rows, const Dim *cols) {
 /* Either operand may be the tile's rows, along any dimension that is its own. */
 Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlist *shortlist) {
     const Dim *spread = spread_dim(best->graph, best->gemm);
-    best->is_open =
-        wanted->is_open && best->target->has_clusters && !spread && !has_ragged_sum(best);
+    /* Thick blocks are for a tile that needs the registers of an open plan's producer. */
+    const bool is_thick =
+        wanted->blocks == BLOCKS_THICK && ragged_dim(best->graph, best->gemm->dims);
+    best->is_open = wanted->is_open && best->target->has_clusters && !spread && !is_thick &&
+                    !has_ragged_sum(best);
     Search search = {arena,
                      *best,
                      wanted,

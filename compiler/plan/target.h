@@ -19,6 +19,11 @@ typedef struct {
     /* The card is limited by its power, so every byte that moves slows the clock a little. */
     int fetched_bytes_per_lost_cycle, read_bytes_per_lost_cycle;
 
+    struct {
+        double alone, each; /* for a term of a slab, and more for each warpgroup at work */
+        double exposed;     /* the share of the shorter, it or the MMAs, that is not hidden */
+    } decoding;
+
     /* The epilogue. */
     int subtile_cycles; /* waits and fences, for each subtile */
     int cached_instructions;
@@ -31,7 +36,7 @@ typedef struct {
         double narrow_input, narrow_output, transposed; /* lines shorter than the cache's */
         double straddling_input, one_input_slot, direct_access;
         double outer_axis; /* an axis along a dimension that no other can fold into */
-        double odd_small_tile, short_k_blocks;
+        double odd_small_tile, odd_decoded_tile, short_k_blocks;
         double elastic_epilogue, elastic_products; /* of those that could else be one wgmma */
     } penalty;
 } Costs;

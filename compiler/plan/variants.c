@@ -1,5 +1,5 @@
 /* Which variants a kernel has: one for each schedule, and the compiler's own for long sums, small
- * groups or few rows.
+ * or large groups, or few rows.
  */
 #include "passes/passes.h"
 #include "plan/planner.h"
@@ -217,16 +217,20 @@ Variants make_variants(Diags *diags, const Graph *graph, const Target *target, b
     Schedule otherwise = graph->schedule;
     otherwise.when = NULL;
     otherwise.is_open = !single && !graph->schedule.written;
-    const Node *small = small_groups_condition(graph);
+    const Node *suits[] = {[BLOCKS_THIN] = blocks_condition(graph, BLOCKS_THIN),
+                           [BLOCKS_THICK] =
+                               target->async_mma ? blocks_condition(graph, BLOCKS_THICK) : NULL};
     const Node *many = many_uses_condition(graph);
-    otherwise.small_groups = always_holds(small);
+    for (BlockHeight height = BLOCKS_THIN; height <= BLOCKS_THICK; height++)
+        if (always_holds(suits[height])) otherwise.blocks = height;
     otherwise.converts = always_holds(many);
     Variant *last = fit_variant(diags, graph, otherwise, target);
     if (!last || !check_scheduled_operations(diags, last, &operations)) return (Variants){0};
-    if (small && has_open_sizes(small) && otherwise.is_open)
-        add_own_variant(diags->arena, graph, "thin",
-                        (Schedule){.when = small, .small_groups = true}, target, operations,
-                        &variants);
+    for (BlockHeight height = BLOCKS_THIN; height <= BLOCKS_THICK; height++)
+        if (suits[height] && has_open_sizes(suits[height]) && otherwise.is_open)
+            add_own_variant(diags->arena, graph, height == BLOCKS_THIN ? "thin" : "thick",
+                            (Schedule){.when = suits[height], .blocks = height}, target, operations,
+                            &variants);
     if (many && has_open_sizes(many) && otherwise.is_open && has_decoding(last->graph))
         add_own_variant(diags->arena, graph, "converted",
                         (Schedule){.when = many, .converts = true, .is_optional = true}, target,

@@ -14,6 +14,7 @@
     .promotion_cycles = 60, \
     .fetched_bytes_per_lost_cycle = 400, \
     .read_bytes_per_lost_cycle = 4000, \
+    .decoding = {.alone = 4.5, .each = 1, .exposed = 0.5}, \
     .subtile_cycles = 150, \
     .cached_instructions = 4096, \
     .base_registers = 28, \
@@ -27,6 +28,7 @@
                 .direct_access = 0.5, \
                 .outer_axis = 0.2, \
                 .odd_small_tile = 0.1, \
+                .odd_decoded_tile = 0.3, \
                 .short_k_blocks = 0.15, \
                 .elastic_epilogue = 0.15, \
                 .elastic_products = 0.04}

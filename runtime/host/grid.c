@@ -21,7 +21,7 @@ evt_status evt_grid_blocks(const evt_kernel *kernel, int64_t items, int resident
                         "%s: these sizes make %" PRId64 " tiles; a launch takes 1 to 2^31 - 1",
                         kernel->name, items);
     /* The GPU divides a block's index by the cluster's size in float. */
-    if (kernel->one_item_each && items > MOST_SPLIT_ITEMS)
+    if (kernel->one_item_each && kernel->cluster_blocks > 1 && items > MOST_SPLIT_ITEMS)
         return evt_fail(EVT_BAD_ARGUMENT, "%s: %" PRId64 " tiles are too many to split",
                         kernel->name, items);
     if (resident_clusters < 1)

@@ -111,6 +111,45 @@ typedef struct __attribute__((aligned(16), may_alias)) {
     evt_write_chunk(EVT_TO_STORE(pointer, (width) * sizeof *(pointer)), words, \
                     (width) * sizeof *(pointer))
 
+/* The same where the row may end sooner, after `left` elements. Those go one by one. A loop cannot
+ * index registers, so it shifts the whole chunk past its first place. */
+#define EVT_LOAD_PART(words, pointer, width, left)                             \
+    do {                                                                       \
+        if ((width) == 1 || (left) >= (uint32_t)(width))                       \
+            EVT_LOAD_CHUNK(words, pointer, width);                             \
+        else                                                                   \
+            EVT_NO_UNROLL for (uint32_t evt_i = (left), evt_one; evt_i-- > 0;) \
+                EVT_LOAD_CHUNK(&evt_one, (pointer) + evt_i, 1),                \
+                evt_push_element(words, width, sizeof *(pointer), evt_one);    \
+    } while (0)
+#define EVT_STORE_PART(pointer, words, width, left)                         \
+    do {                                                                    \
+        if ((width) == 1 || (left) >= (uint32_t)(width))                    \
+            EVT_STORE_CHUNK(pointer, words, width);                         \
+        else                                                                \
+            EVT_NO_UNROLL for (uint32_t evt_i = 0; evt_i < (left); evt_i++) \
+                EVT_STORE_CHUNK((pointer) + evt_i, words, 1),               \
+                evt_drop_element(words, width, sizeof *(pointer));          \
+    } while (0)
+
+enum { EVT_MOST_CHUNK_WORDS = 8 };
+
+EVT_DEVICE void evt_push_element(uint32_t *words, int width, int bytes, uint32_t element) {
+    EVT_UNROLL for (int i = EVT_MOST_CHUNK_WORDS - 1; i >= 0; i--) {
+        if (4 * i >= width * bytes) continue;
+        const uint32_t lower = i ? words[i - 1] : element << (32 - 8 * bytes);
+        words[i] = (uint32_t)(((uint64_t)words[i] << 32 | lower) >> (32 - 8 * bytes));
+    }
+}
+
+EVT_DEVICE void evt_drop_element(uint32_t *words, int width, int bytes) {
+    EVT_UNROLL for (int i = 0; i < EVT_MOST_CHUNK_WORDS; i++) {
+        if (4 * i >= width * bytes) continue;
+        const uint64_t higher = 4 * i + 4 < width * bytes ? words[i + 1] : 0;
+        words[i] = (uint32_t)((higher << 32 | words[i]) >> 8 * bytes);
+    }
+}
+
 EVT_DEVICE void evt_read_chunk(uint32_t *words, const void *from, size_t bytes) {
     if (bytes == 1) words[0] = *(const uint8_t *)from;
     if (bytes == 2) words[0] = *(const evt_bytes2 *)from;

@@ -192,7 +192,7 @@ def test_an_expert_that_is_out_of_range_has_weights_of_zero(kernel, case):
 )
 def test_weights_are_converted_once_only_if_there_is_a_workspace(kernel):
     w, s = ints(8, 32, least=-8, most=7), ints(8)
-    for m, is_converted in (2048, False), (2049, True):
+    for m, is_converted in (4096, False), (4097, True):
         x = ints(m, 32)
         call = kernel.bind(M=m, N=8, K=32, x=x, w=w, s=s)
         assert (call.args.workspace_size > 0) == is_converted

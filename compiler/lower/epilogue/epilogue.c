@@ -85,7 +85,7 @@ static Val accumulator_in_hand(const Epilogue *e, const Accumulator *accumulator
 static Val read_leaf(Element *in_hand, const Node *leaf) {
     const Epilogue *e = in_hand->context;
     Lowering *l = e->l;
-    if (e->is_scalar[leaf->id]) return e->registers[leaf->id];
+    if (contains_node(e->hoisted, leaf)) return element(e->registers[leaf->id], row_number(e->i));
     const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
     EACH (pass, l->plan->gemm->passes)
         EACH (kept, pass->kept)
@@ -99,6 +99,7 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
     EACH (vector, l->plan->epilogue.vectors)
         if (vector->load == leaf)
             return read_vector(e->c, vector, e->buffers[leaf->id], e->subtile.offset, e->i);
+    if (route_of(l->plan, leaf) == ROUTE_SCALAR) return e->registers[leaf->id];
     const Val inside = is_inside(l, &in_hand->point, tile_dims(l->tile));
     return choose(l->b, inside, read_at(l, leaf, &in_hand->point), 0);
 }
@@ -164,20 +165,51 @@ static const KnownBits *word_bits_of_value(const Epilogue *e) {
     return known;
 }
 
+static Element element_in_hand(Epilogue *e, Val i) {
+    Lowering *l = e->l;
+    e->i = i;
+    e->pair = place_of_pair(l, e->c->lane, i);
+    const Point corner = point_in_tile(l, e->c->work.tile, e->subtile.offset);
+    return (Element){l,
+                     e,
+                     moved(l, corner, offset_in_subtile(e)),
+                     read_leaf,
+                     take_root,
+                     e->given,
+                     word_bits_of_value(e)};
+}
+
+/* What is the same all along a row is computed once for each of a thread's two. */
+static void hoist_row_values(Epilogue *e, Val slab, Val first_row) {
+    Lowering *l = e->l;
+    Builder *b = l->b;
+    bool *given = arena_copy(b->arena, e->pass->given, l->graph->nodes.count * sizeof *given);
+    const Nodes hoisted = find_invariants(l, e->pass->roots, axis_dims(l->tile, AXIS_COLS), given);
+    EACH (node, hoisted)
+        e->registers[node->id] =
+            ARRAY(b, kind_type(node->kind), format(b->arena, "%s_by_row", value_name(l, node)),
+                  ROWS_PER_THREAD);
+    e->subtile = (Subtile){.slab = slab, .offset = {{first_row}}};
+    UNROLLED_FOR (b, row, hoisted.count ? ROWS_PER_THREAD : 0) {
+        Element in_hand = element_in_hand(e, mul(2, row));
+        in_hand.root = NULL;
+        const Val *values = compute_nodes(&in_hand, hoisted);
+        EACH (node, hoisted)
+            FOR_NODE (b, node) assign(b, element(e->registers[node->id], row), values[node->id]);
+    }
+    e->hoisted = hoisted;
+    e->given = given;
+}
+
 static void compute_values(Epilogue *e) {
     Lowering *l = e->l;
     Builder *b = l->b;
     Nodes to_keep = {0};
     EACH (kept, e->pass->kept) PUSH(b->arena, to_keep, kept->value);
     UNROLLED_FOR (b, i, values_per_thread(e->subtile.width)) {
-        e->i = i;
-        e->pair = place_of_pair(l, e->c->lane, i);
+        Element in_hand = element_in_hand(e, i);
         e->reducer.columns_left = count_columns_left(&e->reducer, e->subtile);
-        const Point point =
-            moved(l, point_in_tile(l, e->c->work.tile, e->subtile.offset), offset_in_subtile(e));
-        const Val *values = compute_element_and(
-            &(Element){l, e, point, read_leaf, take_root, e->given, word_bits_of_value(e)},
-            e->pass->roots, to_keep);
+        const Val *values = compute_element_and(&in_hand, e->pass->roots, to_keep);
         EACH (kept, e->pass->kept) {
             assign(b, accumulator_in_hand(e, kept->place), values[kept->value->id]);
             note(b, "for the later passes");
@@ -247,6 +279,7 @@ static void finish_slab(Epilogue *e, Val slab, Val given_lane) {
     e->c->lane = fresh_lane(b, given_lane, "slab");
     e->reducer.slab = slab;
     e->reducer.first_row = first_row_of_subtile(l, e->c->warp, slab);
+    hoist_row_values(e, slab, e->reducer.first_row);
     start_reductions(&e->reducer, e->pass, false);
     UNROLLED_FOR (b, chunk, l->named.chunks) {
         e->subtile = locate_subtile(l, slab, e->reducer.first_row, chunk);
@@ -266,9 +299,11 @@ static void finish_stack(Epilogue *e, Val chunk, Val given_lane) {
     skip_if_narrower(l, stack);
     start_reductions(&e->reducer, e->pass, true);
     UNROLLED_FOR (b, slab, l->named.slabs) {
+        const Val first_row = first_row_of_subtile(l, e->c->warp, slab);
+        hoist_row_values(e, slab, first_row);
         e->subtile = stack;
         e->subtile.slab = slab;
-        e->subtile.offset.at[AXIS_ROWS] = first_row_of_subtile(l, e->c->warp, slab);
+        e->subtile.offset.at[AXIS_ROWS] = first_row;
         finish_subtile(e);
     }
     finish_subtile_reductions(&e->reducer, e->pass, stack);
@@ -304,52 +339,6 @@ static void make_pass(Epilogue *e) {
     finish_spread_rows(&e->reducer, e->pass);
 }
 
-/* What is the same all over the tile is worked out once. nvcc would repeat a division for each
- * element, if only a branch of `where` has it. */
-static void compute_scalars(Epilogue *e) {
-    Lowering *l = e->l;
-    Builder *b = l->b;
-    const Point corner = point_in_tile(l, e->c->work.tile, (Offset){0});
-    bool *is_scalar = NEW(b->arena, bool, (size_t)l->graph->nodes.count);
-    e->is_scalar = is_scalar;
-    EACH (access, l->plan->gemm->accesses) {
-        if (route_of(l->plan, access) != ROUTE_SCALAR) continue;
-        is_scalar[access->id] = true;
-        e->registers[access->id] = let_typed(
-            b, kind_type(access->kind), view_name(b->arena, access), read_at(l, access, &corner));
-    }
-    EACH (node, l->graph->nodes) {
-        if (!is_arithmetic(node)) continue;
-        is_scalar[node->id] = true;
-        for (int i = 0; i < node->arity; i++)
-            is_scalar[node->id] &= is_scalar[node->args[i]->id] ||
-                                   node->args[i]->type == NODE_CONSTANT ||
-                                   node->args[i]->type == NODE_SIZE;
-    }
-    Nodes roots = {0}, outermost = {0};
-    EACH (pass, l->plan->gemm->passes)
-        EACH (root, pass->roots) PUSH(b->arena, roots, root);
-    const int *uses = count_uses_above(l->placement, roots, is_scalar);
-    EACH (node, l->graph->nodes)
-        if (uses[node->id] && is_scalar[node->id] && is_arithmetic(node))
-            PUSH(b->arena, outermost, node);
-    const Val *values = compute_nodes(&(Element){l, e, corner, read_leaf}, outermost);
-    EACH (node, outermost)
-        FOR_NODE (b, node)
-            e->registers[node->id] =
-                values[node->id].expr && values[node->id].expr->kind == EXPR_SYMBOL
-                    ? values[node->id]
-                    : let_typed(b, kind_type(node->kind), value_name(l, node), values[node->id]);
-}
-
-static void start_pass(Epilogue *e, const TilePass *pass) {
-    bool *given = NEW(e->l->b->arena, bool, (size_t)e->l->graph->nodes.count);
-    EACH (node, e->l->graph->nodes)
-        given[node->id] = pass->given[node->id] || e->is_scalar[node->id];
-    e->pass = pass;
-    e->given = given;
-}
-
 static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
     Consumer c = {l, .accumulators = accumulator_parameters(l)};
@@ -373,11 +362,18 @@ Function *define_epilogue(Lowering *l) {
                   &e.reducer.c,
                   .buffers = per_node(l),
                   .registers = per_node(l)};
-    compute_scalars(&e);
+    const Point corner = point_in_tile(l, e.c->work.tile, (Offset){0});
+    EACH (access, l->plan->gemm->accesses)
+        if (route_of(l->plan, access) == ROUTE_SCALAR)
+            e.registers[access->id] =
+                let_typed(b, kind_type(access->kind), view_name(b->arena, access),
+                          read_at(l, access, &corner));
     EACH (vector, l->plan->epilogue.vectors)
         e.buffers[vector->load->id] = locate_vector(l, vector, e.c->group);
     EACH (pass, l->plan->gemm->passes) {
-        start_pass(&e, pass);
+        e.pass = pass;
+        e.given = pass->given;
+        e.hoisted = (Nodes){0};
         if (l->plan->epilogue.stacks_slabs)
             UNROLLED_FOR (b, chunk, l->named.chunks) finish_stack(&e, chunk, e.c->lane);
         else

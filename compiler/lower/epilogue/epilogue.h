@@ -92,17 +92,15 @@ typedef struct {
 
     /* Of the subtile in hand, and of value `i` in it. */
     const TilePass *pass;
+    Nodes hoisted;     /* the values of its rows */
+    const bool *given; /* by Node.id: those, and what the pass is given */
     Subtile subtile;
     Val fetch, input_slot, i;
     Offset pair;
 
     /* By the node of a load or a store. */
     Val *buffers;   /* where a vector has its values, or a matrix its subtile */
-    Val *registers; /* a scalar, an input's pairs, or an output's values */
-
-    /* By Node.id. */
-    const bool *is_scalar; /* the same all over the tile, and so in `registers` */
-    const bool *given;     /* those, and what earlier passes have kept */
+    Val *registers; /* a scalar, an input's pairs, an output's values, or what is hoisted */
 } Epilogue;
 
 Function *define_epilogue(Lowering *l);

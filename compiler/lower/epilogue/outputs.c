@@ -180,7 +180,9 @@ static void store_by_tma(Lowering *l, const Outgoing *out, const Point *corner) 
 
 static void store_in_chunks(Lowering *l, const Outgoing *out, const Point *corner, int bytes,
                             bool is_rare) {
-    store_by_threads(l, out->output, out->width, corner, out->subtile,
+    Point start = *corner;
+    start.loaded = load_indices(l, out->output->accesses, corner, tile_dims(l->tile));
+    store_by_threads(l, out->output, out->width, &start, out->subtile,
                      (Copiers){out->lane, WARP_THREADS, bytes, VAL(1)}, is_rare);
 }
 

@@ -192,10 +192,10 @@ static Val describe_kernel(const Launcher *h, Val choice) {
                     roles,
                     VAL(sm == HOPPER_SM ? 0 : sm),
                     constant(b, sm == HOPPER_SM ? "true" : "false"),
-                    greater(splits, 1),
+                    l->plan ? greater(splits, 1) : constant(b, "true"),
                     is_open ? member(h->params, ticket_counter(l).expr->text, T_POINTER) : VAL(0)};
     return let_typed(b, "evt_kernel", "kernel",
-                     list_of(b, fields, COUNT(fields) - (is_open ? 0 : 2)));
+                     list_of(b, fields, COUNT(fields) - !is_open - (l->plan && !is_open)));
 }
 
 static Val count_items(const Launcher *h) {

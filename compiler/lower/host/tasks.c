@@ -10,7 +10,8 @@ static Val suits_wide_chunks(const Launcher *h, const RowTask *task) {
     const Nodes unsure = unsure_of_alignment(variant->graph, task);
     Val suits = VAL(1);
     EACH (dim, variant->graph->dims)
-        if ((dim == task->inner || dim == task->crossing) && !keeps_its_size(variant, dim))
+        if ((dim == task->inner || dim == task->crossing) && may_be_uneven(variant, task, dim) &&
+            !may_end_within_chunk(variant->graph, task))
             suits =
                 both(suits,
                      equal(rem(member(h->sizes[dim->index], "value", T_I64), task->wide.width), 0));
@@ -53,7 +54,7 @@ static Val length_of_walk(const Launcher *h, const RowTask *task, const RowPass 
             return parts_of(h, count_of(h, pass->dims), VAL(TYPICAL_TILE));
     }
     return pass->combines ? count_parts_of_result(h, partials)
-                          : quot(count_of(h, pass->dims), has_inner ? width : VAL(1));
+                          : parts_of(h, count_of(h, pass->dims), has_inner ? width : VAL(1));
 }
 
 static Val longest_walk(const Launcher *h, const RowTask *task, Val width) {
@@ -70,6 +71,12 @@ static Val longest_walk(const Launcher *h, const RowTask *task, Val width) {
     return longest;
 }
 
+static Val count_wide_chunks(const Launcher *h, const RowTask *task) {
+    if (!has_tailed_form(h->l->body->variant, task)) return VAL(task->wide.count);
+    return choose(h->l->b, greater(rem(count_of(h, dim_bit(task->inner)), task->wide.width), 0),
+                  task->tailed.count, task->wide.count);
+}
+
 Val share_rows(const Launcher *h, const RowTask *task) {
     Builder *b = h->l->b;
     const Val is_wide =
@@ -79,17 +86,23 @@ Val share_rows(const Launcher *h, const RowTask *task) {
                      EVT_ROW_THREAD_BITS);
     if (task->crossing) return apply(b, P_evt_share_rows, is_wide, 1, count_tiles(h, task), 1, 0);
     const Val width = choose(b, is_wide, task->wide.width, task->narrow.width);
-    const Val chunks = choose(b, is_wide, task->wide.count, task->narrow.count);
+    const Val chunks = choose(b, is_wide, count_wide_chunks(h, task), task->narrow.count);
     const Val rows = quot(count_of(h, task->rows), goes_across(task) ? width : VAL(1));
     const Val spans = task->is_split
                           ? parts_of(h, count_of(h, task->passes.items[0]->dims), VAL(task->span))
                           : VAL(1);
     if (!has_teams(h->l->graph, task))
         return apply(b, P_evt_share_rows, is_wide, rows, spans, 1, 0);
-    const Val longest = longest_walk(h, task, width);
-    const Val length = goes_across(task) ? let(b, "length", longest) : longest;
-    const Val is_shared = goes_across(task) ? greater(length, LONGEST_SOLO_PASS) : VAL(1);
+    const Val length = let(b, "length", longest_walk(h, task, width));
+    if (goes_across(task))
+        return apply(b, P_evt_share_rows, is_wide, rows, spans,
+                     choose(b, greater(length, LONGEST_SOLO_PASS), parts_of(h, length, chunks), 1),
+                     MOST_BITS_ACROSS);
+    const Val teams = has_invariant_pass(h->l->graph, task) ? VAL(INT32_MAX)
+                      : is_known(spans, 1)                  ? rows
+                                                            : apply(b, P_evt_times, rows, spans);
+    const Val own =
+        task->is_split ? apply(b, P_evt_smaller, length, quot(task->span, width)) : length;
     return apply(b, P_evt_share_rows, is_wide, rows, spans,
-                 choose(b, is_shared, parts_of(h, length, chunks), 1),
-                 goes_across(task) ? MOST_BITS_ACROSS : EVT_ROW_THREAD_BITS);
+                 apply(b, P_evt_threads_for_row, own, width, chunks, teams), EVT_ROW_THREAD_BITS);
 }

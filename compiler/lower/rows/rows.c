@@ -49,25 +49,13 @@ static void compute_one(Walk *w, const Point *point) {
                     w->pass->roots);
 }
 
-/* The outermost values that are the same all along the pass. */
-static Nodes find_invariants(const Lowering *l, const RowPass *pass, bool *is_invariant) {
-    EACH (node, l->graph->nodes)
-        is_invariant[node->id] = !is_leaf(l->placement, node) && !(node->dims & pass->dims);
-    const int *uses = count_uses_above(l->placement, pass->roots, is_invariant);
-    Nodes outermost = {0};
-    EACH (node, l->graph->nodes)
-        if (uses[node->id] && is_invariant[node->id]) PUSH(l->b->arena, outermost, node);
-    return outermost;
-}
-
-/* nvcc does not take a division out of the loop by itself, since that may call a subroutine. */
 static void hoist_invariants(Walk *w) {
     Task *t = w->t;
     Lowering *l = t->l;
     Pass *pass = w->context;
     if (!w->pass->dims || w->pass->combines) return;
     pass->is_hoisted = NEW(l->b->arena, bool, (size_t)l->graph->nodes.count);
-    const Nodes hoisted = find_invariants(l, w->pass, pass->is_hoisted);
+    const Nodes hoisted = find_invariants(l, w->pass->roots, w->pass->dims, pass->is_hoisted);
     const bool is_one = is_known(rows_per_thread(t), 1);
     EACH (node, hoisted)
         if (!is_one)
@@ -137,12 +125,8 @@ static void start_reduction(const Task *t, const Pass *pass, const Node *reducti
             t, T_DOUBLE, format(l->b->arena, "%s_total", state_name(l, reduction)), VAL(0));
 }
 
-/* Afterwards, all of a team's threads have the same state. Teams with no row take part too. */
-static void combine_team(const Task *t, const Node *reduction, Val state) {
+static void combine_team_lanes(const Task *t, const Node *reduction, Val state) {
     Builder *b = t->l->b;
-    const char *type = state_type(reduction);
-    const Val warps = member(t->team, "warps", T_U32), first = member(t->team, "first", T_U32);
-    const int bytes = state_bytes(reduction);
     UNROLLED_FOR (b, bit, LANE_BITS) {
         const Val mask = binary(C_SHL, VAL(1), bit);
         IF (b, binary(C_BIT_AND, member(t->team, "lanes", T_U32), mask)) {
@@ -150,20 +134,37 @@ static void combine_team(const Task *t, const Node *reduction, Val state) {
             assign(b, state, combine_states(b, reduction, state, other));
         }
     }
+}
+
+static Val exchange_address(const Task *t, const Node *reduction, Val i, Val thread) {
+    return within(add(t->l->smem, mul(state_bytes(reduction), add(mul(ROW_THREADS, i), thread))),
+                  t->shared);
+}
+
+/* Afterwards, all of a team's threads have the same states. Teams with no row take part too. */
+static void combine_team(const Task *t, const Node *reduction, Val states) {
+    Builder *b = t->l->b;
+    const char *type = state_type(reduction);
+    const Val warps = member(t->team, "warps", T_U32), first = member(t->team, "first", T_U32);
+    UNROLLED_FOR (b, i, rows_per_thread(t)) combine_team_lanes(t, reduction, of_row(t, states, i));
     IF (b, greater(warps, 1)) {
-        store_shared(
-            b, type,
-            within(add(t->l->smem, mul(bytes, outside(b, "threadIdx.x", T_U32))), t->shared),
-            state);
+        UNROLLED_FOR (b, i, rows_per_thread(t)) {
+            store_shared(b, type,
+                         exchange_address(t, reduction, i, outside(b, "threadIdx.x", T_U32)),
+                         of_row(t, states, i));
+            assign(b, of_row(t, states, i), empty_state(b, reduction));
+        }
         DO0(b, P_sync_block);
         because(b, "a team's warps read each other's states");
-        assign(b, state, empty_state(b, reduction));
-        FOR_STEP (b, warp, 0, warps, 1, UNROLL_NEVER) {
+        FOR_STEP (b, warp, 0, ROW_THREADS / WARP_THREADS, 1,
+                  is_known(rows_per_thread(t), 1) ? UNROLL_ALWAYS : UNROLL_NEVER) {
             LET(b, mate, add(first, mul(warp, member(t->team, "step", T_U32))));
-            assign(b, state,
-                   combine_states(
-                       b, reduction, state,
-                       load_shared(b, type, within(add(t->l->smem, mul(bytes, mate)), t->shared))));
+            IF (b, less(warp, warps))
+                UNROLLED_FOR (b, i, rows_per_thread(t)) {
+                    const Val state = of_row(t, states, i);
+                    LET(b, other, load_shared(b, type, exchange_address(t, reduction, i, mate)));
+                    assign(b, state, combine_states(b, reduction, state, other));
+                }
         }
         DO0(b, P_sync_block);
         because(b, "the next states take the place of these");
@@ -182,13 +183,13 @@ static void finish_reduction(Task *t, const Pass *pass, const RowPass *plan,
     *results = is_result || t->plan->is_split ? states
                                               : declare_per_row(t, kind_type(reduction->kind),
                                                                 state_name(l, reduction), VAL(0));
-    UNROLLED_FOR (b, i, rows_per_thread(t)) {
-        const Val state = of_row(t, states, i);
-        if (pass->totals[reduction->id].expr) finish_running(running_total(t, pass, reduction, i));
-        if (has_teams(l->graph, t->plan)) combine_team(t, reduction, state);
-        if (results->expr != states.expr)
-            assign(b, of_row(t, *results, i), result_of_state(b, reduction, state));
-    }
+    if (pass->totals[reduction->id].expr)
+        UNROLLED_FOR (b, i, rows_per_thread(t))
+            finish_running(running_total(t, pass, reduction, i));
+    if (has_teams(l->graph, t->plan)) combine_team(t, reduction, states);
+    if (results->expr != states.expr)
+        UNROLLED_FOR (b, i, rows_per_thread(t))
+            assign(b, of_row(t, *results, i), result_of_state(b, reduction, of_row(t, states, i)));
     if (t->plan->is_split || l->placement->nodes[reduction->id].results)
         write_reduced(t, plan, reduction, *results);
 }
@@ -245,7 +246,14 @@ static void take_tile(Task *t, Val item) {
     EACH (dim, l->graph->dims)
         lengths[dim->index] =
             VAL(dim == task->inner || dim == task->crossing ? TRANSPOSED_SIDE : 1);
-    split_index(l, item, task->passes.items[0]->dims, lengths, &t->row);
+    /* Tiles that follow each other store side by side, so that L2 gets whole sectors. */
+    const Dim *stored = task->inner;
+    EACH (access, task->crossed)
+        if (access->type == NODE_STORE) stored = task->crossing;
+    LET(l->b, tiles, parts_along(l, stored, lengths));
+    split_index(l, rem(item, tiles), dim_bit(stored), lengths, &t->row);
+    split_index(l, quot(item, tiles), task->passes.items[0]->dims & ~dim_bit(stored), lengths,
+                &t->row);
     EACH (dim, l->graph->dims)
         if (!is_known(lengths[dim->index], 1))
             t->row.at[dim->index] = let(l->b, format(l->b->arena, "corner_%s", dim->name),
@@ -254,8 +262,6 @@ static void take_tile(Task *t, Val item) {
     move_crossed(t, false);
     make_pass(t, task->passes.items[0]);
     move_crossed(t, true);
-    DO0(l->b, P_sync_block);
-    because(l->b, "the next tile takes the place of this one");
 }
 
 static void take_rows(Task *t, Val item, Val groups) {
@@ -284,6 +290,10 @@ static Val shares_of(const Lowering *l, const RowTask *task, const char *name) {
     return member(param(l, (KernelParam){PARAM_TASK, .task = task}), name, T_U32);
 }
 
+static bool has_several_forms(const Lowering *l, const RowTask *task) {
+    return has_narrow_form(l->body->variant, task) || has_tailed_form(l->body->variant, task);
+}
+
 static const char *describe_task(const Lowering *l, const RowTask *task) {
     Arena *arena = l->b->arena;
     Strings names = {0};
@@ -298,7 +308,7 @@ static const char *describe_task(const Lowering *l, const RowTask *task) {
         : goes_across(task) ? "Neighbouring threads take neighbouring rows, and a team shares each."
                             : "A team of neighbouring threads takes each row.";
     return format(arena, "Computes %s. %s%s", list_text(arena, names, "and"), how,
-                  has_narrow_form(l->body->variant, task)
+                  has_several_forms(l, task)
                       ? " A thread fetches `chunks` times `width` elements at once, which nvcc "
                         "gets as constants."
                       : "");
@@ -311,8 +321,7 @@ static Function *define_task(Lowering *l, const RowTask *task, const Buffer *sha
         l, T_VOID,
         format(b->arena, "%s_%s", task_name(b->arena, task), is_unaligned ? "pairs" : "rows"),
         describe_task(l, task));
-    const Val first_item = parameter(b, T_U32, "first_item"),
-              thread = outside(b, "threadIdx.x", T_U32);
+    const Val item = parameter(b, T_U32, "item"), thread = outside(b, "threadIdx.x", T_U32);
     Task t = {l,
               task,
               shared,
@@ -322,10 +331,9 @@ static Function *define_task(Lowering *l, const RowTask *task, const Buffer *sha
               NEW(b->arena, const RowPass *, (size_t)l->graph->nodes.count),
               per_node(l)};
     t.chunks = parameter(b, T_INT, "chunks");
-    if (!has_narrow_form(l->body->variant, task)) {
-        t.width = VAL(task->wide.width);
-        t.chunks = VAL(task->wide.count);
-    }
+    t.tails = parameter(b, T_INT, "tails");
+    if (!has_narrow_form(l->body->variant, task)) t.width = VAL(task->wide.width);
+    if (!has_several_forms(l, task)) t.chunks = VAL(task->wide.count);
     const bool shares = has_teams(l->graph, task);
     t.team = let(b, "team",
                  apply(b, P_evt_team_of, thread, shares ? shares_of(l, task, "team_bits") : VAL(0),
@@ -334,15 +342,12 @@ static Function *define_task(Lowering *l, const RowTask *task, const Buffer *sha
     t.team_size = task->crossing ? VAL(ROW_THREADS)
                   : shares       ? member(t.team, "size", T_U32)
                                  : VAL(1);
-    FOR_STEP (b, item, first_item, shares_of(l, task, "items"), outside(b, "gridDim.x", T_U32),
-              UNROLL_NEVER) {
-        if (task->crossing)
-            take_tile(&t, item);
-        else if (tally_of(task->roots.items[0]))
-            take_span(&t, item);
-        else
-            take_rows(&t, item, shares_of(l, task, "groups"));
-    }
+    if (task->crossing)
+        take_tile(&t, item);
+    else if (tally_of(task->roots.items[0]))
+        take_span(&t, item);
+    else
+        take_rows(&t, item, shares_of(l, task, "groups"));
     return function;
 }
 
@@ -352,12 +357,36 @@ static int shared_bytes_of(const Graph *graph, const RowTask *task) {
     int bytes = transposing_bytes(task);
     EACH (root, task->roots)
         if (root->type == NODE_REDUCE && has_teams(graph, task))
-            bytes = max_int(bytes, ROW_THREADS * state_bytes(root));
+            bytes = max_int(bytes, ROW_THREADS * state_bytes(root) *
+                                       (goes_across(task) ? task->wide.width : 1));
     return bytes;
 }
 
-static void call_task(const Lowering *l, Function *function, Val first_item, Chunks chunks) {
-    perform(l->b, invoke(l->b, function, 0, l->p, l->smem, first_item, chunks.width, chunks.count));
+static void call_task(const Lowering *l, Function *function, Val item, Chunks chunks, int tails) {
+    perform(l->b,
+            invoke(l->b, function, 0, l->p, l->smem, item, chunks.width, chunks.count, tails));
+}
+
+static void call_wide_form(const Lowering *l, const RowTask *task, Function *function, Val item) {
+    const Val has_tail = has_tailed_form(l->body->variant, task)
+                             ? greater(rem(length_of(l, task->inner), task->wide.width), 0)
+                             : VAL(0);
+    if (!has_tail.expr) {
+        call_task(l, function, item, has_tail.immediate ? task->tailed : task->wide,
+                  (int)has_tail.immediate);
+        return;
+    }
+    IF (l->b, has_tail) call_task(l, function, item, task->tailed, 1);
+    ELSE (l->b) call_task(l, function, item, task->wide, 0);
+}
+
+/* A GEMM kernel that is admitted early has its blocks scattered, which can cost more than it saves.
+ */
+static bool precedes_row_kernel(const Lowering *l) {
+    for (int i = 1; i < l->placement->kernels.count; i++)
+        if (l->placement->kernels.items[i - 1] == l->body->kernel)
+            return !l->placement->kernels.items[i]->gemm;
+    return false;
 }
 
 void lower_row_kernel(Lowering *l) {
@@ -378,21 +407,21 @@ void lower_row_kernel(Lowering *l) {
     }
     l->body->entries[0] = begin_kernel(
         l, format(b->arena, "compute_%s", task_name(b->arena, tasks.items[0])), VAL(ROW_THREADS),
-        tasks.count > 1
-            ? "No task needs another, so each starts on the block after the last one's end."
-            : NULL);
+        tasks.count > 1 ? "No task needs another, so each has blocks of its own." : NULL);
+    l->body->entries[0]->shares_sm = true;
     follow_earlier_kernels(l);
-    const Val blocks = outside(b, "gridDim.x", T_U32);
-    Val first_item = outside(b, "blockIdx.x", T_U32);
+    if (least_sm(l->body->variant) == HOPPER_SM && precedes_row_kernel(l))
+        DO0(b, P_admit_next_kernel);
+    Val item = outside(b, "blockIdx.x", T_U32);
     for (int i = 0; i < tasks.count; i++) {
         const RowTask *task = tasks.items[i];
         const bool has_two_forms = has_narrow_form(l->body->variant, task);
-        IF (b, has_two_forms ? shares_of(l, task, "is_wide") : VAL(1))
-            call_task(l, functions[i], first_item, task->wide);
-        if (has_two_forms)
-            ELSE (b) call_task(l, narrow[i], first_item, task->narrow);
-        first_item = let(
-            b, "first_item",
-            rem(sub(add(first_item, blocks), rem(shares_of(l, task, "items"), blocks)), blocks));
+        IF (b, tasks.count > 1 ? less(item, shares_of(l, task, "items")) : VAL(1)) {
+            IF (b, has_two_forms ? shares_of(l, task, "is_wide") : VAL(1))
+                call_wide_form(l, task, functions[i], item);
+            if (has_two_forms)
+                ELSE (b) call_task(l, narrow[i], item, task->narrow, 0);
+        }
+        item = let(b, "item", sub(item, shares_of(l, task, "items")));
     }
 }

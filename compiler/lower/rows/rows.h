@@ -2,7 +2,8 @@
  *
  *   team   the threads that take one row, or one span of it.
  *   chunk  neighbouring elements, which one access can move.
- *   trip   a few chunks for each of a team's threads, which are all fetched before any is used. */
+ *   trip   a few chunks for each of a team's threads, which are all fetched before any is used.
+ *   tail   the elements that a row has left over after its last whole chunk. */
 #ifndef LOWER_ROWS_ROWS_H
 #define LOWER_ROWS_ROWS_H
 
@@ -14,6 +15,7 @@ typedef struct {
     const RowTask *plan;
     const Buffer *shared;
     Val width, chunks;
+    Val tails;         /* 1 if a row has a tail, and else 0 */
     bool is_unaligned; /* its chunks are wider than it may take any tensor to be aligned */
     Val team, member, team_size;
     Val has_row, span;
@@ -38,6 +40,7 @@ struct Walk {
     void *context;
 
     Val i;        /* the element's place in its chunk */
+    Val left;     /* from the chunk's first to its row's end, if that may be less than a chunk */
     Val *fetched; /* by Node.id: the chunk in hand, of a read or of a store */
 };
 

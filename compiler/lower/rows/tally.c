@@ -2,6 +2,8 @@
  * counter for each key that only it uses, so there are no atomics and every run gives the same. */
 #include "lower/rows/rows.h"
 
+enum { KEYS_AT_ONCE = 4 }; /* that a lane fetches */
+
 /* Of the warp's lanes with the same key. */
 typedef struct {
     Val earlier, all;
@@ -20,15 +22,25 @@ static Peers count_peers(Builder *b, Val key, Val lane) {
     return peers;
 }
 
-static void tally_rows(const Task *t, Point point, Val row, Val has_row) {
+/* One past the last group, if there is no such row. */
+static Val key_of(const Task *t, Val row, Val end) {
+    Lowering *l = t->l;
+    const Node *tallies = t->plan->roots.items[0], *tally = tally_of(tallies),
+               *keys = tally->args[0];
+    Point point = {0};
+    split_index(l, row, tally->dims, NULL, &point);
+    const Val given = compute_indices(l, just_node(l->b->arena, keys), &point)[keys->id];
+    return choose(l->b, less(row, end), cast(l->b, T_U32, given),
+                  extent_of(l, contiguous_dim(tallies->tensor)));
+}
+
+static void tally_rows(const Task *t, Point point, Val row, Val has_row, Val key) {
     Lowering *l = t->l;
     Builder *b = l->b;
     const Nodes stores = t->plan->roots;
-    const Node *tallies = stores.items[0], *tally = tally_of(tallies), *keys = tally->args[0];
+    const Node *tallies = stores.items[0], *tally = tally_of(tallies);
     const Dim *group = contiguous_dim(tallies->tensor);
     split_index(l, row, tally->dims, NULL, &point);
-    const Val given = compute_indices(l, just_node(b->arena, keys), &point)[keys->id];
-    LET(b, key, choose(b, has_row, cast(b, T_U32, given), extent_of(l, group)));
     const Peers peers = count_peers(b, key, t->member);
     point.at[group->index] = key;
     DO0(b, P_sync_warp);
@@ -59,9 +71,18 @@ void take_span(const Task *t, Val item) {
         LET(b, begin, mul(span, length));
         LET(b, end,
             apply(b, P_evt_min, add(begin, length), count_along(l, tally->dims, NULL, T_U32)));
-        FOR_STEP (b, first, begin, end, WARP_THREADS, UNROLL_NEVER) {
-            LET(b, row, add(first, t->member));
-            tally_rows(t, point, row, let(b, "has_row", less(row, end)));
+        FOR_STEP (b, first, begin, end, KEYS_AT_ONCE * WARP_THREADS, UNROLL_NEVER) {
+            const Val keys = ARRAY(b, T_U32, "keys", KEYS_AT_ONCE);
+            UNROLLED_FOR (b, i, KEYS_AT_ONCE) {
+                LET(b, row, add(add(first, mul(WARP_THREADS, i)), t->member));
+                assign(b, element(keys, i), key_of(t, row, end));
+            }
+            UNROLLED_FOR (b, i, KEYS_AT_ONCE) {
+                LET(b, start, add(first, mul(WARP_THREADS, i)));
+                LET(b, row, add(start, t->member));
+                IF (b, less(start, end))
+                    tally_rows(t, point, row, let(b, "has_row", less(row, end)), element(keys, i));
+            }
         }
     }
 }

@@ -14,8 +14,15 @@ Val length_of(const Lowering *l, const Dim *dim) {
     return keeps_its_size(l->body->variant, dim) ? VAL(dim->fixed) : extent_of(l, dim);
 }
 
+static bool ends_within_chunk(const Task *t, const Dim *inner) {
+    return may_be_uneven(t->l->body->variant, t->plan, inner) &&
+           may_end_within_chunk(t->l->graph, t->plan);
+}
+
 static Val chunks_along(const Task *t, const Dim *dim, const Dim *inner) {
-    return quot(length_of(t->l, dim), dim == inner ? t->width : VAL(1));
+    const Val length = length_of(t->l, dim);
+    if (dim != inner) return length;
+    return quot(ends_within_chunk(t, dim) ? add(length, sub(t->width, 1)) : length, t->width);
 }
 
 static bool needs_64_bits(const Task *t, DimSet dims) {
@@ -72,6 +79,10 @@ static Val width_of(const Walk *w) {
 static Point further(const Walk *w, Point point, Val i) {
     if (has_wide_chunks(w)) point.at[w->inner->index] = add(point.at[w->inner->index], i);
     return point;
+}
+
+static Val is_in_row(const Walk *w, Val i) {
+    return w->left.expr ? less(cast(w->t->l->b, T_U32, i), w->left) : VAL(1);
 }
 
 /* A chunk starts at a multiple of its width. */
@@ -154,8 +165,12 @@ static void fetch_chunk(const Walk *w, InMemory source, const Point *point, Val 
     Builder *b = w->t->l->b;
     if (is_packed(w, source.node)) {
         const Address address = address_in_memory(w, source, point);
-        IF (b, address.exists)
-            DO(b, P_EVT_LOAD_CHUNK, into, address.pointer, chunk_length(w, source.node));
+        IF (b, address.exists) {
+            if (!w->left.expr)
+                DO(b, P_EVT_LOAD_CHUNK, into, address.pointer, chunk_length(w, source.node));
+            else
+                DO(b, P_EVT_LOAD_PART, into, address.pointer, width_of(w), w->left);
+        }
         if (address.exists.expr)
             ELSE (b)
                 UNROLLED_FOR (b, i, count_words(w, source.node))
@@ -166,7 +181,7 @@ static void fetch_chunk(const Walk *w, InMemory source, const Point *point, Val 
     } else if (varies_in_chunk(w, source.node)) {
         UNROLLED_FOR (b, i, width_of(w)) {
             const Point own = further(w, *point, i);
-            assign(b, element(into, i), load_in_memory(w, source, &own));
+            IF (b, is_in_row(w, i)) assign(b, element(into, i), load_in_memory(w, source, &own));
         }
     } else {
         assign(b, into, load_in_memory(w, source, point));
@@ -231,8 +246,12 @@ static void write_packed(const Walk *w, InMemory target, const Point *point, Val
                    : binary(C_BIT_OR, word, binary(C_SHL, bits, shift_in_word(size, i))));
     }
     const Address address = address_in_memory(w, target, point);
-    IF (b, address.exists)
-        DO(b, P_EVT_STORE_CHUNK, address.pointer, words, chunk_length(w, access));
+    IF (b, address.exists) {
+        if (!w->left.expr)
+            DO(b, P_EVT_STORE_CHUNK, address.pointer, words, chunk_length(w, access));
+        else
+            DO(b, P_EVT_STORE_PART, address.pointer, words, width_of(w), w->left);
+    }
 }
 
 static void write_chunk(const Walk *w, InMemory target, const Point *point, Val values) {
@@ -244,7 +263,7 @@ static void write_chunk(const Walk *w, InMemory target, const Point *point, Val 
     UNROLLED_FOR (b, i, width_of(w)) {
         const Point own = further(w, *point, i);
         const Address address = address_in_memory(w, target, &own);
-        IF (b, address.exists)
+        IF (b, both(is_in_row(w, i), address.exists))
             DO(b, P_EVT_STORE, address.pointer,
                encoded(w, target.node, has_wide_chunks(w) ? element(values, i) : values));
     }
@@ -294,6 +313,7 @@ typedef struct {
     Val begin, end; /* the team's chunks */
     Val count;      /* of a thread's, in a trip */
     Val stride;     /* of all the team's */
+    Val whole;      /* where the whole chunks end, if there may be a tail */
 } Range;
 
 static Range range_of(const Walk *w) {
@@ -343,13 +363,53 @@ static Val find_chunk(const Walk *w, Val chunk, Point *point) {
 
 typedef void (*ChunkStep)(Walk *w, Nodes accesses, Val c, Val chunk, const Point *point);
 
+/* Whether the few elements that a row may have left over come as one more chunk of a trip, so that
+ * nvcc knows the others to be whole. */
+static bool has_tail(const Walk *w) {
+    return goes_along(w) && has_tailed_form(w->t->l->body->variant, w->t->plan);
+}
+
+static Val elements_from(const Walk *w, Val place) {
+    return cast(w->t->l->b, T_U32, sub(length_of(w->t->l, w->inner), place));
+}
+
+static void for_each_chunk_and_tail(Walk *w, Range range, Val first, ChunkStep step,
+                                    Nodes accesses) {
+    const Task *t = w->t;
+    Builder *b = t->l->b;
+    const Val ahead = sub(range.whole, first);
+    const Val owns_tail = both(
+        less(range.whole, range.end),
+        both(less(ahead, range.stride), equal(binary(C_BIT_AND, ahead, sub(t->team_size, 1)), 0)));
+    UNROLLED_FOR (b, c, add(range.count, t->tails)) {
+        LET(b, is_tail, equal(c, range.count));
+        LET(b, chunk, choose(b, is_tail, range.whole, add(first, mul(c, t->team_size))));
+        IF (b, choose(b, is_tail, owns_tail, less(chunk, range.whole))) {
+            Point point;
+            const Val exists = find_chunk(w, chunk, &point);
+            w->left = let_typed(b, T_U32, "left",
+                                choose(b, is_tail, elements_from(w, mul(chunk, t->width)),
+                                       cast(b, T_U32, t->width)));
+            IF (b, exists) step(w, accesses, c, chunk, &point);
+        }
+    }
+}
+
 static void for_each_chunk(Walk *w, Range range, Val first, ChunkStep step, Nodes accesses) {
     Builder *b = w->t->l->b;
+    if (has_tail(w)) {
+        for_each_chunk_and_tail(w, range, first, step, accesses);
+        return;
+    }
     UNROLLED_FOR (b, c, range.count) {
         LET(b, chunk, add(first, mul(c, w->t->team_size)));
         IF (b, is_known(c, 0) || w->outer ? VAL(1) : less(chunk, range.end)) {
             Point point;
-            IF (b, find_chunk(w, chunk, &point)) step(w, accesses, c, chunk, &point);
+            IF (b, find_chunk(w, chunk, &point)) {
+                if (w->outer && ends_within_chunk(w->t, w->inner))
+                    w->left = let(b, "left", elements_from(w, point.at[w->inner->index]));
+                step(w, accesses, c, chunk, &point);
+            }
         }
     }
 }
@@ -378,7 +438,7 @@ static void use_chunk(Walk *w, Nodes accesses, Val c, Val chunk, const Point *po
     }
     UNROLLED_FOR (b, i, width_of(w)) {
         const Point own = further(w, *point, w->i = i);
-        w->visit(w, &own);
+        IF (b, is_in_row(w, i)) w->visit(w, &own);
     }
     EACH (store, w->stores)
         FOR_NODE (b, store) write_chunk(w, (InMemory){store}, point, w->fetched[store->id]);
@@ -407,7 +467,7 @@ static Reads sort_reads(const Walk *w) {
         if (is_kept) continue;
         t->held[access->id] = declare_chunks(
             w, access,
-            max_int(t->plan->wide.count,
+            max_int(max_int(t->plan->wide.count, has_tail(w) ? t->plan->tailed.count + 1 : 0),
                     has_narrow_form(t->l->body->variant, t->plan) ? t->plan->narrow.count : 0));
         t->holder[access->id] = w->pass;
     }
@@ -443,6 +503,12 @@ void walk_chunks(Walk *w) {
     const Reads reads = sort_reads(w);
     Range range = range_of(w);
     range.stride = let_once(b, "stride", mul(t->team_size, range.count));
+    if (has_tail(w))
+        range.whole = let_once(
+            b, "whole",
+            choose(b, t->tails,
+                   apply(b, P_evt_min, range.end, quot(length_of(t->l, w->inner), t->width)),
+                   range.end));
     w->fetched = per_node(t->l);
     IF (b, t->has_row) {
         t->row.loaded = load_row_indices(w);

@@ -59,10 +59,9 @@ static void deal_registers(Plan *plan, int needed) {
     EACH (loop, plan->loops) is_busy |= loop->over != 0;
     const bool insists = plan->is_open && ragged_dim(plan->graph, plan->gemm->dims);
     const int spared = insists || (is_busy && needed <= PAIRED_REGISTERS - SPARED) ? SPARED : 0;
-    plan->registers.producer = tile->consumers == 3 ? 32 : 24 + 2 * spared;
-    plan->registers.consumer = tile->consumers == 1   ? 255
-                               : tile->consumers == 2 ? PAIRED_REGISTERS - spared
-                                                      : 160;
+    const int by_consumers[] = {0, 255, PAIRED_REGISTERS - spared, 160, 112};
+    plan->registers.producer = tile->consumers > 2 ? 32 : 24 + 2 * spared;
+    plan->registers.consumer = by_consumers[min_int(tile->consumers, COUNT(by_consumers) - 1)];
 }
 
 /* Partial sums take turns in one slab's worth, and each sparse wgmma has a word of metadata.
