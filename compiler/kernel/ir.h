@@ -127,7 +127,7 @@ struct Function {
     Symbol *symbol; /* its type is the result's */
     Symbols parameters;
     const Expr *threads; /* of a kernel */
-    bool shares_sm;      /* that kernel, with as many of its blocks as registers allow */
+    int resident_blocks; /* of it that an SM must have room for, or 0 */
     const char
         *guard; /* a condition for the preprocessor, without which its body is empty; or NULL */
     Block body;

@@ -363,10 +363,13 @@ static const char *function_head(Printer *p, const Function *function) {
     }
     if (!list.length) append(&list, T_VOID);
     const Symbol *symbol = function->symbol, *first = function->parameters.items[0];
+    if (function->resident_blocks)
+        return format(p->arena, "EVT_KERNEL_RESIDENT(%s, %s, %d, %s, %s)", symbol->name,
+                      expr_text(p->arena, function->threads), function->resident_blocks,
+                      first->type, first->name);
     if (function->kind == FUNCTION_KERNEL)
-        return format(p->arena, "EVT_KERNEL%s(%s, %s, %s, %s)", function->shares_sm ? "_LIGHT" : "",
-                      symbol->name, expr_text(p->arena, function->threads), first->type,
-                      first->name);
+        return format(p->arena, "EVT_KERNEL(%s, %s, %s, %s)", symbol->name,
+                      expr_text(p->arena, function->threads), first->type, first->name);
     static const char *const qualifiers[] = {[FUNCTION_DEVICE] = "EVT_DEVICE",
                                              [FUNCTION_HOST_DEVICE] = "EVT_HOST_DEVICE",
                                              [FUNCTION_HOST] = "static",

@@ -102,10 +102,7 @@ static void clear_outside(const Scales *scales, const Slices *s, const Node *pro
 void decode_slices(const Scales *scales, Slices s) {
     Lowering *l = scales->c->l;
     Builder *b = l->b;
-    IF (b, scales->loads.count ? equal(s.first, 0) : VAL(0)) {
-        take_scales(scales, s.k);
-        fetch_scales(scales, s.k);
-    }
+    IF (b, scales->loads.count ? equal(s.first, 0) : VAL(0)) advance_scales(scales, s.k);
     Point k_block = {0};
     const Val exists = locate_terms(scales, s.k, &k_block);
     comment(b, "Of each eight terms of a row, a lane decodes two.");

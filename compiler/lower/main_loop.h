@@ -105,10 +105,8 @@ typedef struct {
 
 Scales start_scales(const Consumer *c, const MainLoop *loop);
 
-/* Each K block needs both, in this order: a thread that waits for one load may wait for all that it
- * has begun. */
-void take_scales(const Scales *s, Val k);
-void fetch_scales(const Scales *s, Val k);
+/* Takes the scales for K block `k`, and asks for the next. Call it while the tensor cores work. */
+void advance_scales(const Scales *s, Val k);
 
 /* Passes on those whose step starts at this term of the K block. The slabs come in order. */
 void share_scales(const Scales *s, Val k, Val term, Val slab);

@@ -38,9 +38,15 @@ static Val steps_per_fetch(const Scales *s, const Node *load) {
     return plain(quot(add(steps_per_k_block(s, load), sharers - 1), sharers));
 }
 
-static Val k_blocks_per_fetch(const Scales *s, const Node *load) {
-    const Val steps = steps_per_k_block(s, load);
-    return plain(quot(add(steps, count_sharers(s, load) - 1), steps));
+/* As many as the shortest lasts for. All are fetched together, since a thread that waits for one
+ * load waits for all that it has begun. */
+static Val k_blocks_per_fetch(const Scales *s) {
+    int count = LANES_PER_ROW;
+    EACH (load, s->loads)
+        count = min_int(
+            count, max_int(count_sharers(s, load) * step_length(s->loop, load) / s->loop->tile, 1));
+    return tuned(s->c->l, s->loop, loop_name(s->c->l, s->loop, "k_blocks_per_fetch"), count,
+                 "of scales");
 }
 
 /* With one place for each step of a fetch, if those lie along the sum. */
@@ -173,26 +179,17 @@ static void take(Share share) {
     }
 }
 
-static Val is_due(const Scales *s, const Node *load, Val k) {
-    return equal(rem(k, k_blocks_per_fetch(s, load)), 0);
-}
-
-void take_scales(const Scales *s, Val k) {
+void advance_scales(const Scales *s, Val k) {
     Builder *b = s->c->l->b;
-    if (s->loads.count)
-        comment(b, "Take the scales that were asked for earlier. A shuffle with no partner copies "
-                   "them, since ptxas would wait for a plain copy at the load.");
-    EACH (load, s->loads)
-        FOR_NODE (b, load)
-            IF (b, is_due(s, load, k)) take(all_of(s, load));
-}
-
-void fetch_scales(const Scales *s, Val k) {
-    Builder *b = s->c->l->b;
-    if (s->loads.count) comment(b, "Ask for the next scales.");
-    EACH (load, s->loads)
-        FOR_NODE (b, load)
-            IF (b, is_due(s, load, k)) fetch(all_of(s, load), add(k, k_blocks_per_fetch(s, load)));
+    if (!s->loads.count) return;
+    comment(b, "Take the scales that were asked for earlier, and ask for the next. A shuffle with "
+               "no partner copies them, since ptxas would wait for a plain copy at the load.");
+    IF (b, equal(rem(k, k_blocks_per_fetch(s)), 0)) {
+        EACH (load, s->loads)
+            FOR_NODE (b, load) take(all_of(s, load));
+        EACH (load, s->loads)
+            FOR_NODE (b, load) fetch(all_of(s, load), add(k, k_blocks_per_fetch(s)));
+    }
 }
 
 static void share_step(Share share, Val k, Val term) {
@@ -203,7 +200,9 @@ static void share_step(Share share, Val k, Val term) {
               length = plain(quot(k_block_size(s->c->l, s->loop), steps));
     IF (b, both(share.has_any, is_known(term, 0) ? VAL(1) : equal(rem(term, length), 0))) {
         const Val step = is_known(steps, 1) ? VAL(0) : let(b, "step", quot(term, length));
-        LET(b, partner, rem(binary(C_XOR, s->c->lane, add(mul(steps, k), step)), LANES_PER_ROW));
+        LET(b, partner,
+            rem(binary(C_XOR, s->c->lane, add(mul(steps, rem(k, k_blocks_per_fetch(s))), step)),
+                LANES_PER_ROW));
         FOR_VALUES (b, share, r, col)
             assign(b, value_at(s, s->now, load, r, col, VAL(0)),
                    shuffle_xor(b, word_type(load->kind),

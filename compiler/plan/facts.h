@@ -237,6 +237,8 @@ bool keeps_its_size(const Variant *variant, const Dim *dim);
 /* Whether a call's size along it might be no multiple of the task's wide chunks. */
 bool may_be_uneven(const Variant *variant, const RowTask *task, const Dim *dim);
 
+int estimate_row_registers(const Placement *placement, const RowTask *task);
+
 bool has_tailed_form(const Variant *variant, const RowTask *task);
 
 /* Whether a call's sizes or addresses might rule out the task's wide chunks. */

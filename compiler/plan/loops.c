@@ -11,13 +11,15 @@ bool is_promoted(const Plan *plan, const Node *product) {
            (dtype_is_fp8(product_dtype(product)) && !plan->graph->fast_accum);
 }
 
-/* Narrow weights need many terms to fill a line, as far as that leaves room for three stages. */
+/* Narrow weights need many terms to fill a line, as far as that leaves room for four stages, or for
+ * three of 128 terms. */
 static int decoded_slices(const Plan *plan, const Node *product) {
     const int narrowing = 16 / dtype_bits(product->args[1]->tensor->dtype);
     const int lines = tile_rows(plan->tile) * plan->gemm->products.count;
     const int slice_bytes = SLICE_BYTES * (lines / narrowing + tile_cols(plan->tile));
     int slices = WIDEST_SWIZZLE / SLICE_BYTES * narrowing;
-    while (slices > 4 && 3 * slices * slice_bytes > plan->target->shared_bytes) slices /= 2;
+    while (slices > 4 && (slices > 8 ? 4 : 3) * slices * slice_bytes > plan->target->shared_bytes)
+        slices /= 2;
     return slices;
 }
 

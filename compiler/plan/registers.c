@@ -1,10 +1,10 @@
-/* How much work an epilogue is, and how many registers it needs. */
+/* How much work an epilogue is, and how many registers it or a row kernel needs. */
 #include "plan/planner.h"
 
 /* Instructions for one element. Only large differences matter. */
 static int instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
-    if (node->type == NODE_UNIFORM) return 24; /* where four elements share a call of Philox */
+    if (node->type == NODE_UNIFORM) return 80; /* measured: its wide products issue slowly */
     if (node->type == NODE_WIDEN && node->args[0]->kind == KIND_LONG) return 8;
     if (node->type != NODE_COMPUTE) return node->type == NODE_STORE ? 3 : 1;
     if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS ||
@@ -189,4 +189,51 @@ int estimate_registers(const Plan *plan, Workload work) {
     return accumulators_per_thread(plan) + plan->target->costs->base_registers +
            max_int(main_loop, epilogue) + 2 * dim_count(plan->gemm->dims & ~run_dims(plan->tile)) +
            4 * max_int(plan->epilogue.vectors.count - 1, 0);
+}
+
+/* ---- Row kernels ---- */
+
+static int chunk_words(const Graph *graph, const RowTask *task, const RowPass *pass,
+                       const Node *access) {
+    const bool is_packed = moves_in_chunks(graph, pass, access, task->inner);
+    return (int)ceil_div(
+        (int64_t)task->wide.width * max_int(bytes_in_memory(pass, access), is_packed ? 1 : 4), 4);
+}
+
+/* Besides the chunks that it holds. */
+static int pass_registers(const Placement *placement, const RowTask *task, const RowPass *pass) {
+    Arena *arena = placement->graph->arena;
+    const TilePass alike = {.roots = pass->roots,
+                            .given = NEW(arena, bool, (size_t)placement->graph->nodes.count)};
+    const int *uses = count_uses_above(placement, pass->roots, alike.given);
+    int registers = 2 * most_live_values(arena, placement, &alike), longest = 0;
+    EACH (node, placement->graph->nodes)
+        if (uses[node->id] && !is_leaf(placement, node) && (node->dims & pass->dims))
+            longest = max_int(longest, instructions(node) * kind_bytes(node->kind) / 4);
+    EACH (read, pass->reads)
+        registers +=
+            (is_streamed(pass, read) ? 0 : chunk_words(placement->graph, task, pass, read)) +
+            (read->picks.indexed ? 8 : 0);
+    EACH (root, pass->roots)
+        registers += root->type == NODE_STORE ? task->wide.width + (root->picks.indexed ? 8 : 0)
+                     : goes_across(task)      ? task->wide.width * (state_bytes(root) / 4 + 3)
+                                              : state_bytes(root);
+    return registers + longest / 2;
+}
+
+/* On the safe side of what ptxas needs. */
+int estimate_row_registers(const Placement *placement, const RowTask *task) {
+    enum { BASE = 18 };
+    Nodes held = {0};
+    int holding = 0, most = 0;
+    EACH (pass, task->passes) {
+        EACH (read, pass->reads) {
+            if (!is_streamed(pass, read) || contains_node(held, read)) continue;
+            PUSH(placement->graph->arena, held, read);
+            holding += max_int(task->wide.count * chunk_words(placement->graph, task, pass, read),
+                               task->narrow.count * (int)ceil_div(bytes_in_memory(pass, read), 4));
+        }
+        most = max_int(most, holding + pass_registers(placement, task, pass));
+    }
+    return BASE + most + 2 * dim_count(task->rows);
 }

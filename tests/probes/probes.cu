@@ -560,8 +560,9 @@ static void probe_function(void (*entry)(void), const char *name) {
 
 /* ---- Functions of three words ---- */
 
-#define WORD_FUNCTIONS(X) \
-    X(fma_bf16x2, EVT_BF16) X(fma_f16x2, EVT_F16) X(masked_xor, EVT_F16) X(permute_bytes, EVT_F16)
+#define WORD_FUNCTIONS(X)   \
+    X(fma_bf16x2, EVT_BF16) \
+    X(fma_f16x2, EVT_F16) X(masked_xor, EVT_F16) X(funnel_left, EVT_F16) X(permute_bytes, EVT_F16)
 
 enum { TRIPLES = 2048 };
 

@@ -394,6 +394,12 @@ def test_masked_xor(records):
     assert record.result == (a & b ^ c).tobytes()
 
 
+def test_funnel_shift(records):
+    (record,) = named(records, "funnel_left")
+    a, b, c = np.frombuffer(record.given, np.uint32).reshape(-1, 3).T.astype(np.uint64)
+    assert record.result == ((b << 32 | a) << c % 32 >> 32).astype(np.uint32).tobytes()
+
+
 def test_permuted_bytes_and_their_signs(records):
     (record,) = named(records, "permute_bytes")
     given = np.frombuffer(record.given, np.uint8).reshape(-1, 12)

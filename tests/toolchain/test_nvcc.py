@@ -214,6 +214,24 @@ def test_copies_by_thread_0_are_found_to_be_serialised():
     assert any(serialised_copies(function) for function in functions_of(code))
 
 
+def loads_that_wait_for_loads(listing):
+    """An instruction's second word names the scoreboard that it sets, and those that it awaits."""
+    found = re.findall(r"/\*[0-9a-f]{4,}\*/ +(.*?) *;.*\n.*0x([0-9a-f]{16})", listing)
+    loads = [(text, int(word, 16)) for text, word in found if re.search(r"\bLDG\.", text)]
+    assert loads
+    return [text for text, word in loads if word >> 52 + (word >> 46 & 7) & 1]
+
+
+@needs_disassembler
+@pytest.mark.parametrize("name", ["int4_linear", "fp8_blockwise"])
+@pytest.mark.slow
+def test_no_load_of_a_scale_waits_for_the_one_before(name):
+    """That would expose the memory's latency in the main loop, and cost up to a quarter."""
+    listings = listings_of(translate(ROOT / f"examples/{name}.evt"))
+    scaled = [each for each in listings if "GMMA" in each and " LDG." in each]
+    assert scaled and [text for each in scaled for text in loads_that_wait_for_loads(each)] == []
+
+
 @needs_disassembler
 def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
     if "release 13.0," not in run(*NVCC, "--version"):

@@ -389,6 +389,15 @@ static bool precedes_row_kernel(const Lowering *l) {
     return false;
 }
 
+/* Left to itself, ptxas takes a few registers more than leave room for a third block, or else
+ * spills some to make room for a fourth. */
+static int count_resident_blocks(const Lowering *l) {
+    enum { BLOCKS = 3, REGISTERS = 80 };
+    EACH (task, l->body->kernel->tasks)
+        if (estimate_row_registers(l->placement, task) > REGISTERS) return 0;
+    return BLOCKS;
+}
+
 void lower_row_kernel(Lowering *l) {
     const RowTasks tasks = l->body->kernel->tasks;
     Builder *b = l->b;
@@ -408,7 +417,7 @@ void lower_row_kernel(Lowering *l) {
     l->body->entries[0] = begin_kernel(
         l, format(b->arena, "compute_%s", task_name(b->arena, tasks.items[0])), VAL(ROW_THREADS),
         tasks.count > 1 ? "No task needs another, so each has blocks of its own." : NULL);
-    l->body->entries[0]->shares_sm = true;
+    l->body->entries[0]->resident_blocks = count_resident_blocks(l);
     follow_earlier_kernels(l);
     if (least_sm(l->body->variant) == HOPPER_SM && precedes_row_kernel(l))
         DO0(b, P_admit_next_kernel);

@@ -231,8 +231,7 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
     const Val slices = plain(count_slices(l, m->loop));
     const Val length = count_promoted(m->loop) ? slices_per_promotion(l, m->loop) : slices;
     if (m->scales.loads.count && !m->loop->decodes) {
-        take_scales(&m->scales, k);
-        fetch_scales(&m->scales, k);
+        advance_scales(&m->scales, k);
         UNROLLED_FOR (b, slab, l->named.slabs) share_scales(&m->scales, k, VAL(0), slab);
     }
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {

@@ -225,9 +225,8 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
             DO0(b, P_wgmma_commit);
             IF (b, number == 0 && s->scales.loads.count ? equal(first, 0) : VAL(0)) {
-                IF (b, equal(slab, 0)) take_scales(&s->scales, k);
+                IF (b, equal(slab, 0)) advance_scales(&s->scales, k);
                 share_scales(&s->scales, k, VAL(0), slab);
-                IF (b, equal(slab, sub(l->named.slabs, 1))) fetch_scales(&s->scales, k);
             }
             Promotion promotion = {&s->scales, multiplication, partial_sums(s, multiplication), k,
                                    slab};

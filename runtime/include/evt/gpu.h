@@ -15,10 +15,6 @@
 #define EVT_KERNEL_RESIDENT(name, threads, blocks_per_sm, type, params) \
     static __global__ void __launch_bounds__(threads, blocks_per_sm)    \
         name(const __grid_constant__ type params)
-
-/* The same, where ptxas is to weigh registers against blocks by itself. */
-#define EVT_KERNEL_LIGHT(name, threads, type, params) \
-    static __global__ void __launch_bounds__(threads) name(const __grid_constant__ type params)
 #define EVT_ENTRY(name) ((void (*)(void))(name))
 
 /* Shared memory is addressed by 32-bit offsets, as PTX does. */

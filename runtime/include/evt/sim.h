@@ -70,7 +70,6 @@ EVT_API void evt_sim_use_stack_pool(evt_sim_stack_pool *shared);
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define EVT_KERNEL_RESIDENT(name, threads, blocks_per_sm, type, params) \
     EVT_KERNEL(name, threads, type, params)
-#define EVT_KERNEL_LIGHT(name, threads, type, params) EVT_KERNEL(name, threads, type, params)
 #define EVT_ENTRY(name) ((void (*)(void))name##_entry)
 
 typedef struct {

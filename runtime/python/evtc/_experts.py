@@ -23,7 +23,7 @@ kernel experts(x: Operand[T, D], choice: Index[T, A], share: Share[T, A],
                up: Operand[E, {up}], down: Operand[E, {down}]{biases}) -> (y: Operand[T, D]) {{
   h = x @ up[E=choice]{up_bias}
   hidden = Operand({gate})
-  y = sum((dot(hidden, down[E=choice], I){down_bias}) * share, A)
+  y = sum(Operand((dot(hidden, down[E=choice], I){down_bias}) * share), A)
 }}
 """
 
