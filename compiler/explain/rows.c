@@ -5,23 +5,33 @@
 /* ---- What the launcher chooses, as lower/host/tasks.c has it ---- */
 
 static bool must_divide(const Explainer *e, const RowTask *task, const Dim *dim) {
-    return (dim == task->inner || dim == task->crossing) && !keeps_its_size(e->variant, dim);
+    return (dim == task->inner || dim == task->crossing) && may_be_uneven(e->variant, task, dim) &&
+           !may_end_within_chunk(e->variant->graph, task);
 }
 
-/* A tensor is taken to be packed and aligned, unless an example says otherwise. */
+static bool is_uneven(const Explainer *e, const RowTask *task, const Dim *dim) {
+    return e->sizes && dim && e->sizes->along[dim->index] % task->wide.width;
+}
+
+/* A tensor is taken to be packed and to start aligned, unless an example says otherwise. */
 Chunks chunks_taken(const Explainer *e, const RowTask *task) {
     const Nodes unsure = unsure_of_alignment(e->variant->graph, task);
     bool is_wide = true;
     EACH (dim, e->variant->graph->dims)
-        if (e->sizes && must_divide(e, task, dim))
-            is_wide &= e->sizes->along[dim->index] % task->wide.width == 0;
-    EACH (access, unsure) is_wide &= !access->tensor->example || access->tensor->interleaved;
-    return is_wide || !has_narrow_form(e->variant, task) ? task->wide : task->narrow;
+        is_wide &= !(must_divide(e, task, dim) && is_uneven(e, task, dim));
+    EACH (access, unsure) {
+        const Tensor *tensor = access->tensor;
+        is_wide &= (!tensor->example || tensor->interleaved) &&
+                   !(tensor->rank > 1 && is_uneven(e, task, contiguous_along(access)));
+    }
+    if (!is_wide && has_narrow_form(e->variant, task)) return task->narrow;
+    return has_tailed_form(e->variant, task) && is_uneven(e, task, task->inner) ? task->tailed
+                                                                                : task->wide;
 }
 
 static double count_chunks(const Explainer *e, const RowTask *task, DimSet dims, double elements) {
     const bool has_inner = task->inner && (dims & dim_bit(task->inner));
-    return elements / (has_inner ? chunks_taken(e, task).width : 1);
+    return ceil(elements / (has_inner ? chunks_taken(e, task).width : 1));
 }
 
 /* The chunks that one team takes, or the parts. */
@@ -34,18 +44,28 @@ static double pass_length(const Explainer *e, const RowTask *task, const RowPass
     return count_chunks(e, task, pass->dims, point_count(pass->dims, e->sizes));
 }
 
-/* The least power of two that takes the longest pass in one trip, as far as a block allows. */
+static double threads_for_row(const Explainer *e, const RowTask *task) {
+    const Chunks chunks = chunks_taken(e, task);
+    double length = 0, teams = point_count(task->rows, e->sizes);
+    EACH (pass, task->passes) length = fmax(length, pass_length(e, task, pass));
+    if (goes_across(task)) return length > LONGEST_SOLO_PASS ? length / chunks.count : 1;
+    if (task->is_split) {
+        length = fmin(length, (double)task->span / chunks.width);
+        teams *= ceil(point_count(task->passes.items[0]->dims, e->sizes) / task->span);
+    }
+    if (has_invariant_pass(e->variant->graph, task)) teams = INT32_MAX;
+    return (double)evt_threads_for_row((int64_t)fmin(length, INT32_MAX), chunks.width, chunks.count,
+                                       (int64_t)fmin(teams, INT32_MAX));
+}
+
+/* The next power of two, as far as a block allows. */
 static int team_size(const Explainer *e, const RowTask *task) {
     enum { LEAST_TEAMS_ACROSS = 8 };
     const int most = !has_teams(e->variant->graph, task) ? 1
                      : goes_across(task)                 ? ROW_THREADS / LEAST_TEAMS_ACROSS
                                                          : ROW_THREADS;
-    const int count = chunks_taken(e, task).count;
     int size = 1;
-    double longest = 0;
-    EACH (pass, task->passes) longest = fmax(longest, pass_length(e, task, pass));
-    if (goes_across(task) && longest <= LONGEST_SOLO_PASS) return 1;
-    while (size < most && size * count < longest) size *= 2;
+    while (size < most && size < threads_for_row(e, task)) size *= 2;
     return size;
 }
 
@@ -112,6 +132,10 @@ static void explain_chunks(const Explainer *e, const RowTask *task) {
     }
     go_on(e->doc, "A chunk is %d neighbours along %s, and a trip has up to %d of those.",
           task->wide.width, task->inner->name, task->wide.count);
+    if (has_tailed_form(e->variant, task))
+        go_on(e->doc,
+              "If a row has elements left over, they go one by one, and a trip has up to %s.",
+              counted(e->arena, task->tailed.count, "whole chunk"));
     if (has_narrow_form(e->variant, task))
         go_on(e->doc, "Unless %s, the launcher takes the narrow form, with %s, %d to a trip.",
               needs_of_wide_chunks(e, task),

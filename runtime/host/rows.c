@@ -14,15 +14,6 @@ static uint32_t at_most_2_to_31(int64_t count) {
     return count > INT32_MAX ? (uint32_t)INT32_MAX + 1 : (uint32_t)count;
 }
 
-/* Few threads share the cost of a reduction least often. But they should span a cache line, and all
- * teams together should fill the GPU. */
-int64_t evt_threads_for_row(int64_t length, int width, int chunks, int64_t teams) {
-    enum { LINE_ELEMENTS = 64, LANES = 32, RESIDENT_THREADS = 1 << 17 };
-    const int64_t useful = evt_larger(evt_smaller(LINE_ELEMENTS / width, LANES),
-                                      RESIDENT_THREADS / evt_larger(teams, 1) / 2);
-    return evt_larger(evt_ceil_div(length, chunks), evt_smaller(length, useful));
-}
-
 evt_task evt_share_rows(bool is_wide, int64_t rows, int64_t spans, int64_t threads,
                         int most_team_bits) {
     int bits = 0;

@@ -66,7 +66,7 @@ def launches(text):
 def tile_config(cuda, text, start):
     """The constants that the explained kernel passes to the code at `start`, if it shares that."""
     names = "|".join(launches(text))
-    entry = re.compile(rf"^EVT_KERNEL\((?:{names}),[^}}]*", re.MULTILINE).search(cuda, start)
+    entry = re.compile(rf"^EVT_KERNEL\w*\((?:{names}),[^}}]*", re.MULTILINE).search(cuda, start)
     if not (choice := re.search(r"config_of\((\d+)\)", entry[0])):
         return {}
     picks = re.findall(r"cfg\.(\w+) = EVT_PICK\(choice,(.*?)\)", cuda[: entry.end()], re.S)
@@ -110,7 +110,7 @@ def test_a_program_is_explained_whole(evtc, program):
         listed[int(line)] = call
     present, lines = {}, cuda.splitlines()
     for name in re.findall(r"^In `(\w+)`:", text, re.MULTILINE):
-        start = re.search(rf"^EVT_(DEVICE \w+ {name}\(|KERNEL\({name},)", cuda, re.MULTILINE)
+        start = re.search(rf"^EVT_(DEVICE \w+ {name}\(|KERNEL\w*\({name},)", cuda, re.MULTILINE)
         config = tile_config(cuda, text, start.start())
         for call in SYNCHRONISATION.finditer(cuda, start.start(), cuda.index("\n}", start.start())):
             line = cuda.count("\n", 0, call.start()) + 1
@@ -381,9 +381,10 @@ def test_a_product_counts_as_often_as_it_is_computed(evtc):
 @pytest.mark.parametrize(
     ("options", "phrases"),
     [
-        ("", ["when M < 128 and K > 32,768", "Unless K is a multiple of 8 and the chunks of"]),
-        ("M=70 K=4096", ["x ld.global.v4 chunks of 8", "128 threads", "2 K 1 reads `x` and `g`"]),
-        ("M=331 K=139 --target sm_80", ["y st.global single", "32 threads", "us, set by memory."]),
+        ("", ["when M < 128 and K > 32,768", "left over", "Unless the chunks of"]),
+        ("M=70 K=4096", ["x ld.global.v4 chunks of 8", "256 threads", "2 K 1 reads `x` and `g`"]),
+        ("M=8192 K=4096", ["64 threads"]),
+        ("M=331 K=139 --target sm_80", ["y st.global single", "256 threads", "us, set by memory."]),
         ("M=4 K=100000", ["makes 3 launches", "spans of 8,192", "M] in parts 208 0 launch 1"]),
         ("M=0 K=8", ["nothing to move"]),
     ],

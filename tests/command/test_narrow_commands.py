@@ -69,11 +69,11 @@ def test_the_plan_lists_what_is_decoded(evtc):
 # ---- Converted ----
 
 
-@pytest.mark.parametrize(("m", "converted"), [(2048, False), (2049, True)])
+@pytest.mark.parametrize(("m", "converted"), [(4096, False), (4097, True)])
 def test_many_uses_take_a_variant_whose_workspace_is_optional(evtc, m, converted):
     text = words(explain(evtc, example("int8_linear"), f"M={m}", "N=256", "K=256"))
-    assert "when M > 2,048" in text and "one variant converts them once" in text
-    for phrase in ["more than 2,048 times each", "takes the last one, which needs none"]:
+    assert "when M > 4,096" in text and "one variant converts them once" in text
+    for phrase in ["more than 4,096 times each", "takes the last one, which needs none"]:
         assert (phrase in text) == converted
     assert ("The decoding" in text) != converted
 
@@ -88,7 +88,7 @@ def test_many_uses_take_a_variant_whose_workspace_is_optional(evtc, m, converted
         (linear(SCALED.replace("32", "4")), "`s[G=index(K) // 4]` is not sure to stay the same"),
         (linear("tf32(w * s)", x="tf32[M, K]", s="f32[N]"), "decodes only to 16 bits"),
         (linear("bf16(w * s)", w="i4[K]", s="f32[]", y="[M]"), "no dimension of their own"),
-        (linear(x="bf16[M=4096, K]"), "more than 2,048 times each"),
+        (linear(x="bf16[M=8192, K]"), "more than 4,096 times each"),
         (linear(more="schedule { tile(M=64, N=32) }"), "no tile that agrees with the schedule"),
         (
             linear(x="i8[M, K]").replace("x @", "bf16(x) @"),

@@ -134,7 +134,7 @@ def test_the_candidates_for_narrow_weights_have_them_as_their_rows(evtc):
 
 
 def test_weights_that_fixed_sizes_convert_get_the_tiles_of_a_plain_matmul(evtc):
-    schedules = narrow_candidates(evtc, "-DM=4096", "N=512", "K=64", "G=2")
+    schedules = narrow_candidates(evtc, "-DM=8192", "N=512", "K=64", "G=2")
     assert {schedule[:6] for schedule in schedules} == {"tile(M", "tile(N"}
 
 

@@ -129,10 +129,7 @@ typedef struct {
     uint32_t items;     /* those, for each span of a row; or 2^31 if that is too many to launch */
 } evt_task;
 
-/* For each of `teams` rows of `length` chunks, of which a thread can take `chunks` at once. */
-EVT_API int64_t evt_threads_for_row(int64_t length, int width, int chunks, int64_t teams);
-
-/* A team has those `threads`, within its limit. */
+/* A team has the `threads` that a row could keep busy, within its limit. */
 EVT_API evt_task evt_share_rows(bool is_wide, int64_t rows, int64_t spans, int64_t threads,
                                 int most_team_bits);
 

@@ -91,6 +91,16 @@ static inline int64_t evt_ceil_div(int64_t total, int64_t part) {
     return total / part + (total % part > 0);
 }
 
+/* For each of `teams` rows of `length` chunks, of which a thread can take `chunks` at once. Few
+ * threads pay least for a reduction. But they should span a cache line, and all teams together
+ * should fill the GPU. */
+static inline int64_t evt_threads_for_row(int64_t length, int width, int chunks, int64_t teams) {
+    enum { LINE_ELEMENTS = 64, LANES = 32, ENOUGH_THREADS = 1 << 16 };
+    const int64_t useful = evt_larger(evt_smaller(LINE_ELEMENTS / width, LANES),
+                                      ENOUGH_THREADS / evt_larger(teams, 1));
+    return evt_larger(evt_ceil_div(length, chunks), evt_smaller(length, useful));
+}
+
 /* The place of the least time or, of several, the last. */
 static inline int evt_quickest(const double *times, int count) {
     int quickest = 0;

@@ -35,13 +35,21 @@ def inference():
         yield
 
 
-def made(kind, dtype=torch.bfloat16, **options):
+def made(
+    kind,
+    dtype=torch.bfloat16,
+    width=WIDTH,
+    inner=INNER,
+    experts=EXPERTS,
+    choices=CHOICES,
+    **options,
+):
     """Each model has its own names for the sizes."""
     config = transformers.PretrainedConfig(
-        hidden_size=WIDTH,
-        num_experts_per_tok=CHOICES,
-        **dict.fromkeys(["intermediate_size", "moe_intermediate_size"], INNER),
-        **dict.fromkeys(["num_experts", "num_local_experts", "n_routed_experts"], EXPERTS),
+        hidden_size=width,
+        num_experts_per_tok=choices,
+        **dict.fromkeys(["intermediate_size", "moe_intermediate_size"], inner),
+        **dict.fromkeys(["num_experts", "num_local_experts", "n_routed_experts"], experts),
         **{"hidden_act": "silu", "mlp_hidden_act": "relu2", "moe_latent_size": None},
         **{"norm_topk_prob": True, "router_jitter_noise": 0},
         experts_implementation="evtc",
@@ -49,7 +57,7 @@ def made(kind, dtype=torch.bfloat16, **options):
     config.update(options)
     module = kind(config)
     for weight in module.parameters():
-        weight.normal_(std=WIDTH**-0.5)
+        weight.normal_(std=width**-0.5)
     return module.to(DEVICE, dtype).eval()
 
 
@@ -74,6 +82,21 @@ def assert_as_close(found, experts, x, choice, share, peer="eager"):
     print(f"evtc {ours.norm() / exact.norm():.1e}, {peer} {own.norm() / exact.norm():.1e}")
     assert ours.norm() <= own.norm()
     assert ours.abs().max() <= 2 * own.abs().max()
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="needs EVT_ON=gpu")
+@pytest.mark.parametrize(
+    "kind, width, inner, experts, choices",
+    [(Qwen3MoeSparseMoeBlock, 2048, 768, 128, 8), (MixtralSparseMoeBlock, 4096, 14336, 8, 2)],
+    ids=["Qwen3-30B-A3B", "Mixtral-8x7B"],
+)
+def test_layers_at_full_size(kind, width, inner, experts, choices):
+    with torch.device(DEVICE):
+        layer = made(kind, width=width, inner=inner, experts=experts, choices=choices)
+    for tokens in 16, 4096:
+        x = torch.randn(1, tokens, width, device=DEVICE).bfloat16()
+        _, share, choice = layer.gate(x)
+        assert_as_close(layer(x), layer.experts, x[0], choice, share)
 
 
 @pytest.mark.parametrize("kind", [Qwen3MoeSparseMoeBlock, MixtralSparseMoeBlock])
