@@ -142,12 +142,16 @@ static Val exchange_address(const Task *t, const Node *reduction, Val i, Val thr
 }
 
 /* Afterwards, all of a team's threads have the same states. Teams with no row take part too. */
-static void combine_team(const Task *t, const Node *reduction, Val states) {
+static void combine_team(Task *t, const Node *reduction, Val states) {
     Builder *b = t->l->b;
     const char *type = state_type(reduction);
     const Val warps = member(t->team, "warps", T_U32), first = member(t->team, "first", T_U32);
     UNROLLED_FOR (b, i, rows_per_thread(t)) combine_team_lanes(t, reduction, of_row(t, states, i));
     IF (b, greater(warps, 1)) {
+        if (t->may_be_read) {
+            DO0(b, P_sync_block);
+            because(b, "the next states take the place of earlier ones");
+        }
         UNROLLED_FOR (b, i, rows_per_thread(t)) {
             store_shared(b, type,
                          exchange_address(t, reduction, i, outside(b, "threadIdx.x", T_U32)),
@@ -166,9 +170,8 @@ static void combine_team(const Task *t, const Node *reduction, Val states) {
                     assign(b, state, combine_states(b, reduction, state, other));
                 }
         }
-        DO0(b, P_sync_block);
-        because(b, "the next states take the place of these");
     }
+    t->may_be_read = true;
 }
 
 static void finish_reduction(Task *t, const Pass *pass, const RowPass *plan,
@@ -235,6 +238,7 @@ static void make_pass(Task *t, const RowPass *plan) {
         return;
     DO0(b, P_sync_block);
     because(b, "the next pass may store to where this one has loaded from");
+    t->may_be_read = false;
 }
 
 /* ---- One task ---- */

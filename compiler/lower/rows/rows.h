@@ -19,7 +19,8 @@ typedef struct {
     bool is_unaligned; /* its chunks are wider than it may take any tensor to be aligned */
     Val team, member, team_size;
     Val has_row, span;
-    Point row; /* or the corner of a tile that is transposed */
+    bool may_be_read; /* the states in shared memory, with no barrier since */
+    Point row;        /* or the corner of a tile that is transposed */
 
     /* By Node.id. */
     Val *held; /* a trip's chunks, which a later pass need not fetch if a row is one trip */
