@@ -53,7 +53,7 @@ static double threads_for_row(const Explainer *e, const RowTask *task) {
         length = fmin(length, (double)task->span / chunks.width);
         teams *= ceil(point_count(task->passes.items[0]->dims, e->sizes) / task->span);
     }
-    if (has_invariant_pass(e->variant->graph, task)) teams = INT32_MAX;
+    if (has_invariant_teams(e->variant->graph, task)) teams = INT32_MAX;
     return (double)evt_threads_for_row((int64_t)fmin(length, INT32_MAX), chunks.width, chunks.count,
                                        (int64_t)fmin(teams, INT32_MAX));
 }

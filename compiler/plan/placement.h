@@ -203,6 +203,9 @@ bool has_teams(const Graph *graph, const RowTask *task);
 /* Whether it has a reduction whose order of terms no invariant size may change. */
 bool has_invariant_pass(const Graph *graph, const RowTask *task);
 
+/* A team's size sets the order of its sums. Whether the number of rows must therefore not count. */
+bool has_invariant_teams(const Graph *graph, const RowTask *task);
+
 /* What is in memory for an access of a pass: its contiguous dimension or NULL, and an element's
  * size. */
 const Dim *contiguous_in_memory(const Graph *graph, const Node *access);

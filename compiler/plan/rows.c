@@ -343,6 +343,11 @@ bool has_invariant_pass(const Graph *graph, const RowTask *task) {
     return false;
 }
 
+bool has_invariant_teams(const Graph *graph, const RowTask *task) {
+    return has_invariant_pass(graph, task) ||
+           (has_reductions(task) && (task->rows & graph->invariant));
+}
+
 /* The width sets the order of a sum, and so must not depend on an invariant dimension. */
 static bool width_may_vary(const Graph *graph, const RowTask *task) {
     const Nodes unsure = unsure_of_alignment(graph, task);

@@ -405,6 +405,22 @@ def test_a_transpose_and_a_sum_of_columns(evtc):
     assert "A team has 32 threads, so a block has room for 64 rows" in text
 
 
+@pytest.mark.parametrize(
+    ("statement", "sizes", "team"),
+    [
+        ("", "M=70 N=4096", 256),
+        ("", "M=70000 N=4096", 4096 // 8 // 8),
+        ("invariant(M);", "M=70 N=4096", 4096 // 8 // 8),
+        ("", "M=70000 N=1025", 64),  # 129 chunks, of which a trip has only 4
+    ],
+)
+def test_a_team_is_as_large_as_the_launcher_makes_it(evtc, statement, sizes, team):
+    program = f"kernel k(a: bf16[M, N] align(8)) -> (y: f32[M]) {{ {statement} y = sum(a, N) }}"
+    text = words(explain(evtc, program, *sizes.split()))
+    assert f"a chunk has 8 elements. A team has {team} threads" in text
+    assert "narrow form" not in text
+
+
 def test_parts_are_combined_once_however_many_launches_need_the_result(evtc):
     text = words(explain(evtc, example("cross_entropy").read_text(), "M=300", "V=900", "K=64"))
     assert re.findall(r"launch (\d) combines them", text) == ["2", "2", "2"]

@@ -98,9 +98,9 @@ Val share_rows(const Launcher *h, const RowTask *task) {
         return apply(b, P_evt_share_rows, is_wide, rows, spans,
                      choose(b, greater(length, LONGEST_SOLO_PASS), parts_of(h, length, chunks), 1),
                      MOST_BITS_ACROSS);
-    const Val teams = has_invariant_pass(h->l->graph, task) ? VAL(INT32_MAX)
-                      : is_known(spans, 1)                  ? rows
-                                                            : apply(b, P_evt_times, rows, spans);
+    const Val teams = has_invariant_teams(h->l->graph, task) ? VAL(INT32_MAX)
+                      : is_known(spans, 1)                   ? rows
+                                                             : apply(b, P_evt_times, rows, spans);
     const Val own =
         task->is_split ? apply(b, P_evt_smaller, length, quot(task->span, width)) : length;
     return apply(b, P_evt_share_rows, is_wide, rows, spans,
