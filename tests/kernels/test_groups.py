@@ -1,10 +1,11 @@
 """Weights that are picked by row, and sums by group."""
 
+import re
 from functools import partial
 
 import numpy as np
 import pytest
-from builds import Program
+from builds import EVTC, Program, execute
 from cases import AMPERE, Case, each_case, for_target, program_text
 from common import assert_exact, compiled, compiled_for, gpu_only, ints, normal, require_memory
 from indices import EXTREMES, run_guarded, segment, single, sums_by_group, take, wild
@@ -138,6 +139,29 @@ def test_a_written_schedule(kernel, form, schedule):
 @pytest.mark.parametrize("sizes", [THIN, USUAL, (40, 0)], ids=["thin", "usual", "no_groups"])
 def test_on_sm_80(kernel, form, sizes):
     check(kernel, form, uneven(*sizes), sizes[1])
+
+
+THICK = Program(
+    program_text(
+        "(x: e4m3[M, G, C=128], w: e4m3[E, N, G, C], xs: f32[M, G], ws: f32[E, G], choice: i32[M])"
+        " -> (y: f32[M, N])",
+        "y = sum(dot(x, w[E=choice], C) * xs * ws[E=choice], G)",
+    )
+)
+
+
+@pytest.mark.parametrize("tiles", ["written"])
+@compiled(THICK)
+@pytest.mark.parametrize(("m", "is_thick"), [(4096, False), (4097, True)])
+def test_large_groups_of_fp8_go_in_thick_blocks(kernel, m, is_thick):
+    explained = execute(EVTC, "explain", "-", f"M={m}", "E=2", "N=8", "G=2", input=THICK.source)
+    (taken,) = re.findall(r"^  (\w+) .*, taken$", explained, re.MULTILINE)
+    assert (taken == "thick_kernel") == is_thick
+    x, w, choice = ints(m, 2, 128), ints(2, 8, 2, 128), wild(m, 2)
+    xs, ws = ints(m, 2), np.array([[1, 2], [-3, 4]])
+    call = kernel.bind(M=m, E=2, N=8, G=2, C=128, x=x, w=w, xs=xs, ws=ws, choice=choice)
+    wanted = np.einsum("mgc,mngc,mg->mn", x, take(w, choice), xs * take(ws, choice))
+    assert_exact(run_guarded(call)["y"], wanted)
 
 
 # ---- Faults of other systems. Expert e's weights are all e + 1 ----

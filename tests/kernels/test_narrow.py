@@ -11,6 +11,7 @@ from common import assert_exact, compiled, ints
 from dtypes import rounded
 from indices import run_guarded, single, take, wild
 from numpy import inf, nan
+from pinning import Tiling, steer, steerable, tiles_of
 from strided import Strided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of NaN and infinity
@@ -176,6 +177,37 @@ def experts(target):
 def test_an_expert_that_is_out_of_range_has_weights_of_zero(kernel, case):
     case.check(kernel, choice=wild(70, 3))
     case.check(kernel, choice=np.full(70, -1))
+
+
+# ---- Four warpgroups ----
+
+
+def fused(x, w, s, zero, r):
+    y = times(x, (w - by_term(zero, 48, w.shape[1])) * by_term(s, 48, w.shape[1])) + r
+    return y, y.sum(1), y.max(0)
+
+
+FUSED = Case(
+    "(x: bf16[M, K], w: u4[N, K], s: bf16[N, G], zero: u4[N, G], r: bf16[M, N])"
+    " -> (y: f32[M, N], rows: f32[M], columns: f32[N])",
+    "g = index(K) // 48; y = x @ bf16((w - zero[G=g]) * s[G=g]) + r\n"
+    "  rows = sum(y, N); columns = max(y, M)",
+    fused,
+    {"M": 19, "N": 300},
+)
+
+
+@compiled(steerable(FUSED.program(HOPPER)))
+@pytest.mark.parametrize(
+    "tiling",
+    [Tiling(), Tiling(splits=3), Tiling(cluster_rows=2), Tiling(cluster_cols=2, splits=2)],
+    ids=["plain", "split", "cluster", "both"],
+)
+def test_four_warpgroups_decode_a_slab_each(library, kernel, tiling):
+    assert re.search(r"small: tile\(N=256, .*\n +wgmma: 4 warpgroups", library.dump("plan"))
+    sizes, inputs = grouped_inputs(FUSED, 657)
+    with steer(kernel, tiles_of(library.program).index("small"), tiling):
+        FUSED.check(kernel, sizes, **inputs)
 
 
 # ---- Weights that are used often ----

@@ -30,7 +30,7 @@ DRAWN = [
         "reduction around a product",
         "reduced scale",
     ],
-    *["align", "example", "stride 0", "contiguous batch", "sm_80"],
+    *["align", "example", "stride 0", "contiguous batch", "padded odd rows", "sm_80"],
     *["gathered input", "gathered operand", "gathered value", "two indices", "nested index"],
     *["i32 index", "i64 index", "i8 index", "index of coordinates", "shifted index", "segment"],
     *["weights picked by row", "weights picked by several names", "index used again"],

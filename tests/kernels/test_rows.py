@@ -4,10 +4,12 @@ import ctypes
 
 import numpy as np
 import pytest
-from cases import awkwardly_placed, place_on
+from cases import HOPPER, Case, awkwardly_placed, each_case, place_on
 from common import assert_exact, compiled, compiled_for, ints, require_memory
+from indices import scattered, take, wild
 from layers import noise, run_in_launches, with_guarded_workspace
 from numpy.testing import assert_allclose
+from philox import uniform_at
 from placement import Placed
 
 
@@ -57,8 +59,10 @@ SHAPES = {
 @compiled(ALONG)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_row_of_any_length_takes_one_launch(kernel, shape):
+    """Packed, since padding would allow the odd ones wide chunks too."""
     args = along(*SHAPES[shape])
-    assert_along(run_in_launches(kernel.bind(**args), 1), args)
+    call = kernel.bind(**args | {"x": Placed(args["x"], stride=args["N"])})
+    assert_along(run_in_launches(call, 1), args)
 
 
 PLACEMENTS = {
@@ -244,6 +248,131 @@ def test_inputs_and_outputs_that_lie_both_ways_round(kernel, shape, way):
     assert_exact(found["z"], x - r.swapaxes(1, 2))
 
 
+# ---- Padded rows that end within a chunk ----
+
+
+@compiled(ALONG)
+@pytest.mark.parametrize(
+    ("m", "n"),
+    [(300, 7), (70, 9), (19, 255), (9, 1028), (3, 8191), (3, 8193), (2, 20001), (2, 40963)],
+)
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_padded_row_has_a_tail(kernel, m, n, in_place):
+    """8,192 elements fill a trip and a span, so one more has a trip or a span to itself."""
+    args = along(m, n)
+    call = kernel.bind(**args)
+    place_on(call, **{"y": "x"} if in_place else {})
+    assert_along(call.run(), args)
+
+
+def padded(inputs, outputs, body, oracle, sizes):
+    """With these alignments declared, a launcher has no single elements to fall back on."""
+    inputs, outputs = (text.replace("]", "] align(16)") for text in (inputs, outputs))
+    return Case(f"({inputs}) -> ({outputs})", body, oracle, sizes, targets=(HOPPER,))
+
+
+def has_only_wide_chunks(library):
+    return "EVT_STORE_PART" in library.code() and "is_wide" not in library.code()
+
+
+def every_width(x, h, i, q, e, wide):
+    top = (x + h).max(1, keepdims=True)
+    return x * e - top, h + i + wide, q + i, x > h, (i * q).sum(1), (x - q).argmin(1)
+
+
+EVERY_WIDTH = padded(
+    "x: f32[M, N], h: f16[M, N], i: i8[M, N], q: e4m3[N], e: e8m0[M, N], wide: i64[M, N]",
+    "a: f32[M, N], b: bf16[M, N], c: e5m2[M, N], d: bool[M, N], s: f32[M], least: i32[M]",
+    "a = x * e - max(x + h, N); b = h + i + wide; c = q + i; d = x > h\n"
+    "  s = sum(i * q, N); least = argmin(x - q, N)",
+    every_width,
+    {"M": 3},
+)
+
+
+@each_case({"every_width": EVERY_WIDTH})
+def test_a_tail_of_any_length_and_dtype(library, kernel, case):
+    for n in *range(1, 10), 70, 2049, 2055, 4099:
+        case.check(kernel, {"N": n})
+    assert has_only_wide_chunks(library)
+
+
+MOVED = padded(
+    "x: bf16[V, N], g: f32[N], source: i32[M], target: i32[M]",
+    "y: f32[M, N], z: f32[W, N]",
+    "y = x[V=source] * g; z[W=target] = y + index(N)",
+    lambda x, g, source, target: (
+        y := take(x, source) * g,
+        scattered(9, target, y + np.arange(len(g))),
+    ),
+    {"M": 7, "V": 5, "W": 9},
+)
+
+
+@each_case({"moved": MOVED})
+def test_a_tail_is_gathered_and_scattered(library, kernel, case):
+    """A gathered row goes in spans of 256."""
+    for n in 0, 3, 255, 257, 519:
+        case.check(kernel, {"N": n}, source=wild(7, 5), target=np.array([8, -1, 0, 3, 9, 4, 1]))
+    assert has_only_wide_chunks(library)
+
+
+TURNED = padded(
+    "x: f32[M, N], r: i8[N, M]",
+    "y: bf16[N, M], z: f32[M, N]",
+    "y = x + r; z = x - r",
+    lambda x, r: (x.T + r, x - r.T),
+    {},
+)
+
+
+@each_case({"turned": TURNED})
+def test_both_sides_of_a_transpose_have_tails(library, kernel, case):
+    for m, n in (1, 1), (65, 63), (7, 130), (133, 69), (0, 5):
+        case.check(kernel, {"M": m, "N": n})
+    assert has_only_wide_chunks(library)
+
+
+def kept_at_random(x):
+    kept = x * (uniform_at(*np.broadcast_arrays(5, *np.indices(x.shape))) < 0.5)
+    return kept - kept.sum(1, keepdims=True)
+
+
+FIXED = padded(
+    "x: bf16[M, N=197]",
+    "y: f32[M, N]",
+    "kept = where(uniform(5, M, N) < 0.5, x, 0); y = kept - sum(kept, N)",
+    kept_at_random,
+    {"M": 37},
+)
+
+
+@each_case({"fixed": FIXED})
+def test_a_fixed_odd_size_has_a_tail(library, kernel, case):
+    case.check(kernel)
+    assert has_only_wide_chunks(library)
+
+
+# ---- Tasks ----
+
+
+@compiled(
+    rows(
+        "x: f32[M, N], u: f32[M, K]",
+        "y: f32[M, N]",
+        "top = max(x, N); y = x - top + sum(top, M) + sum(u, K)",
+    )
+)
+def test_a_store_follows_a_reduction_of_its_own_launch(kernel, monkeypatch):
+    """`top`, which gives the store its rows, is due a launch earlier than the sum over K."""
+    x, u = ints(70, 40), ints(70, 300)
+    top = x.max(1, keepdims=True)
+    for seed in "012":
+        monkeypatch.setenv("EVT_SIM_SEED", seed)
+        found = kernel(M=70, N=40, K=300, x=x, u=u)["y"]
+        assert_exact(found, x - top + top.sum() + u.sum(1, keepdims=True))
+
+
 # ---- invariant ----
 
 
@@ -261,6 +390,18 @@ def test_an_invariant_row_has_the_same_bits_among_any_others(kernel, layout, m, 
     for first, count in [(0, 1), (1, 3)]:
         part = Placed(x[first : first + count], stride=n if layout == "row_major" else count)
         assert_exact(kernel(M=count, N=n, x=part)["s"], whole[first : first + count])
+
+
+@compiled_for(
+    "dims",
+    ["M", "M, N"],
+    lambda dims: rows("x: f32[M, N] align(4)", "s: f32[M]", f"invariant({dims}); s = sum(x, N)"),
+)
+@pytest.mark.parametrize("n", [200, 203])
+def test_the_number_of_invariant_rows_does_not_size_their_teams(kernel, dims, n):
+    """Otherwise few rows would get more threads each."""
+    x = noise(2100, n)
+    assert_exact(kernel(M=20, N=n, x=x[:20])["s"], kernel(M=2100, N=n, x=x)["s"][:20])
 
 
 @compiled(rows("x: f32[M, N]", "s: f32[M]", "invariant(M); s = sum(x, N)"))

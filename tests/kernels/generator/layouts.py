@@ -1,5 +1,7 @@
 """Each tensor's order of names, alignment, strides and offset."""
 
+import random
+
 from dtypes import NIBBLES, element_bytes, elements_in
 
 from .draft import Example
@@ -96,12 +98,23 @@ def choose_layout(draft, tensor, order):
         tensor.attributes.append(draft.choice(["sparse", "sparse_2d_data_2d_metadata"]))
 
 
+def pad_rows(draft, tensor, order):
+    """A row kernel has wide chunks only if all its tensors are aligned, as chance seldom has it."""
+    tensor.dims = order
+    tensor.attributes.append(f"align({elements_in(tensor.dtype, BULK_BYTES)})")
+    if len(order) > 1 and draft.sizes[order[-1]] % 2 and draft.sizes[order[-1]] > 8:
+        draft.features.add("padded odd rows")
+
+
 def choose_layouts(draft, names):
+    is_padded = random.Random(f"padding {draft.seed}").random() < (
+        0.5 if "no product" in draft.features else 0.1
+    )
     for tensor in draft.inputs + draft.outputs:
         if not tensor.dims:
             continue
         order = memory_order(draft, tensor)
-        choose_layout(draft, tensor, order)
+        (pad_rows if is_padded and not tensor.summed else choose_layout)(draft, tensor, order)
         if len(order) > 2 and order[-1] in names.batch:
             draft.features.add("contiguous batch")
         if len(order) > 2 and order[-1] == "Q":
