@@ -183,14 +183,14 @@ def test_an_expert_that_is_out_of_range_has_weights_of_zero(kernel, case):
 
 
 def fused(x, w, s, zero, r):
-    y = times(x, (w - by_term(zero, 48, w.shape[1])) * by_term(s, 48, w.shape[1])) + r
+    y = times(x, (w - by_term(zero, 256, w.shape[1])) * by_term(s, 48, w.shape[1])) + r
     return y, y.sum(1), y.max(0)
 
 
 FUSED = Case(
     "(x: bf16[M, K], w: u4[N, K], s: bf16[N, G], zero: u4[N, G], r: bf16[M, N])"
     " -> (y: f32[M, N], rows: f32[M], columns: f32[N])",
-    "g = index(K) // 48; y = x @ bf16((w - zero[G=g]) * s[G=g]) + r\n"
+    "y = x @ bf16(s[G=index(K) // 48] * (w - zero[G=index(K) // 256])) + r\n"
     "  rows = sum(y, N); columns = max(y, M)",
     fused,
     {"M": 19, "N": 300},
@@ -204,6 +204,7 @@ FUSED = Case(
     ids=["plain", "split", "cluster", "both"],
 )
 def test_four_warpgroups_decode_a_slab_each(library, kernel, tiling):
+    """The zero points would last for several K blocks, but are fetched with the scales."""
     assert re.search(r"small: tile\(N=256, .*\n +wgmma: 4 warpgroups", library.dump("plan"))
     sizes, inputs = grouped_inputs(FUSED, 657)
     with steer(kernel, tiles_of(library.program).index("small"), tiling):
