@@ -13,6 +13,8 @@ typedef struct {
     Checker *c;
     StoredOperands *stored;
     int earlier_errors;
+    Graph old;
+    const Tensor *output; /* that has the operand in hand too, or NULL */
 } Operands;
 
 const Node *ungathered(const Node *value) {
@@ -40,8 +42,13 @@ static bool suits(const Node *product, int side, const Node *cast, const Dim *co
            (dtype_bytes(cast->dtype) == 2 && (own_dims(product, side) & dim_bit(contiguous)));
 }
 
-/* A value that is made of an input of its own shape lies as that does, if it may. */
-static const Dim *best_contiguous(const Node *product, int side, const Node *cast) {
+/* A value lies as an output that has it does, or an input of its own shape that it is made of, if
+ * it may. */
+static const Dim *best_contiguous(const Operands *o, const Node *product, int side,
+                                  const Node *cast) {
+    if (o->output && tensor_dims(o->output) == cast->dims && !has_short_rows(o->output) &&
+        suits(product, side, cast, contiguous_dim(o->output)))
+        return contiguous_dim(o->output);
     const Node *source = cast;
     while (source->arity && source->type != NODE_PRODUCT && !source->tensor) {
         const Node *const *arg = source->args;
@@ -105,7 +112,7 @@ static const Node *load_cast(const Operands *o, Graph *graph, const Node *produc
     remark_on_copies(o->c, product, side, cast);
     const Node *load =
         graph_cut(graph->arena, graph, with_picks_at_loads(graph, cast), CUT_OPERAND,
-                  dims_in_order(graph, cast->dims, best_contiguous(product, side, cast)));
+                  dims_in_order(graph, cast->dims, best_contiguous(o, product, side, cast)));
     PUSH(o->c->scratch, *o->stored, MAKE(o->c->scratch, Stored, cast, load));
     return load;
 }
@@ -195,16 +202,17 @@ static const Node *load_operand(const Operands *o, Graph *graph, const Node *pro
 }
 
 static const Node *cut_operands(Graph *graph, Node copy, const void *context) {
-    const Operands *o = context;
+    Operands o = *(const Operands *)context;
     for (int side = 0; side < 2 && copy.type == NODE_PRODUCT; side++) {
         if (is_loadable(&copy, copy.args[side]) || count_tensors(graph) > MAX_TENSORS ||
-            o->c->diags->errors > o->earlier_errors)
+            o.c->diags->errors > o.earlier_errors)
             continue;
         const Node *operand = copy.args[side];
         if (operand->type == NODE_CAST && operand->nesting)
             operand = with_pick_last(graph, operand,
                                      copy.args[!side]->dims & ~dim_bit(copy.dim) & ~copy.over);
-        const Node *load = load_operand(o, graph, &copy, side, operand);
+        o.output = output_with_value(&o.old, ungathered(o.old.nodes.items[copy.id]->args[side]));
+        const Node *load = load_operand(&o, graph, &copy, side, operand);
         if (load) copy.args[side] = load;
     }
     return graph_node(graph, copy);
@@ -217,7 +225,8 @@ void settle_operands(Checker *c) {
         for (int side = 0; side < 2 && node->type == NODE_PRODUCT && live[node->id]; side++)
             is_needed |= !is_loadable(node, node->args[side]);
     if (!is_needed) return;
-    rebuild_graph(c->graph, cut_operands, &(Operands){c, &(StoredOperands){0}, c->diags->errors});
+    rebuild_graph(c->graph, cut_operands,
+                  &(Operands){c, &(StoredOperands){0}, c->diags->errors, *c->graph});
     rebuild_graph(c->graph, NULL, NULL);
     if (count_tensors(c->graph) > MAX_TENSORS)
         diag_error(c->diags, c->graph->span,

@@ -49,7 +49,8 @@ static Boxes boxes_of(const Explainer *e) {
         launches[start->number] = add_box(arena, &boxes, box);
     }
     EACH (array, e->arrays)
-        if (array->writers.count && !array->temporary) add_array(e, &boxes, launches, array);
+        if (array->writers.count && !array->readers.count && !array->temporary)
+            add_array(e, &boxes, launches, array);
     return boxes;
 }
 

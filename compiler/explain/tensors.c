@@ -57,6 +57,9 @@ static void explain_layout(Account *a) {
     if (tensor->use == EVT_WORKSPACE)
         give_reason(a, "In the workspace, so the compiler chooses the layout, and pads the rows to "
                        "the alignment.");
+    if (tensor->holds)
+        give_reason(a, "A later launch reads this output back, so its values need no copy in the "
+                       "workspace.");
     if (dtype_is_nibble(tensor->dtype))
         give_reason(a, "Two elements share a byte, the first in its low half. Sizes and strides "
                        "count elements.");

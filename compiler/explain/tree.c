@@ -255,8 +255,9 @@ void explain_tree(const Explainer *e) {
     bool has_cuts = false;
     EACH (node, graph->nodes) has_cuts |= reads_cut(node);
     if (has_cuts)
-        go_on(e->doc,
-              "A store to the workspace ends one tree, and its loads are leaves of others.");
+        go_on(
+            e->doc,
+            "A store that a later launch needs ends one tree, and its loads are leaves of others.");
     explain_rewriting(e);
     explain_indexing(e);
     TABLE(e->doc, {"node", STYLE_CODE}, {"value", STYLE_CODE}, {"where it runs"});

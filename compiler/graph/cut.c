@@ -29,6 +29,20 @@ static const Node *stored_for(const Node *value) {
     return value->type == NODE_CAST && value->dtype == cut_dtype(value) ? value->args[0] : value;
 }
 
+const Node *stored_value(const Node *store) {
+    const Node *value = store->args[0];
+    while (value->type == NODE_CAST && value->dtype == store->tensor->dtype) value = value->args[0];
+    return value;
+}
+
+const Tensor *output_with_value(const Graph *graph, const Node *value) {
+    EACH (store, graph->nodes)
+        if (store->type == NODE_STORE && stored_value(store) == stored_for(value) &&
+            could_hold(store->tensor, cut_dtype(value), value->dims))
+            return store->tensor;
+    return NULL;
+}
+
 static const char *wished_name(Arena *arena, const Node *value, Cut why) {
     const Node *stored = stored_for(value);
     const char *name = stored->tensor ? stored->tensor->name : stored->name;

@@ -29,6 +29,7 @@ typedef enum {
 } NodeType;
 
 /* A cut is a store to a tensor in the workspace, and loads from it, which come later in `nodes`.
+ * After the last pass, its tensor may be an output instead.
  *
  * A grouped product sums along `over` too, and only the terms for which the bool args[2] holds. TOP
  * gains `split`, along which its results are ranked; once that is picked, `value` is the rank.
@@ -134,6 +135,7 @@ static inline bool reads_cut(const Node *node) {
     return node->type == NODE_LOAD && node->tensor->cut;
 }
 
+/* One that no later kernel waits for. */
 static inline bool writes_output(const Node *node) {
     return node->type == NODE_STORE && !node->tensor->cut;
 }
@@ -313,6 +315,12 @@ evt_dtype cut_dtype(const Node *value);
 
 /* The store of a cut that has just this value already, or NULL. */
 const Node *find_cut(const Graph *graph, const Node *value);
+
+/* What a store rounds, without any cast that would do the same. */
+const Node *stored_value(const Node *store);
+
+/* An output that has just what a cut of the value would, and could serve as that; or NULL. */
+const Tensor *output_with_value(const Graph *graph, const Node *value);
 
 /* Stores the value where `store` does, which may be of an earlier graph, and returns the load. */
 const Node *graph_cut_like(Graph *graph, const Node *value, const Node *store);

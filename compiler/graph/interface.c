@@ -78,9 +78,12 @@ Interfaces interfaces_of(Arena *arena, Graphs graphs, const char *prefix,
 }
 
 const Field *find_field(const Interface *interface, FieldRole role, const void *subject) {
-    EACH (field, interface->fields)
-        if (field->role == role && (subject == field->dim || subject == field->tensor))
+    EACH (field, interface->fields) {
+        if (field->role != role) continue;
+        const Tensor *tensor = subject; /* by its index, since a pass may have made a copy */
+        if (field->tensor ? field->tensor->index == tensor->index : field->dim == subject)
             return field;
+    }
     BUG("no field of role %d", role);
 }
 

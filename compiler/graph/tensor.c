@@ -32,6 +32,19 @@ bool interleaves_well(const Tensor *tensor) {
            is_power_of_two(contiguous_dim(tensor)->fixed) && !dtype_is_nibble(tensor->dtype);
 }
 
+bool could_replace(const Tensor *output, const Tensor *input) {
+    return output->use == EVT_OUTPUT && input->use == EVT_INPUT && !input->by_value &&
+           tensor_dims(output) == tensor_dims(input) &&
+           dtype_bits(output->dtype) == dtype_bits(input->dtype);
+}
+
+/* The checker asks before it has given matrices their default alignment, which would do. */
+bool could_hold(const Tensor *output, evt_dtype dtype, DimSet dims) {
+    return output->use == EVT_OUTPUT && output->dtype == dtype && tensor_dims(output) == dims &&
+           !output->scattered && !output->interleaved &&
+           (!output->align || output->align >= TMA_ALIGN_BYTES / dtype_bytes(dtype));
+}
+
 const Companion *companion_of(const Tensor *tensor) {
     static const Companion metadata = {"_meta", EVT_SPARSE_SLAB, EVT_SPARSE_SLAB_BYTES};
     return tensor->sparse ? &metadata : NULL;

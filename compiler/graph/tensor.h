@@ -52,7 +52,7 @@ typedef struct {
     int64_t shape[EVT_MAX_RANK], strides[EVT_MAX_RANK], offset;
 } Example;
 
-/* Why a value goes through a tensor in the workspace. */
+/* Why a value goes through memory, from one launch to a later one. */
 typedef enum {
     CUT_NONE,
     CUT_OPERAND, /* TMA takes operands from memory */
@@ -92,6 +92,10 @@ typedef struct Tensor {
     /* A computed operand with its rows sorted by group: the one of the checked graph that it stands
      * for, and the cut that says where each row went. */
     const struct Tensor *unsorted, *places;
+
+    /* Of an output that later kernels load: the cut that it has replaced, and whose `cut` it has.
+     */
+    const struct Tensor *holds;
 } Tensor;
 
 typedef VEC(Tensor *) Tensors;
@@ -116,6 +120,12 @@ bool has_short_rows(const Tensor *tensor);
 
 /* Whether a tensor map can move such rows with their neighbour, and cut them into picks. */
 bool interleaves_well(const Tensor *tensor);
+
+/* Whether an output has the shape to lie where an input does. */
+bool could_replace(const Tensor *output, const Tensor *input);
+
+/* Whether it is an output that a later kernel could load as quickly as such a cut. */
+bool could_hold(const Tensor *output, evt_dtype dtype, DimSet dims);
 
 /* An array beside a tensor, without which its stored elements mean nothing. Each row has `bytes` of
  * it for a panel of `places` along the contiguous dimension. It is stored panel by panel. */

@@ -23,8 +23,7 @@ typedef struct {
 } Survey;
 
 bool is_update_of(const Tensor *output, const Tensor *input) {
-    return output->use == EVT_OUTPUT && input->use == EVT_INPUT && !input->by_value &&
-           tensor_dims(output) == tensor_dims(input) && output->dtype == input->dtype;
+    return could_replace(output, input) && output->dtype == input->dtype;
 }
 
 /* A tile's side has only dimensions that one operand has alone. */

@@ -9,11 +9,12 @@ static bool fits_a_tensor(const Graph *graph, const Node *node) {
     return dim_count(node->dims & ~implied_dims(graph)) <= EVT_MAX_RANK;
 }
 
-/* Each element is written, unless it is an operand already, and read. */
+/* Each element is written, unless it is an operand or an output already, and read. */
 static int64_t cost_of_cutting(const Graph *graph, const Node *node) {
     if (!fits_a_tensor(graph, node) && node->type != NODE_PRODUCT) return FLOW_UNLIMITED;
-    return dtype_bytes(cut_dtype(node)) * dim_count(node->dims) *
-           (node->type == NODE_CAST && find_cut(graph, node) ? 1 : 2);
+    const bool is_written =
+        (node->type == NODE_CAST && find_cut(graph, node)) || output_with_value(graph, node);
+    return dtype_bytes(cut_dtype(node)) * dim_count(node->dims) * (is_written ? 1 : 2);
 }
 
 /* By Node.id, or NULL if there are none. */
@@ -68,11 +69,13 @@ const Node *product_under(const Node *node) {
     return node;
 }
 
-/* Rows must run along one of the tile's sides. They run as those of a tensor that is likely to be
- * made of them, or else as an operand's own dimensions do. */
+/* Rows must run along one of the tile's sides. They run as those of an output that has them, or of
+ * a tensor that is likely to be made of them, or else as an operand's own dimensions do. */
 static const Dim *contiguous_for(const Cutter *c, const Node *value, DimSet dims) {
     const Node *product = product_under(value);
     const DimSet sides = (own_dims(product, 0) | own_dims(product, 1)) & dims;
+    const Tensor *output = output_with_value(&c->old, value);
+    if (output && output->rank && (sides & dim_bit(row_dim(output)))) return row_dim(output);
     EACH (store, c->old.nodes)
         if (store->type == NODE_STORE && store->tensor->rank && store->id > value->id &&
             !(dims & ~store->dims) && (sides & dim_bit(row_dim(store->tensor))) &&

@@ -21,6 +21,7 @@ static const struct {
     {"split_sums", split_sums},
     {"separate_shapes", separate_shapes},
     {"separate_levels", separate_levels},
+    {"hold_cuts_in_outputs", hold_cuts_in_outputs},
 };
 
 void rebuild_if(Diags *diags, Graph *graph, bool (*is_such)(const Node *node), Rewrite rewrite,

@@ -31,6 +31,7 @@ void widen_vector_operands(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);
 void separate_shapes(Diags *diags, Graph *graph);
 void separate_levels(Diags *diags, Graph *graph);
+void hold_cuts_in_outputs(Diags *diags, Graph *graph);
 
 /* Rebuilds the graph if it has such a node, and refuses one that has then grown too large. */
 void rebuild_if(Diags *diags, Graph *graph, bool (*is_such)(const Node *node), Rewrite rewrite,

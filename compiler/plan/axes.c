@@ -48,7 +48,7 @@ Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId
 /* The rows of a cut are padded, so merging them away could make it larger. And `evtc run` must find
  * a computed operand's elements where they would have been. */
 static bool cut_can_merge(const Tensor *cut, const Dim *outer, const Dim *inner) {
-    if (!(tensor_dims(cut) & dim_bit(outer))) return true;
+    if (cut->holds || !(tensor_dims(cut) & dim_bit(outer))) return true;
     for (int depth = 2; depth < cut->rank; depth++)
         if (dim_at_depth(cut, depth) == outer && dim_at_depth(cut, depth - 1) == inner) return true;
     return cut->cut != CUT_OPERAND && contiguous_dim(cut) != outer;

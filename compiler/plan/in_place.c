@@ -7,12 +7,6 @@ static bool reads(Nodes leaves, const Tensor *input) {
     return false;
 }
 
-static bool could_replace(const Tensor *output, const Tensor *input) {
-    return output->use == EVT_OUTPUT && input->use == EVT_INPUT && !input->by_value &&
-           tensor_dims(output) == tensor_dims(input) &&
-           dtype_bits(output->dtype) == dtype_bits(input->dtype);
-}
-
 /* Whether the kernel with these roots writes an output that could lie where the input does. */
 static bool writes_over(Nodes roots, const Tensor *input) {
     EACH (root, roots)

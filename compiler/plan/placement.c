@@ -265,7 +265,7 @@ static bool is_plain_output(const Placer *p, const Node *node) {
 static void place_store(const Placer *p, const Node *store) {
     Placement *placement = p->placement;
     const Tensor *tensor = store->tensor;
-    if (tensor->cut && !placement->cuts[tensor->index])
+    if (tensor->use == EVT_WORKSPACE && !placement->cuts[tensor->index])
         placement->cuts[tensor->index] = add_temporary(p, store, false);
     if (is_stored_by_tile(placement->graph, placement->timings, store)) {
         place_in_gemm(p, store, gemm_of(placement, store));

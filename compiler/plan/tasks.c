@@ -173,7 +173,7 @@ static bool spoils(const Graph *graph, const RowTask *writer, const RowTask *rea
         const Nodes reads = all_reads(graph, pass);
         EACH (root, writer->roots)
             EACH (load, reads)
-                if (writes_output(root) && load->tensor && is_update_of(root->tensor, load->tensor))
+                if (root->tensor && load->tensor && is_update_of(root->tensor, load->tensor))
                     return true;
     }
     return false;

@@ -142,7 +142,7 @@ static bool can_be_staged(const Plan *plan, const Node *access) {
         (run_dims(plan->tile) & ~plain_dims(access) & ~index_dims(access)) ||
         !(plain_dims(access) & ~index_dims(access) & dim_bit(row_dim(tensor))))
         return false;
-    if (tensor->use == EVT_WORKSPACE && plan->epilogue.staging.skips_cuts) return false;
+    if (tensor->cut && plan->epilogue.staging.skips_cuts) return false;
     return (run_dims(plan->tile) & dim_bit(row_dim(tensor))) &&
            (!tensor->interleaved || picks_move_together(plan, access));
 }

@@ -29,6 +29,7 @@ DRAWN = [
         "residual around a product",
         "reduction around a product",
         "reduced scale",
+        "an operand that is an output",
     ],
     *["align", "example", "stride 0", "contiguous batch", "padded odd rows", "sm_80"],
     *["gathered input", "gathered operand", "gathered value", "two indices", "nested index"],

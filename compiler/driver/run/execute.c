@@ -124,7 +124,7 @@ Execution *begin_execution(Arena *arena, const Binary *binary, const Compilation
         EACH (task, variant->placement->tasks) {
             const Nodes unsure = unsure_of_alignment(variant->graph, task);
             EACH (access, unsure)
-                if (!access->tensor->cut)
+                if (access->tensor->use != EVT_WORKSPACE)
                     execution->gains_from_alignment[access->tensor->index] = true;
         }
     }
@@ -295,6 +295,26 @@ static void unsort_operand(Collector *collector, const Array *array, const void 
     arena_free(&scratch);
 }
 
+/* The output at this address, or NULL. */
+static const Array *output_at(const Execution *execution, const void *data) {
+    EACH (tensor, execution->problem->graph->tensors) {
+        const Array *array = &execution->problem->arrays[tensor->index];
+        if (tensor->use == EVT_OUTPUT && array->bytes &&
+            execution->sets.items[0]->tensors[tensor->index].data == data)
+            return array;
+    }
+    return NULL;
+}
+
+/* An output that holds an operand has the same rows, but strides of its own. */
+static void copy_operand(Collector *collector, const Array *array, const Array *output,
+                         const void *data) {
+    download(collector, output, data);
+    for (Walk walk = walk_start(array_rows(array), &collector->execution->problem->sizes);
+         !walk.done; walk_next(&walk))
+        memcpy(array_element(array, &walk.at), array_element(output, &walk.at), array->row_bytes);
+}
+
 /* The workspace has the problem's own layout. A later launch may use its place again. */
 static void collect_operand(void *context, int index, const void *data, const void *places,
                             DimSet rows) {
@@ -302,7 +322,10 @@ static void collect_operand(void *context, int index, const void *data, const vo
     const Array *array = &collector->execution->problem->arrays[index];
     collector->seen[index] = true;
     collector->execution->problem->decoded[index] = false;
-    if (rows && array->bytes)
+    const Array *output = array->bytes ? output_at(collector->execution, data) : NULL;
+    if (output)
+        copy_operand(collector, array, output, data);
+    else if (rows && array->bytes)
         unsort_operand(collector, array, data, places, rows);
     else
         download(collector, array, data);

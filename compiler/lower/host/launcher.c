@@ -78,7 +78,8 @@ static void show_operand(const Launcher *h, const Tensor *operand) {
         DO(b, P_EVT_COMPUTED_SORTED, operand->unsorted->index, h->tensors[operand->index],
            h->tensors[places->index], (int64_t)tensor_dims(places));
     else
-        DO(b, P_EVT_COMPUTED, operand->index, h->tensors[operand->index]);
+        DO(b, P_EVT_COMPUTED, (operand->holds ? operand->holds : operand)->index,
+           h->tensors[operand->index]);
 }
 
 static void make_launch(Launcher h, const Launch *launch, bool is_alone) {
@@ -95,7 +96,8 @@ static void make_launch(Launcher h, const Launch *launch, bool is_alone) {
         else
             SCOPE (b) start_body(h, launch->choice);
     }
-    EACH (tensor, h.l->graph->cuts)
+    const Tensors tensors = all_tensors(h.l->graph);
+    EACH (tensor, tensors)
         if (tensor->cut == CUT_OPERAND && last_writer(h.l->placement, tensor) == launch->kernel)
             show_operand(&h, tensor);
 }

@@ -115,9 +115,9 @@ class Draft:
         self.inputs.append(Tensor(f"in{len(self.inputs)}", dtype, sorted(dims), by_value=by_value))
         return self.inputs[-1].value()
 
-    def add_output(self, value, places="", scattered=frozenset()):
+    def add_output(self, value, places="", scattered=frozenset(), dtype=None):
         """Mostly f32, which hides the least."""
-        dtype = self.choice(dtypes_for(value.dims) + ["f32"] * 11 + ["bf16"] * 2)
+        dtype = dtype or self.choice(dtypes_for(value.dims) + ["f32"] * 11 + ["bf16"] * 2)
         self.outputs.append(Tensor(f"out{len(self.outputs)}", dtype, sorted(value.dims)))
         self.outputs[-1].scattered = scattered
         self.statements.append(f"{self.outputs[-1].name}{places} = {value.text}")

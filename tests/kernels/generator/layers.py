@@ -18,7 +18,10 @@ def as_operand(draft, value, family):
     else:
         text = f"{'40 * ' * (family == 'int8')}tanh({value.text})"
     draft.features.add(f"computed {family}")
-    return draft.assign(Value(f"{dtype}({text})", kind_of(dtype), value.dims))
+    operand = draft.assign(Value(f"{dtype}({text})", kind_of(dtype), value.dims))
+    if draft.chance(0.3, "an operand that is an output"):
+        draft.add_output(operand, dtype=dtype)
+    return operand
 
 
 def reuse_rows(draft, chain):
