@@ -98,12 +98,26 @@ static bool comes_of_a_product(const Value *value) {
     return value;
 }
 
+/* The input that the forward pass multiplies an operand by, or NULL. */
+static const Value *weights_for(const Derivation *d, const Value *operand) {
+    EACH (dot, d->pool.values)
+        for (int side = 0; side < 2 && dot->type == VALUE_DOT && dot->id < d->forward_count;
+             side++) {
+            const Value *other = arg_of(dot, !side);
+            while (other->type == VALUE_PICK) other = arg_of(other, 0);
+            if (arg_of(dot, side) == operand && other->type == VALUE_INPUT) return other;
+        }
+    return NULL;
+}
+
 static const char *cast_name(const Derivation *d, const Value *cast) {
     const Value *inner = arg_of(cast, 0);
     const bool has_word = inner->type == VALUE_INPUT || inner->type == VALUE_CALL;
     const char *name = inner->name ? inner->name : has_word ? inner->word : NULL;
     if (name) return format(d->arena, "%s_%s", name, cast->dtype.name);
-    return inner->hint ? inner->hint : "operand";
+    if (inner->hint) return inner->hint;
+    const Value *weights = comes_of_a_product(cast) ? weights_for(d, cast) : NULL;
+    return weights ? format(d->arena, "%s_input", weights->word) : "operand";
 }
 
 const char *wished_name_for(const Derivation *d, const Value *value) {

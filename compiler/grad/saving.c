@@ -1,5 +1,6 @@
 /* What the forward pass saves. Elementwise work is recomputed for nothing, so the choice is between
- * the bytes of a tensor and the cost of repeating a matmul or a reduction: a minimum cut. */
+ * the bytes of a tensor and the cost of repeating a matmul, a reduction or an operand's store: a
+ * minimum cut. */
 #include "base/flow.h"
 #include "grad/derivation.h"
 
@@ -121,6 +122,27 @@ static bool outgrows_every_tensor(const Saver *s, const Value *dot) {
     return false;
 }
 
+/* The forward pass stores such an operand anyway. */
+static bool passes_between_matmuls(const Saver *s, const Value *value) {
+    if (value->type != VALUE_CAST || !s->rounded[value->id].name ||
+        cost_of_saving(s, value) == FLOW_UNLIMITED)
+        return false;
+    EACH (dot, s->values)
+        if (s->is_forward[dot->id] && dot->type == VALUE_DOT &&
+            (arg_of(dot, 0) == value || arg_of(dot, 1) == value))
+            return true;
+    return false;
+}
+
+/* What a cast rounds is as good as the cast, if it would be saved in that dtype. */
+static const Value *earliest_form(const Saver *s, const Value *cast) {
+    const Value *inner = arg_of(cast, 0);
+    const Port *output = output_with(s, inner);
+    const Dtype saved = output ? output->dtype : saved_dtype(s, inner);
+    return same(saved.name, cast->dtype.name) && cost_of_saving(s, inner) != FLOW_UNLIMITED ? inner
+                                                                                            : cast;
+}
+
 static int64_t cost_of_repeating(const Saver *s, const Value *value) {
     if (!s->is_forward[value->id] || s->is_unsaved[value->id] || !value->over) return 0;
     if (value->type != VALUE_DOT) /* even a short one may take a launch */
@@ -137,6 +159,9 @@ static bool *find_cheapest_cut(const Saver *s, Values roots) {
     EACH (value, s->values) {
         flow_connect(&n, use_of(value->id), making_of(value->id), cost_of_saving(s, value));
         flow_connect(&n, making_of(value->id), n.sink, cost_of_repeating(s, value));
+        if (passes_between_matmuls(s, value)) /* a row kernel would read and write it */
+            flow_connect(&n, making_of(earliest_form(s, value)->id), n.sink,
+                         2 * cost_of_saving(s, value));
         EACH (arg, value->args)
             flow_connect(&n, making_of(value->id), use_of(arg->id), FLOW_UNLIMITED);
     }

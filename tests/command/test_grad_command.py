@@ -124,3 +124,21 @@ def test_a_gradient_beyond_the_limits_is_an_error(evtc):
     Path("k.evt").write_text(f"kernel k(v0: f32[N], w: f32[N]) -> (v2000: f32[N]) {{\n{steps}}}\n")
     report = evtc("grad", "k.evt", status=1).stderr
     assert report.startswith("<gradient of k.evt>:") and "more than 10000 nodes" in report
+
+
+@pytest.mark.parametrize(("function", "saved"), [("gelu", 2), ("relu", 1)])
+def test_an_operand_between_matmuls_is_saved_and_stored_once(evtc, function, saved):
+    Path("k.evt").write_text(
+        "kernel k(x: bf16[M, D], up: bf16[I, D], down: bf16[D, I]) -> (y: bf16[M, D]) {\n"
+        f"  y = bf16({function}(x @ up)) @ down\n}}\n"
+    )
+    evtc("grad", "k.evt", "-o", "g.evt")
+    outputs = Path("g.evt").read_text().split("->")[1].split("{")[0]
+    assert outputs.count("bf16[M, I]") == saved
+    assert "workspace" not in evtc("g.evt", "--kernel=k_forward", "--dump=plan").stdout
+    assert "row kernel" not in evtc("g.evt", "--kernel=k_backward", "--dump=plan").stdout
+
+
+def test_an_operand_without_a_name_is_called_after_its_weights(evtc):
+    source = "kernel k(x: bf16[M, K], w: bf16[N, K]) -> (y: f32[M, K]) { y = bf16(sin(x @ w)) @ w }"
+    assert "w_input: bf16[M, N]" in evtc("grad", "-", input=source).stdout
