@@ -26,7 +26,9 @@ static int decoded_slices(const Plan *plan, const Node *product) {
 /* A line of the widest swizzle, or two where the tile is so small that the ring would not fill
  * shared memory. */
 static int default_slices(const Plan *plan, const Node *product) {
-    if (is_decoded_product(product)) return decoded_slices(plan, product);
+    /* Threads that copy for themselves have no registers for more. */
+    if (is_decoded_product(product))
+        return plan->target->producers ? decoded_slices(plan, product) : 4;
     const int lines = tile_rows(plan->tile) + tile_cols(plan->tile) * plan->gemm->products.count;
     const bool is_small = lines <= 2 * SLAB_ROWS && !is_scaled_product(product);
     return is_small ? plan->target->small_tile_slices : 4;

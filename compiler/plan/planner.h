@@ -109,6 +109,7 @@ Obstacle plan_memory(Arena *arena, Plan *plan, bool named);
 typedef struct {
     int instructions, longest_operation, live_values;
     bool calls; /* exact division and square roots call a subroutine for their rare cases */
+    int draws;  /* of random numbers */
 } Workload;
 
 /* registers.c */

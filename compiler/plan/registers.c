@@ -45,6 +45,7 @@ Workload measure_workload(Arena *arena, const Plan *plan) {
             if (!uses[node->id] || node->type == NODE_REDUCE || pass->given[node->id]) continue;
             if (node->dims) work.instructions += instructions(node);
             work.longest_operation = max_int(work.longest_operation, instructions(node));
+            work.draws += node->type == NODE_UNIFORM;
             work.calls |=
                 node->type == NODE_COMPUTE && (node->op == OP_DIV || node->op == OP_SQRT ||
                                                node->op == OP_FLOOR_DIV || node->op == OP_MOD);
@@ -185,7 +186,8 @@ int estimate_registers(const Plan *plan, Workload work) {
     const int main_loop = main_loop_registers(plan) + copying_registers(plan);
     const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
                          min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
-                         work.longest_operation / 4 + (work.calls ? 12 : 0);
+                         work.longest_operation / 4 + (work.calls ? 12 : 0) +
+                         16 * max_int(work.draws - 1, 0);
     return accumulators_per_thread(plan) + plan->target->costs->base_registers +
            max_int(main_loop, epilogue) + 2 * dim_count(plan->gemm->dims & ~run_dims(plan->tile)) +
            4 * max_int(plan->epilogue.vectors.count - 1, 0);

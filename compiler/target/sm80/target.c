@@ -29,7 +29,7 @@ static int loop_registers(const Plan *plan, const MainLoop *loop) {
     EACH (operand, loop->operands)
         registers += 2 * FRAGMENT_REGISTERS *
                      (operand->side == AXIS_ROWS ? slabs : (int)ceil_div(cols, BLOCK_COLS));
-    return registers;
+    return registers + (loop->decodes ? 12 : 0); /* for the stored values, and their addresses */
 }
 
 /* Each warp loads all of the columns' operand for itself, in turn with the copies. A stage is free
