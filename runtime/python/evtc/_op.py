@@ -30,7 +30,7 @@ _library = torch.library.Library("evtc", "FRAGMENT")  # type: ignore[no-untyped-
 # ---- Defining them ----
 
 
-def _fake_outputs(variants: Variants, args: Sequence[Any]) -> Sequence[Tensor]:
+def fake_outputs(variants: Variants, args: Sequence[Any]) -> Sequence[Tensor]:
     views, device = _torch.describe(variants.signature, args)
     signature = variants.signatures.suiting({name: view.dtype for name, view in views.items()})
     _, sizes, leading = signature.measure(views, symbolic_shapes.guard_or_false)
@@ -103,7 +103,7 @@ def _define(identity: str, writes: bool) -> Any:
         mutates_args=[schema_name(p) for p in parameters if p.role == "output"],
         schema=f"({', '.join(map(declare, parameters))}) -> ({results})",
     )
-    op.register_fake(lambda *args: returned(_fake_outputs(variants, args)))
+    op.register_fake(lambda *args: returned(fake_outputs(variants, args)))
     for key in "AutogradCPU", "AutogradCUDA":
         _register_derivatives(op, variants, name, key)
     if writes or signature.scattered:

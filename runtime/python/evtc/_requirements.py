@@ -11,6 +11,7 @@ from evtc._errors import BuildError
 PREFIX = Path(__file__).with_name("prefix")
 
 LEAST_TORCH = "2.10"
+LATEST_TORCH_OF_BACKEND = "2.11"  # it uses hooks of Inductor's that are private
 
 REBUILD = "install evtc from its source on this machine"
 
@@ -46,3 +47,10 @@ def check_toolkit(nvcc: str, banner: str) -> None:
 def check_torch(version: str) -> None:
     if _is_older(version, LEAST_TORCH):
         raise BuildError(f"evtc needs PyTorch {LEAST_TORCH} or later, and this is {version}")
+
+
+def check_torch_for_backend(version: str) -> None:
+    if _is_older(version, LEAST_TORCH) or _is_older(LATEST_TORCH_OF_BACKEND, version):
+        versions = f"PyTorch {LEAST_TORCH} to {LATEST_TORCH_OF_BACKEND}"
+        problem = f'backend="evtc" needs {versions}, and this is {version}'
+        raise BuildError(f'{problem}; install one of those, or use backend="inductor"')

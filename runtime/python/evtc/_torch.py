@@ -80,6 +80,17 @@ def describe(signature: Signature, args: Sequence[Any]) -> tuple[dict[str, View]
     return views, device
 
 
+def is_supported(device: torch.device) -> bool:
+    return bool(device.type == "cpu" or (device.type == "cuda" and not torch.version.hip))
+
+
+def machine_of(device: torch.device) -> int:
+    if device.type == "cpu":
+        return SIMULATOR
+    major, minor = torch.cuda.get_device_capability(device)
+    return int(10 * major + minor)
+
+
 def _allocation(tensor: Tensor) -> Allocation:
     storage, whole = tensor.untyped_storage(), tensor if tensor._base is None else tensor._base
     before = int(tensor.storage_offset())
@@ -135,13 +146,10 @@ class Call:
         self.requires_grad = any(tensor.requires_grad for tensor in tensors)
 
     def _machine(self, signature: Signature, name: str) -> int:
-        if self.device.type == "cpu":
-            return SIMULATOR
-        if self.gpu is None or torch.version.hip:
+        if not is_supported(self.device):
             problem = f"{name} is on {self.device}, but kernels run on an NVIDIA GPU or the CPU"
             raise signature.refuse(ValueError, problem)
-        major, minor = torch.cuda.get_device_capability(self.gpu)
-        return int(10 * major + minor)
+        return machine_of(self.device)
 
     def _check_memory(self, args: Sequence[Any]) -> None:
         """What can differ between two calls whose tensors look the same."""

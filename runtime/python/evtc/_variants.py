@@ -36,6 +36,14 @@ def _listed(numbers: Shape) -> str:
     return ",".join(map(str, numbers))
 
 
+def example_options(examples: dict[str, View]) -> list[str]:
+    return [
+        f"--example={name}={_listed(shape)}:{_listed(strides)}:{offset}"
+        for name, (_, shape, strides, offset) in examples.items()
+        if shape
+    ]
+
+
 def _layout_class(view: View) -> Hashable:
     """Examples that agree in this give the same code: none is aligned to over 16 bytes."""
     most = 32 if view.dtype in NIBBLES else 16
@@ -83,6 +91,14 @@ class Variants:
         self, signature: Signature, given: dict[str, View], sizes: Sizes, machine: int
     ) -> Launch:
         """`signature` is the one for the call's dtypes."""
+        library, views = self.build(signature, given, sizes, machine)
+        kind = SimulatedLaunch if machine == SIMULATOR else Launch
+        return kind(signature, library, sizes, views)
+
+    def build(
+        self, signature: Signature, given: dict[str, View], sizes: Sizes, machine: int
+    ) -> tuple[ctypes.CDLL, dict[str, View]]:
+        """The library for a call, and all of its arrays. This does not touch the GPU."""
         views = {p.name: layout_of(signature, p, sizes) for p in signature.outputs} | given
         examples = {}
         for parameter in signature.parameters:
@@ -93,9 +109,7 @@ class Variants:
                 self._check_strides(parameter, view)
                 if parameter.role != "metadata":
                     examples[parameter.name] = parameter.in_elements(view, sizes)
-        library = self._library(signature.defines, self._sizes_to_fix(sizes), examples, machine)
-        kind = SimulatedLaunch if machine == SIMULATOR else Launch
-        return kind(signature, library, sizes, views)
+        return self._library(signature.defines, self._sizes_to_fix(sizes), examples, machine), views
 
     def _refuse_strides(self, parameter: Parameter, view: View, rule: str) -> Exception:
         problem = f"{parameter.name} has strides {view.strides}, but {rule}"
@@ -137,8 +151,7 @@ class Variants:
             toolchain = Toolchain(machine, target)
             options = [f"--target={target}", *dtypes]
             options += [f"-D{dim}={size}" for dim, size in fixed.items()]
-            for name, (_, shape, strides, offset) in examples.items():
-                options.append(f"--example={name}={_listed(shape)}:{_listed(strides)}:{offset}")
+            options += example_options(examples)
             code, messages = self.program.translate(*options)
             self.report(messages)
             library = self._libraries[key] = toolchain.load(self.signature.name, code)

@@ -1,0 +1,99 @@
+"""The one custom op that runs every region.
+
+It takes the kernel's source, since a graph from Inductor's cache never meets the pass.
+"""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evtc import _torch
+from evtc._backend import builds
+from evtc._backend.dims import Size
+from evtc._backend.nodes import hint
+from evtc._backend.regions import Region
+from evtc._backend.source import Parameter, Source
+from evtc._build import target_for
+from evtc._op import fake_outputs
+from evtc._program import Program
+from evtc._signature import Signature
+from evtc._variants import Variants, example_options
+from evtc._views import View
+
+
+class _Quiet(Variants):
+    def report(self, messages: str) -> None:
+        """A warning about source that the user did not write is of no use to them."""
+
+
+def _on_one_line(source: str) -> str:
+    """Inductor quotes a graph's arguments in the comments of its code."""
+    return source.replace("\n", "\\n")
+
+
+@functools.cache
+def _variants_of(line: str) -> Variants:
+    program = Program(line.replace("\\n", "\n").encode(), "<region>", ())
+    signature = Signature(json.loads(program.translate("--dump=interface")[0]), pads=False)
+    return _Quiet(program, signature, None, None)
+
+
+@functools.cache
+def _plan_of(program: Program, *options: str) -> str:
+    return program.translate("--single", "--dump=plan", *options)[0]
+
+
+class Candidate:
+    """A region's kernel, as the traced call would run it. CompileError if evtc refuses it."""
+
+    def __init__(self, region: Region, source: Source) -> None:
+        self.region, self.source, self.line = region, source, _on_one_line(source.text)
+        self.variants = _variants_of(self.line)
+        tensor = region.products[0].meta["val"]
+        self._shape_env, self.machine = tensor.fake_mode.shape_env, _torch.machine_of(tensor.device)
+        self.sizes = {name: self._hint(size) for name, size in source.sizes.items()}
+        tensors = [p for p in self.variants.signature.parameters if p.role != "scalar"]
+        given = zip(tensors, source.inputs + source.outputs, strict=True)
+        self.views = {declared.name: self._view(parameter) for declared, parameter in given}
+        target = f"--target={target_for(self.machine)}"
+        self.plan = _plan_of(self.variants.program, target, *example_options(self.views))
+
+    def _hint(self, size: Size) -> int:
+        return int(size if size.is_number else self._shape_env.size_hint(size))
+
+    def _view(self, parameter: Parameter) -> View:
+        tensor = parameter.node.meta["val"]
+        shape, strides = (tuple(map(self._hint, s)) for s in (parameter.sizes, parameter.strides))
+        offset = hint(tensor.storage_offset()) % (16 // tensor.dtype.itemsize)
+        if parameter.padding or (shape and 1 not in strides):  # it will be a copy
+            steps = [1]
+            for size in reversed([*shape[1:-1], shape[-1] + parameter.padding][: len(shape) - 1]):
+                steps.insert(0, steps[0] * size)
+            strides, offset = tuple(steps), 0
+        return View(str(tensor.dtype).removeprefix("torch."), shape, strides, offset)
+
+
+def _run(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
+    if builds.pending:
+        builds.finish()
+    return _torch.run(_variants_of(line), [*tensors, *numbers], dispatched=True)
+
+
+def _fake(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
+    return fake_outputs(_variants_of(line), [*tensors, *numbers])
+
+
+_library = torch.library.Library("evtc", "FRAGMENT")  # type: ignore[no-untyped-call, unused-ignore]
+_library.define(  # type: ignore[no-untyped-call, unused-ignore]
+    "region(str source, Tensor[] tensors, SymInt[] numbers) -> Tensor[]",
+    tags=[torch.Tag.needs_exact_strides],
+)
+for _key in "CPU", "CUDA":
+    _library.impl("region", _run, _key)  # type: ignore[no-untyped-call, unused-ignore]
+torch.library.register_fake("evtc::region", _fake, lib=_library)
+
+REGION = torch.ops.evtc.region.default
