@@ -65,7 +65,8 @@ def step_of(name: str, mode: str, side: str, args: argparse.Namespace) -> Callab
         is_causal = "Classification" not in model.head
         labels = x if is_causal else torch.randint(2, shape[:1])
     module.train(mode == "training")
-    module.loss_type = "ForCausalLM" if is_causal else None  # GPT-2's warning would break the graph
+    # Without it, a warning would break the graph.
+    module.loss_type = "ForCausalLM" if is_causal else "ForSequenceClassification"
 
     options = {"triton.cudagraphs": args.cuda_graphs} | SIDES.get(side, {})
     if side in SIDES and args.out:

@@ -19,7 +19,7 @@ $(TORCH_ENV)/bin/python: tests/python/requirements.txt examples/llama/requiremen
 
 PACKER := compressed-tensors==0.21.0
 
-.PHONY: python-package pytorch-package test-python test-pytorch test-smollm
+.PHONY: python-package pytorch-package test-python test-pytorch test-smollm test-backend
 python-package: all | have-python
 	$(call say,WHEEL,$(WHEELS))
 	rm -rf $(WHEELS) $(SITE)
@@ -46,3 +46,10 @@ test-smollm: pytorch-package
 	$(call WITH_TORCH,examples/llama/fused_model.py)
 	$(call WITH_TORCH,-m pip install --quiet --root-user-action=ignore $(PACKER))
 	$(call WITH_TORCH,tests/python/int4_model.py --layers 4)
+
+# Nor is this: it downloads four models, and takes 300 random functions where test-pytorch takes 12.
+test-backend: export EVT_FUNCTIONS ?= 0:300
+test-backend: pytorch-package
+	$(call say,TEST)
+	$(call WITH_TORCH,-m pytest tests/python/pytorch/test_backend_random.py)
+	$(call WITH_TORCH,tests/python/backend_models.py)

@@ -8,7 +8,8 @@ import torch
 from torch._inductor.compile_fx import compile_fx
 from torch.utils._pytree import tree_leaves
 
-from evtc._backend.fusion import Fusion, Settings
+from evtc._backend.hooks import with_hooks
+from evtc._backend.settings import Settings
 
 _serial = itertools.count()
 
@@ -17,7 +18,7 @@ def _without_codegen(report, everything):
     """Inductor's own graphs go through the pass, and are then interpreted, which saves its C++."""
 
     def interpret(module, inputs, **options):
-        Fusion(Settings(str(report), everything), None)(module.graph)
+        torch._inductor.config.post_grad_custom_pre_pass(module.graph)
         module.recompile()
 
         def run(args):
@@ -27,8 +28,8 @@ def _without_codegen(report, everything):
         return run
 
     def backend(module, inputs):
-        with torch._functorch.config.patch(enable_autograd_cache=False):
-            return compile_fx(module, inputs, inner_compile=interpret)
+        patches = with_hooks({}, Settings(str(report), everything))
+        return compile_fx(module, inputs, inner_compile=interpret, config_patches=patches)
 
     return backend
 

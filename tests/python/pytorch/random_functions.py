@@ -103,7 +103,11 @@ class Draft:
 
     def product(self, shape=None):
         pick = self.random.choice
-        shape = shape or [*pick([[], [], [2], [3], [2, 2]]), pick([1, 6, 16, 37]), pick([8, 9, 32, 48])]
+        shape = shape or [
+            *pick([[], [], [2], [3], [2, 2]]),
+            pick([1, 6, 16, 37]),
+            pick([8, 9, 32, 48]),
+        ]
         *batch, rows, columns = shape
         depth = pick([8, 24, 33, 64])
         x = self.tensor(*batch, rows, depth)
@@ -156,7 +160,10 @@ class Draft:
 
     def halves(self, v):
         if (shape := self.shape(v)) and shape[-1] % 2 == 0:
-            pairs = [("{}[..., ::2]", "{}[..., 1::2]"), ("{}.chunk(2, -1)[1]", "{}.chunk(2, -1)[0]")]
+            pairs = [
+                ("{}[..., ::2]", "{}[..., 1::2]"),
+                ("{}.chunk(2, -1)[1]", "{}.chunk(2, -1)[0]"),
+            ]
             a, b = (part.format(v.name) for part in self.random.choice(pairs))
             forms = ["F.silu({0}) * {1}", "torch.cat([-{0}, {1}], -1) * {2}"]
             forms += ["torch.stack([{0} + {1}, {0} - {1}], -1).flatten(-2)"]

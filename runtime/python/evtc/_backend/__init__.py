@@ -1,13 +1,14 @@
 """`torch.compile(model, backend="evtc")`: Inductor, with a pass that gives regions to evtc.
 
-    fusion       the pass, which tries each product of a graph in turn
-    regions      grows a region around a product
-    translation  turns it into terms, by the rules of `operations`
-    identities   makes those cheaper
-    source       prints those as a kernel
-    gain         says whether that is worth running
-    rewrite      puts a call of `op` in the region's place
-    builds       compiles the kernels while Inductor compiles the rest
+hooks        gives Inductor the passes
+fusion       tries each product of a graph in turn
+regions      grows a region around a product
+translation  turns it into terms, by the rules of `operations`
+identities   makes those cheaper
+source       prints those as a kernel
+gain         says whether that is worth running, by what `plans` reads
+rewrite      puts a call of `op` in the region's place
+builds       compiles the kernels while Inductor compiles the rest
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from evtc._requirements import check_torch_for_backend
 
 class Backend:
     __name__ = "evtc"
+    _uses_cuda_graphs = False
 
     def __call__(
         self,
@@ -34,17 +36,13 @@ class Backend:
         from torch._inductor import config
         from torch._inductor.compile_fx import compile_fx
 
-        from evtc._backend.fusion import Fusion, Settings
+        from evtc._backend.hooks import with_hooks
+        from evtc._backend.settings import Settings
 
         settings, others = Settings.take_from(options or {})
         patches = torch._TorchCompileInductorWrapper(mode, others, None).config  # type: ignore[no-untyped-call, unused-ignore]
-        # A patch, unlike a `with`, reaches the backward graph, which is compiled later.
-        slot = "post_grad_custom_pre_pass"
-        patches[slot] = Fusion(settings, patches.get(slot, getattr(config, slot)))
         self._uses_cuda_graphs |= patches.get("triton.cudagraphs", config.triton.cudagraphs)
-        return compile_fx(module, inputs, config_patches=patches)
-
-    _uses_cuda_graphs = False
+        return compile_fx(module, inputs, config_patches=with_hooks(patches, settings))
 
     def reset(self) -> None:
         """For `torch.compiler.reset()`."""

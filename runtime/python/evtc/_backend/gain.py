@@ -4,38 +4,37 @@ Fusion saves traffic, and risks a GEMM that is a little slower than cuBLAS's. So
 for the second, at an H100's ratio of arithmetic to bandwidth.
 """
 
-import math
-import re
-
 from torch.fx import Node
 
-from evtc._backend import nodes
+from evtc._backend import nodes, plans
 from evtc._backend.nodes import bytes_of, is_fusible
 from evtc._backend.op import Candidate
 from evtc._backend.regions import Growth, Region
-from evtc._dtypes import BYTES
 from evtc._outputs import TMA_ALIGNMENT
-from evtc._views import round_up
 
 FLOPS_PER_BYTE = 260
-INNER_ROWS = 16  # the unit of a tile along the inner of several dimensions
+BYTES_PER_CYCLE = 132 * 4096 / FLOPS_PER_BYTE
+LAUNCH = 3e6  # about what an H100 moves in the time of one
 
 # As shares of the GEMM's time.
 RISK = 0.03
-CLUSTER_LOSS = 0.1  # clusters that hold whole rows leave some SMs idle
 UNALIGNED_LOSS = 1.0  # cuBLAS's, when it cannot use TMA
 
 
 def _gemm_time(product: Node) -> float:
-    depth = nodes.hint(nodes.loaded_by(product)[0].meta["val"].shape[-1])
-    return 2 * nodes.elements(product) * depth / FLOPS_PER_BYTE
+    """FP8 runs at twice the rate of 16 bits."""
+    operand = nodes.loaded_by(product)[0].meta["val"]
+    depth: int = nodes.hint(operand.shape[-1]) * operand.dtype.itemsize
+    return nodes.elements(product) * depth / FLOPS_PER_BYTE
 
 
 def _is_unaligned(matrix: Node) -> bool:
+    """In a way that padding mends: rows that are shorter than TMA's unit never go by TMA."""
     tensor = matrix.meta["val"]
     pairs = zip(tensor.shape, tensor.stride(), strict=True)
     steps = [step for size, step in pairs if nodes.hint(size) > 1 and isinstance(step, int)]
-    return any(step > 1 and step * tensor.dtype.itemsize % TMA_ALIGNMENT for step in steps)
+    unit = TMA_ALIGNMENT // tensor.dtype.itemsize
+    return any(step > unit and step % unit for step in steps)
 
 
 def _for_product(product: Node) -> float:
@@ -76,18 +75,12 @@ def at_best(region: Region, growth: Growth) -> float:
     return saved - sum(_for_input(region, node, growth.epilogue) for node in region.inputs)
 
 
-def _idle_rows(sizes: dict[str, int]) -> float:
-    """Tiles stop at the end of each sequence, where the epilogue tells sequences apart."""
-    *outer, inner = [size for name, size in sizes.items() if name[0] == "M"] or [1]
-    count = math.prod(outer)
-    return count * round_up(inner, INNER_ROWS) / round_up(count * inner, INNER_ROWS) - 1
-
-
 def as_planned(candidate: Candidate, growth: Growth) -> float:
-    saved, loss = at_best(candidate.region, growth), _idle_rows(candidate.sizes)
-    for dtype, dims in re.findall(r"^ +workspace \w+: (\w+)\[(.*)\], slot", candidate.plan, re.M):
-        sizes = [candidate.sizes.get(dim, 1) for dim in dims.split(", ")]
-        saved -= 2 * BYTES[dtype] * math.prod(sizes)
-    if "_inbox: " in candidate.plan:  # where a cluster's blocks leave their parts of a row
-        loss += CLUSTER_LOSS
-    return saved - loss * sum(map(_gemm_time, candidate.region.products))
+    """With its cuts, and with an epilogue that may hold up the tensor cores."""
+    region, plan, sizes = candidate.region, candidate.plan, candidate.sizes
+    operands = {operand for product in region.products for operand in nodes.loaded_by(product)}
+    bare = max(sum(map(_gemm_time, region.products)), sum(map(bytes_of, operands)))
+    moved = sum(map(bytes_of, [*region.outputs, *region.inputs - operands]))
+    expected = bare + max(moved - sum(map(bytes_of, region.products)), 0) + LAUNCH
+    delay = max(plans.gemm_cycles(plan, sizes) * BYTES_PER_CYCLE - expected, 0)
+    return at_best(region, growth) - 2 * plans.workspace_bytes(plan, sizes) - delay

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evtc._backend.terms import Term, call, cast, in_order, number
-
 import torch
+
+from evtc._backend.terms import Term, call, cast, in_order, number
 
 EPSILON = 2.0**-23
 

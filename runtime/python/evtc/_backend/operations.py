@@ -326,14 +326,21 @@ def _gather(result: Tensor, value: Value, dim: int, index: Value) -> Value:
 
 
 def _reduce(
-    op: str, result: Tensor, value: Value, dims: Any = None, keepdim: bool = False, dtype: Any = None
+    op: str,
+    result: Tensor,
+    value: Value,
+    dims: Any = None,
+    keepdim: bool = False,
+    dtype: Any = None,
 ) -> Value:
     _require(result.dtype in FLOATS and value.dtype in FLOATS, f"it reduces {value.dtype}")
     _require(value.axes, "it reduces a single element")
     places = {dim % len(value.axes) for dim in dims or range(len(value.axes))}
     axis = flattened(value.axes[place] for place in sorted(places))
     _require(axis and value.term.has(axis), "it reduces copies of one element")
-    axes = [[] if n in places else a for n, a in enumerate(value.axes) if keepdim or n not in places]
+    axes = [
+        [] if n in places else a for n, a in enumerate(value.axes) if keepdim or n not in places
+    ]
     operand = _as(value, result.dtype)
     held = operand.dtype if op in ("max", "min") else torch.float32
     return Value(Term(op, (operand,), held, axis), axes, result.dtype)

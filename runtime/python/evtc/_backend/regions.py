@@ -52,8 +52,8 @@ class Region:
         return [n for n in self.members if not is_free(n) and any(self.outside_readers(n))]
 
 
-def _is_heavy(node: Node) -> bool:
-    return kind_of(node) == "product" or getattr(node.target, "namespace", "") == "evtc"
+def _is_kernel(node: Node) -> bool:
+    return getattr(node.target, "namespace", "") == "evtc"
 
 
 def _neighbours(node: Node, direction: str) -> Iterator[Node]:
@@ -62,7 +62,7 @@ def _neighbours(node: Node, direction: str) -> Iterator[Node]:
         node = getattr(node, direction)
         if node.op in ("root", "placeholder") or nodes.is_barrier(node):
             return
-        passed += _is_heavy(node)
+        passed += kind_of(node) == "product" or _is_kernel(node)
         yield node
 
 
@@ -73,7 +73,8 @@ def _has_private_seed(draw: Node) -> bool:
     if seed.target is not inductor_prims.lookup_seed or len(seed.users) > 1:
         return False
     seeds = argument(seed)
-    places = [user.args[1] for user in seeds.users if user.target is inductor_prims.lookup_seed]
+    lookups = inductor_prims.lookup_seed, aten.select.int  # the second is a region's
+    places = [user.args[-1] for user in seeds.users if user.target in lookups]
     return seeds.target is inductor_prims.seeds and len(set(places)) == len(seeds.users)
 
 
@@ -116,16 +117,19 @@ class Growth:
     def _objection(self, node: Node) -> str | None:
         if node in self.refused:
             return self.refused[node]
+        if not self.region.inside.isdisjoint(loaded_by(node)):
+            return "a matmul loads its operands from memory"
+        if _is_kernel(node):
+            return "it is another kernel of evtc's"
         if kind_of(node) is None:
             return "it has no translation"
         if kind_of(node) == "reduction" and not self.reductions:
             return "reductions are left to Inductor here"
-        if not self.region.inside.isdisjoint(loaded_by(node)):
-            return "a matmul loads its operands from memory"
         if node not in self.place:
             return "it lies beyond an effect, or too far on"
-        if elements(node) > elements(self.product):
-            return "it is larger than the product"
+        largest = max(map(elements, [self.product, *self.region.members]))
+        if elements(node) > largest and node.target is not aten.cat.default:
+            return "it would repeat the product"
         if len(self.region.inside) > MOST_NODES:
             return "the region is full"
         if kind_of(node) == "product" and len(self.region.products) >= MOST_PRODUCTS:

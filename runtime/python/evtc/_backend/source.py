@@ -55,7 +55,9 @@ def _memory_order(use: Use) -> list[tuple[Dim, Size]]:
     for place, axis in enumerate(use.axes):
         dims, stride = leaves(axis), tensor.stride(place)
         for n, dim in enumerate(dims):
-            found.append((nodes.hint(stride) or math.inf, dim, size_of(stride) * extent(dims[n + 1 :])))
+            found.append(
+                (nodes.hint(stride) or math.inf, dim, size_of(stride) * extent(dims[n + 1 :]))
+            )
     return [(dim, stride) for _, dim, stride in sorted(found, key=lambda item: -item[0])]
 
 
@@ -110,7 +112,9 @@ class Source:
                 if n == 0 or not same(layout[n - 1][1], stride * dim.size):
                     runs.append([])
                 runs[-1].append(dim)
-        runs += [leaves(t.axis) for t in self._terms if t.op not in (*REDUCTIONS, "input", "uniform")]
+        runs += [
+            leaves(t.axis) for t in self._terms if t.op not in (*REDUCTIONS, "input", "uniform")
+        ]
         sets = [set(leaves(t.axis)) for t in self._terms if t.op in (*REDUCTIONS, "uniform")]
 
         self._sizes = {dim: dim.size for run in runs for dim in run}
@@ -182,8 +186,8 @@ class Source:
                 else:
                     self.inputs.append(self._parameter(use))
                     declared.append(f"{name}: {self._type(use)}")
-        if self._undeclared:
-            raise Untranslatable("no input has one of its dimensions")
+        if not all(self._sizes[dim].is_number for dim in self._undeclared):
+            raise Untranslatable("no input gives one of its dynamic sizes")
         return declared
 
     # ---- The body ----

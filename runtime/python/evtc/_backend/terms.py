@@ -54,7 +54,9 @@ class Term:
 def number(value: bool | int | float) -> Term:
     if isinstance(value, float):
         return Term("number", detail=_rounded(value, torch.float32))
-    return Term("number", dtype=torch.bool if isinstance(value, bool) else torch.int64, detail=value)
+    return Term(
+        "number", dtype=torch.bool if isinstance(value, bool) else torch.int64, detail=value
+    )
 
 
 def _rounded(value: float, dtype: torch.dtype) -> float:

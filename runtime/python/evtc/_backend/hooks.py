@@ -1,0 +1,55 @@
+"""Puts the passes into Inductor's configuration, and keeps its cache in step with them."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch._inductor import config
+from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch.fx import Graph
+
+from evtc._backend import casts, fusion
+from evtc._backend.settings import Settings
+from evtc._program import EVTC
+
+PASSES: dict[str, Callable[[Graph, Settings], None]] = {
+    "joint_custom_pre_pass": lambda graph, _: casts.shield(graph),
+    "joint_custom_post_pass": lambda graph, _: casts.unshield(graph),
+    "post_grad_custom_pre_pass": fusion.fuse,
+}
+
+
+@functools.cache
+def _own_digest() -> str:
+    files = [EVTC, *sorted(Path(__file__).parents[1].glob("**/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@dataclass
+class Hook(CustomGraphPass):  # type: ignore[misc, unused-ignore]
+    """Each slot holds one pass, so this one runs the user's first."""
+
+    slot: str
+    settings: Settings
+    first: Callable[[Graph], None] | None
+
+    def __call__(self, graph: Graph) -> None:
+        if self.first:
+            self.first(graph)
+        PASSES[self.slot](graph, self.settings)
+
+    def uuid(self) -> Any:
+        """None keeps a graph out of the cache, a hit in which would skip the report."""
+        first = self.first.uuid() if isinstance(self.first, CustomGraphPass) else None
+        if self.settings.report or (self.first and not first):
+            return None
+        return _own_digest(), repr(self.settings), first
+
+
+def with_hooks(patches: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """A patch, unlike a `with`, reaches the backward graph, which is compiled later."""
+    users = {slot: patches.get(slot, getattr(config, slot)) for slot in PASSES}
+    return {**patches, **{slot: Hook(slot, settings, first) for slot, first in users.items()}}
