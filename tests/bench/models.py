@@ -59,8 +59,8 @@ def step_of(name: str, mode: str, side: str, args: argparse.Namespace) -> Callab
     torch.manual_seed(0)
     with torch.device(args.device):
         module = getattr(transformers, model.family + model.head)(config).bfloat16()
-        shape = (1, 3, 224, 224) if name == "vit" else (2, 16)
-        shape = shape if args.device == "cpu" else model.batch
+        small = (1, 3, 224, 224) if name == "vit" else (2, 16)
+        shape = small if args.device == "cpu" else model.batch
         x = torch.randn(shape).bfloat16() if name == "vit" else torch.randint(1000, shape)
         is_causal = "Classification" not in model.head
         labels = x if is_causal else torch.randint(2, shape[:1])

@@ -35,8 +35,15 @@ def batch_for(name: str) -> dict[str, Any]:
             "labels": torch.tensor([281]),
             "interpolate_pos_encoding": True,
         }
-    tokens = transformers.AutoTokenizer.from_pretrained(MODELS[name][0])(TEXT).input_ids
-    return {"input_ids": torch.tensor([tokens]), "labels": torch.tensor([tokens])}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODELS[name][0])
+    tokens = torch.tensor([tokenizer(TEXT).input_ids])
+    if name != "bert":
+        return {"input_ids": tokens, "labels": tokens.clone()}
+    # BERT's own loss. One that also scores [CLS] and [SEP] is so ill-conditioned that, on a
+    # sentence like this, eager's bf16 gradient can be off by five times its norm.
+    is_masked = torch.arange(tokens.shape[1]) % 4 == 2
+    masked = tokens.masked_fill(is_masked, tokenizer.mask_token_id)
+    return {"input_ids": masked, "labels": tokens.masked_fill(~is_masked, -100)}
 
 
 def results(model: Any, call: Any, batch: dict[str, Any]) -> list[list[torch.Tensor]]:

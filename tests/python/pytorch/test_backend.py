@@ -147,6 +147,12 @@ def test_a_cast_that_evt_rounds_otherwise_is_left():
     assert "rounds otherwise to torch.int32" in fused.report
 
 
+def test_an_unknown_option_of_an_operation_leaves_it():
+    fused = quick(lambda x, w, at: (x @ w + 1).gather(1, at, sparse_grad=True), everything=True)
+    assert (fused(ones(4, 64), ones(64, 8), ones(4, 1, dtype=torch.int64)) == 65).all()
+    assert fused.regions == [["mm", "add"]] and "gather: it has an option" in fused.report
+
+
 def test_a_comparison_rounds_its_number_as_eager_does():
     def f(x, w):
         return x @ w > 0.1
@@ -334,7 +340,7 @@ def test_an_epilogue_that_would_hold_up_the_tensor_cores_is_left(monkeypatch):
             heavy = torch.sin(heavy)
         return light, heavy
 
-    def stop(*arguments):
+    def stop(*arguments, **named):
         raise InterruptedError
 
     monkeypatch.setattr(builds, "start", lambda *arguments: None)
@@ -494,6 +500,7 @@ print(counters["inductor"]["fxgraph_cache_hit"])
 @slow
 def test_a_second_process_takes_the_graph_from_inductor_s_cache(tmp_path):
     env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
+    env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # or Inductor spends long on trying the C++ compiler
     command = [sys.executable, "-c", CACHED]
     hits = [subprocess.check_output(command, env=env, text=True).strip() for _ in range(2)]
     assert hits == ["0", "1"]

@@ -1,4 +1,4 @@
-"""Random functions under backend="evtc" agree with eager. EVT_FUNCTIONS=FIRST:END gives the seeds."""
+"""Random functions under backend="evtc" agree with eager. EVT_FUNCTIONS=FIRST:END picks seeds."""
 
 import os
 

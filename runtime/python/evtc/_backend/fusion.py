@@ -55,7 +55,8 @@ def _choose(product: Node, settings: Settings) -> tuple[Growth, Candidate | str]
     """The best region for the product, or why there is none."""
     fullest, options = _options(product, settings)
     best: tuple[Growth, Candidate | str] = fullest, fullest.stops.get(product, GAINLESS)
-    most, tried = 0.0, set()
+    tried: set[tuple[Node, ...]] = set()
+    most = 0.0
     for bound, region, growth in options:
         if bound <= most or len(tried) >= MOST_TRIES:
             break

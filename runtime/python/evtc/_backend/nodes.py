@@ -85,4 +85,4 @@ def is_barrier(node: Node) -> bool:
     if isinstance(node.target, torch._ops.HigherOrderOperator):
         return True
     is_collective = schema is not None and "c10d" in schema.name
-    return is_collective or node.is_impure(impure_random=False)
+    return bool(is_collective or node.is_impure(impure_random=False))

@@ -255,8 +255,8 @@ def _expand(result: Tensor, value: Value, shape: Any, implicit: bool = False) ->
 def _part(value: Value, dim: int, start: int, length: Any, step: int = 1) -> Value:
     """One of the equal parts of an axis, which lie one after another or are interleaved."""
     count = quotient(extent(value.axes[dim]), length)
+    place = sympy.Integer(start) if step > 1 else start / length
     is_even = count and count.is_number and count <= MOST_UNROLLED and step in (1, count)
-    place = is_even and (sympy.Integer(start) if step > 1 else start / length)
     _require(is_even and place.is_Integer, "its part is not one of a few equal ones")
     if step > 1:
         kept, picked = regroup(value.axes[dim], [length, count])

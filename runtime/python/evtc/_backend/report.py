@@ -52,7 +52,7 @@ class Report:
         self._left: collections.Counter[tuple[str, ...]] = collections.Counter()
 
     def add_left(self, product: Node, growth: Growth, reason: str) -> None:
-        self._left[f"{_described(product)}: {reason}.", *_stops(growth)] += 1
+        self._left[(f"{_described(product)}: {reason}.", *_stops(growth))] += 1
 
     def add_fused(self, notes: list[str], source: Source) -> None:
         self._kernels.setdefault(source.name, (notes, source.text))

@@ -1,5 +1,6 @@
 """Translates a region, operation by operation, into terms for its outputs."""
 
+import inspect
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +18,9 @@ from evtc._backend.identities import simplified
 from evtc._backend.operations import RULES
 from evtc._backend.regions import Region
 from evtc._backend.terms import FLOATS, FP8, HALVES, INTEGERS, Term, Value, spelled
+from evtc._build import AMPERE, SIMULATOR
 from evtc._formula import Untranslatable
-from evtc._torch import is_supported
+from evtc._torch import is_supported, machine_of
 
 DTYPES = *FLOATS, *FP8, *INTEGERS, torch.bool
 
@@ -61,7 +63,7 @@ class Translation:
     def _check(self, tensor: Tensor) -> None:
         if tensor.dtype not in DTYPES:
             raise Untranslatable(f"it has a tensor of {tensor.dtype}")
-        if not is_supported(self.device):
+        if not is_supported(self.device) or SIMULATOR < machine_of(self.device) < AMPERE:
             raise Untranslatable(f"it runs on {self.device}")
         if tensor.device != self.device or tensor.layout != torch.strided or tensor.is_neg():
             raise Untranslatable("it has a tensor that is not plain memory on the product's device")
@@ -112,6 +114,10 @@ class Translation:
             for place, arg in enumerate(node.args)
         ]
         named: Any = map_arg(node.kwargs, self._argument)
+        try:
+            inspect.signature(rule.translate).bind(node.meta["val"], *args, **named)
+        except TypeError:
+            raise Untranslatable("it has an option that has no translation") from None
         return rule.translate(node.meta["val"], *args, **named)
 
     def _value(self, node: Node) -> Any:
