@@ -26,24 +26,26 @@ ALLOWED = 1.5
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def batch_for(name: str) -> dict[str, Any]:
+def batches_for(name: str) -> list[dict[str, Any]]:
     if name == "vit":  # smooth colours, at a size that the simulator can afford
         torch.manual_seed(0)
         pixels = torch.nn.functional.interpolate(torch.randn(1, 3, 6, 6), 64, mode="bicubic") / 2
-        return {
-            "pixel_values": pixels,
-            "labels": torch.tensor([281]),
-            "interpolate_pos_encoding": True,
-        }
+        labels = torch.tensor([281])
+        return [{"pixel_values": pixels, "labels": labels, "interpolate_pos_encoding": True}]
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODELS[name][0])
     tokens = torch.tensor([tokenizer(TEXT).input_ids])
     if name != "bert":
-        return {"input_ids": tokens, "labels": tokens.clone()}
-    # BERT's own loss. One that also scores [CLS] and [SEP] is so ill-conditioned that, on a
-    # sentence like this, eager's bf16 gradient can be off by five times its norm.
-    is_masked = torch.arange(tokens.shape[1]) % 4 == 2
-    masked = tokens.masked_fill(is_masked, tokenizer.mask_token_id)
-    return {"input_ids": masked, "labels": tokens.masked_fill(~is_masked, -100)}
+        return [{"input_ids": tokens, "labels": tokens.clone()}]
+    # Each word is masked once. A single loss has few terms, and its error in bf16 varies widely.
+    places = torch.arange(tokens.shape[1])
+    masks = [(places % 4 == phase) & (places > 0) & (places < places[-1]) for phase in range(4)]
+    return [
+        {
+            "input_ids": tokens.masked_fill(mask, tokenizer.mask_token_id),
+            "labels": tokens.masked_fill(~mask, -100),
+        }
+        for mask in masks
+    ]
 
 
 def results(model: Any, call: Any, batch: dict[str, Any]) -> list[list[torch.Tensor]]:
@@ -67,20 +69,22 @@ def compare(name: str, report: Path) -> bool:
     repository, loader = MODELS[name]
     exact = getattr(transformers, loader).from_pretrained(repository, dtype=torch.bfloat16)
     model = copy.deepcopy(exact).to(DEVICE)
-    exact, batch = exact.to(DEVICE, torch.float32), batch_for(name)
-    truth, eager = results(exact, exact, batch), results(model, model, batch)
+    exact = exact.to(DEVICE, torch.float32)
     torch.compiler.reset()
-    ours = results(
-        model, torch.compile(model, backend="evtc", options={"evtc.report": report}), batch
-    )
+    compiled = torch.compile(model, backend="evtc", options={"evtc.report": report})
+    distances = []
+    for batch in batches_for(name):
+        truth = results(exact, exact, batch)
+        sides = [results(model, call, batch) for call in (compiled, model)]
+        distances.append([[distance(side[n], truth[n]) for side in sides] for n in range(2)])
 
     text = report.read_text()
     regions = sum(map(int, re.findall(r"Regions fused: (\d+)", text)))
     kernels = len(re.findall(r"^kernel ", text, re.MULTILINE))
     print(f"{name}: {regions} regions, which share {kernels} kernels", flush=True)
     is_close = regions > 0
-    for what, *found, true in zip(["logits", "gradients"], ours, eager, truth, strict=True):
-        own, allowed = (distance(tensors, true) for tensors in found)
+    means = torch.tensor(distances).mean(0).tolist()
+    for what, (own, allowed) in zip(["logits", "gradients"], means, strict=True):
         print(f"  {what}: {own:.2%} from float32's, and eager's are {allowed:.2%}", flush=True)
         is_close &= own <= ALLOWED * allowed
     return is_close

@@ -16,7 +16,7 @@ FLOPS_PER_BYTE = 260
 BYTES_PER_CYCLE = 132 * 4096 / FLOPS_PER_BYTE
 LAUNCH = 3e6  # about what an H100 moves in the time of one
 
-# As shares of the GEMM's time.
+# As shares of a kernel's time.
 RISK = 0.03
 UNALIGNED_LOSS = 1.0  # cuBLAS's, when it cannot use TMA
 
@@ -83,4 +83,4 @@ def as_planned(candidate: Candidate, growth: Growth) -> float:
     moved = sum(map(bytes_of, [*region.outputs, *region.inputs - operands]))
     expected = bare + max(moved - sum(map(bytes_of, region.products)), 0) + LAUNCH
     delay = max(plans.gemm_cycles(plan, sizes) * BYTES_PER_CYCLE - expected, 0)
-    return at_best(region, growth) - 2 * plans.workspace_bytes(plan, sizes) - delay
+    return at_best(region, growth) - (1 + RISK) * plans.cut_bytes(plan, sizes) - delay

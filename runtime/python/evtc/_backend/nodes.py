@@ -80,7 +80,7 @@ def readers(node: Node) -> Iterator[Node]:
 def is_barrier(node: Node) -> bool:
     """Nothing is moved across a mutation, a collective or any other effect."""
     if node.op != "call_function":
-        return node.op == "output"
+        return bool(node.op == "output")
     schema = getattr(node.target, "_schema", None)
     if isinstance(node.target, torch._ops.HigherOrderOperator):
         return True

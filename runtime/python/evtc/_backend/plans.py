@@ -20,13 +20,29 @@ def _extents(text: str) -> dict[str, int]:
     return {name: int(extent) for name, extent in re.findall(r"(\w+)=(\d+)", text)}
 
 
-def workspace_bytes(plan: str, sizes: Mapping[str, int]) -> int:
+def _count(dims: str, sizes: Mapping[str, int]) -> int:
+    return math.prod(sizes.get(dim, 1) for dim in dims.split(", "))
+
+
+def _workspace_bytes(plan: str, sizes: Mapping[str, int]) -> int:
     """Of the values that are cut. Partial sums and the tables of a sort are small."""
     arrays = re.findall(r"^ +workspace \w+: (\w+)\[(.*)\], slot", plan, re.MULTILINE)
-    return sum(
-        BYTES[dtype] * math.prod(sizes.get(dim, 1) for dim in dims.split(", "))
-        for dtype, dims in arrays
-    )
+    return sum(BYTES[dtype] * _count(dims, sizes) for dtype, dims in arrays)
+
+
+def _walked_elements(plan: str, sizes: Mapping[str, int]) -> int:
+    """By row kernels, other than to add up partial sums."""
+    total = 0
+    for rows, passes in re.findall(r"^ +rows \[(.*?)\].*\n((?: {8}.*\n)*)", plan, re.MULTILINE):
+        walks = re.findall(r"pass \[(.*?)\]:", passes)
+        total += max((_count(f"{rows}, {dims}", sizes) for dims in walks), default=0)
+    return total
+
+
+def cut_bytes(plan: str, sizes: Mapping[str, int]) -> int:
+    """Written and read at cuts. A row kernel may read an output, of at least 16 bits, instead."""
+    stored = _workspace_bytes(plan, sizes)
+    return stored + max(stored, 2 * _walked_elements(plan, sizes))
 
 
 def gemm_cycles(plan: str, sizes: Mapping[str, int]) -> float:
