@@ -150,7 +150,7 @@ static void prepare(Arena *arena, Oracle *oracle) {
     const bool in_full = coverage == CHECK_FULL;
     oracle->evaluator = MAKE(arena, Evaluator, reference_new(arena, problem));
     EACH (node, problem->graph->nodes)
-        if (node->type == NODE_STORE && point_count(node->dims, &problem->sizes) > 0 &&
+        if (is_seen_store(node) && point_count(node->dims, &problem->sizes) > 0 &&
             !(node->tensor->cut && problem->decoded[node->tensor->index]))
             add_store(arena, oracle, node, in_full);
     EACH (group, oracle->groups) {

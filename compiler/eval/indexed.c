@@ -100,6 +100,8 @@ static Estimate unknown(const Node *node, Number truth) {
 static Estimate value_there(const Places *p, Addends *addends) {
     const Node *node = p->node;
     const Point *at = point_of(p, 0);
+    if (chained_side(node) >= 0)
+        return chained_value(p->reference, node, (const Point *[]){at, point_of(p, 1)}, addends);
     if (node->type == NODE_PRODUCT)
         return product_value(p->reference->products->by_id[node->id],
                              (const Point *[]){at, point_of(p, 1)}, addends);

@@ -100,7 +100,7 @@ static double faults_in_outputs(const Problem *problem) {
     Reference reference = reference_begin(&scratch, problem);
     double faults = 0;
     EACH (node, problem->graph->nodes) {
-        if (node->type != NODE_STORE) continue;
+        if (!is_seen_store(node)) continue;
         const double count = point_count(node->dims, &problem->sizes);
         reference_reach(&reference, node);
         for (Walk walk = walk_start(node->dims, &problem->sizes); !walk.done; walk_next(&walk)) {

@@ -47,6 +47,10 @@ void run_in_parallel(Task task, void *context, int64_t count, double nanoseconds
 
 static const double NODE_NANOSECONDS = 100;
 
+/* A task takes a few columns down all the rows of a batch, so that their operands stay in the
+ * core's cache. */
+enum { TASK_COLUMNS = 32, LEAST_ROW = 1024 };
+
 /* A table of this many values takes 256 MB. */
 enum { MAX_TABLE = 1 << 22 };
 
@@ -89,12 +93,19 @@ Effort measure_reference(Reference *reference, Nodes stores, double count) {
         const Node *node = graph->nodes.items[id], *term = node->args[0];
         const double points = point_count(node->dims, sizes);
         if (asked[id] == 0 || points == 0) continue; /* any pick from that is out of range */
-        if (node->type != NODE_REDUCE) {
+        if (chained_side(node) >= 0) {
+            const Node *load = node->args[chained_side(node)];
+            const double length = point_count(dim_bit(node->dim), sizes);
+            const double rows = point_count(load->dims & ~dim_bit(node->dim), sizes);
+            effort.nanoseconds +=
+                survey_steps(reference, (Nodes){(const Node **)store_for(graph, load)->args, 1},
+                             length * fmax(fmin(rows, asked[id]), asked[id] / TASK_COLUMNS), asked);
+        } else if (node->type != NODE_REDUCE) {
             const Nodes args = {(const Node **)node->args, node->arity};
             effort.nanoseconds +=
                 survey_steps(reference, args, asked[id] * terms_of_one(node, sizes), asked);
-            continue;
         }
+        if (node->type != NODE_REDUCE) continue;
         if (points <= fmin(asked[id], MAX_TABLE)) PUSH(reference->arena, effort.tabled, node);
         const double terms = fmin(points, asked[id]) * point_count(node->over, sizes);
         effort.nanoseconds += survey_steps(reference, (Nodes){&term, 1, 1}, terms, asked);
@@ -107,10 +118,6 @@ Effort measure_reference(Reference *reference, Nodes stores, double count) {
 
 /* A batch's values take 64 MB. */
 enum { BATCH_VALUES = 1 << 20 };
-
-/* A task takes a few columns down all the rows of a batch, so that their operands stay in the
- * core's cache. */
-enum { TASK_COLUMNS = 32, LEAST_ROW = 1024 };
 
 typedef struct {
     Evaluator *evaluator;
@@ -226,5 +233,5 @@ static void fill_output(Evaluator *evaluator, const Node *store) {
 void reference_run(Arena *arena, const Problem *problem) {
     Evaluator *evaluator = MAKE(arena, Evaluator, reference_begin(arena, problem));
     EACH (node, problem->graph->nodes)
-        if (node->type == NODE_STORE) fill_output(evaluator, node);
+        if (is_seen_store(node)) fill_output(evaluator, node);
 }

@@ -36,7 +36,7 @@ static const int64_t *example_strides(const Tensor *tensor, const Point *sizes) 
 }
 
 double array_bytes(const Tensor *tensor, const Point *sizes) {
-    const int bytes = dtype_bytes(tensor->dtype);
+    const int bytes = tensor->stays_on_chip ? 0 : dtype_bytes(tensor->dtype);
     const int64_t *strides = example_strides(tensor, sizes);
     if (!strides)
         return point_count(outer_dims(tensor), sizes) * (double)pitch(tensor, sizes) * bytes;

@@ -70,7 +70,11 @@ typedef struct {
                       out */
 } Problem;
 
-/* Every tensor holds poison. */
+static inline bool is_seen_store(const Node *node) {
+    return node->type == NODE_STORE && !node->tensor->stays_on_chip;
+}
+
+/* Every tensor holds poison. One that stays on the chip has no bytes. */
 Problem problem_new(Arena *arena, const Graph *graph, const Point *sizes);
 
 bool has_empty_size(const Problem *problem);

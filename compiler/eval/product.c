@@ -241,15 +241,20 @@ void add_products(Arena *arena, const Problem *problem, Products *products, int 
         Product *product = MAKE(arena, Product, node, problem->sizes.along[node->dim->index],
                                 .fp8 = describe_fp8(graph, node));
         OperandRows **operands = product->operands;
+        products->by_id[node->id] = product;
         for (int side = 0; side < 2; side++)
-            operands[side] = find_operand(arena, problem, products, node->args[side], node->dim);
+            if (side != chained_side(node))
+                operands[side] = find_operand(arena, problem, products, node->args[side], node->dim);
+        if (chained_side(node) >= 0) {
+            operand_decode(arena, operands[!chained_side(node)], false);
+            continue;
+        }
         if (!(shared[node->id] & WITH_OTHER_INDICES))
             product->fp8.grain = operands[0]->grain * operands[1]->grain;
         product->is_exact =
             is_integer(node->kind) || (!shared[node->id] && loses_no_bit(problem, product));
         for (int side = 0; side < 2 && !is_grouped_product(node); side++)
             operand_decode(arena, operands[side], product->is_exact);
-        products->by_id[node->id] = product;
     }
 }
 
@@ -316,7 +321,12 @@ Estimate product_of_terms(const Product *whole, const float *a, const float *b, 
     return estimate;
 }
 
+const float *product_row(const Product *product, int side, const Point *at) {
+    return operand_row(product->operands[side], false, at);
+}
+
 double product_nanoseconds(const Product *product) {
+    if (chained_side(product->node) >= 0) return 3 * (double)product->length;
     const double each = product->is_exact ? 0.05 : dtype_is_fp8(product->fp8.dtypes[0]) ? 3 : 0.5;
     return each * (double)product->length;
 }

@@ -62,6 +62,7 @@ Reference reference_fork(Arena *arena, const Reference *reference) {
     fork.arena = arena;
     fork.memos = NEW(arena, Memo, reference->problem->graph->nodes.count);
     fork.members = NULL;
+    fork.terms = NULL;
     return fork;
 }
 
@@ -183,6 +184,9 @@ static Estimate evaluate(Reference *reference, const Node *node, const Point *at
     case NODE_CAST: return rounded_arg(reference, node, node->dtype);
     case NODE_STORE: return rounded_arg(reference, node, node->tensor->dtype);
     case NODE_TALLY:
+    case NODE_INNER:
+    case NODE_RUNNING:
+    case NODE_CARRIED:
     case NODE_PARTIAL: /* only passes make these */
     case NODE_GATHER:
     case NODE_REDUCE: break; /* reference_value does these first */

@@ -28,6 +28,9 @@ Estimate product_value(const Product *product, const Point *const at[2], Addends
 Estimate product_of_terms(const Product *whole, const float *a, const float *b, int64_t count,
                           Addends *addends);
 
+/* Of a chained product: a row of the operand that is in memory, padded with zeros. */
+const float *product_row(const Product *product, int side, const Point *at);
+
 /* What the terms of one value take, roughly. */
 double product_nanoseconds(const Product *product);
 
@@ -56,6 +59,7 @@ typedef struct {
     const Estimate **tables; /* of a reduction: its values by point_number, or NULL */
     struct Memo *memos;
     struct Members *members; /* of a grouped product */
+    struct Terms *terms;     /* of a chained one */
 } Reference;
 
 /* The problem's inputs must not change while it is in use. A computed operand is one of them: the
@@ -77,13 +81,22 @@ Estimate reference_value(Reference *reference, const Node *node, const Point *at
  * out the operands of products, and of those that look elsewhere. */
 Nodes reference_steps(Reference *reference, const Node *root);
 
+/* ---- chained.c: products of an operand that no check sees ---- */
+
+/* That operand, 0 or 1, or else -1. */
+int chained_side(const Node *product);
+
+/* As product_value. */
+Estimate chained_value(Reference *reference, const Node *product, const Point *const at[2],
+                       Addends *addends);
+
 /* ---- indexed.c: values and stores at an index ---- */
 
 /* Whether the node takes its operands at other coordinates than its own. */
 static inline bool looks_elsewhere(const Node *node) {
     return node->type == NODE_REDUCE || node->type == NODE_GATHER ||
            (node->type == NODE_LOAD && node->arity) ||
-           (node->type == NODE_PRODUCT && (node->nesting || is_grouped_product(node)));
+           (node->type == NODE_PRODUCT && (node->nesting || is_grouped_product(node) || chained_side(node) >= 0));
 }
 
 /* Of any such node but a reduction. An index that is in doubt may be any that it could be. */

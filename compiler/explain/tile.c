@@ -181,14 +181,12 @@ enum { SM_REGISTERS = 65536 };
 static void explain_shared_memory(const Explainer *e, const Start *start) {
     const Plan *plan = start->plan;
     Arena *arena = e->arena;
-    const int stage =
-        plan->shared.rings[AXIS_ROWS]->bytes_each + plan->shared.rings[AXIS_COLS]->bytes_each;
     const int spare = plan->target->shared_bytes - plan->shared.bytes;
     say(e->doc, "A block uses %s of the %s bytes that it may have, or %s.",
         count_text(arena, plan->shared.bytes), count_text(arena, plan->target->shared_bytes),
         percent_text(arena, plan->shared.bytes, plan->target->shared_bytes));
     go_on(e->doc, "%s are left, and another stage would take %s.", count_text(arena, spare),
-          count_text(arena, stage));
+          count_text(arena, stage_bytes(plan)));
     show_picture(e->doc, PICTURE_MEMORY, start);
     TABLE(e->doc, {"offset", STYLE_NUMBER}, {"buffer", STYLE_CODE}, {"parts x bytes", STYLE_NUMBER},
           {"bytes", STYLE_NUMBER}, {"what it holds"});

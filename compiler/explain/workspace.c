@@ -50,6 +50,12 @@ static const char *why_cut(const Explainer *e, const Node *store) {
     case CUT_SCALE:
         return "It scales the partial sums of a matmul. A main loop can load a scale, but cannot "
                "do the reduction that this one comes from.";
+    case CUT_LINK:
+        return "It is needed between two chained matmuls. Their main loop can load it, but cannot "
+               "do the reduction or the matmul that it comes from.";
+    case CUT_SHARE:
+        return "The rows are too few to keep the SMs busy, so several tiles share each one's sum. "
+               "A later launch weighs their shares, and adds them up.";
     case CUT_SHAPE:
         return format(e->arena,
                       "It meets %s, which has another shape. One tile cannot serve both, or would "

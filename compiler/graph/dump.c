@@ -63,10 +63,18 @@ const char *node_action(const Graph *graph, const Node *node) {
     case NODE_GATHER: return format(arena, "gather along %s", node->dim->name);
     case NODE_TALLY: return "tally";
     case NODE_PRODUCT:
-        return format(arena, "%smatmul over %s%s", is_decoded_product(node) ? "decoded " : "",
+        return format(arena, "%smatmul over %s%s",
+                      is_decoded_product(node)   ? "decoded "
+                      : is_chained_product(node) ? "chained "
+                                                 : "",
                       node->dim->name,
                       node->over ? format(arena, " and %s", dims_text(graph, node->over)) : "");
     case NODE_PARTIAL: return "partial sum";
+    case NODE_INNER: return format(arena, "inner matmul over %s", node->dim->name);
+    case NODE_RUNNING: return format(arena, "running %s", reduction_name(node->reduction));
+    case NODE_CARRIED:
+        return format(arena, "final %s",
+                      reduction_name(node->args[0]->args[(int)node->value]->reduction));
     case NODE_COMPUTE: return mnemonic(arena, node->op);
     case NODE_WIDEN: return "widen";
     case NODE_UNIFORM: return "uniform";

@@ -20,8 +20,12 @@ static void derive_facts(Node *node) {
     node->needs_tile = node->type == NODE_PRODUCT;
     node->has_reduction = node->type == NODE_REDUCE;
     node->has_partial = node->type == NODE_PARTIAL;
+    node->has_inner = node->type == NODE_INNER;
+    node->is_running = node->type == NODE_RUNNING;
     node->nesting = 0;
     for (int i = 0; i < node->arity; i++) {
+        node->has_inner |= node->args[i]->has_inner && node->type != NODE_PRODUCT;
+        node->is_running |= node->args[i]->is_running && node->type != NODE_PRODUCT;
         node->needs_tile |= node->args[i]->needs_tile && node->type != NODE_REDUCE;
         node->has_reduction |= node->args[i]->has_reduction;
         node->has_partial |= node->args[i]->has_partial && node->type == NODE_COMPUTE;

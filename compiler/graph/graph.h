@@ -17,6 +17,9 @@ typedef enum {
     NODE_GATHER,   /* args[0] at the place args[1] along `dim`, or 0 if there is no such place */
     NODE_PRODUCT,  /* the sum over `dim` of args[0] * args[1], which are loads */
     NODE_PARTIAL,  /* within a product's args[2]: the partial sum that is being scaled */
+    NODE_INNER,    /* a product within a chained one's args[0]: a K block's worth at a time */
+    NODE_RUNNING,  /* likewise: `reduction` of args[0] along `over`, as far as the loop has got */
+    NODE_CARRIED,  /* where argument `value` of the chained product args[0] has ended */
     NODE_COMPUTE,  /* `op` of `args`, which already have the kinds that it takes */
     NODE_WIDEN,    /* args[0] as a wider kind: exactly, or else the nearest float */
     NODE_CAST,     /* args[0] rounded to `dtype` */
@@ -39,7 +42,8 @@ typedef enum {
  * each key in each span. A load gains an implied `dim` of size 1. A product is scaled as args[2]
  * says, if it has one, and is then summed along `over` too; with a `split`, it gains that
  * dimension, and each place along it has one part of the whole sum. A decoded product multiplies
- * the cast args[2] in place of args[1], the narrow load that it is made from. SUM_EXP is sum(exp(v
+ * the cast args[2] in place of args[1], the narrow load that it is made from. A chained one has a
+ * cast for args[0], and its running reductions for further arguments: see chain.h. SUM_EXP is sum(exp(v
  * - max(v, N)), N). */
 
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the
@@ -101,6 +105,8 @@ struct Node {
     bool needs_tile : 1;    /* it is a product, or is computed from one element by element */
     bool has_reduction : 1; /* it is one, or is computed from one */
     bool has_partial : 1;   /* it is a NODE_PARTIAL, or scales one */
+    bool has_inner : 1;     /* it lies between an inner product and its chained one */
+    bool is_running : 1;    /* it also changes with a running reduction */
     int nesting : 24;       /* of picks by an index, in all that it is computed from */
 
     /* Where it first came from, for messages and for names in the output. */
@@ -152,9 +158,19 @@ static inline bool is_decoded_product(const Node *node) {
     return node->type == NODE_PRODUCT && node->arity == 3 && node->args[2]->type == NODE_CAST;
 }
 
-/* The operand, 0 or 1, that wgmma can take only as a tile's rows: a sparse or a decoded one.
- * Otherwise -1. */
+static inline bool is_chained_product(const Node *node) {
+    return node->type == NODE_PRODUCT && node->args[0]->type == NODE_CAST;
+}
+
+/* Whether only a main loop can make it. */
+static inline bool is_accumulated(const Node *node) {
+    return node->type == NODE_PRODUCT || node->type == NODE_CARRIED;
+}
+
+/* The operand, 0 or 1, that wgmma can take only as a tile's rows: a sparse one, or one that is in
+ * registers. Otherwise -1. */
 static inline int rows_operand(const Node *product) {
+    if (is_chained_product(product)) return 0;
     return is_decoded_product(product) || product->args[1]->tensor->sparse ? 1
            : product->args[0]->tensor->sparse                              ? 0
                                                                            : -1;
@@ -162,12 +178,13 @@ static inline int rows_operand(const Node *product) {
 
 /* That the tensor cores take operand 0 or 1 in. */
 static inline evt_dtype multiplied_dtype(const Node *product, int side) {
-    return is_decoded_product(product) ? product->args[2]->dtype
-                                       : product->args[side]->tensor->dtype;
+    const Node *operand = product->args[is_decoded_product(product) ? 2 : side];
+    return operand->tensor ? operand->tensor->dtype : operand->dtype;
 }
 
 /* The terms for each one that the tensor cores multiply: they skip what is not stored. */
 static inline int product_compression(const Node *product) {
+    if (is_chained_product(product)) return 1;
     return tensor_compression(product->args[0]->tensor) *
            tensor_compression(product->args[1]->tensor);
 }
@@ -190,6 +207,7 @@ typedef struct {
     VEC(Dim *) dims;
     Tensors tensors;
     Tensors cuts;         /* in the workspace. Those of a checked graph are its computed operands */
+    Tensors chained;      /* those of them that a chained product has made needless */
     VEC(Node *) nodes;    /* with a NODE_STORE for each output and cut */
     Map interned;         /* the checker drops it; a pass starts another as it rebuilds the graph */
     bool leaves_unfolded; /* while a condition is checked, whose arithmetic is float64 */

@@ -47,6 +47,7 @@ typedef struct {
     bool converts;    /* narrow operands are converted once, into the workspace, and not in the main
                          loop */
     bool cannot_decode; /* that is because no tile fits otherwise */
+    bool unchained;     /* an operand that products compute goes through the workspace */
     bool unfused;       /* the products go to the workspace, and row kernels do the rest */
     bool finishes; /* a tile holds the whole of a short reduction, so as to store what follows */
     bool spreads;  /* a reduction too long for a tile is held whole by a cluster of them */

@@ -57,6 +57,8 @@ typedef enum {
     CUT_NONE,
     CUT_OPERAND, /* TMA takes operands from memory */
     CUT_SCALE,   /* a main loop can only load its scales */
+    CUT_LINK,    /* nor can it reduce or multiply anything else between two chained products */
+    CUT_SHARE,   /* several tiles share a chained product's sum */
     CUT_SHAPE,   /* it meets a value whose tiles are not its own */
     CUT_LATER,   /* it meets a value that is known only once its own kernel has ended */
     CUT_UNFUSED, /* no tile has room for what follows it */
@@ -82,6 +84,7 @@ typedef struct Tensor {
     bool sparse;       /* 2:4 along its contiguous dimension, with metadata beside it */
     bool scattered;    /* an output of which only the elements that an index names are written */
     bool decodable;    /* a cut that the checker found narrow: the host too can work it out */
+    bool stays_on_chip; /* a cut that some variant chains: no check can see what it holds */
     int max_alignment; /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
     int align;         /* in elements: as written, or the default */
     Span align_span;   /* NOWHERE for the default */

@@ -257,7 +257,8 @@ Val buffer_offset(const Lowering *l, const Buffer *buffer) {
 
 Val count_parts_of(const Lowering *l, const Buffer *buffer) {
     const SharedMemory *shared = &l->plan->shared;
-    if (buffer == shared->rings[AXIS_ROWS] || buffer == shared->rings[AXIS_COLS] ||
+    if ((buffer == shared->rings[AXIS_ROWS] && !l->plan->gemm->chain) ||
+        buffer == shared->rings[AXIS_COLS] ||
         (!l->plan->is_elastic && (buffer == shared->full || buffer == shared->empty)))
         return l->named.stages;
     return tuned(l, buffer, format(l->b->arena, "%s_count", buffer->name), buffer->count, NULL);

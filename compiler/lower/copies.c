@@ -164,6 +164,7 @@ static void load_boxes(Lowering *l, const Boxes *boxes) {
     const MainLoop *loop = boxes->loop;
     const Layout layout = operand->layout;
     const bool skips_panels = operand->trimmed && operand->transposed;
+    const bool lies_along_axis = layout.along == l->tile->axes[operand->side].dim;
     const Val share = boxes->fetch.share;
     const Val start = add(part_of(l, operand->slots, filling->stage), operand_offset(l, operand));
     const Val panel_length = quot(LAYOUT(l, operand, line_bytes), layout.pitch);
@@ -176,7 +177,7 @@ static void load_boxes(Lowering *l, const Boxes *boxes) {
             const Val along = mul(panel_length, panel);
             const Val line = runs > 1 ? mul(quot(LAYOUT(l, operand, lines), runs), run) : VAL(0);
             Offset in_tile = {0};
-            in_tile.at[operand->side] = operand->transposed ? along : line;
+            in_tile.at[operand->side] = lies_along_axis ? along : line;
             Point corner = point_in_tile(l, filling->tile, in_tile);
             corner.loaded = boxes->fetch.indices;
             EACH (dim, l->graph->dims)
@@ -184,7 +185,7 @@ static void load_boxes(Lowering *l, const Boxes *boxes) {
                     corner.at[dim->index] = boxes->k_block->at[dim->index];
             corner.at[loop->dim->index] =
                 quot(boxes->k_block->at[loop->dim->index], operand->packing);
-            if (!operand->transposed) move_corner(&corner, layout.along, along);
+            if (!lies_along_axis) move_corner(&corner, layout.along, along);
             move_corner(&corner, layout.across, share);
             const Val to = add(add(start, corner_offset(l, operand, (Place){panel, line})),
                                corner_offset(l, operand, (Place){.line = share}));
@@ -227,6 +228,7 @@ void fill_operands(Lowering *l, const MainLoop *loop, Filling filling) {
                          ? less(number, count_all_k_blocks(l, loop))
                          : VAL(1);
     EACH (operand, loop->operands) {
+        if (operand->turn != filling.turn) continue;
         FOR_NODE (l->b, operand->access) load_tile(l, loop, operand, &filling, &k_block);
         EACH (companion, operand->companions) load_tile(l, loop, companion, &filling, &k_block);
     }

@@ -95,6 +95,8 @@ const char *value_name(const Lowering *l, const Node *node) {
     if (node->name || node->call) return node->name ? node->name : node->call;
     if (node->type == NODE_INDEX) return format(l->b->arena, "index_%s", node->dim->name);
     if (accumulator) return accumulator_name(l, accumulator);
+    if (node->type == NODE_INNER) return "score";
+    if (node->type == NODE_RUNNING) return reduction_name(node->reduction);
     if (node->type != NODE_COMPUTE) return node->type == NODE_UNIFORM ? "drawn" : "converted";
     return node->op == OP_MUL && node->args[0] == node->args[1] ? "squared"
                                                                 : spellings[node->op].noun;
@@ -209,9 +211,10 @@ const Val *compute_nodes(Element *element, Nodes nodes) {
 
 Nodes find_invariants(const Lowering *l, Nodes roots, DimSet varying, bool *given) {
     bool *is_invariant = NEW(l->b->arena, bool, (size_t)l->graph->nodes.count);
+    const bool *varies = find_varying(l->b->arena, l->placement, varying);
     EACH (node, l->graph->nodes) {
         is_invariant[node->id] =
-            !is_leaf(l->placement, node) && !given[node->id] && !(node->dims & varying);
+            !is_leaf(l->placement, node) && !given[node->id] && !varies[node->id];
         given[node->id] |= is_invariant[node->id];
     }
     const int *uses = count_uses_above(l->placement, roots, given);

@@ -77,6 +77,11 @@ Val accumulator_start(const Lowering *l, const Accumulator *accumulator) {
                values_per_thread(l->named.room[AXIS_COLS]));
 }
 
+Val declare_by_row(const Lowering *l, const Node *node) {
+    return ARRAY(l->b, kind_type(node->kind), format(l->b->arena, "%s_by_row", value_name(l, node)),
+                 ROWS_PER_THREAD);
+}
+
 Val read_accumulated(const Lowering *l, Val sum, Kind kind) {
     return l->plan->target->async_mma && kind != KIND_LONG
                ? with_type(apply(l->b, P_EVT_ACC, sum), kind_type(kind))

@@ -23,6 +23,7 @@ typedef struct Consumer {
     Val warp, lane, group;
     Work work;
     Accumulators accumulators;
+    Val carried; /* a chain's running reductions, by row */
 } Consumer;
 
 /* A warp's subtile of a tile. */
@@ -32,7 +33,11 @@ typedef struct {
     Val width; /* that there is room for */
 } Subtile;
 
-enum { ROWS_PER_THREAD = 2, LANES_PER_ROW = 4 };
+enum {
+    ROWS_PER_THREAD = 2,
+    ROW_LANE_BITS = 2, /* the low ones, which tell apart the lanes of one row */
+    LANES_PER_ROW = 1 << ROW_LANE_BITS,
+};
 
 /* The slabs of a tile that lie above those of a warpgroup. */
 Val slabs_above(const Lowering *l, Val group);
@@ -55,6 +60,9 @@ Val accumulators_per_slab(const Lowering *l, Kind kind);
 /* A slab's row of the array that holds an accumulator, and where in that the accumulator starts. */
 Val slab_of_accumulators(Accumulators accumulators, const Accumulator *accumulator, Val slab);
 Val accumulator_start(const Lowering *l, const Accumulator *accumulator);
+
+/* An array for a value that is the same all along each of a thread's rows. */
+Val declare_by_row(const Lowering *l, const Node *node);
 
 /* A value that the tensor cores have written. */
 Val read_accumulated(const Lowering *l, Val sum, Kind kind);

@@ -1,7 +1,7 @@
 /* A GEMM kernel: for each work tile, the target's main loop and then the epilogue. */
+#include "lower/chain/chain.h"
 #include "lower/elements.h"
 #include "lower/epilogue/epilogue.h"
-#include "lower/main_loop.h"
 
 /* ---- A consumer's work tiles ---- */
 
@@ -65,13 +65,16 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     if (l->plan->epilogue.inputs.count)
         IF (b, owns) request_inputs(c);
     const Val *vectors = load_vectors(l, c->work.tile, thread);
-    l->plan->target->multiply(c);
+    const Target *target = l->plan->target;
+    c->carried = start_carried(l);
+    (l->plan->gemm->chain ? target->multiply_chain : target->multiply)(c);
     share_vectors(l, vectors, c->group, thread);
     paragraph(b);
-    l->plan->target->finish(c);
+    if (!l->plan->gemm->chain) target->finish(c);
     gather_accumulators(c, owns);
     perform(b, CALL(l, epilogue, accumulators[KIND_FLOAT], accumulators[KIND_LONG],
-                    accumulators[KIND_INT], c->work.tile, c->work.number, c->warp, c->lane));
+                    accumulators[KIND_INT], c->carried, c->work.tile, c->work.number, c->warp,
+ c->lane));
 }
 
 static const char *describe_consumers(const Lowering *l) {
@@ -101,7 +104,7 @@ static Function *define_consumer(Lowering *l, Function *epilogue) {
     c.lane = parameter(b, T_U32, "lane");
     c.group = let(b, "group", quot(c.warp, GROUP_WARPS));
     const Val k_blocks =
-        has_ragged_sum(l->plan) ? variable(b, T_U32, "k_blocks_so_far", NULL, 0) : VAL(0);
+        has_own_sums(l->plan) ? variable(b, T_U32, "k_blocks_so_far", NULL, 0) : VAL(0);
     if (k_blocks.expr) initialise(b, VAL(0));
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
@@ -213,6 +216,7 @@ void lower_tile_kernel(Lowering *l, const char *stem, const char *own_name) {
 
     add_heading(l->b, target->producers ? "The consumers" : "The products and their epilogue");
     if (l->plan->is_elastic) target->define_elastic_loop(l);
+    if (l->plan->gemm->chain) define_link(l);
     define_subtile_fetches(l);
     define_subtile_stores(l);
     Function *consumer = define_consumer(l, define_epilogue(l));

@@ -113,7 +113,9 @@ typedef struct {
     Function *choose_tiling;      /* the launcher's */
     const Symbol **tile_members;  /* by Dim.index */
     const Symbol *end_member;     /* of an elastic tile's columns */
+    const Symbol *whole_members[2]; /* of a chain: where its whole K blocks start and end */
     Function *multiply;           /* an elastic tile's main loop */
+    Function *link;               /* a chain's */
     Function *find_item, *locate_tile, *fetch_subtile, *copy_subtile,
         **store_subtile /* by a staged store's id */;
     Function **loads; /* the target's, for the operands */

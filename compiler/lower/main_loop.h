@@ -33,6 +33,9 @@ Val count_all_k_blocks(Lowering *l, const MainLoop *loop);
 Val count_k_blocks(Lowering *l, const MainLoop *loop, Val tile);
 Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k);
 
+/* Of a chain: whether that K block of the whole sum needs no mask. */
+Val is_whole_k_block(const Lowering *l, Val tile, Val k_block);
+
 /* A name for something of which each main loop has its own. */
 const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what);
 
@@ -63,6 +66,7 @@ typedef struct {
     const Fetch *fetches;
     const Val *takes; /* by side: whether these are its operands to copy; NULL for all */
     Val exists;       /* whether the K block lies within the sum */
+    Turn turn;        /* of those that are copied */
 } Filling;
 
 void fill_operands(Lowering *l, const MainLoop *loop, Filling filling);

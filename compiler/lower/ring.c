@@ -19,6 +19,10 @@ Ring issued_ring(const Lowering *l) {
     return (Ring){l->plan->shared.issued, l->named.consumers, VAL(0)};
 }
 
+Ring resident_ring(const Lowering *l, const Buffer *barriers) {
+    return (Ring){barriers, count_parts_of(l, barriers), VAL(0)};
+}
+
 Ring announced_ring(const Lowering *l) {
     return (Ring){l->plan->shared.announced, VAL(TICKET_SLOTS), VAL(0)};
 }
@@ -44,7 +48,13 @@ void init_rings(const Lowering *l) {
            mul(mul(GROUP_WARPS, groups_in_tile(l)), l->named.cluster_blocks));
         note(b, "each warp that reads the stage");
     }
-    IF (b, is_pingpong(l))
+    if (plan->gemm->chain)
+        FOR (b, slot, count_parts_of(l, plan->shared.resident_full)) {
+            DO(b, P_mbar_init, part_of(l, plan->shared.resident_full, slot), 1);
+            DO(b, P_mbar_init, part_of(l, plan->shared.resident_empty, slot),
+               mul(GROUP_WARPS, l->named.consumers));
+        }
+    IF (b, plan->gemm->chain ? VAL(plan->shared.issued->count) : is_pingpong(l))
         FOR (b, group, l->named.consumers)
             DO(b, P_mbar_init, part_of(l, plan->shared.issued, group), GROUP_WARPS);
     if (plan->shared.inputs_full)

@@ -13,6 +13,7 @@ typedef struct {
 
 Ring full_ring(const Lowering *l);
 Ring issued_ring(const Lowering *l);
+Ring resident_ring(const Lowering *l, const Buffer *barriers);
 Ring announced_ring(const Lowering *l);
 Ring delivered_ring(const Lowering *l, Val warp);
 Ring inputs_ring(const Lowering *l, Val warp);

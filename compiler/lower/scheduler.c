@@ -1,7 +1,7 @@
 /* The tile scheduler: which tiles a block computes, in what order, and which K blocks of their
  * sums. */
+#include "lower/chain/chain.h"
 #include "lower/elements.h"
-#include "lower/main_loop.h"
 #include "lower/ring.h"
 
 /* ---- A block's place in its cluster. Ranks count down the rows first ---- */
@@ -79,6 +79,17 @@ static Val item_in_turn(const Lowering *l, Val work) {
     return add(cluster_index(l), mul(work, cluster_count(l)));
 }
 
+/* Where the sums grow down the rows, neighbouring items are a long tile and a short one. A block
+ * takes both, unless there are blocks enough for one each. */
+static Val item_in_pairs(Lowering *l, Val work) {
+    Builder *b = l->b;
+    const Val blocks = cluster_count(l), items = count_items(l);
+    LET(b, earlier, mul(mul(2, quot(work, 2)), blocks));
+    return add(earlier, choose(b, less(add(earlier, blocks), items),
+                               add(mul(2, cluster_index(l)), rem(work, 2)),
+                               add(cluster_index(l), mul(rem(work, 2), blocks))));
+}
+
 Val ticket_counter(const Lowering *l) {
     return l->plan->is_open ? param(l, (KernelParam){.kind = PARAM_TICKETS}) : VAL(0);
 }
@@ -129,7 +140,7 @@ void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket) {
 
 /* Whether each tile has K blocks of its own. */
 static bool has_ranges(const Lowering *l) {
-    return may_split(l) || has_ragged_sum(l->plan);
+    return may_split(l) || has_own_sums(l->plan);
 }
 
 static void declare_tile_type(Lowering *l) {
@@ -153,6 +164,10 @@ static void declare_tile_type(Lowering *l) {
                               "the K blocks that this block takes");
         *range++ = add_member(b, l->made->tile_type, T_U32, loop_name(l, loop, "k_blocks"), NULL);
     }
+    for (int end = 0; end < 2 && l->plan->gemm->chain; end++)
+        l->made->whole_members[end] =
+            add_member(b, l->made->tile_type, T_U32, end ? "end_whole" : "first_whole",
+                       end ? NULL : "those of the whole sum that need no mask");
 }
 
 /* The item's place among the clusters' tiles of one batch. */
@@ -176,6 +191,13 @@ static Offset rasterise(Lowering *l, Val item) {
         choose(b, rem(group, 2), sub(sub(breadth, 1), quot(in_group, depth)),
                quot(in_group, depth)));
     return (Offset){{choose(b, by_rows, along, sideways), choose(b, by_rows, sideways, along)}};
+}
+
+/* A chain has one tile across. */
+static Val from_both_ends(Lowering *l, Val item) {
+    if (!has_sloping_sums(l->plan)) return item;
+    const Val last = sub(items_param(l, AXIS_ROWS), 1);
+    return choose(l->b, rem(item, 2), quot(item, 2), sub(last, quot(item, 2)));
 }
 
 /* An axis with several dimensions runs through its tiled one again and again. A block that its
@@ -226,9 +248,16 @@ static Val k_blocks_along_dim(Lowering *l, const MainLoop *loop) {
                  (KernelParam){PARAM_K_BLOCKS, .dim = loop->dim, .formula = loop->k_blocks_along});
 }
 
-/* The first K block that a tile takes of a main loop, and their number. */
-static void find_range(Lowering *l, const MainLoop *loop, const Point *corner, Val range[2]) {
+/* The first K block that a tile takes of a main loop, their number, and a chain's whole ones.
+ * Returns how many values that is. */
+static int find_range(Lowering *l, const MainLoop *loop, const Point *corner, Val *range) {
     Builder *b = l->b;
+    if (loop->inner.count) {
+        const KBlocks blocks = find_k_blocks(l, loop, corner);
+        const Val members[] = {blocks.first, blocks.count, blocks.first_whole, blocks.end_whole};
+        memcpy(range, members, sizeof members);
+        return COUNT(members);
+    }
     const Dim *ragged = ragged_dim(l->graph, loop->over);
     Val all = count_all_k_blocks(l, loop);
     if (ragged) all = mul(ragged_length(l, ragged, corner), k_blocks_along_dim(l, loop));
@@ -236,13 +265,14 @@ static void find_range(Lowering *l, const MainLoop *loop, const Point *corner, V
         range[1] = let(b, loop_name(l, loop, "k_blocks"),
                        quot(add(all, count_parts(loop) - 1), count_parts(loop)));
         range[0] = loop->split ? mul(corner->at[loop->split->index], range[1]) : VAL(0);
-        return;
+        return 2;
     }
     const Val share =
         param(l, (KernelParam){PARAM_SHARE, .dim = loop->dim, .formula = loop->k_blocks});
     range[0] = let(b, loop_name(l, loop, "first"),
                    choose(b, can_split(l), mul(in_place(l, "part"), share), 0));
     range[1] = choose(b, can_split(l), apply(b, P_evt_inside, all, range[0], share), all);
+    return 2;
 }
 
 void define_locate_tile(Lowering *l) {
@@ -251,7 +281,7 @@ void define_locate_tile(Lowering *l) {
     if (l->plan->is_open) define_find_item(l);
     l->made->locate_tile = begin_device_function(
         l, l->made->tile_type->name, "locate_tile",
-        format(b->arena,
+        l->plan->gemm->chain ? "Where an item's tile lies, and which K blocks it takes." : format(b->arena,
                "Where %s lies. The items run through narrow raster groups, so "
                "that the tiles in flight at one time share their operands in L2.",
                has_clusters(l->plan) ? "this block's tile of its cluster's item"
@@ -264,12 +294,12 @@ void define_locate_tile(Lowering *l) {
         split_index(l, quot(item, per_batch), plain_batch(l), NULL, &corner);
         item = let(b, "in_batch", rem(item, per_batch));
     }
-    const Offset items = rasterise(l, item);
+    const Offset items = l->plan->gemm->chain ? (Offset){{from_both_ends(l, item)}} : rasterise(l, item);
     LET(b, rank, cluster_rank(l));
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
                      &corner);
-    Val *members = NEW(b->arena, Val, MAX_DIMS + 1 + 2 * (size_t)l->plan->loops.count);
+    Val *members = NEW(b->arena, Val, MAX_DIMS + 3 + 2 * (size_t)l->plan->loops.count);
     int count = 0;
     const Dim *down = l->tile->axes[AXIS_ROWS].dim, *across = l->tile->axes[AXIS_COLS].dim;
     corner.at[down->index] = let(b, "top", corner.at[down->index]);
@@ -280,8 +310,8 @@ void define_locate_tile(Lowering *l) {
         members[count++] =
             apply(b, P_evt_min, add(corner.at[across->index], l->named.tile[AXIS_COLS]),
                   extent_of(l, across));
-    for (int i = 0; i < l->plan->loops.count && has_ranges(l); i++, count += 2)
-        find_range(l, l->plan->loops.items[i], &corner, &members[count]);
+    for (int i = 0; i < l->plan->loops.count && has_ranges(l); i++)
+        count += find_range(l, l->plan->loops.items[i], &corner, &members[count]);
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
 }
 
@@ -290,7 +320,8 @@ Val take_item(Lowering *l, Val work, bool by_warp) {
     Builder *b = l->b;
     const Val found = l->plan->is_open ? CALL(l, l->made->find_item, work,
                                               outside(b, by_warp ? "true" : "false", T_BOOL))
-                                       : item_in_turn(l, work);
+                      : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
+ : item_in_turn(l, work);
     LET(b, item,
         l->plan->is_open && by_warp ? apply(b, P_shuffle, let(b, "found", found), 0) : found);
     IF (b, binary(C_GE, item, count_items(l))) leave_loop(b);
@@ -329,6 +360,12 @@ Val k_block_in_sum(Lowering *l, const MainLoop *loop, Val tile, Val k) {
     if (!loop->split) return k;
     const Val part = point_in_tile(l, tile, (Offset){0}).at[loop->split->index];
     return let(l->b, "k_block", add(mul(part, count_k_blocks(l, loop, tile)), k));
+}
+
+Val is_whole_k_block(const Lowering *l, Val tile, Val k_block) {
+    const Symbol *const *ends = l->made->whole_members;
+    return both(binary(C_GE, k_block, member(tile, ends[0]->name, T_U32)),
+                less(k_block, member(tile, ends[1]->name, T_U32)));
 }
 
 const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what) {

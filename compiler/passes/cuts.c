@@ -21,18 +21,22 @@ typedef struct {
     DimSet summed;
     bool is_bound; /* sides[0] must be the rows */
     double terms;  /* of the longest sum */
+    const Node *chained; /* such a product has its tile to itself */
 } Demands;
 
 static Demands demands_of_product(const Graph *graph, const Node *product) {
     const int first = rows_operand(product) == 1;
     const DimSet summed = dim_bit(product->dim) | product->over;
+    const Node *chained = is_chained_product(product) ? product : NULL;
     return (Demands){{own_dims(product, first), own_dims(product, !first)},
                      summed,
                      rows_operand(product) >= 0,
-                     count_elements(graph, summed, INFINITY)};
+                     chained ? INFINITY : count_elements(graph, summed, INFINITY),
+                     chained};
 }
 
 static bool join_demands(Demands *joined, Demands added) {
+    if (joined->summed && joined->chained != added.chained) return false;
     const Demands leader = joined->summed && !added.is_bound ? *joined : added;
     const Demands other = joined->summed && added.is_bound ? *joined : added;
     for (int first = 0; first <= !other.is_bound; first++) {
@@ -40,7 +44,7 @@ static bool join_demands(Demands *joined, Demands added) {
             {leader.sides[0] & other.sides[first], leader.sides[1] & other.sides[!first]},
             leader.summed | other.summed,
             leader.is_bound,
-            fmax(joined->terms, added.terms)};
+            fmax(joined->terms, added.terms), added.chained};
         if (!both.sides[0] || !both.sides[1]) continue;
         *joined = both;
         return true;
@@ -149,7 +153,7 @@ void separate_levels(Diags *diags, Graph *graph) {
  * follows. */
 
 static const Node *split_product(Graph *graph, Node copy, const void *context) {
-    if (copy.type != NODE_PRODUCT) return graph_node(graph, copy);
+    if (copy.type != NODE_PRODUCT || is_chained_product(&copy)) return graph_node(graph, copy);
     copy.split = context;
     return sum_apart(graph, graph_node(graph, copy), dim_bit(copy.split));
 }

@@ -7,7 +7,6 @@
 enum { NEVER = 1 << 20 }; /* more levels than any kernel has */
 
 typedef struct {
-    const Node *product; /* the largest that it comes from, or NULL */
     bool is_finishable;  /* each reduction on the way is short, and all are of one tile */
     DimSet some, every;  /* the dimensions of the tiles that use it */
     int due;             /* the level that needs it */
@@ -28,7 +27,7 @@ bool is_update_of(const Tensor *output, const Tensor *input) {
 
 /* A tile's side has only dimensions that one operand has alone. */
 static bool fits_tile(const Survey *s, const Node *reduction, int most) {
-    const Node *product = s->facts[reduction->id].product;
+    const Node *product = s->timings[reduction->id].product;
     const DimSet over = reduction->over;
     return product && !(over & s->implied) && count_elements(s->graph, over, INFINITY) <= most &&
            (!(over & ~own_dims(product, 0)) || !(over & ~own_dims(product, 1))) &&
@@ -43,15 +42,16 @@ static int longest_local(const Graph *graph, const Node *reduction) {
 static void trace_to_products(const Survey *s, const Node *node) {
     Facts *facts = &s->facts[node->id];
     DimSet *tile = &s->timings[node->id].tile;
+    const Node **product = &s->timings[node->id].product;
     *facts = (Facts){.is_finishable = !reads_cut(node), .every = ~(DimSet)0, .due = NEVER};
     for (int i = 0; i < node->arity; i++) {
         const Facts *arg = &s->facts[node->args[i]->id];
         const DimSet its = s->timings[node->args[i]->id].tile;
-        if (dim_count(its) > dim_count(*tile)) facts->product = arg->product;
+        if (dim_count(its) > dim_count(*tile)) *product = s->timings[node->args[i]->id].product;
         facts->is_finishable &= arg->is_finishable && (!its || !*tile || its == *tile);
         *tile |= its;
     }
-    if (node->type == NODE_PRODUCT) facts->product = node;
+    if (node->type == NODE_PRODUCT) *product = node;
     if (node->needs_tile) {
         *tile = node->dims;
         facts->is_finishable = true;
@@ -135,8 +135,10 @@ const Timing *find_timings(const Graph *graph) {
                 NEW(&scratch, Facts, count),
                 NEW(&scratch, int, (size_t)tensors)};
     survey_uses(&s);
-    EACH (node, graph->nodes)
+    EACH (node, graph->nodes) {
         if (s.timings[node->id].is_local) s.held |= node->over;
+        if (is_chained_product(node)) s.held |= own_dims(node, 1);
+    }
     if (s.held && graph->schedule.finishes) survey_uses(&s);
     for (int i = 0; i < tensors; i++) s.cut_levels[i] = -NEVER;
     EACH (node, graph->nodes) find_level(&s, node);

@@ -11,7 +11,7 @@ static bool fits_a_tensor(const Graph *graph, const Node *node) {
 
 /* Each element is written, unless it is an operand or an output already, and read. */
 static int64_t cost_of_cutting(const Graph *graph, const Node *node) {
-    if (!fits_a_tensor(graph, node) && node->type != NODE_PRODUCT) return FLOW_UNLIMITED;
+    if (!fits_a_tensor(graph, node) && !is_accumulated(node)) return FLOW_UNLIMITED;
     const bool is_written =
         (node->type == NODE_CAST && find_cut(graph, node)) || output_with_value(graph, node);
     return dtype_bytes(cut_dtype(node)) * dim_count(node->dims) * (is_written ? 1 : 2);
@@ -25,8 +25,7 @@ static const bool *choose_cuts(const Graph *graph, const Fusion *fusions) {
         const Fusion *fusion = &fusions[node->id];
         if (fusion->in_tile)
             flow_connect(&n, use_of(node->id), making_of(node->id), cost_of_cutting(graph, node));
-        if (node->type == NODE_PRODUCT)
-            flow_connect(&n, making_of(node->id), n.sink, FLOW_UNLIMITED);
+        if (is_accumulated(node)) flow_connect(&n, making_of(node->id), n.sink, FLOW_UNLIMITED);
         for (int i = 0; i < node->arity; i++) {
             if (fusion->cut_args >> i & 1)
                 flow_connect(&n, n.source, use_of(node->args[i]->id), FLOW_UNLIMITED);
@@ -84,7 +83,7 @@ static const Dim *contiguous_for(const Cutter *c, const Node *value, DimSet dims
             return row_dim(store->tensor);
     for (int side = 1; side >= 0; side--) {
         const Tensor *operand = product->args[side]->tensor;
-        for (int depth = 0; depth < operand->rank; depth++)
+        for (int depth = 0; operand && depth < operand->rank; depth++)
             if (sides & dim_bit(dim_at_depth(operand, depth))) return dim_at_depth(operand, depth);
     }
     return NULL;
@@ -105,7 +104,7 @@ static const Node *from_outside(const Cutter *c, Graph *graph, const Node *old, 
     for (int i = 0; i < old->arity; i++)
         if (c->fusions[old->args[i]->id].in_tile && !(copy.args[i] = c->outside[old->args[i]->id]))
             return NULL;
-    return old->type == NODE_PRODUCT ? NULL : graph_node(graph, copy);
+    return is_accumulated(old) ? NULL : graph_node(graph, copy);
 }
 
 static const Node *cut_node(Graph *graph, Node copy, const void *context) {

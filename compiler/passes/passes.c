@@ -18,6 +18,7 @@ static const struct {
     {"sum_exponentials_online", sum_exponentials_online}, /* of folded sums too */
     {"decode_operands", decode_operands},
     {"widen_vector_operands", widen_vector_operands},
+    {"chain_products", chain_products},
     {"split_sums", split_sums},
     {"separate_shapes", separate_shapes},
     {"separate_levels", separate_levels},

@@ -28,6 +28,7 @@ void sum_exponentials_online(Diags *diags, Graph *graph);
 void fold_scaled_sums(Diags *diags, Graph *graph);
 void decode_operands(Diags *diags, Graph *graph);
 void widen_vector_operands(Diags *diags, Graph *graph);
+void chain_products(Diags *diags, Graph *graph);
 void split_sums(Diags *diags, Graph *graph);
 void separate_shapes(Diags *diags, Graph *graph);
 void separate_levels(Diags *diags, Graph *graph);
@@ -72,6 +73,15 @@ bool has_narrow_operand(const Graph *graph);
 /* The sizes at which that is better converted once, or NULL. */
 const Node *many_uses_condition(const Graph *graph);
 
+/* ---- chains.c ---- */
+
+/* Whether an operand is computed from a product at all. */
+bool may_chain(const Graph *graph);
+
+/* The sizes at which several tiles should share a chained product's sum, or NULL if there are none.
+ * `own` is the condition's graph. */
+const Node *few_chained_rows(Graph *own, const Graph *graph, const Node *product);
+
 /* ---- levels.c: the order of the GEMM kernels ---- */
 
 enum {
@@ -83,6 +93,7 @@ enum {
 typedef struct {
     int level;      /* of the first GEMM kernels that can have the value; the last ones' is 0 */
     DimSet tile;    /* the dimensions of the tiles that it comes from, if any */
+    const Node *product; /* the largest of theirs */
     bool is_reused; /* a reduction of such values that meets its elements again */
     bool is_local;  /* one that those very tiles compute whole, and use */
 } Timing;

@@ -16,7 +16,7 @@ int places_along(const Tile *tile, DimSet dims) {
 }
 
 DimSet whole_dims(const Gemm *gemm) {
-    DimSet dims = 0;
+    DimSet dims = gemm->chain ? own_dims(gemm->chain->product, 1) : 0;
     EACH (reduction, gemm->locals) dims |= reduction->over;
     return dims;
 }
@@ -113,6 +113,9 @@ static Obstacle check_product(const Plan *plan, const Node *product) {
                           "this matmul cannot share a tile with the first: each needs the same "
                           "two dimensions, one from either operand, and must sum over neither",
                           "give it a kernel of its own"};
+    if (plan->gemm->chain && product != plan->gemm->chain->product)
+        return (Obstacle){OBSTACLE_PRODUCTS, product->span,
+                          "this matmul cannot share a tile with two chained ones"};
     if (rows_operand(product) >= 0 &&
         operand_on(plan->tile, product, AXIS_COLS) == product->args[rows_operand(product)])
         return (Obstacle){OBSTACLE_PRODUCTS, product->span,
@@ -155,7 +158,10 @@ Obstacle assign_axes(const Plan *plan) {
     EACH (reduction, plan->gemm->locals) keep_first(&found, check_local_reduction(plan, reduction));
     EACH (result, plan->gemm->results) keep_first(&found, check_pairs(plan, result));
     EACH (product, plan->gemm->products)
-        for (AxisId side = AXIS_ROWS; side <= AXIS_COLS && plan->target->has_tma; side++)
-            keep_first(&found, check_tma_operand(plan, product, side));
+        for (AxisId side = is_chained_product(product); side <= AXIS_COLS && plan->target->has_tma;
+             side++)
+            keep_first(&found, check_tma_operand(plan, operand_on(plan->tile, product, side),
+                                                 product->dim, plan->tile->axes[side].dim));
+    if (plan->gemm->chain) keep_first(&found, check_inner_operands(plan));
     return found;
 }

@@ -124,6 +124,7 @@ void add_choices(Arena *arena, Variant *variant, int operations) {
     EACH (launched, variant->placement->kernels) {
         Plan *largest = launched->gemm ? LAST(launched->choices) : NULL;
         if (!largest || !largest->target->producers || largest->epilogue.inboxes.count ||
+            largest->gemm->chain ||
             (variant->graph->schedule.blocks == BLOCKS_THICK && !largest->is_open))
             continue;
         const Family family = {arena, variant, largest, tiles_below(largest), &operations};

@@ -54,7 +54,7 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
         append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
     if (plan->target->producers)
         append(&text, plan->tile->pingpong ? "; pingpong" : "; cooperative");
-    if (plan->loops.items[0]->split)
+    if (count_parts(plan->loops.items[0]) > 1)
         append(&text, "; split_k(%d)", count_parts(plan->loops.items[0]));
     const Dim *raster_side = plan->tile->axes[plan->raster_axis].dim;
     if (!raster_side->implied)
@@ -178,6 +178,19 @@ static void dump_decoding(Text *out, const Plan *plan, const MainLoop *loop, con
                    step_length(loop, load));
 }
 
+static void dump_chain(Text *out, const Plan *plan, const MainLoop *loop) {
+    static const char *const roles[] = {"B", "inner B", "inner A"};
+    const Chain *chain = plan->gemm->chain;
+    append(out, "      chained loop over [%s]%s\n", loop->dim->name, loop->split ? ", shared" : "");
+    EACH (operand, loop->operands) dump_transfer(out, roles[operand->turn], operand);
+    EACH (running, chain->running)
+        append(out, "        running %s%s\n", reduction_name(running->reduction),
+               running->args[0]->is_running ? ", rescaled" : "");
+    EACH (mask, chain->masks)
+        append(out, "        mask over %s: %s\n", dims_text(plan->graph, mask->condition->dims),
+               skips_by(plan, mask) ? "skips K blocks" : "at each term");
+}
+
 static void dump_main_loop(Text *out, const Plan *plan, const MainLoop *loop) {
     const Tensor *rows = loop->multiplications.items[0]->operands[AXIS_ROWS]->access->tensor;
     append(out, "      main loop over %s%s%s\n",
@@ -212,7 +225,7 @@ static void dump_gemm(Text *out, const Plan *plan) {
     append(out, "      %s: %d warpgroup%s, %d of %d registers, %d shared bytes\n",
            plan->target->mma, plan->tile->consumers, plan->tile->consumers > 1 ? "s" : "",
            plan->registers.needed, plan->registers.consumer, plan->shared.bytes);
-    EACH (loop, plan->loops) dump_main_loop(out, plan, loop);
+    EACH (loop, plan->loops) (loop->inner.count ? dump_chain : dump_main_loop)(out, plan, loop);
     if (plan->is_open) append(out, "      at launch: %s\n", freedoms_text(arena, plan));
     dump_epilogue(out, plan);
     append(out, "      cycles: K block %d, epilogue %d\n", plan->work.k_block_cycles,

@@ -85,6 +85,12 @@ static inline int ring_bytes(const Plan *plan) {
                             : buffer_bytes(rings[AXIS_ROWS]) + buffer_bytes(rings[AXIS_COLS]);
 }
 
+/* A chain's rows keep their slots, however many stages there are. */
+static inline int stage_bytes(const Plan *plan) {
+    Buffer *const *rings = plan->shared.rings;
+    return (plan->gemm->chain ? 0 : rings[AXIS_ROWS]->bytes_each) + rings[AXIS_COLS]->bytes_each;
+}
+
 static inline evt_dtype operand_dtype(const Transfer *operand) {
     return operand->access->tensor->dtype;
 }
@@ -137,13 +143,34 @@ static inline bool has_ragged_sum(const Plan *plan) {
     return false;
 }
 
+/* The same, or that a chain's masks and shares decide. */
+static inline bool has_own_sums(const Plan *plan) {
+    return plan->gemm->chain || has_ragged_sum(plan);
+}
+
+/* Whether a chain's tiles can tell that they need not take some K blocks. */
+static inline bool skips_by(const Plan *plan, const Mask *mask) {
+    return narrows(*mask, plan->gemm->chain->product->dim, axis_dims(plan->tile, AXIS_ROWS));
+}
+
+/* Whether that makes the sums longer, or shorter, from one tile down to the next. */
+static inline bool has_sloping_sums(const Plan *plan) {
+    const Chain *chain = plan->gemm->chain;
+    for (int i = 0; chain && i < chain->masks.count; i++)
+        if (skips_by(plan, chain->masks.items[i]) &&
+            (chain->masks.items[i]->condition->dims & dim_bit(plan->tile->axes[AXIS_ROWS].dim)))
+            return true;
+    return false;
+}
+
 /* Whether memory says where a tile's operands lie, as it then may how many tiles there are. */
 static inline bool has_indexed_operands(const Plan *plan) {
     EACH (product, plan->gemm->products)
         if (product->args[0]->picks.indexed || product->args[1]->picks.indexed) return true;
-    return ragged_dim(plan->graph, plan->gemm->dims);
+    return plan->gemm->chain || ragged_dim(plan->graph, plan->gemm->dims);
 }
 
+/* SIZE_AT_RUN_TIME if a chain's sizes decide. */
 static inline int count_parts(const MainLoop *loop) {
     return loop->split ? (int)loop->split->fixed : 1;
 }
@@ -163,7 +190,8 @@ static inline Nodes loop_products(Arena *arena, const MainLoop *loop) {
 
 /* The operand that a side's ring is named after. */
 static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
-    return plan->loops.items[0]->multiplications.items[0]->operands[side];
+    const MainLoop *loop = plan->loops.items[0];
+    return (loop->inner.count ? loop->inner.items[0] : loop)->multiplications.items[0]->operands[side];
 }
 
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {

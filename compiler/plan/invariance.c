@@ -18,7 +18,8 @@ bool has_invariant_sums(const Graph *graph) {
 static bool loops_add_alike(const MainLoop *a, const MainLoop *b) {
     return a->over == b->over && count_parts(a) == count_parts(b) &&
            count_promoted(a) == count_promoted(b) &&
-           (a->tile == b->tile || (!a->split && !count_promoted(a)));
+           a->inner.count == b->inner.count &&
+           (a->tile == b->tile || (!a->split && !count_promoted(a) && !a->inner.count));
 }
 
 bool plans_add_alike(const Plan *a, const Plan *b) {

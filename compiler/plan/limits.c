@@ -104,7 +104,8 @@ Obstacle bad_axis(Arena *arena, const Plan *plan, AxisId id, const char *rule) {
 }
 
 static bool first_is_sparse(const Plan *plan) {
-    return operand_on(plan->tile, plan->gemm->products.items[0], AXIS_ROWS)->tensor->sparse;
+    const Tensor *rows = operand_on(plan->tile, plan->gemm->products.items[0], AXIS_ROWS)->tensor;
+    return rows && rows->sparse;
 }
 
 /* Exactly, so that the blocks of a cluster always have the same rows. */
@@ -134,7 +135,7 @@ Obstacle check_tile(Arena *arena, const Plan *plan) {
             !cluster_covers(plan, dim))
             return bad_extent(arena, plan, OBSTACLE_TILE, dim, plan->tile->extents[dim->index],
                               "a reduction that is used again needs all of it in one tile");
-    return no_obstacle;
+    return plan->gemm->chain ? check_chained_tile(arena, plan) : no_obstacle;
 }
 
 /* A K block is one slice, or two, or whole lines of the widest swizzle. */

@@ -52,14 +52,18 @@ static int default_k_block(const Plan *plan, const Node *product, int slice) {
     return k_block;
 }
 
-static MainLoop *loop_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
-    const int slice =
-        SLICE_BYTES / dtype_bytes(product_dtype(product)) * product_compression(product);
+DimSet empty_picks(const Plan *plan, const Node *load) {
     DimSet picked = 0;
     EACH (dim, plan->graph->dims)
         if (!dim->derived && dim->fixed < 1 && plan->target->has_tma)
-            picked |=
-                (product->args[0]->picks.indexed | product->args[1]->picks.indexed) & dim_bit(dim);
+            picked |= load->picks.indexed & dim_bit(dim);
+    return picked;
+}
+
+static MainLoop *loop_for(Arena *arena, Plan *plan, const Schedule *wanted, const Node *product) {
+    const int slice =
+        SLICE_BYTES / dtype_bytes(product_dtype(product)) * product_compression(product);
+    const DimSet picked = empty_picks(plan, product->args[0]) | empty_picks(plan, product->args[1]);
     EACH (loop, plan->loops)
         if (loop->dim == product->dim && loop->over == product->over && loop->slice == slice &&
             loop->picked == picked && loop->decodes == is_decoded_product(product))
@@ -126,6 +130,7 @@ static void add_product(Arena *arena, Plan *plan, MainLoop *loop, const Node *pr
 }
 
 Obstacle plan_loops(Arena *arena, Plan *plan, const Schedule *wanted) {
+    if (plan->gemm->chain) return plan_chain(arena, plan, wanted);
     /* Elastic products cannot be one wide wgmma, which matters most in the largest tile. */
     plan->is_elastic = plan->is_open && can_be_elastic(plan) &&
                        (plan->gemm->products.count == 1 || plan->graph->schedule.bound.rows);

@@ -1,5 +1,6 @@
 /* Shared memory: which buffers a plan needs, where each lies, and how many stages then fit. */
 #include "plan/planner.h"
+#include <stdlib.h>
 
 enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4 };
 
@@ -33,6 +34,15 @@ static Buffer *add_buffer(const Allocator *a, Buffer buffer) {
     return LAST(a->plan->shared.buffers);
 }
 
+/* A second lets the next work tile's rows arrive early. Side inputs have more need of the room. */
+static int count_resident_slots(const Plan *plan, const Buffer *ring) {
+    enum { MOST_DOUBLED = 32 * 1024 };
+    if (getenv("EVT_SLOTS")) return atoi(getenv("EVT_SLOTS"));
+    EACH (access, plan->gemm->accesses)
+        if (access->type == NODE_LOAD && route_of(plan, access) == ROUTE_STAGED) return 1;
+    return ring->bytes_each <= MOST_DOUBLED ? 2 : 1;
+}
+
 /* A side's ring is named after its first operand, and serves every main loop. */
 static void add_operand_ring(const Allocator *a, AxisId side) {
     Plan *plan = a->plan;
@@ -50,9 +60,17 @@ static void add_operand_ring(const Allocator *a, AxisId side) {
         }
     }
     ring->bytes_each = (int)round_up(ring->bytes_each, ring->align);
-    ring->purpose = ring->contents.count == 1 ? WORDS(a, "a tile of %s per stage", first)
-                                              : WORDS(a, "the operands' tiles along %s, per stage",
-                                                      plan->tile->axes[side].dim->name);
+    if (plan->gemm->chain && side == AXIS_ROWS) ring->count = count_resident_slots(plan, ring);
+    if (plan->gemm->chain)
+        ring->purpose = side == AXIS_ROWS
+                            ? WORDS(a, "a work tile's rows of %s, for all of its K blocks", first)
+                            : WORDS(a, "a tile of %s or of %s, per stage", first,
+                                    LAST(ring->contents)->tensor->name);
+    else if (ring->contents.count == 1)
+        ring->purpose = WORDS(a, "a tile of %s per stage", first);
+    else
+        ring->purpose = WORDS(a, "the operands' tiles along %s, per stage",
+                              plan->tile->axes[side].dim->name);
 }
 
 static Transfer *add_subtile(const Allocator *a, const Node *access) {
@@ -149,6 +167,10 @@ static Buffer *add_barriers(const Allocator *a, const char *name, const char *pu
     return add_buffer(a, (Buffer){name, purpose, count, BARRIER_BYTES, BARRIER_BYTES});
 }
 
+static bool takes_turns(const Plan *plan) {
+    return plan->tile->pingpong || plan->is_elastic || (plan->gemm->chain && plan->tile->consumers > 1);
+}
+
 static void add_mbarriers(const Allocator *a) {
     Plan *plan = a->plan;
     SharedMemory *shared = &plan->shared;
@@ -157,7 +179,14 @@ static void add_mbarriers(const Allocator *a) {
     shared->empty = add_barriers(a, "empty", "barriers: a stage may be refilled", stages);
     shared->issued =
         add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
-                     plan->tile->pingpong || plan->is_elastic ? plan->tile->consumers : 0);
+                     takes_turns(plan) ? plan->tile->consumers : 0);
+    if (plan->gemm->chain) {
+        const int slots = shared->rings[AXIS_ROWS]->count;
+        shared->resident_full =
+            add_barriers(a, "rows_full", "barriers: a work tile's rows have landed", slots);
+        shared->resident_empty =
+            add_barriers(a, "rows_empty", "barriers: their slot may be refilled", slots);
+    }
     if (plan->epilogue.inboxes.count)
         shared->delivered = add_barriers(
             a, "delivered", "barriers: the other blocks' parts of a warp's rows have landed",
@@ -311,9 +340,7 @@ typedef struct {
 
 static Fit try_fit(Arena *arena, Plan plan, Staging staging, int stages) {
     lay_out(&(Allocator){arena, &plan}, staging, stages);
-    Buffer **rings = plan.shared.rings;
-    return (Fit){plan.epilogue.staging, stages,
-                 rings[AXIS_ROWS]->bytes_each + rings[AXIS_COLS]->bytes_each,
+    return (Fit){plan.epilogue.staging, stages, stage_bytes(&plan),
                  plan.target->shared_bytes - plan.shared.bytes};
 }
 
@@ -354,6 +381,8 @@ Obstacle plan_memory(Arena *arena, Plan *plan, bool named) {
         return obstacle(plan, OBSTACLE_SHARED_MEMORY, asked,
                         "the cp.async main loop fills one stage while it reads another, so it "
                         "needs at least 2");
+    if (plan->stages == 1 && plan->gemm->chain)
+        return obstacle(plan, OBSTACLE_SHARED_MEMORY, asked, "each chained matmul needs a stage");
     Fit fit = try_fit(arena, *plan, stagings[COUNT(stagings) - 1],
                       plan->stages ? plan->stages : LEAST_STAGES);
     if (fit.spare_bytes >= 0)

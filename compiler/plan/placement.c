@@ -40,6 +40,18 @@ Nodes leaves_above(const Placement *placement, Nodes roots, const bool *given) {
     return leaves;
 }
 
+const bool *find_varying(Arena *arena, const Placement *placement, DimSet dims) {
+    bool *varies = NEW(arena, bool, (size_t)placement->graph->nodes.count);
+    EACH (node, placement->graph->nodes) {
+        if (is_leaf(placement, node))
+            varies[node->id] =
+                node->type == NODE_RUNNING || (node->type != NODE_CARRIED && (node->dims & dims));
+        for (int i = 0; i < node->arity && !is_leaf(placement, node); i++)
+            varies[node->id] |= varies[node->args[i]->id];
+    }
+    return varies;
+}
+
 Nodes needs_of(const Placement *placement, Nodes roots) {
     Nodes all = leaves_under(placement, roots);
     EACH (root, roots)
@@ -47,11 +59,22 @@ Nodes needs_of(const Placement *placement, Nodes roots) {
     return reads_for(placement->graph, all);
 }
 
+Nodes operands_of(const Placement *placement, const Node *product) {
+    Arena *arena = placement->graph->arena;
+    const Chain *chain = placement->nodes[product->id].chain;
+    Nodes loads = chain ? (Nodes){0} : just_node(arena, product->args[0]);
+    for (int i = 0; chain && i < 2 * chain->inner.count; i++)
+        PUSH(arena, loads, chain->inner.items[i / 2]->args[i % 2]);
+    PUSH(arena, loads, product->args[1]);
+    return loads;
+}
+
 Nodes gemm_traffic(const Placement *placement, const Gemm *gemm) {
     Arena *arena = placement->graph->arena;
     Nodes all = {0};
     EACH (product, gemm->products) {
-        for (int side = 0; side < 2; side++) PUSH(arena, all, product->args[side]);
+        const Nodes operands = operands_of(placement, product);
+        EACH (operand, operands) PUSH(arena, all, operand);
         EACH (load, placement->nodes[product->id].scale_loads) PUSH(arena, all, load);
     }
     EACH (access, gemm->accesses) PUSH(arena, all, access);
@@ -122,9 +145,15 @@ static bool has_room(const Graph *graph, const Gemm *gemm) {
     return !graph->schedule.unfused || bytes < MOST_UNFUSED_BYTES;
 }
 
+static const Node *chain_behind(const Placement *placement, const Node *root) {
+    const Node *product = placement->timings[root->args[0]->id].product;
+    return product && is_chained_product(product) ? product : NULL;
+}
+
 /* Results of one shape may still have no two dimensions that both could be tiled along. */
-static bool may_share_tiles(const Gemm *gemm, const Node *root) {
+static bool may_share_tiles(const Placement *placement, const Gemm *gemm, const Node *root) {
     EACH (result, gemm->results) {
+        if (chain_behind(placement, result) != chain_behind(placement, root)) return false;
         if (!result->args[0]->needs_tile || !root->args[0]->needs_tile) continue;
         const Node *a = product_under(result->args[0]), *b = product_under(root->args[0]);
         bool agree = false;
@@ -139,7 +168,7 @@ static int find_gemm(const Placement *placement, const Gemm *wanted, const Node 
     for (int at = 0; at < placement->gemms.count; at++) {
         const Gemm *gemm = placement->gemms.items[at];
         if (gemm->dims == wanted->dims && gemm->order == wanted->order &&
-            has_room(placement->graph, gemm) && may_share_tiles(gemm, root))
+            has_room(placement->graph, gemm) && may_share_tiles(placement, gemm, root))
             return at;
     }
     return placement->gemms.count;
@@ -178,7 +207,8 @@ static void pass_on_needs(const Placer *p, const Node *node) {
         if (accumulator) {
             set_cuts_due(p, gemm_traffic(p->placement, &(Gemm){.products = accumulator->terms}),
                          gemm->order - 1);
-        } else if (is_leaf(p->placement, node) && !is_local(p->placement, node, gemm)) {
+        } else if (is_leaf(p->placement, node) && node->type != NODE_CARRIED &&
+                   !is_local(p->placement, node, gemm)) {
             set_due(p, node, gemm->order - 1);
             set_cuts_due(p, just_node(p->arena, node), gemm->order - 1);
         } else {
@@ -199,6 +229,7 @@ static void list_needs(const Placer *p, Gemm *gemm, const bool *needed) {
         else if (node->tensor || node->type == NODE_REDUCE)
             PUSH(p->arena, gemm->accesses, node);
         if (!accumulator) continue;
+        if (is_chained_product(node)) gemm->chain = p->placement->nodes[node->id].chain;
         PUSH(p->arena, gemm->accumulators, accumulator);
         EACH (term, accumulator->terms) PUSH(p->arena, gemm->products, term);
     }
@@ -337,8 +368,13 @@ const Placement *place_nodes(Diags *diags, const Graph *graph) {
                 not_due(arena, count),
                 not_due(arena, count_tensors(graph))};
     find_accumulators(&p);
-    EACH (node, graph->nodes)
+    EACH (node, graph->nodes) {
+        NodePlace *place = &placement->nodes[node->id];
         if (is_scaled_product(node) || is_decoded_product(node)) find_scale_loads(&p, node);
+        if (!is_chained_product(node)) continue;
+        place->chain = chain_of(graph, node);
+        place->scale_loads = place->chain->loads;
+    }
     for (int id = count - 1; id >= 0 && diags->errors == earlier_errors; id--)
         place_node(&p, graph->nodes.items[id]);
     if (diags->errors > earlier_errors) return NULL;

@@ -7,6 +7,7 @@
 #ifndef PLAN_PLACEMENT_H
 #define PLAN_PLACEMENT_H
 
+#include "graph/chain.h"
 #include "passes/passes.h"
 
 enum { MAX_GEMMS = 32 };
@@ -38,6 +39,7 @@ typedef struct {
     Nodes locals;   /* reductions that the tile itself uses again */
     Nodes accesses; /* what the epilogue reads from global memory, and its stores */
     Nodes products;
+    const Chain *chain; /* if the first of those is chained */
     VEC(const Accumulator *) accumulators;
     VEC(TilePass *) passes;
 } Gemm;
@@ -102,7 +104,8 @@ static inline const Node *tally_of(const Node *root) {
 
 typedef struct {
     const Accumulator *accumulator; /* if it is one's node */
-    Nodes scale_loads; /* of a product: what the main loop loads for its scale, or for decoding */
+    Nodes scale_loads; /* of a product: what the main loop loads for its scale, link or decoding */
+    const Chain *chain;
     Temporary *partials, *results;
     const RowTask *task; /* that finishes a reduction */
 } NodePlace;
@@ -134,6 +137,7 @@ const Placement *place_nodes(Diags *diags, const Graph *graph);
 /* Whether a walk down from a root stops at this node, and takes its value as given. */
 static inline bool is_leaf(const Placement *placement, const Node *node) {
     return node->arity == 0 || node->type == NODE_LOAD || node->type == NODE_REDUCE ||
+           node->type == NODE_INNER || node->type == NODE_RUNNING || node->type == NODE_CARRIED ||
            placement->nodes[node->id].accumulator;
 }
 
@@ -150,8 +154,15 @@ int *count_uses_above(const Placement *placement, Nodes roots, const bool *given
 Nodes leaves_under(const Placement *placement, Nodes roots);
 Nodes leaves_above(const Placement *placement, Nodes roots, const bool *given);
 
+/* By Node.id: whether the value changes along these dimensions, in one work tile. What a chain has
+ * carried has the columns', but is the same in each of them. */
+const bool *find_varying(Arena *arena, const Placement *placement, DimSet dims);
+
 /* The leaves of a root, and all else that it has to read. */
 Nodes needs_of(const Placement *placement, Nodes roots);
+
+/* The loads that go through the ring for a product. */
+Nodes operands_of(const Placement *placement, const Node *product);
 
 /* All that a GEMM kernel reads from memory, and its stores. */
 Nodes gemm_traffic(const Placement *placement, const Gemm *gemm);

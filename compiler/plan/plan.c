@@ -32,7 +32,7 @@ static const char *fitting_text(Arena *arena, Plan bare, const Schedule *wanted)
         plan = bare;
         plan.gemm = gemm;
         ObstacleKind met = search_plans(arena, &plan, wanted, NULL).kind;
-        if (met == OBSTACLE_OPERAND && gemm != bare.gemm) {
+        if (met == OBSTACLE_OPERAND && gemm != bare.gemm && !gemm->chain) {
             Schedule portable = *wanted;
             drop_roles(&portable);
             plan = bare;
@@ -76,7 +76,7 @@ static void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, P
 static const Tensor *sparse_operand(const Gemm *gemm) {
     EACH (product, gemm->products)
         for (int i = 0; i < 2; i++)
-            if (product->args[i]->tensor->sparse) return product->args[i]->tensor;
+            if (product->args[i]->tensor && product->args[i]->tensor->sparse) return product->args[i]->tensor;
     return NULL;
 }
 
@@ -148,7 +148,7 @@ static Plan *make_plan(Diags *diags, Plan bare, Obstacle why, ObstacleKind *met)
     Plan *plan = arena_copy(diags->arena, &bare, sizeof bare);
     const Obstacle found = search_plans(diags->arena, plan, &bare.graph->schedule, NULL);
     if (found.kind == OBSTACLE_NONE) return plan;
-    if (found.kind == OBSTACLE_OPERAND) {
+    if (found.kind == OBSTACLE_OPERAND && !bare.gemm->chain) {
         bare.target = bare.target->fallback;
         return make_plan(diags, bare, found, met);
     }
@@ -206,7 +206,9 @@ Variant *make_variant(Diags *diags, const Graph *checked, const Schedule *schedu
                       const Target *target, ObstacleKind *met) {
     Arena *arena = diags->arena;
     const int earlier_errors = diags->errors;
-    const Graph *graph = run_passes(diags, checked, schedule);
+    Schedule possible = *schedule;
+    possible.unchained |= !target->multiply_chain;
+    const Graph *graph = run_passes(diags, checked, &possible);
     *met = OBSTACLE_PRODUCTS;
     if (diags->errors == earlier_errors) check_program_size(diags, graph);
     if (diags->errors > earlier_errors) return NULL;

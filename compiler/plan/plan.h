@@ -64,6 +64,13 @@ typedef struct {
 
 typedef VEC(struct Transfer *) Transfers;
 
+/* When an operand is copied. In a chain, a K block takes two stages of the ring. */
+typedef enum {
+    TURN_OUTER,    /* with each K block */
+    TURN_INNER,    /* in a stage of its own, for the inner products */
+    TURN_RESIDENT, /* once for each work tile */
+} Turn;
+
 /* A matrix on its way between global and shared memory: a K block's tile of an operand, or a warp's
  * subtile of the epilogue's input or output. */
 typedef struct Transfer {
@@ -79,7 +86,8 @@ typedef struct Transfer {
     int packing;   /* places along a line that one stored element stands for */
 
     bool is_operand;
-    AxisId side; /* of an operand */
+    AxisId side; /* of an operand, as is the next */
+    Turn turn;
     bool
         trimmed; /* lines or panels past the tensor's end are not copied, and keep what they held */
     Transfers companions;   /* of an operand: they follow it in its slot, and are shared as it is */
@@ -109,6 +117,9 @@ typedef struct MainLoop {
     Transfers operands;
     VEC(Multiplication *) multiplications;
     int bytes[AXIS_COUNT];                    /* of a stage */
+    /* Of a chain: a loop of one K block for each inner product. Their tile's columns run along
+     * `dim`, and their operands are among this one's. */
+    VEC(struct MainLoop *) inner;
     const Formula *k_blocks_along, *k_blocks; /* along `dim`, and all that one tile takes */
 } MainLoop;
 
@@ -163,6 +174,7 @@ typedef struct {
     Buffer *rings[AXIS_COUNT];
     Buffer *full, *empty, *inputs_full, *delivered; /* barriers, or NULL where there is no need */
     Buffer *issued;                                 /* likewise, and empty but for pingpong */
+    Buffer *resident_full, *resident_empty;          /* of a chain, whose rows' ring has its own */
     /* NULL unless the plan is open. The first three are empty if its sum cannot be split. */
     Buffer *partials, *drained, *gathered, *tickets, *announced;
     int bytes;

@@ -73,7 +73,7 @@ const Dim *spread_dim(const Graph *graph, const Gemm *gemm);
 Setting setting_along(const Tile *tile, const Setting settings[MAX_DIMS], AxisId id);
 
 /* transfers.c */
-Obstacle check_tma_operand(const Plan *plan, const Node *product, AxisId side);
+Obstacle check_tma_operand(const Plan *plan, const Node *load, const Dim *summed, const Dim *own);
 Transfer *plan_operand(Arena *arena, const Plan *plan, MainLoop *loop, const Node *load,
                        AxisId side);
 Transfer plan_subtile(const Plan *plan, const Node *access, int cols);
@@ -84,6 +84,16 @@ bool share_a_subtile(const Node *a, const Node *b);
 /* loops.c */
 bool is_promoted(const Plan *plan, const Node *product);
 Obstacle plan_loops(Arena *arena, Plan *plan, const Schedule *wanted);
+
+/* Those of a load's dimensions that an index picks along, and that may be empty. */
+DimSet empty_picks(const Plan *plan, const Node *load);
+
+/* chains.c: the same steps for a chained product, and what its K block costs. */
+Obstacle check_inner_operands(const Plan *plan);
+Obstacle check_chained_tile(Arena *arena, const Plan *plan);
+Obstacle plan_chain(Arena *arena, Plan *plan, const Schedule *wanted);
+int chain_registers(const Plan *plan, int k_block);
+double chain_cycles(const Plan *plan, const MainLoop *loop);
 
 static inline int lowest_bit(int64_t value) {
     return (int)(value & -value);
@@ -113,6 +123,7 @@ typedef struct {
 } Workload;
 
 /* registers.c */
+int count_instructions(const Node *node); /* for one element. Only large differences matter */
 Workload measure_workload(Arena *arena, const Plan *plan);
 int main_loop_registers(const Plan *plan); /* besides the accumulators */
 int estimate_registers(const Plan *plan, Workload work);

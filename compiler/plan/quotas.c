@@ -53,7 +53,7 @@ static int count_all_operations(const Placement *placement) {
 /* A block's scale is written out thrice: to be tested, regrouped, and as it stands. A decoded
  * operand, which is unrolled more, counts the same. */
 static int count_in_scales(const Placement *placement, const Gemm *gemm) {
-    int count = 0;
+    int count = gemm->chain ? gemm->chain->link.count : 0;
     EACH (product, gemm->products)
         if (is_scaled_product(product) || is_decoded_product(product))
             count += 3 * count_operations(placement, just_node(placement->graph->arena, product));

@@ -1,8 +1,7 @@
 /* How much work an epilogue is, and how many registers it or a row kernel needs. */
 #include "plan/planner.h"
 
-/* Instructions for one element. Only large differences matter. */
-static int instructions(const Node *node) {
+int count_instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
     if (node->type == NODE_UNIFORM) return 80; /* measured: its wide products issue slowly */
     if (node->type == NODE_WIDEN && node->args[0]->kind == KIND_LONG) return 8;
@@ -36,15 +35,16 @@ static int most_live_values(Arena *arena, const Placement *placement, const Tile
 
 Workload measure_workload(Arena *arena, const Plan *plan) {
     const Placement *placement = plan->placement;
+    const bool *varies = find_varying(arena, placement, ~(DimSet)0);
     Workload work = {0};
     EACH (pass, plan->gemm->passes) {
         const int *uses = count_uses_above(placement, pass->roots, pass->given);
         work.live_values = max_int(work.live_values, most_live_values(arena, placement, pass));
-        EACH (root, pass->roots) work.instructions += instructions(root);
+        EACH (root, pass->roots) work.instructions += count_instructions(root);
         EACH (node, placement->graph->nodes) {
             if (!uses[node->id] || node->type == NODE_REDUCE || pass->given[node->id]) continue;
-            if (node->dims) work.instructions += instructions(node);
-            work.longest_operation = max_int(work.longest_operation, instructions(node));
+            if (varies[node->id]) work.instructions += count_instructions(node);
+            work.longest_operation = max_int(work.longest_operation, count_instructions(node));
             work.draws += node->type == NODE_UNIFORM;
             work.calls |=
                 node->type == NODE_COMPUTE && (node->op == OP_DIV || node->op == OP_SQRT ||
@@ -87,6 +87,7 @@ static int step_registers(const Plan *plan, const MainLoop *loop, const Node *lo
 }
 
 int main_loop_registers(const Plan *plan) {
+    if (plan->gemm->chain) return chain_registers(plan, plan->loops.items[0]->tile);
     int most = 0;
     EACH (loop, plan->loops) {
         int registers = plan->target->loop_registers(plan, loop);
@@ -211,7 +212,7 @@ static int pass_registers(const Placement *placement, const RowTask *task, const
     int registers = 2 * most_live_values(arena, placement, &alike), longest = 0;
     EACH (node, placement->graph->nodes)
         if (uses[node->id] && !is_leaf(placement, node) && (node->dims & pass->dims))
-            longest = max_int(longest, instructions(node) * kind_bytes(node->kind) / 4);
+            longest = max_int(longest, count_instructions(node) * kind_bytes(node->kind) / 4);
     EACH (read, pass->reads)
         registers +=
             (is_streamed(pass, read) ? 0 : chunk_words(placement->graph, task, pass, read)) +

@@ -110,14 +110,16 @@ static void try_clusters(Search *search, Tile tile) {
     try_candidate(search, tile);
 }
 
-/* The dimension that a tile may go on along, once it holds a whole run: H of [H, D]. */
+/* The dimension that a tile may go on along, once it holds a whole run: H of [H, D]. A chain's may
+ * always do so, since heads that share their keys may have just one query each. */
 static const Dim *spare_dim(const Search *search, const Tile *tile, AxisId id) {
     const Axis *axis = &tile->axes[id];
     const Dim *spare = NULL;
-    if (run_length(tile, id) != round_up(axis->dim->fixed, BLOCK_COLS)) return NULL;
+    const bool holds_run = run_length(tile, id) == round_up(axis->dim->fixed, BLOCK_COLS);
+    if (!holds_run && !search->bare.gemm->chain) return NULL;
     EACH (dim, search->bare.graph->dims)
         if ((axis->outer & ~axis->merged & ~whole_dims(search->bare.gemm) & dim_bit(dim)) &&
-            !search->wanted->tile[dim->index].value)
+            !search->wanted->tile[dim->index].value && (holds_run || dim->fixed > 0))
             spare = dim;
     return spare;
 }
@@ -215,7 +217,7 @@ Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlis
     const bool is_thick =
         wanted->blocks == BLOCKS_THICK && ragged_dim(best->graph, best->gemm->dims);
     best->is_open = wanted->is_open && best->target->has_clusters && !spread && !is_thick &&
-                    !has_ragged_sum(best);
+                    !has_own_sums(best);
     Search search = {arena,
                      *best,
                      wanted,

@@ -201,6 +201,7 @@ Shortlist *make_shortlist(Arena *arena, const Graph *graph, const Target *target
     EACH (dim, graph->dims) schedule.sizes[dim->index] = sizes[dim->index];
     const Schedule *usual = &LAST(*own)->graph->schedule;
     schedule.converts = usual->converts;
+    schedule.unchained = usual->unchained;
     for (int i = 0; i < COUNT(splits); i++) {
         schedule.split.value = splits[i];
         /* Whole rows stay in their tiles, as they do with no schedule, unless the sum is split. */

@@ -81,6 +81,7 @@ struct Target {
     void (*define_elastic_loop)(struct Lowering *l);
     void (*multiply)(const struct Consumer *c);
     void (*finish)(const struct Consumer *c);
+    void (*multiply_chain)(const struct Consumer *c); /* in place of both; or NULL */
     void (*run_roles)(const struct Consumer *c, struct Function *consumer);
 };
 

@@ -34,10 +34,9 @@ static const char *why_not_tma(Arena *arena, const Node *load, const Dim *summed
                   contiguous->name, summed->name);
 }
 
-Obstacle check_tma_operand(const Plan *plan, const Node *product, AxisId side) {
+Obstacle check_tma_operand(const Plan *plan, const Node *load, const Dim *summed, const Dim *own) {
     Arena *arena = plan->graph->arena;
-    const Node *load = operand_on(plan->tile, product, side);
-    const char *why = why_not_tma(arena, load, product->dim, plan->tile->axes[side].dim);
+    const char *why = why_not_tma(arena, load, summed, own);
     if (!why) return no_obstacle;
     return (Obstacle){OBSTACLE_OPERAND, load->tensor->span,
                       format(arena, "'%s' %s", load->tensor->name, why)};
@@ -72,7 +71,7 @@ static bool is_trimmed(const Plan *plan, const Transfer *operand) {
     const Axis *axis = &plan->tile->axes[operand->side];
     const int64_t size = axis->dim->fixed;
     if (plan->is_elastic) return true;
-    return operand->copy.by_tma && !operand->transposed && !axis->boxed &&
+    return operand->copy.by_tma && !operand->transposed && !axis->boxed && !plan->gemm->chain &&
            !operand->companions.count &&
            (size == SIZE_AT_RUN_TIME || size % ((int64_t)axis->length * axis->cluster));
 }

@@ -98,9 +98,22 @@ static bool saves_a_launch(Arena *arena, const Graph *graph, Schedule schedule,
 static Schedule with_reductions_held(Arena *arena, const Graph *graph, Schedule schedule,
                                      const Target *target) {
     schedule.spreads = can_spread(arena, graph, schedule, target);
-    schedule.finishes = (schedule.spreads || has_reduction_of(graph, -1, MAX_LOCAL_REDUCTION)) &&
+    schedule.finishes = (schedule.spreads || (may_chain(graph) && !schedule.unchained) ||
+                         has_reduction_of(graph, -1, MAX_LOCAL_REDUCTION)) &&
                         saves_a_launch(arena, graph, schedule, target);
     return schedule;
+}
+
+/* Whether the passes make a chain, which no tile can then be found for. */
+static bool breaks_chain(Diags *diags, const Graph *graph, Schedule schedule, const Target *target) {
+    Diags unheard = {.arena = diags->arena};
+    if (schedule.unchained || !target->multiply_chain || !may_chain(graph)) return false;
+    const Tensors chained = run_passes(&unheard, graph, &schedule)->chained;
+    if (!chained.count || try_schedule(diags->arena, graph, &schedule, target)) return false;
+    diag_remark(diags, schedule.written ? schedule.span : chained.items[0]->span,
+                "no tile can hold both matmuls with %s, so '%s' goes through the workspace",
+                schedule.written ? "this schedule" : "these operands", chained.items[0]->name);
+    return true;
 }
 
 /* A tile that has no room for partial sums can leave a batch of 16-bit products to the workspace;
@@ -108,6 +121,7 @@ static Schedule with_reductions_held(Arena *arena, const Graph *graph, Schedule 
  * computed from there. */
 static Variant *fit_variant(Diags *diags, const Graph *graph, Schedule schedule,
                             const Target *target) {
+    schedule.unchained |= breaks_chain(diags, graph, schedule, target);
     const Diags before = *diags;
     ObstacleKind met;
     Schedule decoding = with_reductions_held(diags->arena, graph, schedule, target);
@@ -147,13 +161,26 @@ static bool add_long_sums(Diags *diags, const Graph *graph, const Target *target
     return true;
 }
 
+/* A variant has all of a program's kernels again. That is not worth it for a whole layer, unless
+ * that is written for a few rows. */
+static bool may_share_sum(const Variant *variant, const Plan *plan) {
+    const Chain *chain = plan->gemm->chain;
+    return chain && (variant->plans.count == 1 ||
+                     isfinite(count_elements(plan->graph, own_dims(chain->product, 0), NAN)));
+}
+
 /* A cluster takes a tile's rows and the whole sum, so with rows for under half the GPU, a cut with
- * its small tiles and split sums is quicker. NULL if that cannot come about. */
-static const Node *few_spread_rows(const Variant *variant) {
+ * its small tiles and split sums is quicker. So, for a chain, are tiles that share the sum. NULL if
+ * neither can come about. */
+static const Node *few_whole_rows(const Variant *variant) {
     const Graph *graph = variant->graph;
     Graph own = condition_graph(graph);
     const Node *any = NULL;
     EACH (plan, variant->plans) {
+        const Node *shares = may_share_sum(variant, plan) && !graph->invariant
+                                 ? few_chained_rows(&own, graph, plan->gemm->chain->product)
+                                 : NULL;
+        if (shares) any = condition_join(&own, OP_OR, any, shares);
         if (!plan->epilogue.inboxes.count || graph->invariant) continue;
         const Axis *axes = plan->tile->axes;
         const DimSet rows = plan->gemm->dims & ~dim_bit(axes[AXIS_COLS].dim);
@@ -177,7 +204,7 @@ static bool has_open_sizes(const Node *condition) {
 /* The variant for rows that are too few to fill the GPU, or NULL. */
 static Variant *for_long_rows(Arena *arena, const Graph *graph, const Variant *usual) {
     Diags unheard = {.arena = arena};
-    const Schedule schedule = {.when = usual->plans.count ? few_spread_rows(usual)
+    const Schedule schedule = {.when = usual->plans.count ? few_whole_rows(usual)
                                                           : long_rows_condition(usual->placement),
                                .is_open = true,
                                .long_rows = true,
@@ -246,6 +273,8 @@ Variants make_variants(Diags *diags, const Graph *graph, const Target *target, b
     }
     if (otherwise.is_open) add_choices(diags->arena, last, operations);
     PUSH(diags->arena, variants, last);
+    EACH (variant, variants)
+        EACH (cut, variant->graph->chained) cut->stays_on_chip = true;
     return check_invariance(diags, variants) ? variants : (Variants){0};
 }
 

@@ -163,7 +163,7 @@ static void report_right(const Problem *problem, const Tensor *tensor, const Ver
 
 void report_passes(const Problem *problem, const Verdict *verdicts, Coverage coverage) {
     EACH (tensor, problem->graph->cuts)
-        if (coverage != CHECK_NONE && !problem->decoded[tensor->index] &&
+        if (coverage != CHECK_NONE && !problem->decoded[tensor->index] && !tensor->stays_on_chip &&
             verdict_passes(&verdicts[tensor->index]))
             report_right(problem, tensor, &verdicts[tensor->index]);
     EACH (tensor, problem->graph->tensors) {

@@ -3,8 +3,8 @@
  * off. */
 #include "lower/epilogue/epilogue.h"
 #include "graph/uniform.h"
+#include "lower/chain/chain.h"
 #include "lower/elements.h"
-#include "lower/main_loop.h"
 
 const char *suffixed(const Epilogue *e, const Node *access, const char *suffix) {
     return format(e->l->b->arena, "%s_%s", view_name(e->l->b->arena, access), suffix);
@@ -86,6 +86,8 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
     const Epilogue *e = in_hand->context;
     Lowering *l = e->l;
     if (contains_node(e->hoisted, leaf)) return element(e->registers[leaf->id], row_number(e->i));
+    if (leaf->type == NODE_CARRIED)
+        return element(element(e->c->carried, (int)leaf->value - FIRST_RUNNING), row_number(e->i));
     const Accumulator *accumulator = l->placement->nodes[leaf->id].accumulator;
     EACH (pass, l->plan->gemm->passes)
         EACH (kept, pass->kept)
@@ -185,10 +187,7 @@ static void hoist_row_values(Epilogue *e, Val slab, Val first_row) {
     Builder *b = l->b;
     bool *given = arena_copy(b->arena, e->pass->given, l->graph->nodes.count * sizeof *given);
     const Nodes hoisted = find_invariants(l, e->pass->roots, axis_dims(l->tile, AXIS_COLS), given);
-    EACH (node, hoisted)
-        e->registers[node->id] =
-            ARRAY(b, kind_type(node->kind), format(b->arena, "%s_by_row", value_name(l, node)),
-                  ROWS_PER_THREAD);
+    EACH (node, hoisted) e->registers[node->id] = declare_by_row(l, node);
     e->subtile = (Subtile){.slab = slab, .offset = {{first_row}}};
     UNROLLED_FOR (b, row, hoisted.count ? ROWS_PER_THREAD : 0) {
         Element in_hand = element_in_hand(e, mul(2, row));
@@ -342,6 +341,7 @@ static void make_pass(Epilogue *e) {
 static Consumer declare_parameters(Lowering *l) {
     Builder *b = l->b;
     Consumer c = {l, .accumulators = accumulator_parameters(l)};
+    c.carried = carried_parameter(l);
     c.work.tile = parameter(b, l->made->tile_type->name, "tile");
     c.work.number = parameter(b, T_U32, "work");
     c.warp = parameter(b, T_U32, "warp");

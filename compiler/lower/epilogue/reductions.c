@@ -5,8 +5,6 @@
 #include "lower/epilogue/epilogue.h"
 #include "lower/states.h"
 
-enum { ROW_LANE_BITS = 2 }; /* the low ones, which tell apart the lanes of one row */
-
 static bool spans(const Lowering *l, const Node *root, AxisId axis) {
     return root->type == NODE_REDUCE &&
            (reduced_dims(l->tile, root) & dim_bit(l->tile->axes[axis].dim));

@@ -17,20 +17,19 @@ typedef struct {
 
 /* ---- One wgmma ---- */
 
-/* Where wgmma number `slice` of a K block finds the operand's rows from 64 * `slab` on. */
-static Val describe_operand(const Issuer *s, const Transfer *operand, Val slab, Val slice) {
-    const Lowering *l = s->c->l;
+Val describe_operand(const Lowering *l, const MainLoop *loop, const Transfer *operand, Val tile,
+                     Val slab, Val slice) {
     const Val line_bytes = LAYOUT(l, operand, line_bytes);
     const Place corner =
         operand->transposed
-            ? (Place){mul(quot(WIDEST_SWIZZLE, line_bytes), slab), mul(s->loop->slice, slice)}
-            : (Place){.line = mul(SLAB_ROWS, slab), mul(slice_bytes(s->loop, operand), slice)};
+            ? (Place){mul(quot(WIDEST_SWIZZLE, line_bytes), slab), mul(loop->slice, slice)}
+            : (Place){.line = mul(SLAB_ROWS, slab), mul(slice_bytes(loop, operand), slice)};
     /* Only a transposed operand has wgmma cross from one panel to the next. */
     const Val descriptor =
-        apply(l->b, P_descriptor, s->tiles[operand->side],
+        apply(l->b, P_descriptor, tile,
               add(operand_offset(l, operand), corner_offset(l, operand, corner)), line_bytes,
               corner_offset(l, operand, (Place){.panel = VAL(operand->transposed)}));
-    const char *name = s->loop->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
+    const char *name = loop->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
                                                           : operand->access->tensor->name;
     return let_once(l->b, format(l->b->arena, "%s_desc", name), within(descriptor, operand->slots));
 }
@@ -87,8 +86,8 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     args[count++] = s->loop->decodes
                         ? element(s->fragments[multiplication->products.items[0]->id],
                                   fragment_number(s, slice, slab))
-                        : describe_operand(s, rows, add(slabs_above(l, s->c->group), slab), slice);
-    args[count++] = describe_operand(s, cols, VAL(0), slice);
+                        : describe_operand(l, s->loop, rows, s->tiles[AXIS_ROWS], add(slabs_above(l, s->c->group), slab), slice);
+    args[count++] = describe_operand(l, s->loop, cols, s->tiles[AXIS_COLS], VAL(0), slice);
     const bool sparse = rows->access->tensor->sparse;
     if (sparse) args[count++] = element(element(s->metadata[rows->access->id], slab), slice);
     if (multiplication->promoted) args[count++] = keep;

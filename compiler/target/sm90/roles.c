@@ -16,7 +16,7 @@ typedef struct {
 
 /* Of one side or, given AXIS_COUNT, of both. By name where the tiles fill a stage, as they usually
  * do. */
-static Val stage_bytes(const Producer *p, const MainLoop *loop, AxisId side) {
+static Val bytes_of_side(const Producer *p, const MainLoop *loop, AxisId side) {
     Lowering *l = p->l;
     int bytes = 0;
     Val trimmed = VAL(0), whole = VAL(0);
@@ -37,12 +37,12 @@ static Val stage_bytes(const Producer *p, const MainLoop *loop, AxisId side) {
 }
 
 static Val own_bytes(const Producer *p, const MainLoop *loop) {
-    if (count_copiers(p->l->plan) == 1) return stage_bytes(p, loop, AXIS_COUNT);
-    const Val rows = stage_bytes(p, loop, AXIS_ROWS);
-    return choose(p->l->b, p->takes[AXIS_ROWS], rows, stage_bytes(p, loop, AXIS_COLS));
+    if (count_copiers(p->l->plan) == 1) return bytes_of_side(p, loop, AXIS_COUNT);
+    const Val rows = bytes_of_side(p, loop, AXIS_ROWS);
+    return choose(p->l->b, p->takes[AXIS_ROWS], rows, bytes_of_side(p, loop, AXIS_COLS));
 }
 
-static void fill_stage(const Producer *p, const MainLoop *loop, Val k, Val bytes) {
+static void fill_stage(const Producer *p, const MainLoop *loop, Turn turn, Val k, Val bytes) {
     Lowering *l = p->l;
     Builder *b = l->b;
     wait_until_empty(l, p->cursor);
@@ -52,8 +52,39 @@ static void fill_stage(const Producer *p, const MainLoop *loop, Val k, Val bytes
     note(b, has_clusters(l->plan) ? "all of it, whoever fetches it" : "what the copies will bring");
     fill_operands(
         l, loop,
-        (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches, p->takes});
+        (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches, p->takes, .turn = turn});
     advance_cursor(l, p->cursor);
+}
+
+static Val bytes_in_turn(const MainLoop *loop, Turn turn) {
+    int bytes = 0;
+    EACH (operand, loop->operands) bytes += operand->turn == turn ? operand_bytes(operand) : 0;
+    return VAL(bytes);
+}
+
+static void fill_resident(const Producer *p, const MainLoop *loop, Val work) {
+    Lowering *l = p->l;
+    Builder *b = l->b;
+    const Ring empty = resident_ring(l, l->plan->shared.resident_empty);
+    LET(b, slot, ring_slot(empty, work));
+    ring_wait(l, empty, slot, add(work, empty.slots));
+    because(b, "the copies would overwrite the rows of an earlier work tile");
+    LET(b, full, part_of(l, l->plan->shared.resident_full, slot));
+    DO(b, P_mbar_expect, full, bytes_in_turn(loop, TURN_RESIDENT));
+    fill_operands(l, loop,
+                  (Filling){p->tile, VAL(0), slot, p->rank, full, .fetches = p->fetches,
+                            .turn = TURN_RESIDENT});
+}
+
+/* In the order that the consumers need them: each outer operand comes a K block late. */
+static void fill_chain(const Producer *p, const MainLoop *loop, Val work) {
+    Builder *b = p->l->b;
+    const Val k_blocks = count_k_blocks(p->l, loop, p->tile);
+    FOR_STEP (b, k, 0, add(k_blocks, 1), 1, UNROLL_NEVER) {
+        IF (b, less(k, k_blocks)) fill_stage(p, loop, TURN_INNER, k, bytes_in_turn(loop, TURN_INNER));
+        IF (b, equal(k, 0)) fill_resident(p, loop, work);
+        ELSE (b) fill_stage(p, loop, TURN_OUTER, sub(k, 1), bytes_in_turn(loop, TURN_OUTER));
+    }
 }
 
 static void outlive_the_cluster(const Producer *p) {
@@ -99,10 +130,14 @@ void define_producer(Lowering *l) {
         Val ticket = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
+            if (loop->inner.count) {
+                fill_chain(&p, loop, work);
+                continue;
+            }
             const Val bytes = let(b, loop_name(l, loop, "bytes"), own_bytes(&p, loop));
             if (loop == l->plan->loops.items[0]) ticket = start_copying(&p);
             FOR_STEP (b, k, 0, count_k_blocks(l, loop, p.tile), 1, UNROLL_NEVER)
-                fill_stage(&p, loop, k, bytes);
+                fill_stage(&p, loop, TURN_OUTER, k, bytes);
         }
         if (l->plan->is_open)
             IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))

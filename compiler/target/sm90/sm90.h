@@ -13,4 +13,12 @@ void define_elastic_loop(Lowering *l);
 void multiply_by_wgmma(const Consumer *c);
 void finish_wgmma(const Consumer *c);
 
+/* Where wgmma number `slice` of a K block finds the operand's rows from 64 * `slab` on. `tile` is
+ * the address of its slot. */
+Val describe_operand(const Lowering *l, const MainLoop *loop, const Transfer *operand, Val tile,
+                     Val slab, Val slice);
+
+/* chained_loop.c */
+void multiply_chain_by_wgmma(const Consumer *c);
+
 #endif

@@ -55,7 +55,7 @@ static Obstacle check_mma(Arena *arena, const Plan *plan) {
 static void deal_registers(Plan *plan, int needed) {
     enum { SPARED = 8 };
     const Tile *tile = plan->tile;
-    bool is_busy = plan->is_open || tile_dims(tile) != run_dims(tile);
+    bool is_busy = plan->is_open || plan->gemm->chain || tile_dims(tile) != run_dims(tile);
     EACH (loop, plan->loops) is_busy |= loop->over != 0;
     const bool insists = plan->is_open && ragged_dim(plan->graph, plan->gemm->dims);
     const int spared = insists || (is_busy && needed <= PAIRED_REGISTERS - SPARED) ? SPARED : 0;
@@ -111,6 +111,7 @@ static bool straddles_cache_lines(const Plan *plan, const Transfer *operand) {
 
 /* TMA fills shared memory while wgmma reads it. */
 static double k_block_cycles(const Plan *plan, const MainLoop *loop) {
+    if (loop->inner.count) return chain_cycles(plan, loop);
     KBlockBytes bytes = {.read = bytes_read(loop, tile_rows(plan->tile) / SLAB_ROWS)};
     EACH (operand, loop->operands) {
         bytes.filled += operand_bytes(operand) *
@@ -150,5 +151,6 @@ const Target sm90_target = {
     .define_elastic_loop = define_elastic_loop,
     .multiply = multiply_by_wgmma,
     .finish = finish_wgmma,
+    .multiply_chain = multiply_chain_by_wgmma,
     .run_roles = run_producer_and_consumers,
 };
