@@ -48,6 +48,14 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
                 ? "Gives the stage back to every producer of the cluster, since all write into it"
                 : "Gives the stage back to the producer",
             "Waits until every warp has given the stage back"};
+    if (is_like(barriers, plan->shared.resident_full))
+        return (Conversation){"the producer's",
+                              "Announces the rows' bytes. The barrier opens once all have landed",
+                              "Waits until the work tile's rows have landed"};
+    if (is_like(barriers, plan->shared.resident_empty))
+        return (Conversation){"one from each consumer's warp",
+                              "Gives the rows' slot back, after the last matmul that reads it",
+                              "Waits until every warp has given the rows' slot back"};
     if (is_like(barriers, plan->shared.drained))
         return (Conversation){
             "one from each warp of the blocks that share the tile",

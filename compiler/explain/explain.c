@@ -15,6 +15,9 @@ static void explain_costs(const Explainer *e) {
         EACH (start, e->starts)
             if (start->plan) explain_waves(e, start);
         explain_roofline(e);
+        bool skips = false;
+        EACH (start, e->starts) skips |= start->plan && skips_k_blocks(start->plan);
+        if (skips) go_on(e->doc, "They also count the K blocks that masks let tiles skip.");
         return;
     }
     Text example = {.arena = e->arena};

@@ -68,6 +68,7 @@ void explain_workspace(const Explainer *e);
 void explain_tree(const Explainer *e);
 void explain_tensors(const Explainer *e);
 void explain_tile(const Explainer *e, const Start *start);
+void explain_chain(const Explainer *e, const Plan *plan);
 void explain_decoding(const Explainer *e, const Start *start);
 void explain_resources(const Explainer *e, const Start *start);
 void explain_rows(const Explainer *e, const Start *start);

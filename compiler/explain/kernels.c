@@ -121,8 +121,9 @@ static void explain_choice(const Explainer *e) {
             go_on(e->doc,
                   "A few long rows would leave most SMs idle, so one variant %s, at the cost of "
                   "further launches.",
-                  variant->plans.count ? "cuts the program, and does not hold each row in a cluster"
-                                       : "splits them among more blocks");
+                  variant->plans.count && !variant->graph->chained.count
+                      ? "cuts the program, and does not hold each row in a cluster"
+                      : "splits them among more blocks");
     EACH (variant, e->subject->variants)
         if (variant->graph->schedule.blocks != BLOCKS_USUAL && variant->graph->schedule.when)
             go_on(e->doc,
@@ -239,7 +240,8 @@ static void explain_k_blocks(const Explainer *e, const Plan *plan, const MainLoo
     const char *k_blocks = counted(e->arena, value_at(e, plan->graph, loop->k_blocks), "K block");
     const char *names = names_text(plan->graph, loop->over | dim_bit(loop->dim));
     if (!sorted) {
-        go_on(e->doc, "A tile takes %s along %s.", k_blocks, names);
+        go_on(e->doc, "A tile takes %s%s along %s.", skips_k_blocks(plan) ? "up to " : "", k_blocks,
+              names);
         return;
     }
     go_on(e->doc,

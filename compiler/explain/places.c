@@ -45,17 +45,30 @@ static void place_indices(const Finder *f, Nodes accesses, PlaceKind kind, const
     }
 }
 
+static void place_link(const Finder *f, const Start *start) {
+    EACH (node, start->plan->gemm->chain->link)
+        if (node->type != NODE_CONSTANT && node->type != NODE_SIZE)
+            add_place(f, node, PLACE_MAIN_LOOP,
+                      in_launch(f->e, start,
+                                node->type == NODE_INNER ? "main loop: tensor cores"
+                                                         : "main loop: between the matmuls"));
+    EACH (node, f->placement->graph->nodes)
+        if (node->type == NODE_CARRIED && node->args[0] == start->plan->gemm->chain->product)
+            add_place(f, node, PLACE_MAIN_LOOP, in_launch(f->e, start, "main loop: at its end"));
+}
+
 static void place_main_loop(const Finder *f, const Start *start) {
     const Plan *plan = start->plan;
     const Graph *graph = plan->graph;
     const char *copier = in_launch(f->e, start, plan->target->producers ? "producer" : "main loop");
     EACH (product, plan->gemm->products) {
         add_place(f, product, PLACE_MAIN_LOOP, in_launch(f->e, start, "main loop: tensor cores"));
-        for (int i = 0; i < 2; i++) {
-            add_place(f, product->args[i], PLACE_COPY,
-                      format(f->e->arena, "%s: into the ring", copier));
-            place_indices(f, just_node(f->e->arena, product->args[i]), PLACE_COPY, copier);
+        const Nodes operands = operands_of(f->placement, product);
+        EACH (operand, operands) {
+            add_place(f, operand, PLACE_COPY, format(f->e->arena, "%s: into the ring", copier));
+            place_indices(f, just_node(f->e->arena, operand), PLACE_COPY, copier);
         }
+        if (is_chained_product(product)) place_link(f, start);
         place_indices(f, f->placement->nodes[product->id].scale_loads, PLACE_MAIN_LOOP,
                       in_launch(f->e, start, "main loop"));
         if (is_scaled_product(product))

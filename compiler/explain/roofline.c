@@ -53,6 +53,11 @@ static Demands demands_of_arrays(const Explainer *e) {
     return all;
 }
 
+static DimSet without_share(const Plan *plan) {
+    const Dim *split = plan->loops.items[0]->split;
+    return plan->gemm->dims & ~(split ? dim_bit(split) : 0);
+}
+
 Demands demands_of_launches(const Explainer *e) {
     Demands all = {0};
     EACH (start, e->starts) {
@@ -60,7 +65,10 @@ Demands demands_of_launches(const Explainer *e) {
         add_bytes(e, demand, start, NULL);
         if (!start->plan) continue;
         EACH (product, start->plan->gemm->products)
-            add_product(e, demand, product, start->plan->gemm->dims);
+            add_product(e, demand, product, without_share(start->plan));
+        const Chain *chain = start->plan->gemm->chain;
+        if (chain)
+            EACH (inner, chain->inner) add_product(e, demand, inner, inner->dims);
     }
     return all;
 }

@@ -118,10 +118,12 @@ static void explain_operand(Account *a, const Plan *plan, const MainLoop *loop,
     const bool is_decoded = loop->decodes && operand->side == AXIS_ROWS;
     add_move(a, view_of(a, operand->access), operand->slots,
              format(arena, "%s%s", copying_instruction(operand), is_decoded ? ", ld.shared" : ""),
-             format(arena, "%d %s, for the tile's %s",
+             format(arena, "%d %s, for the %s",
                     operand->layout.panels * operand->layout.lines,
                     lines_text(arena, operand->layout.line_bytes),
-                    operand->side == AXIS_ROWS ? "rows" : "columns"));
+                    operand->turn == TURN_INNER  ? "first matmul"
+                    : operand->side == AXIS_ROWS ? "tile's rows"
+                                                 : "tile's columns"));
     give_reason(a, why_this_copy(arena, plan, operand));
     if (is_decoded)
         give_reason(a, "It lies in the ring as it does in memory, and each lane reads the elements "
@@ -202,6 +204,9 @@ static void explain_access(Account *a, const Plan *plan, const Node *access) {
     if (route_of(plan, access) != ROUTE_DIRECT) return;
     if (dtype_is_nibble(access->tensor->dtype))
         explain_nibbles(a, plan, access);
+    else if (plan->gemm->dims & ~access->dims & ~implied_dims(plan->graph) && access->type == NODE_STORE)
+        explain_plain(a, view_of(a, access), true,
+                      "It is what a reduction has left, so one thread stores each value.");
     else
         explain_plain(a, view_of(a, access), access->type == NODE_STORE,
                       "No lines run along the tile's rows or columns, so nothing can be moved in "
@@ -217,7 +222,10 @@ static void explain_in_tiles(Account *a, const Start *start) {
         EACH (load, plan->placement->nodes[product->id].scale_loads)
             if (load->tensor == a->tensor)
                 explain_plain(a, view_of(a, load), false,
-                              is_decoded_product(product)
+                              is_chained_product(product)
+                                  ? "It is needed between two chained matmuls, where each thread "
+                                    "loads it straight into registers."
+                              : is_decoded_product(product)
                                   ? "Decoding needs one value for many terms, so the main loop "
                                     "loads it straight into registers."
                                   : "A scale multiplies partial sums, so the main loop loads it.");

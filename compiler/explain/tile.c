@@ -38,7 +38,7 @@ static void explain_shape(const Explainer *e, const Plan *plan) {
         go_on(e->doc, "Each element has %d accumulators.", plan->gemm->accumulators.count);
     go_on(e->doc, "The kernel is persistent: a block stays on its SM, and takes further tiles "
                   "until none are left.");
-    if (!axes[plan->raster_axis].dim->implied)
+    if (!axes[plan->raster_axis].dim->implied && !plan->gemm->chain)
         go_on(e->doc,
               "They are dealt out in raster groups of %s along %s, so that those in flight "
               "together find each other's operands in the L2 cache.",
@@ -141,6 +141,9 @@ static void explain_roles(const Explainer *e, const Plan *plan) {
     if (plan->tile->pingpong)
         go_on(e->doc, "The consumers play pingpong: they take whole tiles in turn, so that one's "
                       "epilogue runs while the other has the tensor cores.");
+    else if (plan->gemm->chain && plan->tile->consumers > 1)
+        go_on(e->doc, "The consumers take turns at the tensor cores, a K block at a time, so that "
+                      "one's arithmetic runs during another's matmuls.");
     else
         go_on(e->doc, "%s the tensor cores are idle during the epilogue.",
               plan->tile->consumers > 1
@@ -169,8 +172,12 @@ void explain_tile(const Explainer *e, const Start *start) {
                     "suit the others.");
     explain_sorted_names(e, plan);
     explain_shape(e, plan);
-    EACH (loop, plan->loops) explain_loop(e, plan, loop);
-    explain_ring(e, plan);
+    if (plan->gemm->chain) {
+        explain_chain(e, plan);
+    } else {
+        EACH (loop, plan->loops) explain_loop(e, plan, loop);
+        explain_ring(e, plan);
+    }
     explain_roles(e, plan);
 }
 

@@ -21,6 +21,8 @@ Obstacle check_chained_tile(Arena *arena, const Plan *plan) {
     if (tile->pingpong || slabs_per_group(tile) > 1 || cluster_blocks(tile) > 1)
         return bad_axis(arena, plan, AXIS_ROWS,
                         "chained matmuls have 64 rows for each warpgroup, and no cluster");
+    if (plan->graph->schedule.long_rows && tile->consumers > 2)
+        return bad_axis(arena, plan, AXIS_ROWS, "that is too many for a few rows");
     return no_obstacle;
 }
 
@@ -135,6 +137,5 @@ double chain_cycles(const Plan *plan, const MainLoop *loop) {
         fmax(plan->tile->consumers * fmax(multiplying, linking), multiplying + linking) + WAITS;
     /* Heads side by side have fewer rows each, and so leave less of a tile empty or masked. */
     return cycles * (plan->stages <= FEW_STAGES ? 1.2 : 1) *
-           (plan->graph->schedule.long_rows ? plan->tile->consumers : 1) *
            (1 + 0.02 / count_runs(plan->tile, AXIS_ROWS));
 }

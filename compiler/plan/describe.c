@@ -50,14 +50,14 @@ const char *schedule_text(Arena *arena, const Plan *plan) {
         summed |= dim_bit(loop->dim);
     }
     append(&text, "tile(%s); stages(%d)", tile.bytes + strlen(", "), plan->stages);
-    if (plan->target->has_clusters && cluster.length)
+    if (plan->target->has_clusters && cluster.length && !plan->gemm->chain)
         append(&text, "; cluster(%s)", cluster.bytes + strlen(", "));
     if (plan->target->producers)
         append(&text, plan->tile->pingpong ? "; pingpong" : "; cooperative");
     if (count_parts(plan->loops.items[0]) > 1)
         append(&text, "; split_k(%d)", count_parts(plan->loops.items[0]));
     const Dim *raster_side = plan->tile->axes[plan->raster_axis].dim;
-    if (!raster_side->implied)
+    if (!raster_side->implied && !plan->gemm->chain)
         append(&text, "; raster(%s=%d)", written_name(raster_side), plan->raster_group);
     return text_string(&text);
 }

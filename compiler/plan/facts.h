@@ -153,6 +153,13 @@ static inline bool skips_by(const Plan *plan, const Mask *mask) {
     return narrows(*mask, plan->gemm->chain->product->dim, axis_dims(plan->tile, AXIS_ROWS));
 }
 
+static inline bool skips_k_blocks(const Plan *plan) {
+    const Chain *chain = plan->gemm->chain;
+    for (int i = 0; chain && i < chain->masks.count; i++)
+        if (skips_by(plan, chain->masks.items[i])) return true;
+    return false;
+}
+
 /* Whether that makes the sums longer, or shorter, from one tile down to the next. */
 static inline bool has_sloping_sums(const Plan *plan) {
     const Chain *chain = plan->gemm->chain;

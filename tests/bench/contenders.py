@@ -187,6 +187,15 @@ def eager(problem: Problem, folder: Path) -> list[Contender]:
     return [in_pytorch(label, problem, each) for label, each in functions.items() if each]
 
 
+def cudnn(problem: Problem, folder: Path) -> list[Contender]:
+    return [in_pytorch("cudnn", problem, problem.workload.function)]
+
+
+def flex(problem: Problem, folder: Path) -> list[Contender]:
+    assert problem.workload.flex
+    return [in_pytorch("flex", problem, problem.workload.flex(problem.shape.N))]
+
+
 def compiled(workload: Workload, **options: Any) -> Callable[..., Tensors]:
     torch.compiler.reset()  # or after a few shapes it would fall back to eager
     function: Callable[..., Tensors]
@@ -206,6 +215,8 @@ PEERS: dict[str, Callable[[Problem, Path], list[Contender]]] = {
     "hand_cut": hand_cut,
     "by_group": by_group,
     "bf16": bf16,
+    "cudnn": cudnn,
+    "flex": flex,
     "bare": bare,
     "padded": padded,
     "copy": copy,

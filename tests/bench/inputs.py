@@ -87,6 +87,11 @@ def mlp(shape: Shape) -> Tensors:
     return swiglu(shape) | {"down": normal(shape.K, shape.N // 2, scale=(shape.N // 2) ** -0.5)}
 
 
+def narrow_mlp(shape: Shape) -> Tensors:
+    down = normal(shape.K, shape.N, scale=shape.N**-0.5)
+    return with_bias(shape) | {"down": down, "last": normal(shape.K)}
+
+
 def matrix(shape: Shape) -> Tensors:
     return {"x": normal(shape.M, shape.N)}
 

@@ -95,6 +95,10 @@ def mlp(x: Tensor, w: Tensor, down: Tensor) -> Tensors:
     return residual(swiglu(x, w)["y"], down, x)
 
 
+def narrow_mlp(x: Tensor, w: Tensor, bias: Tensor, down: Tensor, last: Tensor) -> Tensors:
+    return {"y": F.linear(F.gelu(F.linear(x, w, bias)), down, last) + x}
+
+
 def pointwise(x: Tensor, r: Tensor) -> Tensors:
     return {"y": F.silu(x) * r}
 

@@ -17,6 +17,7 @@ TITLES = {
     "experts": "Experts",
     "narrow": "Narrow weights",
     "training": "Training",
+    "chains": "Two matmuls in one kernel",
     "sweep": "The shape sweep",
     "awkward": "Awkward shapes",
     "fresh": "Fresh shapes",

@@ -18,6 +18,8 @@ NAMES = {
     "hand_cut": "two evt kernels",
     "by_group": "a _scaled_mm for each group",
     "bf16": "cuBLASLt in bf16",
+    "cudnn": "cuDNN",
+    "flex": "FlexAttention",
     "eager": "PyTorch eager",
     "compile": "torch.compile",
 }

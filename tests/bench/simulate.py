@@ -24,7 +24,7 @@ from results import Shape
 from tensors import poison
 from timing import Failure
 from torch import Tensor
-from workloads import EXPERTS, LAYERS, NO_PRODUCT, TRAINING, WORKLOADS
+from workloads import CHAINS, EXPERTS, LAYERS, NO_PRODUCT, TRAINING, WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[2]
 # Kernels with no product ignore K. The last has rows so long that several blocks share each.
@@ -41,6 +41,7 @@ CHECKS = {
     ),
     "experts": ([name for name in EXPERTS if name != "moe_decode"], EXPERT_SHAPES),
     "narrow": (["int4", "mxfp4_1", "int8_1"], NARROW_SHAPES),
+    "chains": (list(CHAINS), [Shape(400, 200, 128)]),
     "training": (list(TRAINING), SHAPES[:2]),
 }
 
@@ -66,13 +67,14 @@ def build(tools: Path, name: str, folder: Path) -> None:
 
 def passes(name: str, shape: Shape, tools: Path, folder: Path) -> bool:
     workload = WORKLOADS[name]
+    shape = shape._replace(K=CHAINS[name][1].K) if name in CHAINS else shape
     sizes = zip(shape._replace(N=workload.width or shape.N), workload.multiples, strict=True)
     problem = Problem(workload, Shape(*(size + -size % step for size, step in sizes)))
     build(tools, workload.kernel, folder)
     entrants = contenders.evt(problem, folder)
-    entrants += (contenders.by_group if "by_group" in workload.peers else contenders.eager)(
-        problem, folder
-    )
+    if not workload.flex:  # whose peers need a GPU
+        peer = contenders.by_group if "by_group" in workload.peers else contenders.eager
+        entrants += peer(problem, folder)
     if "hand_cut" in workload.peers:
         for kernel in HAND_CUT:
             build(tools, kernel, folder)

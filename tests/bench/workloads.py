@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import attention
 import dropout
 import experts
 import inputs
@@ -54,6 +55,8 @@ class Workload:
     bare: "Workload | None" = None
     # `function` without fast accumulation.
     promoted: Callable[..., Tensors] | None = None
+    # `function` by FlexAttention, for sequences of this length.
+    flex: Callable[[int], Callable[..., Tensors]] | None = None
 
 
 def with_packed_weights(tensors: Tensors) -> Tensors:
@@ -309,6 +312,36 @@ DROPOUT_RESIDUAL = Workload(
     dropout.reference_with_mask_of,
 )
 TRAINING = {"dropout_residual": (DROPOUT_RESIDUAL, Shape(16384, 1024, 1024))}
+
+
+def attention_of(name: str, kind: attention.Attention, shape: Shape) -> tuple[Workload, Shape]:
+    workload = Workload(
+        name,
+        attention.inputs,
+        kind.by_cudnn,
+        kind.reference,
+        sizes=attention.sizes,
+        slack=2,
+        peers=("flex",) if kind.is_capped else ("cudnn",),
+        flex=kind.by_flex,
+    )
+    return workload, shape
+
+
+HEADS_128, HEADS_64 = Shape(4 * 16 * 4096, 4096, 128), Shape(8 * 32 * 2048, 2048, 64)
+CHAINS = {
+    name: attention_of(name, kind, shape)
+    for name, kind, shape in [
+        ("attention_128", attention.Attention(is_causal=False), HEADS_128),
+        ("attention_128_causal", attention.Attention(is_causal=True), HEADS_128),
+        ("attention_64_causal", attention.Attention(is_causal=True), HEADS_64),
+        ("attention_soft_cap", attention.Attention(is_causal=True, is_capped=True), HEADS_128),
+    ]
+}
+NARROW_MLP = Workload(
+    "narrow_mlp", inputs.narrow_mlp, maths.narrow_mlp, slack=2, peers=("eager", "compile")
+)
+CHAINS["narrow_mlp"] = NARROW_MLP, Shape(262144, 512, 128)
 GRADIENTS = {
     name: Workload(name, draw, maths.plain, peers=("cublaslt", "eager"))
     for name, draw in [
@@ -318,7 +351,7 @@ GRADIENTS = {
 }
 WORKLOADS = {
     name: workload
-    for name, (workload, _) in (MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW | TRAINING).items()
+    for name, (workload, _) in (MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW | TRAINING | CHAINS).items()
 }
 WORKLOADS |= GRADIENTS | NO_PRODUCT | {"int4": INT4}
 
@@ -335,6 +368,7 @@ PARTS = {
     "experts": [(name, shape) for name, (_, shape) in EXPERTS.items()],
     "narrow": [(name, shape) for name, (_, shape) in NARROW.items()],
     "training": [(name, shape) for name, (_, shape) in TRAINING.items()],
+    "chains": [(name, shape) for name, (_, shape) in CHAINS.items()],
     "sweep": [("plain", Shape(m, n, k)) for n, k in SWEEP_WEIGHTS for m in SWEEP_ROWS],
     "awkward": [("plain", Shape(m, n, k)) for n, k in AWKWARD_WEIGHTS for m in AWKWARD_ROWS],
 }

@@ -39,6 +39,7 @@ DRAWN = [
     *["4-bit input", "4-bit output", "e8m0 input", "e8m0 output", "narrow operand with no cast"],
     *["scale by channel", "scale by group", "partial last group", "zero point", "groups in a dot"],
     *["pick inside a cast", "pick outside a cast", "uniform"],
+    *["chain", "mask in a chain", "reduction of a chain's row"],
 ]
 # These count only once evtc has accepted or run the program.
 OBSERVED = [
@@ -49,6 +50,7 @@ OBSERVED = [
         "fallback from Hopper",
         "equal to NumPy",
         "decoded operand",
+        "chained loop",
     ],
 ]
 

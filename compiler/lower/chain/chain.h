@@ -31,8 +31,9 @@ void finish_carried(const Consumer *c);
 Link declare_link(const Lowering *l);
 void compute_link(const Consumer *c, Link link, Val k);
 
-/* These two touch registers that the chained product's last wgmma must have finished with. */
-void rescale_accumulators(const Consumer *c, Link link);
+/* These two touch registers that the chained product's last wgmma must have finished with. The
+ * first says whether there was any need. */
+bool rescale_accumulators(const Consumer *c, Link link);
 void pack_terms(const Lowering *l, Link link, Val fragments);
 
 #endif

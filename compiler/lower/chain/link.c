@@ -283,14 +283,15 @@ void compute_link(const Consumer *c, Link link, Val k) {
     ELSE (b) call_link(c, link, k_block, "true");
 }
 
-void rescale_accumulators(const Consumer *c, Link link) {
+bool rescale_accumulators(const Consumer *c, Link link) {
     const Lowering *l = c->l;
     const Val sums = element(c->accumulators.of[KIND_FLOAT], 0);
-    if (!chain_in(l)->product->args[0]->is_running) return;
+    if (!chain_in(l)->product->args[0]->is_running) return false;
     UNROLLED_FOR (l->b, i, accumulators_per_slab(l, KIND_FLOAT))
         assign(l->b, element(sums, i),
                apply(l->b, P___fmul_rn, read_accumulated(l, element(sums, i), KIND_FLOAT),
                      element(link.factors, row_number(i))));
+    return true;
 }
 
 /* A slice's fragment is four pairs in the accumulators' own order. */

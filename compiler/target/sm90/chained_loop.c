@@ -54,7 +54,6 @@ static void issue_outer(const Chainer *h, Val stage) {
     const Transfer *operand = multiplication->operands[AXIS_COLS];
     const WgmmaForm form = {tile_cols(l->tile), operand_dtype(operand), operand_dtype(operand),
                             .transposed_b = operand->transposed, .a_in_registers = true};
-    DO0(b, P_wgmma_fence);
     UNROLLED_FOR (b, slice, count_slices(l, h->loop)) {
         const Val args[] = {element(h->c->accumulators.of[KIND_FLOAT], 0),
                             element(h->fragments, slice),
@@ -108,7 +107,6 @@ static void finish_outer(const Chainer *h, Val stage) {
 static void hand_over(const Chainer *h, Link link) {
     pack_terms(h->c->l, link, h->fragments);
     pin(h->c->l->b, h->fragments);
-    pin_accumulators(h->c);
 }
 
 static void run_first_k_block(const Chainer *h) {
@@ -131,8 +129,9 @@ static void run_later_k_block(const Chainer *h, Val k) {
     comment(b, "The second matmul of the K block before runs on during this one's link.");
     finish_inner(h, link, inner_stage, k, 1);
     pin(b, link.terms);
+    note(b, "or nvcc might leave the link until after the wait");
     finish_outer(h, outer_stage);
-    rescale_accumulators(h->c, link);
+    if (rescale_accumulators(h->c, link)) pin_accumulators(h->c);
     hand_over(h, link);
 }
 
@@ -152,6 +151,7 @@ void multiply_chain_by_wgmma(const Consumer *c) {
         SCOPE (b) run_first_k_block(&h);
         FOR_STEP (b, k, 1, h.k_blocks, 1, UNROLL_NEVER) run_later_k_block(&h, k);
         const Val stage = take_stage(&h, "last_stage");
+        DO0(b, P_wgmma_fence);
         issue_outer(&h, stage);
         finish_outer(&h, stage);
     }

@@ -6,6 +6,7 @@ to `Draft.features`. A new feature also goes in test_random.py's list, which the
 
 import random
 
+from .chains import has_chain, write_chain
 from .draft import Draft
 from .epilogue import write_epilogue
 from .indexing import Indexing
@@ -24,12 +25,17 @@ def has_indexing(seed):
 def generate(seed, rounds=False):
     """A program that `rounds` does so only where the language says how, to the bit."""
     draft = Draft(seed)
-    draft.indexing = Indexing(draft, has_indexing(seed) and not rounds)
+    is_chain = has_chain(seed) and not rounds
+    draft.indexing = Indexing(draft, has_indexing(seed) and not rounds and not is_chain)
     draft.has_narrow_operands = has_narrow_operands(seed) and not rounds
     exact_share = 0.75 if draft.indexing.is_on else 0.5
     draft.is_exact, draft.rounds = rounds or draft.chance(exact_share, "small integers"), rounds
     if not rounds and draft.chance(0.15, "fast_math"):
         draft.statements.append("allow(fast_math)")
+    if is_chain:
+        choose_layouts(draft, write_chain(draft))
+        choose_invariance(draft)
+        return draft
     names = choose_names(draft)
     if draft.chance(0.1 if draft.has_narrow_operands else 0.25):
         write_layer_of_inputs(draft, names)
