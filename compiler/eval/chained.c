@@ -59,7 +59,8 @@ static Terms *terms_at(Reference *reference, const Node *product, const Point *a
         term.along[product->dim->index] = i;
         const Estimate exact = reference_value(reference, value, &term);
         const Estimate rounded = estimate_round(load->tensor->dtype, &exact);
-        const Estimate *range = value->has_reduction && isfinite(rounded.high - rounded.low) ? &exact : &rounded;
+        const Estimate *range =
+            value->has_reduction && isfinite(rounded.high - rounded.low) ? &exact : &rounded;
         terms->rounded[i] = (float)rounded.truth;
         terms->low[i] = (double)range->low;
         terms->high[i] = (double)range->high;
@@ -107,6 +108,7 @@ Estimate chained_value(Reference *reference, const Node *product, const Point *c
     }
     if (terms->may_be_nan || !isfinite(truth) || !isfinite(radius)) estimate_allow(&result, NAN);
     estimate_allow(&result, result.truth = truth);
-    *addends = (Addends){(double)length, fabs((double)truth), peak + fabs((double)truth), FLT_EPSILON};
+    *addends =
+        (Addends){(double)length, fabs((double)truth), peak + fabs((double)truth), FLT_EPSILON};
     return result;
 }

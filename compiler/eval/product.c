@@ -244,7 +244,8 @@ void add_products(Arena *arena, const Problem *problem, Products *products, int 
         products->by_id[node->id] = product;
         for (int side = 0; side < 2; side++)
             if (side != chained_side(node))
-                operands[side] = find_operand(arena, problem, products, node->args[side], node->dim);
+                operands[side] =
+                    find_operand(arena, problem, products, node->args[side], node->dim);
         if (chained_side(node) >= 0) {
             operand_decode(arena, operands[!chained_side(node)], false);
             continue;

@@ -96,7 +96,8 @@ Estimate chained_value(Reference *reference, const Node *product, const Point *c
 static inline bool looks_elsewhere(const Node *node) {
     return node->type == NODE_REDUCE || node->type == NODE_GATHER ||
            (node->type == NODE_LOAD && node->arity) ||
-           (node->type == NODE_PRODUCT && (node->nesting || is_grouped_product(node) || chained_side(node) >= 0));
+           (node->type == NODE_PRODUCT &&
+            (node->nesting || is_grouped_product(node) || chained_side(node) >= 0));
 }
 
 /* Of any such node but a reduction. An index that is in doubt may be any that it could be. */

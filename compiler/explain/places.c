@@ -25,7 +25,7 @@ static void place_operations(const Finder *f, Nodes roots, const bool *given, Pl
     EACH (node, f->placement->graph->nodes)
         if (uses[node->id] && !(given && given[node->id]) &&
             (!is_leaf(f->placement, node) || node->type == NODE_INDEX ||
-             (kind != PLACE_EPILOGUE && node->tensor)))
+             node->type == NODE_PARTIAL || (kind != PLACE_EPILOGUE && node->tensor)))
             add_place(f, node, kind, text);
 }
 

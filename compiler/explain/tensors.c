@@ -118,8 +118,7 @@ static void explain_operand(Account *a, const Plan *plan, const MainLoop *loop,
     const bool is_decoded = loop->decodes && operand->side == AXIS_ROWS;
     add_move(a, view_of(a, operand->access), operand->slots,
              format(arena, "%s%s", copying_instruction(operand), is_decoded ? ", ld.shared" : ""),
-             format(arena, "%d %s, for the %s",
-                    operand->layout.panels * operand->layout.lines,
+             format(arena, "%d %s, for the %s", operand->layout.panels * operand->layout.lines,
                     lines_text(arena, operand->layout.line_bytes),
                     operand->turn == TURN_INNER  ? "first matmul"
                     : operand->side == AXIS_ROWS ? "tile's rows"
@@ -204,7 +203,8 @@ static void explain_access(Account *a, const Plan *plan, const Node *access) {
     if (route_of(plan, access) != ROUTE_DIRECT) return;
     if (dtype_is_nibble(access->tensor->dtype))
         explain_nibbles(a, plan, access);
-    else if (plan->gemm->dims & ~access->dims & ~implied_dims(plan->graph) && access->type == NODE_STORE)
+    else if (plan->gemm->dims & ~access->dims & ~implied_dims(plan->graph) &&
+             access->type == NODE_STORE)
         explain_plain(a, view_of(a, access), true,
                       "It is what a reduction has left, so one thread stores each value.");
     else

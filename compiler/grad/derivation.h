@@ -53,6 +53,7 @@ typedef struct {
     Value **gradients; /* by the Value.id of those; NULL where there is none */
     Values unsaved;    /* values that the backward pass must work out for itself */
     Signature forward, backward;
+    const Graph *checked;
 } Derivation;
 
 /* ---- library.c ---- */

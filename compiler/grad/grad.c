@@ -1,5 +1,6 @@
 /* Derives a kernel's forward and backward kernels, and settles their parameters. */
 #include "grad/derivation.h"
+#include "passes/passes.h"
 
 /* ---- Which tensors take part ---- */
 
@@ -155,6 +156,21 @@ static void add_sentence(Text *text, const char *pattern, Strings names) {
            blank + 1);
 }
 
+/* A chain has a row's terms in hand, but its gradients also sum down the columns. */
+static void add_cost_of_chains(Text *text, const Derivation *d) {
+    if (!may_chain(d->checked)) return;
+    Diags unheard = {.arena = d->arena};
+    const Tensors chained = run_passes(&unheard, d->checked, &(Schedule){0})->chained;
+    EACH (cut, chained) {
+        append(text,
+               " On Hopper, %s alone keeps the operand `%s` in registers. Training puts such "
+               "a value in memory, at 2",
+               d->item->name.text, cut->name);
+        for (int i = 0; i < cut->rank; i++) append(text, " x %s", cut->dims[i]->name);
+        append(text, " bytes or more.");
+    }
+}
+
 static const char *forward_comment(const Derivation *d, bool has_lost_schedule) {
     Strings saved = {0}, rounded = {0};
     EACH (port, d->forward.outputs) {
@@ -168,6 +184,7 @@ static const char *forward_comment(const Derivation *d, bool has_lost_schedule) 
            saved.count ? "" : " It saves nothing more.");
     add_sentence(&text, "It saves %, which would be dear to repeat.", saved);
     add_sentence(&text, "The backward pass gets % rounded to 16 bits.", rounded);
+    add_cost_of_chains(&text, d);
     if (has_lost_schedule) append(&text, " The source's schedule has no room for that.");
     return print_comment(d->arena, text_string(&text));
 }
@@ -296,7 +313,8 @@ static Gradient *differentiate_kernel(Library *library, const Graph *graph) {
                               .interned = {.arena = arena}},
                              {.arena = arena},
                              .forward = {format(arena, "%s_forward", graph->name)},
-                             .backward = {format(arena, "%s_backward", graph->name)}},
+                             .backward = {format(arena, "%s_backward", graph->name)},
+                             .checked = graph},
                *d = &derivation;
     read_kernel(d);
     reserve_names(d);

@@ -43,7 +43,8 @@ typedef enum {
  * says, if it has one, and is then summed along `over` too; with a `split`, it gains that
  * dimension, and each place along it has one part of the whole sum. A decoded product multiplies
  * the cast args[2] in place of args[1], the narrow load that it is made from. A chained one has a
- * cast for args[0], and its running reductions for further arguments: see chain.h. SUM_EXP is sum(exp(v
+ * cast for args[0], and its running reductions for further arguments: see chain.h. SUM_EXP is
+ * sum(exp(v
  * - max(v, N)), N). */
 
 /* `mean` is a sum and a division. `stack` is a choice by index, and a pick is pushed down to the

@@ -79,16 +79,16 @@ typedef struct Tensor {
     bool by_value;              /* `alpha: f32`, as against `alpha: f32[]` */
     int rank;
     const Dim *dims[EVT_MAX_RANK];
-    evt_layout layout; /* never an interleaved one: that is the next field */
-    bool interleaved;  /* its short contiguous dimension is packed with its neighbour */
-    bool sparse;       /* 2:4 along its contiguous dimension, with metadata beside it */
-    bool scattered;    /* an output of which only the elements that an index names are written */
-    bool decodable;    /* a cut that the checker found narrow: the host too can work it out */
+    evt_layout layout;  /* never an interleaved one: that is the next field */
+    bool interleaved;   /* its short contiguous dimension is packed with its neighbour */
+    bool sparse;        /* 2:4 along its contiguous dimension, with metadata beside it */
+    bool scattered;     /* an output of which only the elements that an index names are written */
+    bool decodable;     /* a cut that the checker found narrow: the host too can work it out */
     bool stays_on_chip; /* a cut that some variant chains: no check can see what it holds */
-    int max_alignment; /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
-    int align;         /* in elements: as written, or the default */
-    Span align_span;   /* NOWHERE for the default */
-    Span sparse_span;  /* of that attribute */
+    int max_alignment;  /* PyTorch Inductor's figure, if an example gave the layout; otherwise 0 */
+    int align;          /* in elements: as written, or the default */
+    Span align_span;    /* NOWHERE for the default */
+    Span sparse_span;   /* of that attribute */
 
     const Example *example; /* that gave the layout and the alignment, or NULL */
 

@@ -74,7 +74,7 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     gather_accumulators(c, owns);
     perform(b, CALL(l, epilogue, accumulators[KIND_FLOAT], accumulators[KIND_LONG],
                     accumulators[KIND_INT], c->carried, c->work.tile, c->work.number, c->warp,
- c->lane));
+                    c->lane));
 }
 
 static const char *describe_consumers(const Lowering *l) {

@@ -109,13 +109,13 @@ typedef struct {
 typedef struct {
     Grid grid; /* unmerged, since the launcher changes the sizes if it merges dimensions */
     Decl *schedule, *memory, *tile_type;
-    const Symbol **range_members; /* the first K block and their number, for each main loop */
-    Function *choose_tiling;      /* the launcher's */
-    const Symbol **tile_members;  /* by Dim.index */
-    const Symbol *end_member;     /* of an elastic tile's columns */
+    const Symbol **range_members;   /* the first K block and their number, for each main loop */
+    Function *choose_tiling;        /* the launcher's */
+    const Symbol **tile_members;    /* by Dim.index */
+    const Symbol *end_member;       /* of an elastic tile's columns */
     const Symbol *whole_members[2]; /* of a chain: where its whole K blocks start and end */
-    Function *multiply;           /* an elastic tile's main loop */
-    Function *link;               /* a chain's */
+    Function *multiply;             /* an elastic tile's main loop */
+    Function *link;                 /* a chain's */
     Function *find_item, *locate_tile, *fetch_subtile, *copy_subtile,
         **store_subtile /* by a staged store's id */;
     Function **loads; /* the target's, for the operands */

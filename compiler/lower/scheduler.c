@@ -281,11 +281,13 @@ void define_locate_tile(Lowering *l) {
     if (l->plan->is_open) define_find_item(l);
     l->made->locate_tile = begin_device_function(
         l, l->made->tile_type->name, "locate_tile",
-        l->plan->gemm->chain ? "Where an item's tile lies, and which K blocks it takes." : format(b->arena,
-               "Where %s lies. The items run through narrow raster groups, so "
-               "that the tiles in flight at one time share their operands in L2.",
-               has_clusters(l->plan) ? "this block's tile of its cluster's item"
-                                     : "an item's tile"));
+        l->plan->gemm->chain
+            ? "Where an item's tile lies, and which K blocks it takes."
+            : format(b->arena,
+                     "Where %s lies. The items run through narrow raster groups, so "
+                     "that the tiles in flight at one time share their operands in L2.",
+                     has_clusters(l->plan) ? "this block's tile of its cluster's item"
+                                           : "an item's tile"));
     Val item = parameter(b, T_U32, "item");
     Point corner = {0};
     if (sorted_blocks(l)) item = locate_block(l, item, &corner);
@@ -294,7 +296,8 @@ void define_locate_tile(Lowering *l) {
         split_index(l, quot(item, per_batch), plain_batch(l), NULL, &corner);
         item = let(b, "in_batch", rem(item, per_batch));
     }
-    const Offset items = l->plan->gemm->chain ? (Offset){{from_both_ends(l, item)}} : rasterise(l, item);
+    const Offset items =
+        l->plan->gemm->chain ? (Offset){{from_both_ends(l, item)}} : rasterise(l, item);
     LET(b, rank, cluster_rank(l));
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
@@ -318,10 +321,10 @@ void define_locate_tile(Lowering *l) {
 /* ptxas does not see that all lanes have read the same ticket. */
 Val take_item(Lowering *l, Val work, bool by_warp) {
     Builder *b = l->b;
-    const Val found = l->plan->is_open ? CALL(l, l->made->find_item, work,
-                                              outside(b, by_warp ? "true" : "false", T_BOOL))
+    const Val found = l->plan->is_open            ? CALL(l, l->made->find_item, work,
+                                                         outside(b, by_warp ? "true" : "false", T_BOOL))
                       : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
- : item_in_turn(l, work);
+                                                  : item_in_turn(l, work);
     LET(b, item,
         l->plan->is_open && by_warp ? apply(b, P_shuffle, let(b, "found", found), 0) : found);
     IF (b, binary(C_GE, item, count_items(l))) leave_loop(b);

@@ -92,8 +92,9 @@ static const Dim *add_share(Diags *diags, Graph *graph, const Candidate *candida
     const Schedule *schedule = &graph->schedule;
     if (schedule->split.value < 2 && !schedule->long_rows) return NULL;
     return add_derived_dim(diags, graph, "share",
-                           schedule->long_rows ? count_shares(diags->arena, graph, candidate)
-                                               : formula_number(diags->arena, schedule->split.value));
+                           schedule->long_rows
+                               ? count_shares(diags->arena, graph, candidate)
+                               : formula_number(diags->arena, schedule->split.value));
 }
 
 const Node *few_chained_rows(Graph *own, const Graph *graph, const Node *product) {
@@ -169,8 +170,8 @@ static bool try_chain(Diags *diags, Graph *graph, int id, int side) {
     EACH (inner, candidate.inner)
         if (live[moved[inner->id]->id]) return false;
     rebuild_graph(&trial, NULL, NULL);
-    PUSH(diags->arena, trial.chained, graph->cuts.items[candidate.store->tensor->index -
-                                                        graph->tensors.count]);
+    PUSH(diags->arena, trial.chained,
+         graph->cuts.items[candidate.store->tensor->index - graph->tensors.count]);
     *graph = trial;
     return true;
 }
@@ -178,7 +179,8 @@ static bool try_chain(Diags *diags, Graph *graph, int id, int side) {
 /* Sorted rows have reads that no argument shows, and that must keep their order. */
 void chain_products(Diags *diags, Graph *graph) {
     const Schedule *schedule = &graph->schedule;
-    if (schedule->unchained || schedule->unfused || graph->sorted.count || !may_chain(graph)) return;
+    if (schedule->unchained || schedule->unfused || graph->sorted.count || !may_chain(graph))
+        return;
     rebuild_graph(graph, NULL, NULL);
     for (int id = 0; id < graph->nodes.count && !diags->errors; id++)
         if (try_chain(diags, graph, id, 0) || try_chain(diags, graph, id, 1)) id = 0;

@@ -19,8 +19,8 @@ enum { CHEAP_TERMS = 128 };
 typedef struct {
     DimSet sides[2]; /* the dimensions that a tile's two axes could have */
     DimSet summed;
-    bool is_bound; /* sides[0] must be the rows */
-    double terms;  /* of the longest sum */
+    bool is_bound;       /* sides[0] must be the rows */
+    double terms;        /* of the longest sum */
     const Node *chained; /* such a product has its tile to itself */
 } Demands;
 
@@ -44,7 +44,8 @@ static bool join_demands(Demands *joined, Demands added) {
             {leader.sides[0] & other.sides[first], leader.sides[1] & other.sides[!first]},
             leader.summed | other.summed,
             leader.is_bound,
-            fmax(joined->terms, added.terms), added.chained};
+            fmax(joined->terms, added.terms),
+            added.chained};
         if (!both.sides[0] || !both.sides[1]) continue;
         *joined = both;
         return true;

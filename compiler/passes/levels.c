@@ -7,9 +7,9 @@
 enum { NEVER = 1 << 20 }; /* more levels than any kernel has */
 
 typedef struct {
-    bool is_finishable;  /* each reduction on the way is short, and all are of one tile */
-    DimSet some, every;  /* the dimensions of the tiles that use it */
-    int due;             /* the level that needs it */
+    bool is_finishable; /* each reduction on the way is short, and all are of one tile */
+    DimSet some, every; /* the dimensions of the tiles that use it */
+    int due;            /* the level that needs it */
 } Facts;
 
 typedef struct {

@@ -5,8 +5,8 @@
  *   exp(v - c) = exp(v - top) * exp(top - c)        where top is the largest v so far
  *
  * So the loop adds up weights, exp(v - top), and the epilogue applies the rest. */
-#include "graph/chain.h"
 #include "passes/online.h"
+#include "graph/chain.h"
 
 #include <float.h>
 #include <math.h>
@@ -72,8 +72,8 @@ static const Node *in_loop(Linker *k, const Node *node) {
     return fact->term;
 }
 
-static const Node *with_operand(Linker *k, const Node *node, const Node *old,
-                                const Node *value, const Node *(*other)(Linker *, const Node *)) {
+static const Node *with_operand(Linker *k, const Node *node, const Node *old, const Node *value,
+                                const Node *(*other)(Linker *, const Node *)) {
     Node copy = *node;
     for (int i = 0; i < node->arity; i++)
         copy.args[i] = node->args[i] == old ? value : other(k, node->args[i]);
@@ -134,10 +134,10 @@ static void find_score(Linker *k, const Node *node) {
 /* ---- Running reductions ---- */
 
 static const Node *running(Linker *k, const Node *origin, Reduction reduction, const Node *term) {
-    const Node *node = graph_node(
-        k->graph,
-        (Node){NODE_RUNNING, .reduction = reduction, .over = dim_bit(k->dim), .kind = KIND_FLOAT,
-               .arity = 1, .args = {term}, .span = origin->span, .statement = origin->statement});
+    const Node *node =
+        graph_node(k->graph, (Node){NODE_RUNNING, .reduction = reduction, .over = dim_bit(k->dim),
+                                    .kind = KIND_FLOAT, .arity = 1, .args = {term},
+                                    .span = origin->span, .statement = origin->statement});
     if (!contains_node(k->running, node)) PUSH(k->graph->arena, k->running, node);
     return node;
 }
@@ -215,7 +215,8 @@ static const Node *unshifted(const Linker *k, const Node *node, double *slope) {
 static Role link_late_operand(Linker *k, const Node *node, int i) {
     Fact *fact = fact_of(k, node);
     const Node *arg = fact->carrier = node->args[i], *partner = partner_of(node, i);
-    const Role role = fact_of(k, arg)->role, other = partner ? fact_of(k, partner)->role : ROLE_NONE;
+    const Role role = fact_of(k, arg)->role,
+               other = partner ? fact_of(k, partner)->role : ROLE_NONE;
     if (role == ROLE_SHIFTED && (is_operation(node, OP_EXP) || is_operation(node, OP_EXP2))) {
         double slope = node->op == OP_EXP ? M_LOG2E : 1;
         const Node *value = unshifted(k, arg, &slope);
@@ -280,11 +281,11 @@ static const Node *carried(Linker *k, const Node *running) {
     int place = FIRST_RUNNING;
     while (k->product->args[place] != running) place++;
     return after_loop(
-        k, graph_node(k->graph, (Node){NODE_CARRIED, .value = place, .kind = KIND_FLOAT, .arity = 1,
-                                       .args = {k->product}, .span = running->span,
-                                       .statement = running->statement,
-                                       .name = running->reduction == REDUCE_SUM ? "total"
-                                                                                : "extreme"}));
+        k, graph_node(k->graph,
+                      (Node){NODE_CARRIED, .value = place, .kind = KIND_FLOAT, .arity = 1,
+                             .args = {k->product}, .span = running->span,
+                             .statement = running->statement,
+                             .name = running->reduction == REDUCE_SUM ? "total" : "extreme"}));
 }
 
 static const Node *of_all_shares(const Linker *k, Reduction reduction, const Node *value) {
@@ -348,8 +349,8 @@ static const Node *with_factors(Linker *k, const Node *value, const Node *of_ter
     for (; at >= 0; at--) {
         const Node *step = steps.items[at];
         if (step->type == NODE_CAST) continue;
-        const Node *partner = step->args[step->op != OP_WHERE &&
-                                         step->args[0] == fact_of(k, step)->carrier];
+        const Node *partner =
+            step->args[step->op != OP_WHERE && step->args[0] == fact_of(k, step)->carrier];
         if (fact_of(k, partner)->role == ROLE_FREE)
             has_holes |= step->op == OP_WHERE;
         else if (step->op == OP_DIV)
@@ -379,7 +380,8 @@ static const Node *reduction_in_epilogue(Linker *k, const Node *node) {
     if (node->reduction == REDUCE_SUM_EXP) return unless_empty(k, &m, total);
     const Node *sum =
         combine(&m, shift, OP_ADD, graph_compute(k->graph, node, OP_LOG, total, NULL, NULL));
-    return only_if(&m, combine(&m, shift, OP_NE, constant_like(&m, shift, INFINITY)), sum, INFINITY);
+    return only_if(&m, combine(&m, shift, OP_NE, constant_like(&m, shift, INFINITY)), sum,
+                   INFINITY);
 }
 
 /* The tile has a row's value in each of its columns. A reduction along those takes it out, for
@@ -427,7 +429,8 @@ const Node **chain_online(Diags *diags, Graph *graph, const Candidate *candidate
         if (fact->role != ROLE_STEADY || !fact->is_late) continue;
         fact->row = node->type == NODE_REDUCE ? reduction_in_epilogue(&k, node)
                                               : with_operand(&k, node, NULL, NULL, in_epilogue);
-        if (node->type == NODE_REDUCE) replacements[node->id] = once_for_each_row(&k, node, fact->row);
+        if (node->type == NODE_REDUCE)
+            replacements[node->id] = once_for_each_row(&k, node, fact->row);
     }
     replacements[product->id] = with_factors(&k, value, after_loop(&k, k.product));
     return k.fails ? NULL : replacements;

@@ -91,11 +91,11 @@ enum {
 };
 
 typedef struct {
-    int level;      /* of the first GEMM kernels that can have the value; the last ones' is 0 */
-    DimSet tile;    /* the dimensions of the tiles that it comes from, if any */
+    int level;   /* of the first GEMM kernels that can have the value; the last ones' is 0 */
+    DimSet tile; /* the dimensions of the tiles that it comes from, if any */
     const Node *product; /* the largest of theirs */
-    bool is_reused; /* a reduction of such values that meets its elements again */
-    bool is_local;  /* one that those very tiles compute whole, and use */
+    bool is_reused;      /* a reduction of such values that meets its elements again */
+    bool is_local;       /* one that those very tiles compute whole, and use */
 } Timing;
 
 /* By Node.id. */

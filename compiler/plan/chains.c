@@ -100,9 +100,9 @@ Obstacle plan_chain(Arena *arena, Plan *plan, const Schedule *wanted) {
     const Chain *chain = plan->gemm->chain;
     const Node *product = chain->product;
     const Setting written = wanted->tile[product->dim->index];
-    MainLoop *loop = MAKE(arena, MainLoop, product->dim, 0, empty_picks(plan, product->args[1]),
-                          written.value ? written.value : default_k_block(plan), SLICE, SLICE,
-                          product->split);
+    MainLoop *loop =
+        MAKE(arena, MainLoop, product->dim, 0, empty_picks(plan, product->args[1]),
+             written.value ? written.value : default_k_block(plan), SLICE, SLICE, product->split);
     if (!fills_lines(loop->tile) || loop->tile > MAX_TILE_LENGTH)
         return obstacle(plan, OBSTACLE_TILE, written,
                         "a chained K block is 16, 32, or a multiple of 16 from 64 to 256");

@@ -198,7 +198,9 @@ static inline Nodes loop_products(Arena *arena, const MainLoop *loop) {
 /* The operand that a side's ring is named after. */
 static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
     const MainLoop *loop = plan->loops.items[0];
-    return (loop->inner.count ? loop->inner.items[0] : loop)->multiplications.items[0]->operands[side];
+    return (loop->inner.count ? loop->inner.items[0] : loop)
+        ->multiplications.items[0]
+        ->operands[side];
 }
 
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {

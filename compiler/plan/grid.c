@@ -69,7 +69,8 @@ void make_loop_formulas(Arena *arena, const Graph *graph, MainLoop *loop) {
         all = formula_times(arena, all,
                             formula_smaller(arena, formula_elements(arena, graph, loop->picked),
                                             formula_number(arena, 1)));
-    loop->k_blocks = loop->split ? formula_parts(arena, all, formula_size(arena, loop->split)) : all;
+    loop->k_blocks =
+        loop->split ? formula_parts(arena, all, formula_size(arena, loop->split)) : all;
 }
 
 /* ---- The workspace ---- */

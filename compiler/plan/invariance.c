@@ -17,8 +17,7 @@ bool has_invariant_sums(const Graph *graph) {
 /* The tensor cores add slice after slice, whatever the tile. Partial sums end with a K block. */
 static bool loops_add_alike(const MainLoop *a, const MainLoop *b) {
     return a->over == b->over && count_parts(a) == count_parts(b) &&
-           count_promoted(a) == count_promoted(b) &&
-           a->inner.count == b->inner.count &&
+           count_promoted(a) == count_promoted(b) && a->inner.count == b->inner.count &&
            (a->tile == b->tile || (!a->split && !count_promoted(a) && !a->inner.count));
 }
 

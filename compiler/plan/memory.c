@@ -69,8 +69,8 @@ static void add_operand_ring(const Allocator *a, AxisId side) {
     else if (ring->contents.count == 1)
         ring->purpose = WORDS(a, "a tile of %s per stage", first);
     else
-        ring->purpose = WORDS(a, "the operands' tiles along %s, per stage",
-                              plan->tile->axes[side].dim->name);
+        ring->purpose =
+            WORDS(a, "the operands' tiles along %s, per stage", plan->tile->axes[side].dim->name);
 }
 
 static Transfer *add_subtile(const Allocator *a, const Node *access) {
@@ -168,7 +168,8 @@ static Buffer *add_barriers(const Allocator *a, const char *name, const char *pu
 }
 
 static bool takes_turns(const Plan *plan) {
-    return plan->tile->pingpong || plan->is_elastic || (plan->gemm->chain && plan->tile->consumers > 1);
+    return plan->tile->pingpong || plan->is_elastic ||
+           (plan->gemm->chain && plan->tile->consumers > 1);
 }
 
 static void add_mbarriers(const Allocator *a) {
@@ -177,9 +178,8 @@ static void add_mbarriers(const Allocator *a) {
     const int stages = plan->is_elastic ? EVT_MOST_STAGES : plan->stages;
     shared->full = add_barriers(a, "full", "barriers: a stage's tiles have landed", stages);
     shared->empty = add_barriers(a, "empty", "barriers: a stage may be refilled", stages);
-    shared->issued =
-        add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
-                     takes_turns(plan) ? plan->tile->consumers : 0);
+    shared->issued = add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
+                                  takes_turns(plan) ? plan->tile->consumers : 0);
     if (plan->gemm->chain) {
         const int slots = shared->rings[AXIS_ROWS]->count;
         shared->resident_full =

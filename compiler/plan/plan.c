@@ -76,7 +76,8 @@ static void report_obstacle(Diags *diags, Obstacle found, const Plan *nearest, P
 static const Tensor *sparse_operand(const Gemm *gemm) {
     EACH (product, gemm->products)
         for (int i = 0; i < 2; i++)
-            if (product->args[i]->tensor && product->args[i]->tensor->sparse) return product->args[i]->tensor;
+            if (product->args[i]->tensor && product->args[i]->tensor->sparse)
+                return product->args[i]->tensor;
     return NULL;
 }
 

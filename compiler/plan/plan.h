@@ -116,7 +116,7 @@ typedef struct MainLoop {
     bool decodes; /* the rows' operands are narrow, and the consumers widen them in registers */
     Transfers operands;
     VEC(Multiplication *) multiplications;
-    int bytes[AXIS_COUNT];                    /* of a stage */
+    int bytes[AXIS_COUNT]; /* of a stage */
     /* Of a chain: a loop of one K block for each inner product. Their tile's columns run along
      * `dim`, and their operands are among this one's. */
     VEC(struct MainLoop *) inner;
@@ -174,7 +174,7 @@ typedef struct {
     Buffer *rings[AXIS_COUNT];
     Buffer *full, *empty, *inputs_full, *delivered; /* barriers, or NULL where there is no need */
     Buffer *issued;                                 /* likewise, and empty but for pingpong */
-    Buffer *resident_full, *resident_empty;          /* of a chain, whose rows' ring has its own */
+    Buffer *resident_full, *resident_empty;         /* of a chain, whose rows' ring has its own */
     /* NULL unless the plan is open. The first three are empty if its sum cannot be split. */
     Buffer *partials, *drained, *gathered, *tickets, *announced;
     int bytes;

@@ -105,7 +105,8 @@ static Schedule with_reductions_held(Arena *arena, const Graph *graph, Schedule 
 }
 
 /* Whether the passes make a chain, which no tile can then be found for. */
-static bool breaks_chain(Diags *diags, const Graph *graph, Schedule schedule, const Target *target) {
+static bool breaks_chain(Diags *diags, const Graph *graph, Schedule schedule,
+                         const Target *target) {
     Diags unheard = {.arena = diags->arena};
     if (schedule.unchained || !target->multiply_chain || !may_chain(graph)) return false;
     const Tensors chained = run_passes(&unheard, graph, &schedule)->chained;
@@ -161,14 +162,6 @@ static bool add_long_sums(Diags *diags, const Graph *graph, const Target *target
     return true;
 }
 
-/* A variant has all of a program's kernels again. That is not worth it for a whole layer, unless
- * that is written for a few rows. */
-static bool may_share_sum(const Variant *variant, const Plan *plan) {
-    const Chain *chain = plan->gemm->chain;
-    return chain && (variant->plans.count == 1 ||
-                     isfinite(count_elements(plan->graph, own_dims(chain->product, 0), NAN)));
-}
-
 /* A cluster takes a tile's rows and the whole sum, so with rows for under half the GPU, a cut with
  * its small tiles and split sums is quicker. So, for a chain, are tiles that share the sum. NULL if
  * neither can come about. */
@@ -177,7 +170,7 @@ static const Node *few_whole_rows(const Variant *variant) {
     Graph own = condition_graph(graph);
     const Node *any = NULL;
     EACH (plan, variant->plans) {
-        const Node *shares = may_share_sum(variant, plan) && !graph->invariant
+        const Node *shares = plan->gemm->chain && !graph->invariant
                                  ? few_chained_rows(&own, graph, plan->gemm->chain->product)
                                  : NULL;
         if (shares) any = condition_join(&own, OP_OR, any, shares);

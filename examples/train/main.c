@@ -59,17 +59,17 @@ static void make_points(mlp_forward_args *args) {
 int main(void) {
     const sgd_args w1 = parameter(H * K, 1), b1 = parameter(H, 0), w2 = parameter(C * H, 0.1F);
 
-    /* mlp.grad.evt says what the forward kernel saves: here z, top and log_total. */
+    /* mlp.grad.evt says what the forward kernel saves: here z, its GELU, top and log_total. */
     mlp_forward_args f = {.M = M, .K = K, .H = H, .C = C, .w1 = w1.w, .b1 = b1.w, .w2 = w2.w};
     make_points(&f);
     f.loss = floats(1), f.correct = on_device(NULL, sizeof(int32_t));
-    f.z = floats(M * H), f.top = floats(M), f.log_total = floats(M);
+    f.z = floats(M * H), f.gelu_bf16 = floats(M * H), f.top = floats(M), f.log_total = floats(M);
     f.workspace_size = mlp_forward_workspace_size(&f);
     f.workspace = on_device(NULL, f.workspace_size);
 
     mlp_backward_args b = {.M = M, .K = K, .H = H, .C = C, .x = f.x, .label = f.label, .w2 = f.w2};
     b.dloss = on_device(&(float){1}, sizeof(float));
-    b.z = f.z, b.top = f.top, b.log_total = f.log_total;
+    b.z = f.z, b.gelu_bf16 = f.gelu_bf16, b.top = f.top, b.log_total = f.log_total;
     b.dw1 = (void *)w1.dw, b.db1 = (void *)b1.dw, b.dw2 = (void *)w2.dw;
     b.workspace_size = mlp_backward_workspace_size(&b);
     b.workspace = on_device(NULL, b.workspace_size);

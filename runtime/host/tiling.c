@@ -170,11 +170,11 @@ static double bytes_of_wave(const Tile *tile, double tiles) {
 
 /* For each K block. A wave finds nothing that the one before has read, unless L2 holds it all. */
 static double dram_time(const Tile *tile, double tiles, double waves, double k_blocks) {
-    enum { L2_BYTES = 24 << 20 }; /* each half has a copy */
+    const double l2_bytes = 24 << 20; /* each half has a copy */
     const double fresh = (double)tile->work->bytes / (waves * k_blocks);
     const double all = waves > 1 ? bytes_of_wave(tile, larger(tiles / waves, 1)) : 0;
     return evt_costs.dram * fresh +
-           (all * k_blocks > L2_BYTES ? evt_costs.reread * larger(all - fresh, 0) : 0);
+           (all * k_blocks > l2_bytes ? evt_costs.reread * larger(all - fresh, 0) : 0);
 }
 
 /* `busy` is the share of the SMs that have a tile. */

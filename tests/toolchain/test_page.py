@@ -224,7 +224,9 @@ def test_a_graph_has_every_node_and_no_two_overlap(browser, example):
         .map(rect => rect.getBoundingClientRect().toJSON())""")
     nodes = len(re.findall(r"%\d+ = (?!constant|size)", dump))
     # The nodes that only sort rows by group are not drawn.
-    assert 0 < len(boxes) < nodes if "tallies" in dump else len(boxes) == nodes
+    plan = run(EVTC, "k.evt", "--dump=plan", "--kernel", name)
+    has_sort = re.search(r"^    (sort|segments of) ", plan, re.MULTILINE)
+    assert 0 < len(boxes) < nodes if has_sort else len(boxes) == nodes
     boxes.sort(key=lambda box: (box["top"], box["left"]))
     for first, second in pairwise(boxes):
         assert first["bottom"] < second["top"] or first["right"] < second["left"]

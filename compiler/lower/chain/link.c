@@ -80,7 +80,8 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
             l, element(element(k->link.scores, place_among(chain_in(l)->inner, leaf)), k->i),
             KIND_FLOAT);
     const bool varies = leaf->dims & dim_bit(chain_in(l)->product->dim);
-    return choose(l->b, both(is_inside(l, &in_hand->point, leaf->dims), varies ? k->inside : VAL(1)),
+    return choose(l->b,
+                  both(is_inside(l, &in_hand->point, leaf->dims), varies ? k->inside : VAL(1)),
                   read_at(l, leaf, &in_hand->point), 0);
 }
 
@@ -123,8 +124,7 @@ static Element element_in_hand(Linking *k, Val i) {
     EACH (mask, chain_in(l)->masks) {
         if (!skips_by(l->plan, mask)) continue;
         const Val value = compute_one(&in_hand, mask->condition);
-        give(k, mask->condition,
-             mask->shows ? unless_whole(k, value) : both(k->is_masked, value));
+        give(k, mask->condition, mask->shows ? unless_whole(k, value) : both(k->is_masked, value));
     }
     return in_hand;
 }
@@ -138,8 +138,7 @@ static void hoist_row_values(Linking *k) {
     Nodes roots = just_node(b->arena, product->args[0]);
     EACH (running, chain_in(l)->running) PUSH(b->arena, roots, running);
     const Nodes hoisted = find_invariants(l, roots, dim_bit(product->dim), k->given);
-    EACH (node, hoisted)
-        k->by_row[node->id] = declare_by_row(l, node);
+    EACH (node, hoisted) k->by_row[node->id] = declare_by_row(l, node);
     UNROLLED_FOR (b, row, hoisted.count ? ROWS_PER_THREAD : 0) {
         Element in_hand = element_in_row(k, row);
         const Val *values = compute_nodes(&in_hand, hoisted);
@@ -150,7 +149,8 @@ static void hoist_row_values(Linking *k) {
 }
 
 static Val block_state(const Linking *k, const Node *running, Val row) {
-    return state_in(k->c.l, running->reduction == REDUCE_SUM ? k->sums : k->c.carried, running, row);
+    return state_in(k->c.l, running->reduction == REDUCE_SUM ? k->sums : k->c.carried, running,
+                    row);
 }
 
 /* Past the sum's end, the operands are zeros, but what the link makes of them may be anything. */
@@ -185,7 +185,8 @@ static void make_pass(Linking *k, bool is_last) {
             if (!is_last) assign(b, element(k->kept, i), value);
         }
         if (is_last)
-            assign(b, element(k->link.terms, i), counted(k, operand, values[operand->id], real(b, 0)));
+            assign(b, element(k->link.terms, i),
+                   counted(k, operand, values[operand->id], real(b, 0)));
     }
 }
 
@@ -202,7 +203,8 @@ static void find_tops(Linking *k) {
     comment(b, "The first pass finds each row's largest score so far.");
     k->kept = ARRAY(b, T_FLOAT, "kept", count_terms(l));
     make_pass(k, false);
-    comment(b, "Four lanes share a row. All its earlier terms now weigh less, as its old top does.");
+    comment(b,
+            "Four lanes share a row. All its earlier terms now weigh less, as its old top does.");
     UNROLLED_FOR (b, row, ROWS_PER_THREAD) {
         combine_lanes(b, top->args[0], state_in(l, k->c.carried, top->args[0], row), ROW_LANE_BITS);
         Element in_hand = element_in_row(k, row);
@@ -236,7 +238,10 @@ void define_link(Lowering *l) {
         l, T_VOID, "link",
         "Makes a thread's terms for the second matmul from its results of the first, for one K "
         "block. nvcc makes a copy without the masks, for the K blocks that need none.");
-    Linking k = {{l}, .by_row = per_node(l), NEW(b->arena, bool, (size_t)l->graph->nodes.count), per_node(l)};
+    Linking k = {{l},
+                 .by_row = per_node(l),
+                 NEW(b->arena, bool, (size_t)l->graph->nodes.count),
+                 per_node(l)};
     k.link.scores = array_parameter(b, T_FLOAT, "scores", VALS(chain->inner.count, count_terms(l)));
     k.link.terms = array_parameter(b, T_FLOAT, "terms", VALS(count_terms(l)));
     k.link.factors = array_parameter(b, T_FLOAT, "factors", VALS(ROWS_PER_THREAD));

@@ -110,7 +110,8 @@ static Range negated(const Solver *s, Range range) {
                    {range.is_open[HIGH], range.is_open[LOW]}};
 }
 
-static const Range EVERYWHERE = {.is_open = {true, true}}, NOWHERE_AT_ALL = {{{NULL, 0}, {NULL, -1}}};
+static const Range EVERYWHERE = {.is_open = {true, true}},
+                   NOWHERE_AT_ALL = {{{NULL, 0}, {NULL, -1}}};
 
 static Range undo_step(Solver *s, const Node *node, int side, Range wanted, bool for_all) {
     if (node->type == NODE_WIDEN) return wanted;
@@ -122,9 +123,9 @@ static Range undo_step(Solver *s, const Node *node, int side, Range wanted, bool
     const Range other = range_of(s, node->args[!side]);
     if (node->op == OP_FLOOR_DIV) {
         for (int end = LOW; end <= HIGH; end++)
-            wanted.at[end] = add(wide_sum(s, C_MUL, apply(s->l->b, P_saturate_i32, wanted.at[end]),
-                                          other.at[LOW]),
-                                 end == HIGH ? sub(other.at[LOW], 1) : VAL(0));
+            wanted.at[end] = add(
+                wide_sum(s, C_MUL, apply(s->l->b, P_saturate_i32, wanted.at[end]), other.at[LOW]),
+                end == HIGH ? sub(other.at[LOW], 1) : VAL(0));
         return wanted;
     }
     if (node->op == OP_ADD) return undo_sum(s, wanted, C_ADD, other, for_all);
@@ -169,8 +170,9 @@ static Range named(const Solver *s, Range range, bool for_all) {
 static Range overlap(const Solver *s, Range a, Range b) {
     for (int end = LOW; end <= HIGH; end++) {
         if (b.is_open[end]) continue;
-        a.at[end] = a.is_open[end] ? b.at[end]
-                                   : apply(s->l->b, end ? P_min_i32 : P_max_i32, a.at[end], b.at[end]);
+        a.at[end] = a.is_open[end]
+                        ? b.at[end]
+                        : apply(s->l->b, end ? P_min_i32 : P_max_i32, a.at[end], b.at[end]);
         a.is_open[end] = false;
     }
     return a;
@@ -190,7 +192,8 @@ static Range closed(const Solver *s, Range range) {
 
 static Range either(const Solver *s, Val takes_first, Range a, Range b) {
     for (int end = LOW; end <= HIGH; end++)
-        if (!same_val(a.at[end], b.at[end])) a.at[end] = choose(s->l->b, takes_first, a.at[end], b.at[end]);
+        if (!same_val(a.at[end], b.at[end]))
+            a.at[end] = choose(s->l->b, takes_first, a.at[end], b.at[end]);
     return a;
 }
 
@@ -243,8 +246,12 @@ static void take_share(const Solver *s, const MainLoop *loop, KBlocks *blocks) {
 
 KBlocks find_k_blocks(Lowering *l, const MainLoop *loop, const Point *corner) {
     Builder *b = l->b;
-    Solver s = {l, corner, loop->dim, axis_dims(l->tile, AXIS_ROWS),
-                NEW(b->arena, Range *, (size_t)l->graph->nodes.count), VAL(1)};
+    Solver s = {l,
+                corner,
+                loop->dim,
+                axis_dims(l->tile, AXIS_ROWS),
+                NEW(b->arena, Range *, (size_t)l->graph->nodes.count),
+                VAL(1)};
     const Val all = count_all_k_blocks(l, loop);
     KBlocks blocks = {VAL(0), all, VAL(0),
                       quot(extent_of(l, loop->dim), plain(k_block_size(l, loop)))};

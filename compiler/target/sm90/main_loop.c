@@ -30,7 +30,7 @@ Val describe_operand(const Lowering *l, const MainLoop *loop, const Transfer *op
               add(operand_offset(l, operand), corner_offset(l, operand, corner)), line_bytes,
               corner_offset(l, operand, (Place){.panel = VAL(operand->transposed)}));
     const char *name = loop->multiplications.count > 1 ? view_name(l->b->arena, operand->access)
-                                                          : operand->access->tensor->name;
+                                                       : operand->access->tensor->name;
     return let_once(l->b, format(l->b->arena, "%s_desc", name), within(descriptor, operand->slots));
 }
 
@@ -86,7 +86,8 @@ static void issue(const Issuer *s, const Multiplication *multiplication, Val sla
     args[count++] = s->loop->decodes
                         ? element(s->fragments[multiplication->products.items[0]->id],
                                   fragment_number(s, slice, slab))
-                        : describe_operand(l, s->loop, rows, s->tiles[AXIS_ROWS], add(slabs_above(l, s->c->group), slab), slice);
+                        : describe_operand(l, s->loop, rows, s->tiles[AXIS_ROWS],
+                                           add(slabs_above(l, s->c->group), slab), slice);
     args[count++] = describe_operand(l, s->loop, cols, s->tiles[AXIS_COLS], VAL(0), slice);
     const bool sparse = rows->access->tensor->sparse;
     if (sparse) args[count++] = element(element(s->metadata[rows->access->id], slab), slice);

@@ -50,9 +50,9 @@ static void fill_stage(const Producer *p, const MainLoop *loop, Turn turn, Val k
     LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
     DO(b, P_mbar_expect, full, bytes);
     note(b, has_clusters(l->plan) ? "all of it, whoever fetches it" : "what the copies will bring");
-    fill_operands(
-        l, loop,
-        (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches, p->takes, .turn = turn});
+    fill_operands(l, loop,
+                  (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches,
+                            p->takes, .turn = turn});
     advance_cursor(l, p->cursor);
 }
 
@@ -81,7 +81,8 @@ static void fill_chain(const Producer *p, const MainLoop *loop, Val work) {
     Builder *b = p->l->b;
     const Val k_blocks = count_k_blocks(p->l, loop, p->tile);
     FOR_STEP (b, k, 0, add(k_blocks, 1), 1, UNROLL_NEVER) {
-        IF (b, less(k, k_blocks)) fill_stage(p, loop, TURN_INNER, k, bytes_in_turn(loop, TURN_INNER));
+        IF (b, less(k, k_blocks))
+            fill_stage(p, loop, TURN_INNER, k, bytes_in_turn(loop, TURN_INNER));
         IF (b, equal(k, 0)) fill_resident(p, loop, work);
         ELSE (b) fill_stage(p, loop, TURN_OUTER, sub(k, 1), bytes_in_turn(loop, TURN_OUTER));
     }
