@@ -5,6 +5,7 @@
 
 enum {
     ASSUMED_SUM = 2048,     /* when the summed size is not known */
+    ASSUMED_SHARES = 4,     /* of a chain's sum, when the launch works them out */
     ASSUMED_WALK = 64,      /* when a walked size is not */
     ASSUMED_SIDE = 1 << 20, /* when an axis's is not: so large that rounding to tiles is nothing */
     ASSUMED_LAYER = 4096,   /* when it is not, but another is known to be small */
@@ -32,10 +33,12 @@ static double known_size(const Plan *plan, const Dim *dim) {
 
 /* A dynamic dimension is walked, unless it is `own`. A guess says nothing of how tiles round. */
 static double guess(const Plan *plan, const Formula *formula, const Dim *own, int own_size) {
+    const Dim *shares = plan->gemm->chain ? plan->gemm->chain->product->split : NULL;
     double sizes[MAX_DIMS];
     EACH (dim, plan->graph->dims)
         sizes[dim->index] = !is_open(plan, dim) ? known_size(plan, dim)
                             : dim == own        ? own_size
+                            : dim == shares     ? ASSUMED_SHARES
                                                 : ASSUMED_WALK * plan->tile->extents[dim->index];
     return evaluate_formula(formula, sizes);
 }

@@ -34,13 +34,14 @@ static Buffer *add_buffer(const Allocator *a, Buffer buffer) {
     return LAST(a->plan->shared.buffers);
 }
 
-/* A second lets the next work tile's rows arrive early. Side inputs have more need of the room. */
+/* A second lets the next work tile's rows arrive early. Side inputs and shares' wide results have
+ * more need of the room. */
 static int count_resident_slots(const Plan *plan, const Buffer *ring) {
     enum { MOST_DOUBLED = 32 * 1024 };
     if (getenv("EVT_SLOTS")) return atoi(getenv("EVT_SLOTS"));
     EACH (access, plan->gemm->accesses)
         if (access->type == NODE_LOAD && route_of(plan, access) == ROUTE_STAGED) return 1;
-    return ring->bytes_each <= MOST_DOUBLED ? 2 : 1;
+    return ring->bytes_each <= MOST_DOUBLED && !plan->gemm->chain->product->split ? 2 : 1;
 }
 
 /* A side's ring is named after its first operand, and serves every main loop. */
