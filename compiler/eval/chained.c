@@ -11,7 +11,7 @@ typedef struct Terms {
     uint64_t row;
     float *rounded, *partners; /* the truth, and room for the other operand's row */
     double *low, *high;
-    bool may_be_nan;
+    bool may_be_nan, has_infinity;
 } Terms;
 
 int chained_side(const Node *product) {
@@ -62,9 +62,11 @@ static Terms *terms_at(Reference *reference, const Node *product, const Point *a
         const Estimate *range =
             value->has_reduction && isfinite(rounded.high - rounded.low) ? &exact : &rounded;
         terms->rounded[i] = (float)rounded.truth;
-        terms->low[i] = (double)range->low;
-        terms->high[i] = (double)range->high;
+        const bool is_hidden = exact.truth == 0 && range->high - range->low < 4 * FLT_MIN;
+        terms->low[i] = is_hidden ? 0 : (double)range->low;
+        terms->high[i] = is_hidden ? 0 : (double)range->high;
         terms->may_be_nan |= range->may_be_nan;
+        terms->has_infinity |= value->has_reduction && isinf(exact.truth);
     }
     if (value->has_reduction) allow_any_rounding(terms, length, load->tensor->dtype);
     return terms;
@@ -106,6 +108,9 @@ Estimate chained_value(Reference *reference, const Node *product, const Point *c
         estimate_allow(&result, isfinite(radius) ? centre - radius : -INFINITY);
         estimate_allow(&result, isfinite(radius) ? centre + radius : INFINITY);
     }
+    /* An infinite factor is applied once, so its terms' signs cannot make a NaN. */
+    for (int sign = -1; sign <= 1 && terms->has_infinity; sign += 2)
+        estimate_allow(&result, sign * INFINITY);
     if (terms->may_be_nan || !isfinite(truth) || !isfinite(radius)) estimate_allow(&result, NAN);
     estimate_allow(&result, result.truth = truth);
     *addends =

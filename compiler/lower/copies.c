@@ -121,17 +121,23 @@ static Fetch choose_fetch(Lowering *l, const Transfer *operand, Val tile, Val ra
 }
 
 const Fetch *choose_fetches(Lowering *l, const MainLoop *loop, Val tile, Val rank) {
-    Fetch *fetches = NEW(l->b->arena, Fetch, (size_t)l->graph->nodes.count);
+    Fetch *fetches = NEW(l->b->arena, Fetch, (size_t)loop->operands.count);
     const Point corner = point_in_tile(l, tile, (Offset){0});
     Nodes loads = {0};
     EACH (operand, loop->operands) PUSH(l->b->arena, loads, operand->access);
     const Val *indices = load_indices(l, loads, &corner, ~l->tile->batch);
-    EACH (operand, loop->operands) {
-        FOR_NODE (l->b, operand->access)
-            fetches[operand->access->id] = choose_fetch(l, operand, tile, rank);
-        fetches[operand->access->id].indices = indices;
+    for (int i = 0; i < loop->operands.count; i++) {
+        const Transfer *operand = loop->operands.items[i];
+        FOR_NODE (l->b, operand->access) fetches[i] = choose_fetch(l, operand, tile, rank);
+        fetches[i].indices = indices;
     }
     return fetches;
+}
+
+const Fetch *fetch_of(const Fetch *fetches, const MainLoop *loop, const Transfer *operand) {
+    int place = 0;
+    while (loop->operands.items[place] != operand) place++;
+    return &fetches[place];
 }
 
 /* ---- A stage ---- */
@@ -196,9 +202,9 @@ static void load_boxes(Lowering *l, const Boxes *boxes) {
 }
 
 static void load_tile(Lowering *l, const MainLoop *loop, const Transfer *operand,
-                      const Filling *filling, const Point *k_block) {
+                      const Transfer *owner, const Filling *filling, const Point *k_block) {
     Boxes boxes = {loop, operand, filling, k_block, {.panels = LAYOUT(l, operand, panels), VAL(1)}};
-    if (operand->copy.by_tma) boxes.fetch = filling->fetches[operand->access->id];
+    if (operand->copy.by_tma) boxes.fetch = *fetch_of(filling->fetches, loop, owner);
     if (is_companion(operand)) {
         boxes.fetch.map = map_for(l, operand, BOX_WHOLE);
         boxes.fetch.share = share_of(l, operand, filling->rank);
@@ -229,7 +235,8 @@ void fill_operands(Lowering *l, const MainLoop *loop, Filling filling) {
                          : VAL(1);
     EACH (operand, loop->operands) {
         if (operand->turn != filling.turn) continue;
-        FOR_NODE (l->b, operand->access) load_tile(l, loop, operand, &filling, &k_block);
-        EACH (companion, operand->companions) load_tile(l, loop, companion, &filling, &k_block);
+        FOR_NODE (l->b, operand->access) load_tile(l, loop, operand, operand, &filling, &k_block);
+        EACH (companion, operand->companions)
+            load_tile(l, loop, companion, operand, &filling, &k_block);
     }
 }

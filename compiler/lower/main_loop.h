@@ -57,8 +57,10 @@ typedef struct {
     const Val *indices; /* as Point.loaded has them */
 } Fetch;
 
-/* By an operand's Node.id. Chosen once for a tile, or ptxas would choose again at each K block. */
+/* In the order of the loop's operands. Chosen once for a tile, or ptxas would choose again at each
+ * K block. */
 const Fetch *choose_fetches(Lowering *l, const MainLoop *loop, Val tile, Val rank);
+const Fetch *fetch_of(const Fetch *fetches, const MainLoop *loop, const Transfer *operand);
 
 /* TMA needs `rank`, the barrier `full` and `fetches`; threads need `thread`. */
 typedef struct {

@@ -6,7 +6,8 @@
 /* ---- Which products ---- */
 
 static bool is_plain_16_bit(const Node *product) {
-    return product->arity == 2 && !product->over && dtype_bits(multiplied_dtype(product, 0)) == 16;
+    return !is_chained_product(product) && product->arity == 2 && !product->over &&
+           dtype_bits(multiplied_dtype(product, 0)) == 16;
 }
 
 static bool fits_a_tile(const Dim *dim) {
@@ -182,6 +183,7 @@ void chain_products(Diags *diags, Graph *graph) {
     if (schedule->unchained || schedule->unfused || graph->sorted.count || !may_chain(graph))
         return;
     rebuild_graph(graph, NULL, NULL);
-    for (int id = 0; id < graph->nodes.count && !diags->errors; id++)
-        if (try_chain(diags, graph, id, 0) || try_chain(diags, graph, id, 1)) id = 0;
+    /* A chain renumbers the nodes. */
+    for (int id = 0; id < graph->nodes.count && !diags->errors;)
+        id = try_chain(diags, graph, id, 0) || try_chain(diags, graph, id, 1) ? 0 : id + 1;
 }

@@ -30,6 +30,7 @@ typedef struct {
     const Node *score;   /* in the loop: a free value is `slope` times this, unless that is NULL */
     double slope;
     const Node *largest, *total; /* of a reduction: the running ones that it is made from */
+    const Node *shift;           /* the `largest` of a reduction that a late value is made from */
     const Node *row;             /* in the epilogue: a steady value that is late */
 } Fact;
 
@@ -176,8 +177,8 @@ static Role link_reduction(Linker *k, const Node *node) {
     else if (sums_exponentials(node->reduction))
         fact->total = running(k, node, REDUCE_SUM, weight_for(k, node, value, M_LOG2E));
     if (node->reduction != REDUCE_SUM)
-        fact->largest = running(k, node, node->reduction == REDUCE_MIN ? REDUCE_MIN : REDUCE_MAX,
-                                score_of(k, value));
+        fact->shift = fact->largest = running(
+            k, node, node->reduction == REDUCE_MIN ? REDUCE_MIN : REDUCE_MAX, score_of(k, value));
     return ROLE_STEADY;
 }
 
@@ -221,6 +222,8 @@ static Role link_late_operand(Linker *k, const Node *node, int i) {
         double slope = node->op == OP_EXP ? M_LOG2E : 1;
         const Node *value = unshifted(k, arg, &slope);
         fact->term = weight_for(k, node, value, slope);
+        /* Under any other top, such as that of hidden keys, the weights that count might vanish. */
+        k->fails |= fact_of(k, arg)->shift != k->largest;
     } else if ((other == ROLE_STEADY && (role == ROLE_SCALED || role == ROLE_FREE)) ||
                (role == ROLE_SCALED && node->type == NODE_CAST && node->dtype == EVT_F32)) {
         fact->term = in_loop(k, arg);
@@ -249,6 +252,7 @@ static Role link_node(Linker *k, const Node *node) {
         const Fact *arg = fact_of(k, node->args[i]);
         fact->has_inner |= arg->has_inner;
         fact->is_late |= arg->is_late || (reduces && arg->has_inner);
+        if (arg->shift) fact->shift = arg->shift;
         is_usable &= arg->role != ROLE_NONE;
     }
     if (!is_usable) return ROLE_NONE;
@@ -349,8 +353,9 @@ static const Node *with_factors(Linker *k, const Node *value, const Node *of_ter
     for (; at >= 0; at--) {
         const Node *step = steps.items[at];
         if (step->type == NODE_CAST) continue;
-        const Node *partner =
-            step->args[step->op != OP_WHERE && step->args[0] == fact_of(k, step)->carrier];
+        int carrier = step->op == OP_WHERE;
+        while (step->args[carrier] != fact_of(k, step)->carrier) carrier++;
+        const Node *partner = partner_of(step, carrier);
         if (fact_of(k, partner)->role == ROLE_FREE)
             has_holes |= step->op == OP_WHERE;
         else if (step->op == OP_DIV)
@@ -361,7 +366,8 @@ static const Node *with_factors(Linker *k, const Node *value, const Node *of_ter
     }
     if (!has_holes) return unless_empty(k, &m, sum);
     /* `where` may be there to keep a factor that is NaN from a row that has no terms. */
-    const Node *bare = of_all_shares(k, REDUCE_SUM, of_terms);
+    const Node *bare =
+        of_all_shares(k, REDUCE_MAX, graph_compute(k->graph, value, OP_ABS, of_terms, NULL, NULL));
     return only_if(&m, combine(&m, bare, OP_NE, constant_like(&m, bare, 0)), sum, 0);
 }
 
@@ -398,11 +404,12 @@ static const Node *once_for_each_row(const Linker *k, const Node *origin, const 
 
 /* ---- The whole ---- */
 
-/* f16 has too little range for terms that a factor would have brought into it. */
+/* f16 has too little range for terms that a factor would have brought into it. Only of the weights
+ * themselves is the largest known to be 1. */
 static bool can_be_operand(const Linker *k, const Node *value, evt_dtype dtype) {
     const Fact *fact = fact_of(k, value);
     return fact->role == ROLE_FREE ||
-           (fact->role == ROLE_SCALED && (fact->term->is_running || dtype == EVT_BF16));
+           (fact->role == ROLE_SCALED && (fact->term == k->weight || dtype == EVT_BF16));
 }
 
 const Node **chain_online(Diags *diags, Graph *graph, const Candidate *candidate) {

@@ -35,10 +35,18 @@ static bool fills_lines(int length) {
     return length % SLICE == 0 && (2 * length >= WIDEST_SWIZZLE || is_power_of_two(length));
 }
 
-/* The inner products' results, and the operand that the K block before has made of its own. */
+/* The inner products' results, and the operand that the K block before has made of its own. ptxas
+ * starts all of a link's loads at once, and a second pass then keeps a copy of the scores. */
 int chain_registers(const Plan *plan, int k_block) {
     const Chain *chain = plan->gemm->chain;
-    return chain->inner.count * k_block / 2 + k_block / 4 + 2 * chain->running.count;
+    const DimSet rows = axis_dims(plan->tile, AXIS_ROWS);
+    const int terms = k_block / 2;
+    int loaded = 0;
+    EACH (load, chain->loads)
+        if (load->dims & dim_bit(chain->product->dim))
+            loaded += load->dims & rows ? terms : terms / 2;
+    return chain->inner.count * terms + terms / 2 + 2 * chain->running.count + loaded +
+           (loaded && chain->weight ? terms : 0);
 }
 
 static int inner_length(const Node *inner) {

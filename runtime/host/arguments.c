@@ -222,6 +222,11 @@ evt_status evt_check_arguments(const char *kernel, const evt_tensor *const *tens
     return EVT_OK;
 }
 
+evt_status evt_check_picked(const char *kernel, const evt_size *size, bool has_scores) {
+    if (size->value || !has_scores) return EVT_OK;
+    return REFUSE("%s is 0, so the chained matmuls have nothing to pick from", size->name);
+}
+
 evt_status evt_check_workspace(const char *kernel, size_t given, size_t needed) {
     if (given >= needed) return EVT_OK;
     return REFUSE("workspace_size is %zu, but these sizes need %zu bytes; ask %s_workspace_size",

@@ -169,6 +169,45 @@ def test_scores_of_any_size_give_weights_that_f16_holds(kernel, m):
     assert_product(found["y"], np.full((9, 200), 1 / 200), args["v"], 11)
 
 
+def with_scores(scores, values):
+    """Arguments for one query, whose scores these are."""
+    q, k = np.zeros((1, 1, 64)), np.zeros((1, len(scores), 64))
+    q[..., 0], k[0, :, 0] = 8, scores
+    return {"B": 1, "S": 1, "T": len(scores), "D": 64, "q": q, "k": k, "v": np.c_[values]}
+
+
+SHOWN = "index(T) > 0"
+RENORMALISED = {
+    "its own top": f"e = where({SHOWN}, exp(s - max(where({SHOWN}, s, -inf), T)), 0)",
+    "by where": f"e = where({SHOWN}, softmax(s, T), 0)",
+    "by a factor": f"e = exp(s - max(s, T)) * ({SHOWN})",
+}
+
+
+@compiled_for(
+    "form, dtype",
+    [(form, dtype) for form in RENORMALISED for dtype in ("bf16", "f16")],
+    lambda form, dtype: attention(f"{RENORMALISED[form]}; p = e / sum(e, T)", dtype=dtype),
+)
+def test_a_hidden_key_far_above_the_rest_leaves_their_weights(kernel, form, dtype):
+    for hidden in (20, 128, nan) if form == "its own top" else (20,):
+        found = kernel(**with_scores([hidden, 0, 0], [9, 1, 2]))["y"]
+        assert_allclose(found, 1.5, rtol=2**-8)
+
+
+@compiled(attention("p = softmax(s, T) * b", "b: f32[T]", dtype="f16"))
+def test_a_factor_takes_no_term_out_of_the_range_of_f16(kernel):
+    assert_allclose(kernel(**with_scores([0] * 40, [1] * 40), b=1e5)["y"], 1e5, rtol=2**-10)
+
+
+@compiled(attention("p = where(index(T) != 7, softmax(s, T), 0)"))
+def test_shares_whose_sums_cancel_before_they_are_scaled_still_count(kernel):
+    scores, values = np.zeros((2, 2100))
+    scores[[0, 2000]], values[[0, 2000]] = (8, 4), (1, -1)
+    found = run_chained(kernel, with_scores(scores, values), 2)["y"]
+    assert_allclose(found, softmax(scores) @ values, rtol=2**-8)
+
+
 # ---- Shapes and layouts ----
 
 HEADS = [(16, 16), (40, 24), (72, 72), (80, 136), (96, 96), (192, 128), (256, 256), (8, 8)]
@@ -232,6 +271,47 @@ def test_two_inner_products_of_which_one_has_the_values_for_keys(kernel):
     q, r, c, e = ints(70, 64), ints(70, 16), ints(150, 64), ints(150, 16)
     found = run_chained(kernel, {"S": 70, "T": 150, "D": 64, "P": 16, "q": q, "r": r, "c": c, "e": e})
     assert_product(found["y"], softmax(np.float64(q @ c.T + r @ e.T) / 8), c)
+
+
+def tied(d):
+    body = "y = dot(bf16(relu(dot(q, k, D))), k, T)"
+    return source(body, "", "y: f32[S, D]", operands=f"q: bf16[S, D={d}], k: bf16[T, D]")
+
+
+@compiled_for("d", [8, 32], tied)
+def test_the_keys_may_be_the_values_in_boxes_of_another_shape(kernel, d):
+    q, k = ints(5, d), ints(40, d)
+    found = run_chained(kernel, {"S": 5, "T": 40, "D": d, "q": q, "k": k})
+    assert_exact(found["y"], np.maximum(q @ k.T, 0) @ k)
+
+
+@compiled(
+    source(
+        "y = dot(bf16(dot(bf16(relu(dot(q, k, D))), v, T)), w, D)",
+        "",
+        "y: f32[S, N]",
+        operands="q: bf16[S, D=16], k: bf16[T=32, D], v: bf16[T, D], w: bf16[D, N=16]",
+    )
+)
+def test_a_third_matmul_reads_the_chains_result(kernel):
+    q, k, v, w = ints(9, 16), ints(32, 16), ints(32, 16), ints(16, 16)
+    found = kernel(S=9, D=16, T=32, N=16, q=q, k=k, v=v, w=w)["y"]
+    assert_exact(found, dtypes.rounded("bf16", np.maximum(q @ k.T, 0) @ v) @ w)
+
+
+@compiled(
+    source(
+        "y = dot(bf16(sigmoid(dot(q, k[P=1], D))), v, T)",
+        "",
+        "y: f32[S, D]",
+        operands="q: bf16[S, D=32], k: bf16[P, T, D], v: bf16[T, D]",
+    )
+)
+def test_keys_out_of_range_are_zeros_but_none_at_all_are_refused(kernel):
+    args = {"S": 3, "T": 40, "D": 32, "q": 1, "k": 1, "v": 1}
+    assert_exact(kernel(**args, P=1)["y"], np.full((3, 32), 20))
+    assert not kernel(**args | {"S": 0}, P=0)["y"].size
+    assert "P is 0" in kernel.bind(**args, P=0).refusal()
 
 
 # ---- Masks ----
@@ -457,7 +537,7 @@ OTHER = "dot(bf16(relu(dot(v, q, D) / 8 + 1)), k, T)"
 def test_two_chains_meet_through_the_workspace(library, kernel):
     args, scores = drawn(70, 150)
     other = np.maximum(np.float64(args["q"]) @ args["v"].swapaxes(1, 2) / 8 + 1, 0)
-    assert library.dump("plan").count("chained loop") == 2
+    assert library.dump("plan").split("variant main")[-1].count("chained loop") == 2
     both = np.concatenate([softmax(scores), other], -1), np.concatenate([args["v"], args["k"]], 1)
     assert_product(kernel(**args)["y"], *both)
 

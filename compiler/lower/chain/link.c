@@ -79,10 +79,16 @@ static Val read_leaf(Element *in_hand, const Node *leaf) {
         return read_accumulated(
             l, element(element(k->link.scores, place_among(chain_in(l)->inner, leaf)), k->i),
             KIND_FLOAT);
-    const bool varies = leaf->dims & dim_bit(chain_in(l)->product->dim);
-    return choose(l->b,
-                  both(is_inside(l, &in_hand->point, leaf->dims), varies ? k->inside : VAL(1)),
-                  read_at(l, leaf, &in_hand->point), 0);
+    /* What lies outside counts for nothing, so it reads the first place rather than branch. */
+    Point point = in_hand->point;
+    EACH (dim, l->graph->dims) {
+        if (!(leaf->dims & dim_bit(dim))) continue;
+        const Val inside = dim == chain_in(l)->product->dim
+                               ? k->inside
+                               : is_inside(l, &in_hand->point, dim_bit(dim));
+        point.at[dim->index] = choose(l->b, inside, point.at[dim->index], 0);
+    }
+    return read_at(l, leaf, &point);
 }
 
 static void give(const Linking *k, const Node *node, Val value) {
@@ -230,6 +236,13 @@ static void add_to_carried(const Linking *k) {
     }
 }
 
+/* 32 bits might wrap round, so each of a row's loads would have an address of its own. */
+static const char *term_type(const Chain *chain) {
+    EACH (load, chain->loads)
+        if (load->dims & dim_bit(chain->product->dim)) return T_U64;
+    return T_U32;
+}
+
 void define_link(Lowering *l) {
     Builder *b = l->b;
     const Chain *chain = chain_in(l);
@@ -253,7 +266,8 @@ void define_link(Lowering *l) {
     k.corner = moved(l, point_in_tile(l, tile, (Offset){{first_row_of_subtile(l, warp, VAL(0))}}),
                      (Offset){{row_of(lane, VAL(0))}});
     k.corner.at[loop->dim->index] =
-        let(b, "first_term", add(mul(k_block, k_block_size(l, loop)), first_column(lane)));
+        let_typed(b, term_type(chain), "first_term",
+                  add(mul(k_block, k_block_size(l, loop)), first_column(lane)));
     hoist_row_values(&k);
     if (chain->weight) find_tops(&k);
     paragraph(b);

@@ -102,6 +102,22 @@ static void make_launch(Launcher h, const Launch *launch, bool is_alone) {
             show_operand(&h, tensor);
 }
 
+/* TMA cannot take an empty tensor. Another loop is skipped then, but a link of zeros is no zero. */
+static void check_picked(const Launcher *h, const Plan *plan) {
+    Builder *b = h->l->b;
+    const MainLoop *loop = plan->loops.items[0];
+    Val has_scores = VAL(1);
+    EACH (dim, plan->graph->dims)
+        if ((plan->gemm->dims | dim_bit(loop->dim)) & dim_bit(dim) && dim->fixed < 1)
+            has_scores =
+                both(has_scores, greater(formula_val(h, formula_size(b->arena, dim), AS_GIVEN), 0));
+    EACH (dim, plan->graph->dims)
+        if (loop->picked & dim_bit(dim))
+            DO(b, P_EVT_TRY,
+               apply(b, P_evt_check_picked, string(b, plan->graph->name),
+                     address_of(h->sizes[dim->index]), has_scores));
+}
+
 static void make_call(Launcher h, const Call *call) {
     h.l = any_body(call);
     describe_sizes(&h, true);
@@ -110,6 +126,8 @@ static void make_call(Launcher h, const Call *call) {
             DO(h.l->b, P_EVT_TRY,
                apply(h.l->b, P_evt_check_cluster, string(h.l->b, h.l->graph->name), h.gpu,
                      fixed_cluster(call, plan)));
+    EACH (plan, call->variant->plans)
+        if (plan->gemm->chain && !h.l->body->is_probe) check_picked(&h, plan);
     choose_tiles(&h, call);
     lay_out_workspace(&h);
     declare_parts(&h);

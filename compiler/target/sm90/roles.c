@@ -23,7 +23,7 @@ static Val bytes_of_side(const Producer *p, const MainLoop *loop, AxisId side) {
     EACH (operand, loop->operands) {
         if (side != AXIS_COUNT && operand->side != side) continue;
         if (operand->trimmed)
-            trimmed = add(trimmed, p->fetches[operand->access->id].bytes);
+            trimmed = add(trimmed, fetch_of(p->fetches, loop, operand)->bytes);
         else
             bytes += operand_bytes(operand);
     }

@@ -106,6 +106,9 @@ EVT_API evt_status evt_check_arguments(const char *kernel, const evt_tensor *con
  * (a size of 1, an empty tensor), it is one that a tensor map accepts. */
 EVT_API int64_t evt_stride(const evt_tensor *tensor, int dim);
 
+/* Refuses an empty dimension that a chain's operands are picked along, if there are scores. */
+EVT_API evt_status evt_check_picked(const char *kernel, const evt_size *size, bool has_scores);
+
 /* Refuses a workspace of fewer bytes than the kernel needs. */
 EVT_API evt_status evt_check_workspace(const char *kernel, size_t given, size_t needed);
 
