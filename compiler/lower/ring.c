@@ -54,7 +54,7 @@ void init_rings(const Lowering *l) {
             DO(b, P_mbar_init, part_of(l, plan->shared.resident_empty, slot),
                mul(GROUP_WARPS, l->named.consumers));
         }
-    IF (b, plan->gemm->chain ? VAL(plan->shared.issued->count) : is_pingpong(l))
+    IF (b, is_pingpong(l))
         FOR (b, group, l->named.consumers)
             DO(b, P_mbar_init, part_of(l, plan->shared.issued, group), GROUP_WARPS);
     if (plan->shared.inputs_full)

@@ -15,7 +15,7 @@ Obstacle check_inner_operands(const Plan *plan) {
     return found;
 }
 
-/* The warpgroups take turns at the tensor cores, so each is better off with one slab. */
+/* Scores and fragments leave a warpgroup the registers for one slab. */
 Obstacle check_chained_tile(Arena *arena, const Plan *plan) {
     const Tile *tile = plan->tile;
     if (tile->pingpong || slabs_per_group(tile) > 1 || cluster_blocks(tile) > 1)
@@ -44,7 +44,7 @@ int chain_registers(const Plan *plan, int k_block) {
     int loaded = 0;
     EACH (load, chain->loads)
         if (load->dims & dim_bit(chain->product->dim))
-            loaded += load->dims & rows ? terms : terms / 2;
+            loaded += load->dims & rows ? terms : 3 * terms / 4;
     return chain->inner.count * terms + terms / 2 + 2 * chain->running.count + loaded +
            (loaded && chain->weight ? terms : 0);
 }

@@ -1,6 +1,5 @@
 /* Shared memory: which buffers a plan needs, where each lies, and how many stages then fit. */
 #include "plan/planner.h"
-#include <stdlib.h>
 
 enum { LEAST_STAGES = 2, ENOUGH_STAGES = 4 };
 
@@ -38,7 +37,6 @@ static Buffer *add_buffer(const Allocator *a, Buffer buffer) {
  * more need of the room. */
 static int count_resident_slots(const Plan *plan, const Buffer *ring) {
     enum { MOST_DOUBLED = 32 * 1024 };
-    if (getenv("EVT_SLOTS")) return atoi(getenv("EVT_SLOTS"));
     EACH (access, plan->gemm->accesses)
         if (access->type == NODE_LOAD && route_of(plan, access) == ROUTE_STAGED) return 1;
     return ring->bytes_each <= MOST_DOUBLED && !plan->gemm->chain->product->split ? 2 : 1;
@@ -168,11 +166,6 @@ static Buffer *add_barriers(const Allocator *a, const char *name, const char *pu
     return add_buffer(a, (Buffer){name, purpose, count, BARRIER_BYTES, BARRIER_BYTES});
 }
 
-static bool takes_turns(const Plan *plan) {
-    return plan->tile->pingpong || plan->is_elastic ||
-           (plan->gemm->chain && plan->tile->consumers > 1);
-}
-
 static void add_mbarriers(const Allocator *a) {
     Plan *plan = a->plan;
     SharedMemory *shared = &plan->shared;
@@ -180,7 +173,7 @@ static void add_mbarriers(const Allocator *a) {
     shared->full = add_barriers(a, "full", "barriers: a stage's tiles have landed", stages);
     shared->empty = add_barriers(a, "empty", "barriers: a stage may be refilled", stages);
     shared->issued = add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
-                                  takes_turns(plan) ? plan->tile->consumers : 0);
+                                  plan->tile->pingpong || plan->is_elastic ? plan->tile->consumers : 0);
     if (plan->gemm->chain) {
         const int slots = shared->rings[AXIS_ROWS]->count;
         shared->resident_full =

@@ -1,5 +1,6 @@
 /* Hopper's loop for chained products. A warpgroup starts one K block's inner products together with
- * the outer one of the K block before, and computes the link while the next warpgroup does so. */
+ * the outer one of the K block before, and computes the link while the others multiply. They fall
+ * out of step by themselves: a barrier to make them take turns costs 2% to 6%. */
 #include "lower/chain/chain.h"
 #include "lower/ring.h"
 #include "target/sm90/sm90.h"
@@ -65,20 +66,6 @@ static void issue_outer(const Chainer *h, Val stage) {
     DO0(b, P_wgmma_commit);
 }
 
-/* Each warpgroup has one turn for each of the block's K blocks. */
-static Val await_turn(const Chainer *h, Val k) {
-    const Lowering *l = h->c->l;
-    if (l->tile->consumers == 1) return VAL(0);
-    LET(l->b, turn, add(mul(l->named.consumers, add(h->c->work.k_blocks_before, k)), h->c->group));
-    const Ring ring = issued_ring(l);
-    IF (l->b, greater(turn, 0)) ring_wait(l, ring, ring_slot(ring, sub(turn, 1)), sub(turn, 1));
-    return turn;
-}
-
-static void end_turn(const Chainer *h, Val turn) {
-    if (turn.expr) announce_issued(h->c->l, turn, h->c->lane);
-}
-
 static void release_rows(const Chainer *h) {
     const Lowering *l = h->c->l;
     IF (l->b, apply0(l->b, P_elect_one))
@@ -111,9 +98,8 @@ static void hand_over(const Chainer *h, Link link) {
 
 static void run_first_k_block(const Chainer *h) {
     const Link link = declare_link(h->c->l);
-    const Val stage = take_stage(h, "inner_stage"), turn = await_turn(h, VAL(0));
+    const Val stage = take_stage(h, "inner_stage");
     issue_inner(h, link, stage);
-    end_turn(h, turn);
     finish_inner(h, link, stage, VAL(0), 0);
     hand_over(h, link);
 }
@@ -122,10 +108,9 @@ static void run_later_k_block(const Chainer *h, Val k) {
     Builder *b = h->c->l->b;
     const Link link = declare_link(h->c->l);
     const Val inner_stage = take_stage(h, "inner_stage");
-    const Val outer_stage = take_stage(h, "outer_stage"), turn = await_turn(h, k);
+    const Val outer_stage = take_stage(h, "outer_stage");
     issue_inner(h, link, inner_stage);
     issue_outer(h, outer_stage);
-    end_turn(h, turn);
     comment(b, "The second matmul of the K block before runs on during this one's link.");
     finish_inner(h, link, inner_stage, k, 1);
     pin(b, link.terms);
