@@ -39,12 +39,9 @@ static bool fills_lines(int length) {
  * starts all of a link's loads at once, and a second pass then keeps a copy of the scores. */
 int chain_registers(const Plan *plan, int k_block) {
     const Chain *chain = plan->gemm->chain;
-    const DimSet rows = axis_dims(plan->tile, AXIS_ROWS);
     const int terms = k_block / 2;
     int loaded = 0;
-    EACH (load, chain->loads)
-        if (load->dims & dim_bit(chain->product->dim))
-            loaded += load->dims & rows ? terms : 3 * terms / 4;
+    EACH (load, chain->loads) loaded += load->dims & dim_bit(chain->product->dim) ? terms : 0;
     return chain->inner.count * terms + terms / 2 + 2 * chain->running.count + loaded +
            (loaded && chain->weight ? terms : 0);
 }
