@@ -142,8 +142,8 @@ static void explain_roles(const Explainer *e, const Plan *plan) {
         go_on(e->doc, "The consumers play pingpong: they take whole tiles in turn, so that one's "
                       "epilogue runs while the other has the tensor cores.");
     else if (plan->gemm->chain && plan->tile->consumers > 1)
-        go_on(e->doc, "The consumers take turns at the tensor cores, a K block at a time, so that "
-                      "one's arithmetic runs during another's matmuls.");
+        go_on(e->doc, "The consumers share each stage, but fall out of step, so that one's "
+                      "arithmetic runs during another's matmuls.");
     else
         go_on(e->doc, "%s the tensor cores are idle during the epilogue.",
               plan->tile->consumers > 1
