@@ -172,8 +172,9 @@ static void add_mbarriers(const Allocator *a) {
     const int stages = plan->is_elastic ? EVT_MOST_STAGES : plan->stages;
     shared->full = add_barriers(a, "full", "barriers: a stage's tiles have landed", stages);
     shared->empty = add_barriers(a, "empty", "barriers: a stage may be refilled", stages);
-    shared->issued = add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
-                                  plan->tile->pingpong || plan->is_elastic ? plan->tile->consumers : 0);
+    shared->issued =
+        add_barriers(a, "issued", "barriers: a warpgroup has issued its last wgmma",
+                     plan->tile->pingpong || plan->is_elastic ? plan->tile->consumers : 0);
     if (plan->gemm->chain) {
         const int slots = shared->rings[AXIS_ROWS]->count;
         shared->resident_full =

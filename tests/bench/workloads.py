@@ -351,7 +351,9 @@ GRADIENTS = {
 }
 WORKLOADS = {
     name: workload
-    for name, (workload, _) in (MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW | TRAINING | CHAINS).items()
+    for name, (workload, _) in (
+        MAIN | UNALIGNED | LAYERS | EXPERTS | NARROW | TRAINING | CHAINS
+    ).items()
 }
 WORKLOADS |= GRADIENTS | NO_PRODUCT | {"int4": INT4}
 

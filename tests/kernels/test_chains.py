@@ -31,7 +31,9 @@ def attention(body, inputs="", outputs="", schedule="", d=64, e=None, dtype="bf1
 
 
 def masked(condition, inputs="", schedule="", **options):
-    return attention(f"p = softmax(where({condition}, s, -inf), T)", inputs, "", schedule, **options)
+    return attention(
+        f"p = softmax(where({condition}, s, -inf), T)", inputs, "", schedule, **options
+    )
 
 
 def drawn(s, t, d=64, e=None, b=2, dtype="bf16"):
@@ -95,7 +97,10 @@ LINKS = {
     "negative": ("p = softmax(s * -3, T)", lambda s: softmax(-3 * s)),
     "gated": ("p = softmax(s, T) * sigmoid(s)", lambda s: softmax(s) * sigmoid(s)),
     "sigmoid": ("p = sigmoid(s - 2)", lambda s: sigmoid(s - 2)),
-    "linear": ("r = relu(s) + 0.5; p = r / sum(r, T)", lambda s: normalised(np.maximum(s, 0) + 0.5)),
+    "linear": (
+        "r = relu(s) + 0.5; p = r / sum(r, T)",
+        lambda s: normalised(np.maximum(s, 0) + 0.5),
+    ),
     "spread": ("p = s / (max(s, T) - min(s, T))", lambda s: s / np.ptp(s, -1, keepdims=True)),
     "reciprocal": ("p = 1 / (abs(s) + 0.25 * (index(T) < T))", lambda s: 1 / (np.abs(s) + 0.25)),
 }
@@ -112,7 +117,9 @@ STATISTICS = "l = logsumexp(s, T); top = max(s, T); entropy = l - sum(p * s, T)"
 
 
 @compiled(
-    attention(f"p = softmax(s, T); {STATISTICS}", "", "l: f32[B, S], top: f32[B, S], entropy: f32[B, S]")
+    attention(
+        f"p = softmax(s, T); {STATISTICS}", "", "l: f32[B, S], top: f32[B, S], entropy: f32[B, S]"
+    )
 )
 @pytest.mark.parametrize(("s", "t", "launches"), [(131, 270, 1), (3, 2500, 2)])
 def test_reductions_of_the_row_can_be_outputs(kernel, s, t, launches):
@@ -144,9 +151,7 @@ def test_the_link_reads_scalars_vectors_matrices_and_other_reductions(kernel):
 DROPOUT = "p = where(uniform(seed, B, S, T) >= 0.25, softmax(s, T) / 0.75, 0)"
 
 
-@compiled(
-    attention(f"{DROPOUT}; u = uniform(seed, B, S, T)", "seed: i64", "u: f32[B, S, T]")
-)
+@compiled(attention(f"{DROPOUT}; u = uniform(seed, B, S, T)", "seed: i64", "u: f32[B, S, T]"))
 def test_dropout_draws_what_a_row_kernel_does(library, kernel):
     args, scores = drawn(70, 200)
     found = kernel(**args, seed=7)
@@ -154,7 +159,9 @@ def test_dropout_draws_what_a_row_kernel_does(library, kernel):
     assert_product(found["y"], softmax(scores) * (found["u"] >= 0.25) / 0.75, args["v"])
 
 
-@compiled(attention("e = exp(s + m - max(s + m, T)); p = where(m == 0, e / sum(e, T), 0)", "m: f32[S, T]"))
+@compiled(
+    attention("e = exp(s + m - max(s + m, T)); p = where(m == 0, e / sum(e, T), 0)", "m: f32[S, T]")
+)
 def test_a_where_keeps_the_nan_of_an_empty_row_from_the_result(kernel):
     args, scores = drawn(5, 40)
     m = np.where(np.arange(40) < np.arange(5)[:, None], 0, -inf)
@@ -250,7 +257,10 @@ LAID_OUT = "q: bf16[S, D=48] {}, k: bf16[T, D] {}, v: bf16[T, E=40] {}"
     "q, k, v",
     [("col_major", "", ""), ("", "col_major", ""), ("", "", "col_major")],
     lambda *layouts: source(
-        "y = dot(v, bf16(relu(dot(k, q, D))), T)", "", "y: f32[S, E]", operands=LAID_OUT.format(*layouts)
+        "y = dot(v, bf16(relu(dot(k, q, D))), T)",
+        "",
+        "y: f32[S, E]",
+        operands=LAID_OUT.format(*layouts),
     ),
 )
 def test_operands_may_lie_either_way(kernel, q, k, v):
@@ -269,7 +279,9 @@ def test_operands_may_lie_either_way(kernel, q, k, v):
 )
 def test_two_inner_products_of_which_one_has_the_values_for_keys(kernel):
     q, r, c, e = ints(70, 64), ints(70, 16), ints(150, 64), ints(150, 16)
-    found = run_chained(kernel, {"S": 70, "T": 150, "D": 64, "P": 16, "q": q, "r": r, "c": c, "e": e})
+    found = run_chained(
+        kernel, {"S": 70, "T": 150, "D": 64, "P": 16, "q": q, "r": r, "c": c, "e": e}
+    )
     assert_product(found["y"], softmax(np.float64(q @ c.T + r @ e.T) / 8), c)
 
 
@@ -318,7 +330,10 @@ def test_keys_out_of_range_are_zeros_but_none_at_all_are_refused(kernel):
 
 MASKS = {
     "causal": ("index(T) <= index(S)", lambda s, t, n: t <= s),
-    "window": ("index(T) <= index(S) and index(S) - index(T) < n", lambda s, t, n: (t <= s) & (s - t < n)),
+    "window": (
+        "index(T) <= index(S) and index(S) - index(T) < n",
+        lambda s, t, n: (t <= s) & (s - t < n),
+    ),
     "band": ("abs(index(S) - index(T)) <= n", lambda s, t, n: abs(s - t) <= n),
     "length": ("index(T) < n", lambda s, t, n: t < n),
     "suffix": ("not (index(T) + n < T)", lambda s, t, n: np.int32(t + n) >= t.size),
@@ -369,7 +384,10 @@ def test_a_mask_from_memory_is_applied_beside_one_that_skips(library, kernel):
     shown = np.tri(300, dtype=bool) & (document == document[:, None])
     found = run_chained(kernel, args | {"of_key": document, "of_query": document})
     assert_product(found["y"], softmax(np.where(shown, scores, -inf)), args["v"])
-    assert re.findall(r"mask over .*: (.*)", library.dump("plan"))[-2:] == ["at each term", "skips K blocks"]
+    assert re.findall(r"mask over .*: (.*)", library.dump("plan"))[-2:] == [
+        "at each term",
+        "skips K blocks",
+    ]
 
 
 @compiled(attention("p = where(index(T) > index(S), 0, s * s)"))
@@ -466,7 +484,9 @@ def test_blocks_share_the_keys_of_one_query_if_there_is_a_workspace(kernel, has_
 @compiled(masked("index(T) <= index(S)").replace("  y =", "  invariant(S)\n  invariant(B)\n  y ="))
 def test_invariant_rows_have_the_same_bits_among_few_or_many(kernel):
     args, _ = drawn(200, 2100)
-    few = args | {"B": 1, "S": 3} | {name: args[name][:1] for name in "kv"} | {"q": args["q"][:1, :3]}
+    few = (
+        args | {"B": 1, "S": 3} | {name: args[name][:1] for name in "kv"} | {"q": args["q"][:1, :3]}
+    )
     assert_exact(kernel(**few)["y"], kernel(**args)["y"][:1, :3])
 
 
@@ -482,10 +502,20 @@ MLP = source(
 
 @compiled(MLP)
 def test_a_narrow_mlp_is_one_launch(kernel):
-    x, up, down, b, c = ints(300, 128), ints(200, 128) / 32, ints(128, 200) / 8, ints(200), ints(128)
-    found = run_chained(kernel, {"M": 300, "D": 128, "H": 200, "x": x, "up": up, "down": down, "b": b, "c": c})
+    x, up, down, b, c = (
+        ints(300, 128),
+        ints(200, 128) / 32,
+        ints(128, 200) / 8,
+        ints(200),
+        ints(128),
+    )
+    found = run_chained(
+        kernel, {"M": 300, "D": 128, "H": 200, "x": x, "up": up, "down": down, "b": b, "c": c}
+    )
     h = np.float64(x @ up.T + b)
-    assert_allclose(found["y"], dtypes.rounded("bf16", h * normal_cdf(h)) @ down.T + c + x, 2**-7, 0.02)
+    assert_allclose(
+        found["y"], dtypes.rounded("bf16", h * normal_cdf(h)) @ down.T + c + x, 2**-7, 0.02
+    )
 
 
 @compiled(
@@ -499,7 +529,9 @@ def test_a_narrow_mlp_is_one_launch(kernel):
 )
 def test_a_gate_and_a_norm_stay_in_the_same_launch(kernel):
     x, up, down = ints(3, 50, 64), ints(2, 136, 64), ints(64, 136)
-    found = run_chained(kernel, {"A": 3, "M": 50, "D": 64, "P": 2, "H": 136, "x": x, "up": up, "down": down})
+    found = run_chained(
+        kernel, {"A": 3, "M": 50, "D": 64, "P": 2, "H": 136, "x": x, "up": up, "down": down}
+    )
     y = np.float64(np.maximum(x @ up[0].T, 0) * np.clip(x @ up[1].T, -1, 1)) @ down.T + x
     assert_allclose(found["y"], y / np.sqrt(np.mean(y * y, -1, keepdims=True)), 1e-5)
 

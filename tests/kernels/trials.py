@@ -25,7 +25,11 @@ NOTES = {
     "fallback from Hopper": "uses the slower sm_80 main loop",
     "not fused": "go through the workspace",
 }
-SIGNS = {"rows spread over a cluster": "_inbox", "decoded operand": "a lane decodes", "chained loop": "is_masked"}
+SIGNS = {
+    "rows spread over a cluster": "_inbox",
+    "decoded operand": "a lane decodes",
+    "chained loop": "is_masked",
+}
 UNCHECKED = "not checked"
 TOO_MANY_NAMES = "has more dimensions than TMA takes"
 

@@ -46,7 +46,11 @@ def scores(draft, dtype, rows, batch):
         k = add_operand(draft, dtype, batch | {"T", summed}, draft.choice([summed] * 3 + ["T"]))
         first, second = draft.random.sample([q.text, k.text], 2)
         product = Value(f"dot({first}, {second}, {summed})", FLOAT, rows | batch | {"T"})
-        total = combined(draft.choice(["{} + {}", "{} * {}"]), FLOAT, total, product) if total else product
+        total = (
+            combined(draft.choice(["{} + {}", "{} * {}"]), FLOAT, total, product)
+            if total
+            else product
+        )
     return draft.assign(total)
 
 
@@ -61,7 +65,9 @@ def mask(draft, batch):
         bounds.append(form.format(n=n))
     text = bounds[0]
     for bound in bounds[1:]:
-        text = draft.choice(["({}) and {}", "({}) or {}", "not (not ({}) or not ({}))"]).format(text, bound)
+        text = draft.choice(["({}) and {}", "({}) or {}", "not (not ({}) or not ({}))"]).format(
+            text, bound
+        )
     return text
 
 
@@ -77,9 +83,13 @@ def write_chain(draft):
     draft.features.add("chain")
     dtype = draft.choice(["bf16", "bf16", "f16"])
     draft.add_dim("S", draft.choice([1, 7, 64, 65, 130, 200]))
-    draft.add_dim("T", draft.choice([1, 16, 100, 128, 129, 300, 2100 if draft.sizes["S"] < 9 else 0]))
+    draft.add_dim(
+        "T", draft.choice([1, 16, 100, 128, 129, 300, 2100 if draft.sizes["S"] < 9 else 0])
+    )
     batch = frozenset(draft.add_dim(dim, draft.choice([1, 2])) for dim in draft.some("BG", 0.4))
-    rows = frozenset("S") | {draft.add_dim(dim, draft.choice([2, 3]), True) for dim in draft.some("R", 0.3)}
+    rows = frozenset("S") | {
+        draft.add_dim(dim, draft.choice([2, 3]), True) for dim in draft.some("R", 0.3)
+    }
     link = Chain(draft, scores(draft, dtype, rows, batch))
     link.extend(2)
     value = combined("f32({})", FLOAT, link.newest)
