@@ -148,8 +148,10 @@ static int staging_registers(const Plan *plan) {
     EACH (input, plan->epilogue.inputs)
         registers += (input->in_blocks ? values / 4 : 0) + (input->copy.by_tma ? 0 : 16);
     registers += any_copied(plan->epilogue.outputs, false) ? 16 : 0;
-    EACH (output, plan->epilogue.outputs)
+    EACH (output, plan->epilogue.outputs) {
         registers += output->in_blocks ? 0 : output->transposed ? values : 8;
+        registers += output->layout.pitch > 4 ? 24 : 0; /* 64-bit values lie in aligned pairs */
+    }
     return registers;
 }
 
