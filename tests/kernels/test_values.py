@@ -127,7 +127,7 @@ def test_names_with_too_many_products_for_a_tile_are_walked(kernel):
     assert_exact(kernel(P=12, Q=16, x=x, w=w)["y"], h - h[0, 0])
 
 
-COPIES = range(60)
+COPIES = range(52)
 
 
 @compiled(
@@ -138,7 +138,8 @@ COPIES = range(60)
         "stages(2)",
     )
 )
-def test_more_outputs_than_a_tile_has_room_for(kernel):
+def test_more_outputs_than_a_tile_has_room_for(library, kernel):
+    assert "is not fused" in library.messages
     found = kernel()
     assert_exact(found["y"], 64)
     for i in COPIES:

@@ -68,7 +68,9 @@ static void deal_registers(Plan *plan, int needed) {
  * Decoded fragments are in two batches. */
 static int loop_registers(const Plan *plan, const MainLoop *loop) {
     const int words = slabs_per_group(plan->tile) * loop->tile / loop->slice;
-    return (count_promoted(loop) ? tile_cols(plan->tile) / 2 : 0) +
+    /* Partial sums that go into 64 bits are widened first. */
+    const int widened = count_accumulators(plan, KIND_LONG, NULL) ? count_promoted(loop) : 0;
+    return (count_promoted(loop) ? (1 + widened) * tile_cols(plan->tile) / 2 : 0) +
            (has_companions(loop) ? words * loop->multiplications.count : 0) +
            (loop->decodes ? 2 * FRAGMENT_REGISTERS * slices_per_batch(plan, loop) *
                                 slabs_per_group(plan->tile) * loop->multiplications.count
