@@ -66,7 +66,7 @@ def test_wide_states_cross_the_cluster_for_each_batch_and_head(kernel, program):
     x, w = ints(2, 140, 32, seed=1), ints(2, 3, 528, 32, seed=2)
     found = kernel(B=2, M=140, H=3, N=528, K=32, x=x, w=w)
     h = np.einsum("bmk,bhnk->bmhn", x, w)
-    assert launches_of(program) == [1, 1], "the first is for very long integer sums"
+    assert launches_of(program) == [2, 1], "the first, for very long sums, is short of registers"
     assert_exact(found["y"], h - h.sum(3, keepdims=True))
     assert_exact(found["last"], h.argmin(3))
 
