@@ -162,6 +162,17 @@ START_TEST(a_launcher_learns_the_clusters_of_its_streams_context) {
 }
 END_TEST
 
+START_TEST(tiles_that_are_drawn_share_their_operands_in_clusters) {
+    const evt_side rows = {8192, 1, 128, 16384, 8, 4}, cols = {4096, 1, 176, 22528, 8, 4};
+    const evt_work work = {rows,           cols, .batch = 1, 64,     288 << 20,
+                           .consumers = 2, true, 4,          164864, .k_block_cycles = 740,
+                           11249};
+    const evt_tiling tiling = evt_best_tiling(&work, NULL);
+    ck_assert(tiling.takes_tickets);
+    ck_assert_int_eq(tiling.neighbours, 2);
+}
+END_TEST
+
 START_TEST(a_launch_zeroes_its_counter) {
     static MockKernel code;
     uint32_t counter = 7;
@@ -382,6 +393,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_grid_fills_its_streams_context_whatever_ran_before, 0, 6);
     tcase_add_test(tests, a_file_with_both_targets_goes_by_the_code_that_each_gpu_gets);
     tcase_add_test(tests, a_launcher_learns_the_clusters_of_its_streams_context);
+    tcase_add_test(tests, tiles_that_are_drawn_share_their_operands_in_clusters);
     tcase_add_test(tests, a_launch_zeroes_its_counter);
     tcase_add_test(tests, a_new_context_may_have_the_address_of_an_old_one);
     tcase_add_test(tests, the_default_streams_are_passed_on_as_they_are);
