@@ -144,3 +144,24 @@ def test_more_outputs_than_a_tile_has_room_for(library, kernel):
     assert_exact(found["y"], 64)
     for i in COPIES:
         assert_exact(found[f"y{i}"], 1 + i)
+
+
+@compiled(
+    Program(
+        source(
+            "h = dot(x, w[P=1], G, K) * sum(dot(x, w[P=0], K) * a * b, G); y = h - sum(h, N, H)",
+            "a: i8[H, N, G, M], b: i8[M, N=20, H=8]",
+            "y: f32[M, H, N]",
+            operands="x: bf16[M, G, K], w: bf16[H=8, N, P=2, G, K]",
+        ),
+        ("--target=sm_80",),
+    )
+)
+def test_more_scaled_matmuls_than_a_tile_has_room_for(library, kernel):
+    assert "is not fused" in library.messages
+    x, w = (ints(*shape, least=-1, most=1) for shape in [(32, 2, 16), (8, 20, 2, 2, 16)])
+    a, b = ints(8, 20, 2, 32), ints(32, 20, 8)
+    scaled = np.einsum("mgk,hngk,hngm,mnh->mhn", x, w[:, :, 0], a, b)
+    h = np.einsum("mgk,hngk->mhn", x, w[:, :, 1]) * scaled
+    found = kernel(M=32, N=20, H=8, P=2, G=2, K=16, x=x, w=w, a=a, b=b)
+    assert_exact(found["y"], h - h.sum((1, 2), keepdims=True))
