@@ -30,6 +30,7 @@ VARIANTS = {
     "evt": "at the default accuracy",
     "evt.fast_math": "with `fast_math`",
     "evt.divided": "with a division for each element",
+    "evt.rounded": "with the value in the workspace cast to bf16",
     "evt.promoted": "with promoted sums",
     "evt.sm_80": "for `sm_80`",
 }
@@ -214,7 +215,8 @@ def markdown(record: Record, charted: bool) -> str:
         "*Bare* is the vendor's GEMM with no epilogue, at the next aligned size.",
         "![The ratio to the best peer, by workload](benchmark.svg)" if charted else "",
     ]
-    for part, results in ratios.by_part(record.results).items():
+    parts = ratios.by_part(record.results)
+    for part, results in ((part, parts[part]) for part in TITLES if part in parts):
         if part == "fresh":
             paragraphs += [f"## {TITLES[part]}", fresh_table(results, modes, record.seed)]
             continue
