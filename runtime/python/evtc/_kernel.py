@@ -40,7 +40,9 @@ class Kernel:
         self._signature = signature = signatures[0]
         for dim in dynamic or ():
             if dim not in signature.dims or dim in signature.fixed:
-                raise signature.refuse(ValueError, f"dynamic= has {dim!r}, which is no open size")
+                raise signature.refuse(
+                    ValueError, f"dynamic= has {dim!r}, which is no dynamic size"
+                )
 
         # Graphs are kept on disk, so another source must make another name, and a moved one not.
         meaning: tuple[Any, ...] = program.source, program.options, dynamic, target

@@ -129,11 +129,11 @@ class Growth:
             return "it lies beyond an effect, or too far on"
         largest = max(map(elements, [self.product, *self.region.members]))
         if elements(node) > largest and node.target is not aten.cat.default:
-            return "it would repeat the product"
+            return "it would repeat the matmul"
         if len(self.region.inside) > MOST_NODES:
             return "the region is full"
         if kind_of(node) == "product" and len(self.region.products) >= MOST_PRODUCTS:
-            return "the region has products enough"
+            return "the region has matmuls enough"
         return None
 
     def _take(self, node: Node) -> None:

@@ -63,7 +63,7 @@ class Report:
         mode = "a" if path in _written and path.exists() else "w"
         written = _written[path] = _written[path] if mode == "a" else set()
         fused, left = self._fused.total(), self._left.total()
-        parts = [_comment(f"---- A graph. Regions fused: {fused}. Products left: {left}. ----")]
+        parts = [_comment(f"---- A graph. Regions fused: {fused}. Matmuls left: {left}. ----")]
         for name, ((ops, *notes), text) in self._kernels.items():
             lines = [f"Fused ({self._fused[name]}): {ops}", *notes]
             source = _comment(f"It is {name}, above.") if name in written else text

@@ -66,7 +66,7 @@ class Translation:
         if not is_supported(self.device) or SIMULATOR < machine_of(self.device) < AMPERE:
             raise Untranslatable(f"it runs on {self.device}")
         if tensor.device != self.device or tensor.layout != torch.strided or tensor.is_neg():
-            raise Untranslatable("it has a tensor that is not plain memory on the product's device")
+            raise Untranslatable("it has a tensor that is not plain memory on the matmul's device")
         if free_unbacked_symbols(tensor):
             raise Untranslatable("it has a size that depends on data")
         if 0 in map(nodes.hint, tensor.shape):
