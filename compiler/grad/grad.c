@@ -163,8 +163,8 @@ static void add_cost_of_chains(Text *text, const Derivation *d) {
     const Tensors chained = run_passes(&unheard, d->checked, &(Schedule){0})->chained;
     EACH (cut, chained) {
         append(text,
-               " On Hopper, %s alone keeps the operand `%s` in registers. Training puts such "
-               "a value in memory, at 2",
+               " On Hopper, %s alone keeps the operand `%s` in registers. Training may put "
+               "such a value in memory, at 2",
                d->item->name.text, cut->name);
         for (int i = 0; i < cut->rank; i++) append(text, " x %s", cut->dims[i]->name);
         append(text, " bytes or more.");

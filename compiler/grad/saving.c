@@ -122,7 +122,7 @@ static bool outgrows_every_tensor(const Saver *s, const Value *dot) {
     return false;
 }
 
-/* The forward pass stores such an operand anyway. */
+/* Unless it chains them, the forward pass stores such an operand anyway. */
 static bool passes_between_matmuls(const Saver *s, const Value *value) {
     if (value->type != VALUE_CAST || !s->rounded[value->id].name ||
         cost_of_saving(s, value) == FLOW_UNLIMITED)
