@@ -39,7 +39,8 @@ Exit read_source(Arena *arena, const char *path, size_t limit, Source *source) {
 
 /* ---- Paths ---- */
 
-const char *folder_of(Arena *arena, const char *path) {
+/* The path without its last component. */
+static const char *folder_of(Arena *arena, const char *path) {
     return dirname(format(arena, "%s", path));
 }
 

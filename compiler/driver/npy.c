@@ -216,7 +216,7 @@ static void append_header(Text *file, const Npy *npy) {
     append(file, "%-*s\n", length - 1, fields);
 }
 
-Text npy_file(Arena *arena, const Npy *npy) {
+static Text npy_file(Arena *arena, const Npy *npy) {
     size_t bytes = npy->width;
     for (int i = 0; i < npy->rank; i++) bytes *= npy->shape[i];
     Text file = {.arena = arena};

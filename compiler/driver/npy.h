@@ -36,10 +36,7 @@ void npy_load(const Npy *npy, const Array *array, const Point *sizes);
 /* Whether the array holds what npy_load put there, as it may not if its elements overlap. */
 bool npy_equals(const Npy *npy, const Array *array, const Point *sizes);
 
-/* A whole file, for little-endian elements in C order. */
-Text npy_file(Arena *arena, const Npy *npy);
-
-/* That file, to be written at `path`. */
+/* A whole file, for little-endian elements in C order, to be written at `path`. */
 Output *npy_output(Arena *arena, const char *path, Npy npy);
 
 /* A whole file for an array. Floats become float32; other types keep their own. */

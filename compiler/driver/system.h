@@ -91,7 +91,4 @@ Exit check_and_write(Arena *arena, Strings inputs, Outputs outputs);
  * installed. */
 Exit find_runtime(Arena *arena, const char **root);
 
-/* The path without its last component. */
-const char *folder_of(Arena *arena, const char *path);
-
 #endif

@@ -98,7 +98,8 @@ static bool is_bounded_within(const Node *value, DimSet varying, int depth) {
     return is_monotonic;
 }
 
-bool is_bounded(const Node *value, DimSet varying) {
+/* Whether ranges of the coordinates, along `varying`, give a range for this integer. */
+static bool is_bounded(const Node *value, DimSet varying) {
     return is_bounded_within(value, varying, DEEPEST_BOUND);
 }
 
@@ -109,7 +110,9 @@ static int side_with(const Node *node, const Dim *dim) {
     return left == right ? -1 : right;
 }
 
-int solved_side(const Node *comparison, const Dim *dim, DimSet varying) {
+/* Of a comparison that holds in a range along `dim`, which can be worked out from such ranges: the
+ * operand that has `dim`. Otherwise -1. */
+static int solved_side(const Node *comparison, const Dim *dim, DimSet varying) {
     if (comparison->type != NODE_COMPUTE || op_info(comparison->op)->typing != TYPING_COMPARE)
         return -1;
     for (int i = 0; i < 2; i++)

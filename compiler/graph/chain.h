@@ -36,13 +36,6 @@ static inline const Node *running_top(const Chain *chain) {
     return chain->weight->args[0]->args[0]->args[1];
 }
 
-/* Whether ranges of the coordinates, along `varying`, give a range for this integer. */
-bool is_bounded(const Node *value, DimSet varying);
-
-/* Of a comparison that holds in a range along `dim`, which can be worked out from such ranges: the
- * operand that has `dim`. Otherwise -1. */
-int solved_side(const Node *comparison, const Dim *dim, DimSet varying);
-
 /* Whether a mask may rule out whole stretches along `dim`, for all places along `varying`. */
 bool narrows(Mask mask, const Dim *dim, DimSet varying);
 

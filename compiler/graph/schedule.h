@@ -40,7 +40,7 @@ typedef struct {
     TileBound bound;  /* or zeros: so that a small product still fills the GPU */
     bool is_open;     /* the launcher chooses the tiling, at each call */
     bool is_optional; /* the last variant serves too, for a call that has no room for this one */
-    bool as_if_open;  /* the tile is the one that open sizes would get */
+    bool as_if_open;  /* the tile is the one that dynamic sizes would get */
     bool long_sums;   /* integer products may be longer than an i32 is sure to hold */
     bool rolled;      /* no dimension is unrolled just because an operand is picked along it */
     bool unfolded;    /* no sum over a batch moves into the main loop */

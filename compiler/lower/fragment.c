@@ -115,7 +115,8 @@ Val first_column(Val lane) {
     return mul(2, rem(lane, LANES_PER_ROW));
 }
 
-Val columns_to_pair(Val i) {
+/* From a lane's first column to the start of the pair that has its value `i`. */
+static Val columns_to_pair(Val i) {
     return mul(8, quot(i, 4));
 }
 

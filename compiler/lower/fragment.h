@@ -74,10 +74,9 @@ Val row_of(Val lane, Val number);
 Val column_of(Val lane, Val number);
 Offset place_of_pair(const Lowering *l, Val lane, Val i);
 
-/* A lane's first column in a subtile, and how far from that the pair of its value `i` starts. */
+/* A lane's first column in a subtile, and how far from that its value `i` lies. */
 Val first_column(Val lane);
-Val columns_to_pair(Val i);
-Val columns_on(Val i); /* to the value itself */
+Val columns_on(Val i);
 
 /* The first element of the line that a lane gives ldmatrix or stmatrix, for 16 columns. */
 Offset place_of_line(const Lowering *l, Val lane, Val block, bool transposed);

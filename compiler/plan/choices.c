@@ -93,7 +93,7 @@ static void add_whole_family(const Family *f, Plans *all) {
 }
 
 /* The number of tiles is known, so the launcher's choice can be made now, if need be for a short, a
- * middling and a long sum. The very tiles of open sizes take part, so that these are no slower. */
+ * middling and a long sum. The tiles of dynamic sizes take part, so that these are no slower. */
 static Plans for_fixed_sizes(const Family *f) {
     static const int sums[] = {256, 2048, 16384};
     const Graph *graph = f->variant->graph;

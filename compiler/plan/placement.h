@@ -217,9 +217,7 @@ bool has_invariant_pass(const Graph *graph, const RowTask *task);
 /* A team's size sets the order of its sums. Whether the number of rows must therefore not count. */
 bool has_invariant_teams(const Graph *graph, const RowTask *task);
 
-/* What is in memory for an access of a pass: its contiguous dimension or NULL, and an element's
- * size. */
-const Dim *contiguous_in_memory(const Graph *graph, const Node *access);
+/* The size of an element in memory, for an access of a pass. */
 int bytes_in_memory(const RowPass *pass, const Node *access);
 int bits_in_memory(const RowPass *pass, const Node *access);
 
@@ -236,12 +234,6 @@ bool may_end_within_chunk(const Graph *graph, const RowTask *task);
 Nodes unsure_of_alignment(const Graph *graph, const RowTask *task);
 
 /* ---- workspace.c ---- */
-
-/* The one that holds what is loaded, stored or reduced, or NULL. */
-Temporary *temporary_of(const Placement *placement, const Node *access);
-
-/* The arrays that a kernel reads or writes. */
-Temporaries temporaries_used(const Placement *placement, const Kernel *kernel);
 
 bool stores_to(Nodes roots, const Tensor *tensor);
 

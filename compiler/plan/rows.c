@@ -13,8 +13,8 @@ DimSet domain_of(const Graph *graph, const Node *root) {
 
 /* ---- What is in memory ---- */
 
-/* A reduction's results are packed, and so are its parts. */
-const Dim *contiguous_in_memory(const Graph *graph, const Node *access) {
+/* NULL if no dimension is. A reduction's results are packed, and so are its parts. */
+static const Dim *contiguous_in_memory(const Graph *graph, const Node *access) {
     const DimSet dims = real_dims(graph, access);
     if (!dims) return NULL;
     if (!access->tensor) return graph->dims.items[MAX_DIMS - 1 - __builtin_clzll(dims)];

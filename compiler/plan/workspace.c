@@ -2,7 +2,8 @@
  * large as the largest of them. So a workspace that serves some sizes also serves smaller ones. */
 #include "plan/placement.h"
 
-Temporary *temporary_of(const Placement *placement, const Node *access) {
+/* The one that holds what is loaded, stored or reduced, or NULL. */
+static Temporary *temporary_of(const Placement *placement, const Node *access) {
     if (!access->tensor) return placement->nodes[access->id].results;
     return access->tensor->cut ? placement->cuts[access->tensor->index] : NULL;
 }
@@ -13,7 +14,8 @@ static void add_used(const Placement *placement, Temporaries *used, Temporary *t
     if (temporary) PUSH(placement->graph->arena, *used, temporary);
 }
 
-Temporaries temporaries_used(const Placement *placement, const Kernel *kernel) {
+/* The arrays that a kernel reads or writes. */
+static Temporaries temporaries_used(const Placement *placement, const Kernel *kernel) {
     Temporaries used = {0};
     if (kernel->gemm) {
         const Nodes traffic =
