@@ -23,6 +23,8 @@ GRADIENT = """kernel k(x: bf16[M, K], g: i32[M], dy: bf16[M, N])
     -> (y: f32[E, N, K]) {\n  y = dot(dy, x, M, E=g)\n%s\n}\n"""
 NARROW = """kernel k(x: bf16[M, K], w: e2m1[N, K], s: e8m0[N, G]) -> (y: f32[M, N]) {
   y = x @ bf16(w * s[G=index(K) // 32])\n%s\n}\n"""
+ATTENTION = """kernel k(q: bf16[S, D=64], k: bf16[T, D], v: bf16[T, D]) -> (y: f32[S, D]) {
+  y = dot(bf16(softmax(where(index(T) <= index(S), dot(q, k, D), -inf), T)), v, T)\n%s\n}\n"""
 
 
 def machine(evtc, builds="ok ok ok", sm=90, options=()):
@@ -61,6 +63,7 @@ def tried(report):
         (EXPERTS, ["M=20", "A=2", "N=72", "K=32", "E=2"], []),
         (GRADIENT, ["M=40", "N=24", "K=32", "E=2"], []),
         (NARROW, ["M=8", "N=72", "K=64", "G=2"], []),
+        (ATTENTION, ["S=70", "T=200"], []),
     ],
     ids=[
         "plain",
@@ -72,6 +75,7 @@ def tried(report):
         "sorted",
         "ragged",
         "decoded",
+        "chained",
     ],
 )
 def test_the_printed_block_compiles_to_the_code_that_won(evtc, program, sizes, options):
@@ -136,6 +140,18 @@ def test_the_candidates_for_narrow_weights_have_them_as_their_rows(evtc):
 def test_weights_that_fixed_sizes_convert_get_the_tiles_of_a_plain_matmul(evtc):
     schedules = narrow_candidates(evtc, "-DM=8192", "N=512", "K=64", "G=2")
     assert {schedule[:6] for schedule in schedules} == {"tile(M", "tile(N"}
+
+
+@pytest.mark.parametrize("queries", [8, 4096])
+def test_the_candidates_for_a_chain_are_chains(evtc, queries):
+    Path("k.evt").write_text(ATTENTION % "")
+    env = machine(evtc) | {"NVCC": "false"}
+    sizes = f"S={queries}", "T=4096", "--check=none"
+    schedules = tried(evtc("tune", "k.evt", *sizes, env=env, status=1).stderr)
+    assert any("split_k" in schedule for schedule in schedules)
+    for schedule in schedules:
+        Path("k.evt").write_text(ATTENTION % f"schedule {{ {schedule} }}")
+        assert "chained loop" in evtc("k.evt", "--dump=plan").stdout, schedule
 
 
 def block_lengths(schedules):

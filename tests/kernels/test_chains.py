@@ -574,6 +574,15 @@ def test_two_chains_meet_through_the_workspace(library, kernel):
     assert_product(kernel(**args)["y"], *both)
 
 
+@compiled(for_target(attention("p = softmax(s, T)"), "sm_80,sm_90a"))
+@pytest.mark.parametrize(("target", "launches"), [("sm_90a", 1), ("sm_80", 3)])
+def test_a_file_for_both_targets_chains_on_hopper_alone(kernel, monkeypatch, target, launches):
+    monkeypatch.setenv("EVT_SIM_TARGET", target)
+    args, scores = drawn(70, 150)
+    found = run_in_launches(kernel.bind(**args), launches)
+    assert_product(found["y"], softmax(scores), args["v"])
+
+
 # ---- Long sequences ----
 
 LONG = Program(masked("index(T) <= index(S)", d=128))
