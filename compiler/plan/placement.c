@@ -138,14 +138,10 @@ static bool is_local(const Placement *placement, const Node *node, const Gemm *g
 }
 
 /* Products that are not fused share a launch only as far as a tile has room for them. */
-static bool has_room(const Placement *placement, const Gemm *gemm) {
-    enum { MOST_UNFUSED_BYTES = 32 }; /* of one place's accumulators, partial sums and scales */
+static bool has_room(const Graph *graph, const Gemm *gemm) {
     int bytes = 0;
-    EACH (result, gemm->results) {
-        const int scales = placement->nodes[result->args[0]->id].scale_loads.count;
-        bytes += max_int(kind_bytes(result->args[0]->kind), 4) + (scales ? 4 * (1 + scales) : 0);
-    }
-    return !placement->graph->schedule.unfused || bytes < MOST_UNFUSED_BYTES;
+    EACH (result, gemm->results) bytes += max_int(kind_bytes(result->args[0]->kind), 4);
+    return !graph->schedule.unfused || bytes < graph->schedule.unfused_bytes;
 }
 
 static const Node *chain_behind(const Placement *placement, const Node *root) {
@@ -171,7 +167,7 @@ static int find_gemm(const Placement *placement, const Gemm *wanted, const Node 
     for (int at = 0; at < placement->gemms.count; at++) {
         const Gemm *gemm = placement->gemms.items[at];
         if (gemm->dims == wanted->dims && gemm->order == wanted->order &&
-            has_room(placement, gemm) && may_share_tiles(placement, gemm, root))
+            has_room(placement->graph, gemm) && may_share_tiles(placement, gemm, root))
             return at;
     }
     return placement->gemms.count;

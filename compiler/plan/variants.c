@@ -141,9 +141,12 @@ static Variant *fit_variant(Diags *diags, const Graph *graph, Schedule schedule,
     if (variant || !fits_no_tile(diags->arena, graph, schedule, target)) return variant;
     if (graph->picked)
         variant = fall_back(diags, before, graph, &rolled, target, on_rolling(diags->arena, graph));
-    return variant ? variant
-                   : fall_back(diags, before, graph, &unfused, target,
-                               on_not_fusing(diags->arena, graph));
+    /* Operands and scales take room too, so at worst each matmul has its own launch. */
+    for (unfused.unfused_bytes = 32; !variant && unfused.unfused_bytes >= 4;
+         unfused.unfused_bytes /= 2)
+        variant =
+            fall_back(diags, before, graph, &unfused, target, on_not_fusing(diags->arena, graph));
+    return variant;
 }
 
 /* ---- The compiler's own variants ---- */

@@ -165,3 +165,22 @@ def test_more_scaled_matmuls_than_a_tile_has_room_for(library, kernel):
     h = np.einsum("mgk,hngk->mhn", x, w[:, :, 1]) * scaled
     found = kernel(M=32, N=20, H=8, P=2, G=2, K=16, x=x, w=w, a=a, b=b)
     assert_exact(found["y"], h - h.sum((1, 2), keepdims=True))
+
+
+PAIRS = range(8)
+
+
+@compiled(
+    Program(
+        source(
+            "y = " + " + ".join(f"x{i} @ w{i}" for i in PAIRS),
+            operands=", ".join(f"x{i}: bf16[K, M], w{i}: bf16[K, N]" for i in PAIRS),
+        ),
+        ("--target=sm_80",),
+    )
+)
+def test_more_operands_than_a_stage_has_room_for(library, kernel):
+    assert "is not fused" in library.messages
+    xs, ws = ([ints(40, size, seed=i) for i in PAIRS] for size in (24, 72))
+    given = {f"x{i}": xs[i] for i in PAIRS} | {f"w{i}": ws[i] for i in PAIRS}
+    assert_exact(kernel(M=24, N=72, K=40, **given)["y"], np.einsum("ikm,ikn->mn", xs, ws))
