@@ -79,6 +79,10 @@ static double count_results(const Plan *plan, const int64_t *sizes) {
 /* Whether a smaller tile, or one without a partner, would hold all of an axis too. */
 static bool is_oversized(const Plan *plan, AxisId id, const int64_t *sizes) {
     const Axis *axis = &plan->tile->axes[id];
+    EACH (dim, plan->graph->dims)
+        if ((axis->boxed & dim_bit(dim)) &&
+            plan->tile->extents[dim->index] >= 2 * count_points(plan->graph, dim_bit(dim), sizes))
+            return true;
     const double length = count_points(plan->graph, dim_bit(axis->dim) | axis->outer, sizes);
     const int unit = id == AXIS_ROWS ? SLAB_ROWS : min_int(lowest_bit(axis->length), BLOCK_COLS);
     return axis->cluster > 1 ? axis->length >= length : axis->length - unit >= length;
