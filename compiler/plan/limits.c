@@ -51,9 +51,12 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
     const Setting tile = wanted->tile[dim->index], raster = wanted->raster[dim->index];
     const Setting across = raster.value ? raster : wanted->cluster[dim->index];
     const char *axes = dims_text(plan->graph, run_dims(plan->tile));
-    DimSet here = plan->gemm->dims, kept = 0;
+    DimSet here = plan->gemm->dims, kept = 0, in_k_blocks = 0;
     EACH (product, plan->gemm->products) here |= product->over;
-    EACH (gemm, plan->placement->gemms) kept |= gemm->dims;
+    EACH (gemm, plan->placement->gemms) {
+        kept |= gemm->dims;
+        EACH (product, gemm->products) in_k_blocks |= dim_bit(product->dim);
+    }
     if (across.value && (dim_bit(dim) & (here | ~kept) & ~steerable_dims(plan)))
         return obstacle(plan, OBSTACLE_NAMES, across,
                         format(arena, "tiles lie side by side along %s, not along %s", axes,
@@ -62,6 +65,8 @@ static Obstacle check_name(Arena *arena, const Plan *plan, const Schedule *wante
         return obstacle(
             plan, OBSTACLE_NAMES, tile,
             format(arena, "tiles do not reach along %s, so it cannot be tiled", written_name(dim)));
+    /* A main loop that walks it leaves the setting to another, whose K blocks lie along it. */
+    if (dim_bit(dim) & in_k_blocks & ~plan->gemm->dims) return no_obstacle;
     if (tile.value > 1 && (dim_bit(dim) & here & ~plan->gemm->dims))
         return obstacle(
             plan, OBSTACLE_NAMES, tile,

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from builds import Program
-from common import assert_exact, compiled_for, ints, problem, source
+from common import assert_exact, compiled, compiled_for, ints, problem, source
 from dtypes import rounded
 from machine import GPU
 
@@ -122,3 +122,17 @@ def test_each_form_of_proxy_fence_is_emitted_and_suffices(kernel, form):
     code = (kernel.folder / "k.cu").read_text()
     assert [text for text in FENCES.values() if text in code] == [FENCES[form]]
     assert_exact_at_every_size(kernel)
+
+
+@compiled(
+    source(
+        "y = dot(a, b, G, K) - sum(dot(x, w, K) * s, G)",
+        "s: f32[G]",
+        schedule="tile(M=64, N=64, G=64, K=16)",
+        operands="a: bf16[M, K, G], b: bf16[N, K, G], x: bf16[M, G, K], w: bf16[N, G, K]",
+    )
+)
+def test_a_k_block_may_lie_along_what_another_main_loop_walks(kernel):
+    a, b, x, w, s = ints(70, 16, 8), ints(72, 16, 8), ints(70, 8, 16), ints(72, 8, 16), ints(8)
+    y = np.einsum("mkg,nkg->mn", a, b) - np.einsum("mgk,ngk,g->mn", x, w, s)
+    assert_exact(kernel(M=70, N=72, G=8, K=16, a=a, b=b, x=x, w=w, s=s)["y"], y)
