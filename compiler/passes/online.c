@@ -339,9 +339,11 @@ static const Node *with_factors(Linker *k, const Node *value, const Node *of_ter
     if (!fact_of(k, value)->is_late) return of_all_shares(k, REDUCE_SUM, of_terms);
     const Maker m = maker(k, value);
     const Nodes steps = steps_to(k, value);
+    if (!steps.count) BUG("a late sum has no terms in the loop");
     const Node *sum = of_terms;
     int at = steps.count - 1;
     if (fact_of(k, LAST(steps))->role == ROLE_SHIFTED) {
+        if (!k->largest) BUG("an exponent is shifted, but by no running maximum");
         const Node *exponent =
             top_of(&m, extreme_of(k, fact_of(k, LAST(steps))->carrier, k->largest));
         for (; fact_of(k, steps.items[at])->role == ROLE_SHIFTED; at--)

@@ -163,10 +163,17 @@ START_TEST(a_launcher_learns_the_clusters_of_its_streams_context) {
 END_TEST
 
 START_TEST(tiles_that_are_drawn_share_their_operands_in_clusters) {
-    const evt_side rows = {8192, 1, 128, 16384, 8, 4}, cols = {4096, 1, 176, 22528, 8, 4};
-    const evt_work work = {rows,           cols, .batch = 1, 64,     288 << 20,
-                           .consumers = 2, true, 4,          164864, .k_block_cycles = 740,
-                           11249};
+    const evt_work work = {.rows = {8192, 1, 128, 16384, 8, 4},
+                           .cols = {4096, 1, 176, 22528, 8, 4},
+                           .batch = 1,
+                           .k_blocks = 64,
+                           .bytes = 288 << 20,
+                           .consumers = 2,
+                           .pingpong = true,
+                           .stages = 4,
+                           .ring_bytes = 164864,
+                           .k_block_cycles = 740,
+                           .epilogue_cycles = 11249};
     const evt_tiling tiling = evt_best_tiling(&work, NULL);
     ck_assert(tiling.takes_tickets);
     ck_assert_int_eq(tiling.neighbours, 2);
