@@ -48,8 +48,9 @@ typedef struct {
                          loop */
     bool cannot_decode; /* that is because no tile fits otherwise */
     bool unchained;     /* an operand that products compute goes through the workspace */
-    bool unfused;       /* the products go to the workspace, and row kernels do the rest */
-    int unfused_bytes;  /* of accumulators, that a launch then has for each place of its tile */
+    /* Unless 0, the products go to the workspace, and row kernels do the rest. A launch then has so
+     * many bytes of accumulators for each place of its tile. */
+    int unfused_bytes;
     bool finishes; /* a tile holds the whole of a short reduction, so as to store what follows */
     bool spreads;  /* a reduction too long for a tile is held whole by a cluster of them */
     BlockHeight blocks; /* of rows that are sorted by group */

@@ -180,7 +180,7 @@ static bool try_chain(Diags *diags, Graph *graph, int id, int side) {
 /* Sorted rows have reads that no argument shows, and that must keep their order. */
 void chain_products(Diags *diags, Graph *graph) {
     const Schedule *schedule = &graph->schedule;
-    if (schedule->unchained || schedule->unfused || graph->sorted.count || !may_chain(graph))
+    if (schedule->unchained || schedule->unfused_bytes || graph->sorted.count || !may_chain(graph))
         return;
     rebuild_graph(graph, NULL, NULL);
     /* A chain renumbers the nodes. */

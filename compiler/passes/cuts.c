@@ -88,7 +88,7 @@ void separate_shapes(Diags *diags, Graph *graph) {
     Fusion *fusions = NEW(graph->arena, Fusion, (size_t)graph->nodes.count);
     Demands *demands = NEW(graph->arena, Demands, (size_t)graph->nodes.count);
     const DimSet implied = implied_dims(graph);
-    const bool cuts_all = graph->schedule.unfused && graph->schedule.split.value < 2;
+    const bool cuts_all = graph->schedule.unfused_bytes && graph->schedule.split.value < 2;
     EACH (node, graph->nodes) {
         Fusion *fusion = &fusions[node->id];
         fusion->in_tile = node->type == NODE_PRODUCT;

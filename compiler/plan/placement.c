@@ -141,7 +141,7 @@ static bool is_local(const Placement *placement, const Node *node, const Gemm *g
 static bool has_room(const Graph *graph, const Gemm *gemm) {
     int bytes = 0;
     EACH (result, gemm->results) bytes += max_int(kind_bytes(result->args[0]->kind), 4);
-    return !graph->schedule.unfused || bytes < graph->schedule.unfused_bytes;
+    return !graph->schedule.unfused_bytes || bytes < graph->schedule.unfused_bytes;
 }
 
 static const Node *chain_behind(const Placement *placement, const Node *root) {
@@ -327,7 +327,7 @@ static void place_plain_outputs(const Placer *p) {
         pass_on_needs(p, node);
         if (!is_plain_output(p, node)) continue;
         const Gemm last = {node->dims};
-        if (!graph->schedule.unfused &&
+        if (!graph->schedule.unfused_bytes &&
             find_gemm(p->placement, &last, node) < p->placement->gemms.count)
             place_in_gemm(p, node, last);
         else

@@ -134,7 +134,7 @@ static Variant *fit_variant(Diags *diags, const Graph *graph, Schedule schedule,
     Variant *variant = make_variant(diags, graph, &schedule, target, &met);
     if (variant || met == OBSTACLE_PRODUCTS) return variant;
     Schedule unfolded = schedule, rolled = schedule, unfused = schedule;
-    unfolded.unfolded = rolled.rolled = unfused.unfused = unfused.rolled = true;
+    unfolded.unfolded = rolled.rolled = unfused.rolled = true;
     if (has_only_16_bit_operands(graph))
         variant =
             fall_back(diags, before, graph, &unfolded, target, on_unfolding(graph, &schedule));
