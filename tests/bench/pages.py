@@ -216,7 +216,8 @@ def markdown(record: Record, charted: bool) -> str:
         "![The ratio to the best peer, by workload](benchmark.svg)" if charted else "",
     ]
     parts = ratios.by_part(record.results)
-    for part, results in ((part, parts[part]) for part in TITLES if part in parts):
+    for part in sorted(parts, key=list(TITLES).index):
+        results = parts[part]
         if part == "fresh":
             paragraphs += [f"## {TITLES[part]}", fresh_table(results, modes, record.seed)]
             continue
