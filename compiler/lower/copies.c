@@ -9,6 +9,8 @@ BoxSize box_size(const Lowering *l, const Transfer *transfer, BoxKind kind) {
     const int element_bytes = dtype_bytes(transfer->access->tensor->dtype);
     BoxSize size = {quot(LAYOUT(l, transfer, line_bytes), element_bytes),
                     TRANSFER(l, transfer, box_lines)};
+    if (kind == BOX_LAST_PANEL)
+        size.elements = add(rem(sub(l->named.tile[transfer->side], 1), size.elements), 1);
     if (kind == BOX_NARROW && transfer->transposed) size.lines = last_subtile_cols(l);
     if (kind == BOX_NARROW && !transfer->transposed)
         size.elements = mul(transfer->layout.pitch / element_bytes, last_subtile_cols(l));
@@ -80,12 +82,19 @@ static Val places_inside(Lowering *l, const Transfer *operand, Val tile, Val fir
     return apply(l->b, P_evt_inside, extent_of(l, own), start, most);
 }
 
+/* An elastic tile's columns may end within a panel. */
+static bool has_last_panel(const Transfer *operand) {
+    return operand->trimmed && operand->transposed && operand->side == AXIS_COLS;
+}
+
 static void trim_panels(Lowering *l, const Transfer *operand, Val tile, Fetch *fetch) {
     const int width = operand->layout.line_bytes / operand->layout.pitch;
     const Val inside = places_inside(l, operand, tile, VAL(0), l->named.tile[operand->side]);
     fetch->panels = let(l->b, format(l->b->arena, "%s_panels", operand->access->tensor->name),
                         quot(add(inside, width - 1), width));
-    fetch->bytes = mul(mul(operand->layout.line_bytes, LAYOUT(l, operand, lines)), fetch->panels);
+    Val places = mul(width, fetch->panels);
+    if (has_last_panel(operand)) places = apply(l->b, P_evt_min, places, l->named.tile[AXIS_COLS]);
+    fetch->bytes = mul(mul(operand->layout.pitch, LAYOUT(l, operand, lines)), places);
 }
 
 /* Only in a cluster can a block's share lie wholly outside. */
@@ -151,12 +160,17 @@ typedef struct {
     Fetch fetch;
 } Boxes;
 
-static void load_box(Lowering *l, const Boxes *boxes, const Point *corner, Val to) {
+static Val map_of_panel(Lowering *l, const Boxes *boxes, Val end) {
+    if (!has_last_panel(boxes->operand)) return boxes->fetch.map;
+    return choose(l->b, greater(end, l->named.tile[AXIS_COLS]),
+                  map_for(l, boxes->operand, BOX_LAST_PANEL), boxes->fetch.map);
+}
+
+static void load_box(Lowering *l, const Boxes *boxes, Val map, const Point *corner, Val to) {
     const Transfer *operand = boxes->operand;
     const Filling *filling = boxes->filling;
     if (operand->copy.by_tma)
-        copy_by_tma(l, operand, corner, to,
-                    (TmaOperands){boxes->fetch.map, filling->full, boxes->fetch.blocks});
+        copy_by_tma(l, operand, corner, to, (TmaOperands){map, filling->full, boxes->fetch.blocks});
     else
         load_by_threads(l, operand, corner, to,
                         (Copiers){filling->thread, GROUP_THREADS * l->tile->consumers,
@@ -196,7 +210,7 @@ static void load_boxes(Lowering *l, const Boxes *boxes) {
             const Val to = add(add(start, corner_offset(l, operand, (Place){panel, line})),
                                corner_offset(l, operand, (Place){.line = share}));
             IF (l->b, skips_panels ? less(panel, boxes->fetch.panels) : VAL(1))
-                load_box(l, boxes, &corner, to);
+                load_box(l, boxes, map_of_panel(l, boxes, add(along, panel_length)), &corner, to);
         }
     }
 }

@@ -77,6 +77,7 @@ static Val node_value(const Element *element, const Node *node, const Val *args)
     if (node->type == NODE_COMPUTE)
         return compute(l, node->op, node->args[node->arity - 1]->kind, args, node->arity);
     if (node->type == NODE_WIDEN) return cast(b, kind_type(node->kind), args[0]);
+    if (node->dtype == EVT_BF16) return apply(b, P_round_bf16, args[0]);
     return decode(b, node->dtype, node->kind, encode(b, node->dtype, node->args[0]->kind, args[0]));
 }
 

@@ -19,8 +19,9 @@ typedef struct Lowering Lowering;
 /* A tensor map fixes the size of its boxes, so those that are cut short need their own. */
 typedef enum {
     BOX_WHOLE,
-    BOX_EDGE,   /* the lines of an operand that whole boxes leave over */
-    BOX_NARROW, /* the last subtile across a tile */
+    BOX_LAST_PANEL, /* of a transposed operand, as far as the tile reaches */
+    BOX_EDGE,       /* the lines of an operand that whole boxes leave over */
+    BOX_NARROW,     /* the last subtile across a tile */
 } BoxKind;
 
 /* Something that the launcher tells the kernels. Fields that its kind does not use are zero. */

@@ -12,10 +12,12 @@ void define_locate_tile(Lowering *l);
 Val take_item(Lowering *l, Val work, bool by_warp);
 Work start_work(Lowering *l, Val work, Val item);
 
-/* One producer of a cluster draws the next item as it starts a work tile, and tells all when it has
- * asked for that tile's last K block. */
+/* One producer of a cluster draws a ticket as it starts a work tile. When it has asked for that
+ * tile's last K block, it settles which item is next, and tells all. */
 Val ticket_counter(const Lowering *l);
+Val start_in_turn(const Lowering *l);
 Val draw_ticket(const Lowering *l, Val is_leader);
+Val settle_ticket(const Lowering *l, Val work, Val rank, Val in_turn, Val drawn);
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
 
 Val cluster_rank(const Lowering *l);

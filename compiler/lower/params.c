@@ -36,8 +36,10 @@ static const char *data_type(Arena *arena, const Tensor *tensor) {
 }
 
 static Symbol describe_map(const Lowering *l, const KernelParam *map) {
-    static const char *const suffixes[] = {
-        [BOX_WHOLE] = "map", [BOX_EDGE] = "edge_map", [BOX_NARROW] = "narrow_map"};
+    static const char *const suffixes[] = {[BOX_WHOLE] = "map",
+                                           [BOX_EDGE] = "edge_map",
+                                           [BOX_NARROW] = "narrow_map",
+                                           [BOX_LAST_PANEL] = "last_map"};
     Arena *arena = l->b->arena;
     const Transfer *transfer = map->transfer;
     const BoxSize size = box_size(l, transfer, map->box);
@@ -111,7 +113,6 @@ static bool is_same(const KernelParam *a, const KernelParam *b) {
     return a->kind == b->kind && a->tensor == b->tensor && a->dim == b->dim &&
            a->temporary == b->temporary && a->formula == b->formula && a->buffer == b->buffer &&
            a->task == b->task && (a->kind != PARAM_BOX_LINES || a->transfer == b->transfer) &&
-
            (a->kind != PARAM_MAP || is_same_map(a, b));
 }
 

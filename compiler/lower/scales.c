@@ -126,7 +126,8 @@ static const char *type_on_the_way(const Node *load) {
     return dtype_bytes(held_as(load)) < 4 ? T_INT : held_type(load);
 }
 
-/* The values stay as they are stored: to convert, shift or replace one would wait for its load. */
+/* The values stay as they are stored: to convert, shift or replace one would wait for its load. A
+ * branch for each would outlast the wgmmas that this hides behind. The sum must not be empty. */
 static void fetch(Share share, Val first_k) {
     const Scales *s = share.s;
     const Node *load = share.load;
@@ -137,23 +138,22 @@ static void fetch(Share share, Val first_k) {
     UNROLLED_FOR (b, i, steps_per_fetch(s, load)) {
         const Val step = let_once(b, "step", add(mul(sharers, i), rem(s->c->lane, sharers)));
         const Val own_k = let_once(b, "own_k", add(first_k, quot(step, steps)));
-        IF (b, less(own_k, count_k_blocks(l, s->loop, s->c->work.tile))) {
-            Point k_block = {0};
-            const Val exists = locate_terms(s, own_k, &k_block);
-            const Val term = mul(rem(step, steps), quot(k_block_size(l, s->loop), steps));
-            FOR_VALUES (b, share, r, col) {
-                const Point point =
-                    point_in_k_block(s, &k_block, place_of_value(s->c, load, r, col), term);
-                IF (b, both(exists, is_inside(l, &point, load->dims))) {
-                    const Address at = address_at(l, load, &point);
-                    IF (b, at.exists)
-                        assign(b, value_at(s, s->next, load, r, col, i),
-                               load_global(b, storage_type(held_as(load)), at.pointer));
-                    if (s->shifts[load->id].expr)
-                        assign(b, value_at(s, s->shifts, load, r, col, i),
-                               choose(b, at.exists, cast(b, T_INT, at.shift), -1));
-                }
-            }
+        Point k_block = {0};
+        const Val exists = both(less(own_k, count_k_blocks(l, s->loop, s->c->work.tile)),
+                                locate_terms(s, own_k, &k_block));
+        const Val term = mul(rem(step, steps), quot(k_block_size(l, s->loop), steps));
+        FOR_VALUES (b, share, r, col) {
+            const Point point =
+                point_in_k_block(s, &k_block, place_of_value(s->c, load, r, col), term);
+            const Val wanted =
+                let_typed(b, T_BOOL, "wanted", both(exists, is_inside(l, &point, load->dims)));
+            const Address at = address_at(l, load, &point);
+            DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), value_at(s, s->next, load, r, col, i),
+               at.pointer);
+            if (s->shifts[load->id].expr)
+                assign(
+                    b, value_at(s, s->shifts, load, r, col, i),
+                    choose(b, both(wanted, unary(C_NOT, at.exists)), -1, cast(b, T_INT, at.shift)));
         }
     }
 }
@@ -273,7 +273,7 @@ Scales start_scales(const Consumer *c, const MainLoop *loop) {
         const Share all = all_of(&s, load);
         declare_load(&s, load);
         if (!loop->decodes) start_at_one(all);
-        SCOPE (b) fetch(all, VAL(0));
+        IF (b, greater(count_k_blocks(l, loop, c->work.tile), 0)) fetch(all, VAL(0));
     }
     return s;
 }

@@ -99,8 +99,7 @@ static void define_find_item(Lowering *l) {
     const Ring ring = announced_ring(l);
     l->made->find_item = begin_device_function(
         l, T_U32, "find_item",
-        "The clusters take the items in turn. Given a counter, they draw all but their first from "
-        "that instead, so one that starts late, behind another kernel, holds up no others.");
+        "The clusters take the items in turn. Given a counter, a ticket says which is next.");
     const Val work = parameter(b, T_U32, "work"), by_warp = parameter(b, T_BOOL, "by_warp");
     IF (b, binary(C_OR, unary(C_NOT, ticket_counter(l)), equal(work, 0)))
         give_back(b, item_in_turn(l, work));
@@ -114,9 +113,26 @@ static void define_find_item(Lowering *l) {
 
 Val draw_ticket(const Lowering *l, Val is_leader) {
     if (!l->plan->is_open) return VAL(0);
-    return let(l->b, "ticket",
+    return let(l->b, "drawn",
                choose(l->b, both(is_leader, ticket_counter(l)),
                       apply(l->b, P_take_ticket, ticket_counter(l)), 0));
+}
+
+Val start_in_turn(const Lowering *l) {
+    if (!l->plan->is_open) return VAL(0);
+    const Val in_turn = variable(l->b, T_BOOL, "in_turn", NULL, 0);
+    initialise(l->b, VAL(0));
+    return in_turn;
+}
+
+/* Blocks that go in turn stay beside those that share their operands, which is up to 10% faster.
+ * The next item lies a count of clusters beyond its ticket. */
+Val settle_ticket(const Lowering *l, Val work, Val rank, Val in_turn, Val drawn) {
+    Builder *b = l->b;
+    comment(b, "Tickets count only if some cluster has started late, behind another kernel.");
+    IF (b, both(equal(rank, 0), equal(work, 0)))
+        assign(b, in_turn, apply(b, P_all_drew_in_time, ticket_counter(l), cluster_count(l)));
+    return let(b, "ticket", choose(b, in_turn, item_in_turn(l, work), drawn));
 }
 
 /* No slot is overwritten too soon: all of this tile has been asked for, and that is a whole ring,

@@ -200,7 +200,7 @@ evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel
 
     if (kernel->tickets)
         EVT_TRY(outcome(cudart, kernel, "cudaMemsetAsync",
-                        cudart->set_memory(kernel->tickets, 0, sizeof *kernel->tickets, stream)));
+                        cudart->set_memory(kernel->tickets, 0, EVT_COUNTER_BYTES, stream)));
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = configure(kernel, attributes);
     config.gridDim.x = blocks;

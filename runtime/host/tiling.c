@@ -68,7 +68,6 @@ typedef struct {
     double read_bytes;           /* by its wgmmas, of which each slab's read all the columns */
     double area;                 /* against that of the planned tile */
     double useful;               /* the share of all tiles that lies inside the product */
-    bool is_drawn;               /* from a counter */
 } Tile;
 
 static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
@@ -89,8 +88,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
         stage_bytes(down, rows) +
             (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
         (double)rows * cols / down->tile / across->tile,
-        (double)height * (double)width / ((double)tall * rows * (double)wide * cols),
-        false};
+        (double)height * (double)width / ((double)tall * rows * (double)wide * cols)};
 }
 
 /* Each warp's rows are added up in one block, whose ring takes the parts of all the others. */
@@ -144,10 +142,10 @@ static bool rasters_rows(const Tile *tile) {
 }
 
 /* Outside a cluster, neighbouring blocks lie on a pair of SMs. What both ask for at once is nearly
- * as cheap as if it were multicast. But tiles that they draw from a counter are not neighbours. */
+ * as cheap as if it were multicast. */
 static double fetched_bytes(const Tile *tile) {
     const evt_tiling *tiling = &tile->tiling;
-    const bool is_paired = cluster_blocks(tiling) == 1 && !tile->is_drawn;
+    const bool is_paired = cluster_blocks(tiling) == 1;
     const bool shares_cols = tile->down > 1 && (rasters_rows(tile) || tile->across == 1);
     const bool shares_rows = tile->across > 1 && !shares_cols;
     return tile->row_bytes / tiling->cluster_cols *
@@ -285,12 +283,11 @@ static void try_clusters(Best *best, Tile tile) {
 }
 
 /* A wider tile is worth trying only if fewer of it are needed, or if it ends with a panel. */
-static void try_widths(Best *best, const evt_work *work, bool pingpong, bool is_drawn) {
+static void try_widths(Best *best, const evt_work *work, bool pingpong) {
     int64_t last_across = -1;
     for (int cols = work->least_cols ? work->least_cols : work->cols.tile; cols <= work->cols.tile;
          cols += EVT_COLS_STEP) {
-        Tile tile = make_tile(work, pingpong, cols);
-        tile.is_drawn = is_drawn;
+        const Tile tile = make_tile(work, pingpong, cols);
         const bool ends_panel = work->cols.unit > EVT_COLS_STEP && cols % work->cols.unit == 0;
         if ((tile.across != last_across || ends_panel) &&
             (tile.tiling.stages > 2 || pingpong == work->pingpong))
@@ -299,15 +296,15 @@ static void try_widths(Best *best, const evt_work *work, bool pingpong, bool is_
     }
 }
 
-static evt_tiling search(const evt_work *work, const evt_gpu *gpu, bool is_drawn) {
+static evt_tiling search(const evt_work *work, const evt_gpu *gpu) {
     enum { LONG_MICROSECONDS = 100 }; /* a call that has a counter may have brief kernels too */
     Best best = {gpu, make_tile(work, work->pingpong, work->cols.tile), INFINITY};
-    try_widths(&best, work, work->pingpong, is_drawn);
-    if (can_change_mode(work)) try_widths(&best, work, !work->pingpong, is_drawn);
+    try_widths(&best, work, work->pingpong);
+    if (can_change_mode(work)) try_widths(&best, work, !work->pingpong);
     evt_tiling tiling = complete(&best.tile, gpu);
     tiling.takes_tickets &= count_items(&best.tile) > gpu->clusters[cluster_blocks(&tiling)] &&
                             tiling.microseconds > (float)LONG_MICROSECONDS;
-    return tiling.takes_tickets && !is_drawn ? search(work, gpu, true) : tiling;
+    return tiling;
 }
 
 /* The search takes microseconds, and a program's sizes mostly recur. The variants of one call have
@@ -328,7 +325,7 @@ evt_tiling evt_best_tiling(const evt_work *work, const evt_gpu *gpu) {
     for (const struct Choice *known = set->places; known < set->places + PLACES; known++)
         if (!memcmp(&known->work, work, sizeof *work) && !memcmp(&known->gpu, gpu, sizeof *gpu))
             return known->best;
-    const evt_tiling best = search(work, gpu, false);
+    const evt_tiling best = search(work, gpu);
     set->places[set->taken++ % PLACES] = (struct Choice){*work, *gpu, best};
     return best;
 }

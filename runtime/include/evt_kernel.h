@@ -70,8 +70,6 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
 #define EVT_LEAST_WORK_FOR_TICKETS EVT_USUAL_WORK_FOR_TICKETS
 #endif
 
-enum { EVT_COUNTER_BYTES = 16 };
-
 /* The workspace that a call asks for. It can do without the counter at its end. */
 static inline size_t evt_with_counter(size_t needed, int64_t work) {
     if (work < EVT_LEAST_WORK_FOR_TICKETS) return needed;

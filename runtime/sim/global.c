@@ -297,16 +297,24 @@ void *evt_sim_store(void *pointer, size_t bytes, int line) {
     return pointer;
 }
 
-/* Clusters run one after another, so the first takes every ticket, as it might on a GPU whose other
- * SMs are held up. */
-uint32_t evt_sim_take_ticket(uint32_t *counter, int line) {
-    const Thread *self = evt_sim_enter("take_ticket", line);
+static Launch *use_counter(const char *primitive, const uint32_t *counter, int line) {
+    const Thread *self = evt_sim_enter(primitive, line);
     Launch *launch = self->launch;
     if (!counter || counter != launch->kernel->tickets)
         evt_sim_refuse(self->site, "not modelled",
                        "is not on the counter that the launch has zeroed");
-    check_earlier_kernels_are_over(self->site, "adds to", counter, sizeof *counter);
-    if (!find_elements(launch, (uintptr_t)counter, sizeof *counter, true).region)
-        report_outside(self->site, "adds to", (uintptr_t)counter, sizeof *counter);
-    return launch->tickets++;
+    check_earlier_kernels_are_over(self->site, "changes", counter, EVT_COUNTER_BYTES);
+    if (!find_elements(launch, (uintptr_t)counter, EVT_COUNTER_BYTES, true).region)
+        report_outside(self->site, "changes", (uintptr_t)counter, EVT_COUNTER_BYTES);
+    return launch;
+}
+
+uint32_t evt_sim_take_ticket(uint32_t *counter, int line) {
+    return use_counter("take_ticket", counter, line)->tickets++;
+}
+
+/* Clusters run one after another, so the first takes every ticket, as it might on a GPU whose other
+ * SMs are held up. An odd seed stands for a GPU on which all start together. */
+bool evt_sim_all_drew_in_time(const uint32_t *counter, uint32_t clusters, int line) {
+    return use_counter("all_drew_in_time", counter, line)->starts_together || clusters == 1;
 }

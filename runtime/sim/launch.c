@@ -82,6 +82,7 @@ static evt_status configure(Launch *launch, int64_t items) {
     launch->max_steps = step_limit(launch->tensors,
                                    launch->kernel->tickets ? items : evt_ceil_div(items, resident));
     launch->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15); /* spreads small seeds out */
+    launch->starts_together = seed % 2;
     launch->checking = check;
     launch->counting_banks = evt_sim_is_counting_banks();
     launch->follows = evt_continues_call(launch->tensors);

@@ -178,7 +178,7 @@ struct Launch {
     int grid_blocks;
     uint32_t tickets;  /* taken so far */
     int64_t max_steps; /* per thread */
-    bool checking, counting_banks;
+    bool checking, counting_banks, starts_together;
     bool follows;    /* an earlier launch of the same call may have written to the tensors */
     uint64_t random; /* 0 for the fixed schedule */
 

@@ -8,7 +8,7 @@ import contenders
 import torch
 from contenders import PEERS, Contender
 from problem import Problem
-from results import Result, Score, Shape
+from results import SWEEPS, Result, Score, Shape
 from tensors import Tensors, poison
 from timing import HEAT, DeviceLost, Failure, Mode, Replay, describe, finish, race, suspect, watched
 from workloads import WORKLOADS
@@ -66,7 +66,8 @@ def enter(job: Job) -> tuple[list[Contender], dict[str, Score]]:
         except Failure as failure:
             scores[peer] = Score(failure=str(failure))
     entrants += contenders.evt(problem, job.folder)
-    return [entrant for entrant in entrants if entrant.label not in job.excluded], scores
+    unwanted = {*job.excluded, *(["evt.sm_80"] if job.part in SWEEPS else [])}
+    return [entrant for entrant in entrants if entrant.label not in unwanted], scores
 
 
 def qualify(contender: Contender, excluded: dict[str, str]) -> tuple[Score, list[Replay]]:

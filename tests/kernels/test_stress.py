@@ -19,8 +19,9 @@ import pytest
 from any_call import SCALES, any_call, kernel_in
 from builds import ROOT, Program
 from cases import TARGETS, for_target
-from common import MM, assert_exact, compiled, compiled_for, ints, require_memory, source
+from common import MM, assert_exact, compiled, compiled_for, ints, problem, require_memory, source
 from machine import GPU, cuda
+from pinning import Tiling, forced
 from placement import Placed
 from repetition import Aids, Comparison, Round
 
@@ -95,6 +96,22 @@ WAYS = [alone, beside_a_busy_stream, from_four_threads, *([in_a_graph] if GPU el
 @compiled_for("name", NAMES, example)
 def test_every_launch_gives_the_same_bits(library, aids, name, way):
     assert not any(round_.comparison.has_differed() for round_ in way(aids, library.folder))
+
+
+@compiled_for(
+    "blocks",
+    [1, 2],
+    lambda blocks: forced(Program(MM), 0, Tiling(cluster_rows=blocks)),
+)
+def test_tiles_are_all_drawn_however_many_clusters_start_late(kernel, aids, blocks):
+    given, product = problem(*((2100, 2000) if GPU else (130, 200)), 1032)
+    call = kernel.bind(**given)
+    assert_exact(call.run()["y"], product)
+    round_, stream, other = Round(aids, [call]), machine.new_stream(), machine.new_stream()
+    for turn in range(0, LAUNCHES, 10):
+        aids.keep_busy(turn // 10, other)
+        round_.launch(stream)
+    assert not round_.comparison.has_differed()
 
 
 @compiled(MM)

@@ -96,9 +96,12 @@ def test_an_elastic_tile_has_every_width(kernel, order, cols):
     [(Tiling(16),), (Tiling(16, 0),), (Tiling(16, 1, 2, 1),), (Tiling(32, 0, 1, 2),)],
     lambda tiling: forced_tile(Program(MM), "tiny", tiling),
 )
-@pytest.mark.parametrize("has_counter", [True, False])
-def test_tiles_are_drawn_from_a_counter_if_there_is_one(kernel, tiling, has_counter):
-    """There are enough tiles for each ticket's slot to be used again."""
+@pytest.mark.parametrize("has_counter, seed", [(True, "0"), (True, "1"), (False, "0")])
+def test_tiles_are_drawn_from_a_counter_if_there_is_one(
+    kernel, tiling, has_counter, seed, monkeypatch
+):
+    """Each ticket's slot is used again. With an odd seed, no simulated cluster is late."""
+    monkeypatch.setenv("EVT_SIM_SEED", seed)
     given, product = problem(130, 200, 1032)
     call = kernel.bind(**given)
     assert call.args.workspace_size == 16

@@ -125,10 +125,11 @@ void define_producer(Lowering *l) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         p.takes[id] = count_copiers(l->plan) > 1 ? equal(side, (int)id) : VAL(1);
     p.cursor = start_cursor(l);
+    const Val in_turn = start_in_turn(l);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
         p.tile = start_work(l, work, take_item(l, work, false)).tile;
-        Val ticket = VAL(0);
+        Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
             if (loop->inner.count) {
@@ -136,13 +137,13 @@ void define_producer(Lowering *l) {
                 continue;
             }
             const Val bytes = let(b, loop_name(l, loop, "bytes"), own_bytes(&p, loop));
-            if (loop == l->plan->loops.items[0]) ticket = start_copying(&p);
+            if (loop == l->plan->loops.items[0]) drawn = start_copying(&p);
             FOR_STEP (b, k, 0, count_k_blocks(l, loop, p.tile), 1, UNROLL_NEVER)
                 fill_stage(&p, loop, TURN_OUTER, k, bytes);
         }
         if (l->plan->is_open)
             IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))
-                announce_ticket(l, work, p.rank, ticket);
+                announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, in_turn, drawn));
     }
     if (has_clusters(l->plan)) outlive_the_cluster(&p);
 }

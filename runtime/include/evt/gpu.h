@@ -26,6 +26,16 @@
 #define EVT_STORE_SHARED(type, address, value) \
     (*(type *)__cvta_shared_to_generic(address) = (value))
 
+/* One predicated load. Given an `if`, nvcc would branch round the address's arithmetic too. */
+#define EVT_LOAD_IF(wanted, target, pointer) evt_load_if(wanted, target, pointer)
+
+template <typename Target, typename Element>
+EVT_DEVICE void evt_load_if(bool wanted, Target &target, const Element *pointer) {
+    asm volatile("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    if (wanted) target = *pointer;
+}
+
 /* Tells the simulator that what is read from here before it is written is never used. */
 #define EVT_MAY_STAY_UNWRITTEN(address, bytes) ((void)0)
 

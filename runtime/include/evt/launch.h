@@ -8,7 +8,7 @@
 #include <stdalign.h>
 
 /* Changes with anything that generated code uses. A file compiles only against its own. */
-#define EVT_KERNEL_INTERFACE 5
+#define EVT_KERNEL_INTERFACE 6
 
 enum { EVT_MAX_RANK = 8 };
 
@@ -203,6 +203,8 @@ typedef struct {
 
 typedef void (*evt_entry)(void);
 
+enum { EVT_COUNTER_BYTES = 16 };
+
 typedef struct {
     const char *name;
     const char *file;
@@ -215,7 +217,7 @@ typedef struct {
     int least_sm;      /* 80 or 89 if it runs on every GPU from there on; 0 for Hopper alone */
     bool starts_early; /* it waits by itself for earlier kernels, before it touches global memory */
     bool one_item_each; /* the grid is not persistent: it has a cluster for every item */
-    uint32_t *tickets;  /* a counter in the workspace that is to start at 0, or NULL */
+    uint32_t *tickets;  /* EVT_COUNTER_BYTES of the workspace that are to start at 0, or NULL */
 } evt_kernel;
 
 /* The stream's share of its GPU, as a Hopper kernel of this size finds it. If that cannot be told,

@@ -93,6 +93,8 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
 
 #define EVT_LOAD(pointer) \
     (*(const __typeof__(*(pointer)) *)evt_sim_load(pointer, sizeof *(pointer), __LINE__))
+#define EVT_LOAD_IF(wanted, target, pointer) \
+    ((wanted) ? (void)((target) = EVT_LOAD(pointer)) : (void)0)
 #define EVT_STORE(pointer, value) \
     (*(__typeof__(*(pointer)) *)evt_sim_store(pointer, sizeof *(pointer), __LINE__) = (value))
 #define EVT_TO_LOAD(pointer, bytes) evt_sim_load(pointer, bytes, __LINE__)
@@ -103,8 +105,10 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
     (*(type *)evt_sim_store_shared(address, sizeof(type), __LINE__) = (value))
 
 EVT_API uint32_t evt_sim_take_ticket(uint32_t *counter, int line);
+EVT_API bool evt_sim_all_drew_in_time(const uint32_t *counter, uint32_t clusters, int line);
 
 #define take_ticket(counter) evt_sim_take_ticket(counter, __LINE__)
+#define all_drew_in_time(counter, clusters) evt_sim_all_drew_in_time(counter, clusters, __LINE__)
 
 EVT_API void evt_sim_excuse_unwritten(uint32_t address, uint32_t bytes, int line);
 

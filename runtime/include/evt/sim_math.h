@@ -32,6 +32,7 @@ EVT_API int64_t evt_sim_round_to_i64(float value);
 #define fma_bf16x2(a, b, c) evt_sim_fma_pair(EVT_BF16, a, b, c)
 #define fma_f16x2(a, b, c) evt_sim_fma_pair(EVT_F16, a, b, c)
 #define funnel_left(a, b, c) ((uint32_t)(((uint64_t)(b) << 32 | (a)) << (c) % 32 >> 32))
+#define multiply_wide(a, b) ((uint64_t)(a) * (b))
 #define masked_xor(a, b, c) (((a) & (b)) ^ (c))
 #define permute_bytes(a, b, c) evt_sim_permute_bytes(a, b, c)
 #define round_tf32(value) evt_sim_round_tf32(value)

@@ -164,10 +164,16 @@ def _refuse_gradients(signature: Signature, args: Sequence[Any]) -> None:
             raise signature.refuse(ValueError, f"{problem}; call it under torch.no_grad()")
 
 
+# Under CUDA graphs, Inductor sends a graph's scalar tensors to the GPU in one, and so in one dtype.
+# It leaves alone those that an op of another's reads.
+_library.define("on_host(Tensor number) -> Tensor")  # type: ignore[no-untyped-call, unused-ignore]
+_library.impl("on_host", torch.clone, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def _traced(parameter: Parameter, arg: Any) -> Any:
     """To torch.compile, a NumPy scalar is an array, and its value is known only at run time."""
     if parameter.role == "scalar" and isinstance(arg, (np.ndarray, np.generic)):
-        value = torch.as_tensor(arg)
+        value = torch.ops.evtc.on_host(torch.as_tensor(arg))
         return (value.long() if is_flag(parameter) else value).item()
     if is_flag(parameter) and isinstance(arg, (bool, torch.SymBool)):
         is_constant = symbolic_shapes.has_static_value(arg)

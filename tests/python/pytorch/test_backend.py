@@ -15,6 +15,7 @@ from fusing import Fused, assert_agrees
 from programs import ROOT
 from tensors import DEVICE, assert_same, needs_gpu
 from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch._inductor.fx_passes import pad_mm
 
 import evtc
 from evtc._backend import builds
@@ -331,24 +332,53 @@ def test_each_dropout_of_a_graph_is_drawn_in_its_region():
     assert first.unique().tolist() == [0, 16] and not torch.equal(first, second)
 
 
-def test_an_epilogue_that_would_hold_up_the_tensor_cores_is_left(monkeypatch):
-    """Only traced: the sizes are too large to simulate."""
+@pytest.fixture
+def traced(monkeypatch):
+    """Gives a function's regions, at sizes that are too large to simulate."""
 
+    def stop(*arguments, **named):
+        raise InterruptedError
+
+    def regions(function, *shapes):
+        fused = quick(function)
+        with pytest.raises(InterruptedError):
+            fused(*(ones(*shape) for shape in shapes))
+        return fused.regions
+
+    monkeypatch.setattr(builds, "start", lambda *arguments: None)
+    monkeypatch.setattr(evtc._torch, "run", stop)
+    return regions
+
+
+def test_an_epilogue_that_would_hold_up_the_tensor_cores_is_left(traced):
     def f(x, w):
         light, heavy = (x @ w).relu(), x @ (2 * w)
         for _ in range(12):
             heavy = torch.sin(heavy)
         return light, heavy
 
-    def stop(*arguments, **named):
-        raise InterruptedError
+    assert traced(f, (8192, 256), (256, 2048)) == [["mm", "relu"]]
 
-    monkeypatch.setattr(builds, "start", lambda *arguments: None)
-    monkeypatch.setattr(evtc._torch, "run", stop)
-    fused = quick(f)
-    with pytest.raises(InterruptedError):
-        fused(ones(8192, 256), ones(256, 2048))
-    assert fused.regions == [["mm", "relu"]]
+
+def test_a_norm_whose_cluster_would_cost_more_than_it_saves_is_left(traced):
+    def f(x, w, r):
+        return (h := x @ w + r), F.rms_norm(h, h.shape[-1:])
+
+    assert traced(f, (8192, 2048), (2048, 2048), (8192, 2048)) == [["mm", "add"]]
+
+
+def test_dropout_is_worth_a_slower_epilogue(traced):
+    (region,) = traced(lambda x, w: F.dropout(x @ w, 0.1), (16384, 768), (768, 768))
+    assert "inductor_random" in region
+
+
+def test_inductor_s_padding_does_not_end_a_region(traced, monkeypatch):
+    """Left to itself, it pads only on a GPU, and only where it has timed a gain."""
+    monkeypatch.setattr(pad_mm, "check_device", lambda *operands: True)
+    with torch._inductor.config.patch(force_shape_pad=True):
+        assert traced(lambda x, w: F.linear(x, w).relu(), (512, 256), (1001, 256)) == [
+            ["mm", "relu"]
+        ]
 
 
 def test_an_unaligned_product_is_taken_bare():

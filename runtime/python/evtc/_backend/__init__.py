@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="evtc")`: Inductor, with a pass that gives regions to evtc.
 
 hooks        gives Inductor the passes
+shields      keeps its own patterns from spoiling regions
 fusion       tries each product of a graph in turn
 regions      grows a region around a product
 translation  turns it into terms, by the rules of `operations`

@@ -10,11 +10,13 @@ from evtc._backend import nodes, plans
 from evtc._backend.nodes import bytes_of, is_fusible
 from evtc._backend.op import Candidate
 from evtc._backend.regions import Growth, Region
+from evtc._backend.terms import HALVES
 from evtc._outputs import TMA_ALIGNMENT
 
 FLOPS_PER_BYTE = 260
 BYTES_PER_CYCLE = 132 * 4096 / FLOPS_PER_BYTE
 LAUNCH = 3e6  # about what an H100 moves in the time of one
+DRAW = 12  # and in the time that Inductor takes for a random number
 
 # As shares of a kernel's time.
 RISK = 0.03
@@ -37,12 +39,21 @@ def _is_unaligned(matrix: Node) -> bool:
     return any(step > unit and step % unit for step in steps)
 
 
-def _for_product(product: Node) -> float:
-    """cuBLAS would store it, and something would read it."""
+def _for_bare_product(product: Node) -> float:
     operands = [operand for operand in nodes.loaded_by(product)[:2] if _is_unaligned(operand)]
     loss = UNALIGNED_LOSS if operands or _is_unaligned(product) else 0
-    padding = 2 * sum(map(bytes_of, operands))
-    return 2 * bytes_of(product) + (loss - RISK) * _gemm_time(product) - padding
+    return (loss - RISK) * _gemm_time(product) - 2 * sum(map(bytes_of, operands))
+
+
+def is_worth_taking_unaligned(product: Node) -> bool:
+    matrices = [product, *nodes.loaded_by(product)]
+    is_known = all(nodes.tensors_of(matrix) for matrix in matrices)
+    return is_known and product.meta["val"].dtype in HALVES and _for_bare_product(product) > 0
+
+
+def _for_product(product: Node) -> float:
+    """cuBLAS would store it, and something would read it."""
+    return 2 * bytes_of(product) + _for_bare_product(product)
 
 
 def _for_output(region: Region, output: Node, epilogue: set[Node]) -> float:
@@ -71,6 +82,7 @@ def _for_input(region: Region, node: Node, epilogue: set[Node]) -> float:
 def at_best(region: Region, growth: Growth) -> float:
     """If it runs with no cut."""
     saved = sum(map(_for_product, region.products))
+    saved += DRAW * sum(nodes.elements(n) for n in region.members if nodes.kind_of(n) == "random")
     saved -= sum(_for_output(region, output, growth.epilogue) for output in region.outputs)
     return saved - sum(_for_input(region, node, growth.epilogue) for node in region.inputs)
 

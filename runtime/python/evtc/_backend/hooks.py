@@ -11,13 +11,13 @@ from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
-from evtc._backend import casts, fusion
+from evtc._backend import fusion, shields
 from evtc._backend.settings import Settings
 from evtc._program import EVTC
 
 PASSES: dict[str, Callable[[Graph, Settings], None]] = {
-    "joint_custom_pre_pass": lambda graph, _: casts.shield(graph),
-    "joint_custom_post_pass": lambda graph, _: casts.unshield(graph),
+    "joint_custom_pre_pass": lambda graph, _: shields.shield(graph),
+    "joint_custom_post_pass": lambda graph, _: shields.unshield(graph),
     "post_grad_custom_pre_pass": fusion.fuse,
 }
 

@@ -6,8 +6,12 @@ from collections.abc import Mapping
 
 from evtc._dtypes import BYTES
 
-# An H100's SMs that clusters of each size can fill.
-SMS = {1: 132, 2: 132, 4: 128, 8: 120}
+# The clusters of each size that an H100 runs at once.
+CLUSTERS = 0, 132, 66, 39, 30, 22, 17, 15, 15
+
+# Fitted to the regions of tests/bench/models.py.
+EPILOGUE_SLOWDOWN = 1.5  # since the tensor cores use the registers too
+SPREAD_SLOWDOWN = 1.2  # since blocks that share rows wait for each other
 
 GEMM = re.compile(
     r"^ +gemm \[(?P<dims>.*?)\]: tile\((?P<tile>.*?)\)(?P<schedule>.*)$"
@@ -46,16 +50,23 @@ def cut_bytes(plan: str, sizes: Mapping[str, int]) -> int:
 
 
 def gemm_cycles(plan: str, sizes: Mapping[str, int]) -> float:
-    """With the tiles spread evenly over the SMs. Summed dimensions are those named K."""
+    """Summed dimensions are those named K. The launcher finds a tile that fills the last wave, but
+    not for rows that are spread over a cluster."""
     total = 0.0
     for gemm in GEMM.finditer(plan):
         extents = dict.fromkeys(gemm["dims"].split(", "), 1) | _extents(gemm["tile"])
         counts = {dim: math.ceil(sizes.get(dim, 1) / extent) for dim, extent in extents.items()}
         main_loop = int(gemm["block"]) * sum(n for dim, n in counts.items() if dim[0] == "K")
-        cycles: float = main_loop + int(gemm["epilogue"])
+        alone = each = main_loop + EPILOGUE_SLOWDOWN * int(gemm["epilogue"])
         if "pingpong" in gemm["schedule"]:  # an epilogue hides behind the other warpgroup's loop
-            cycles = max(main_loop, cycles / 2)
+            each = max(main_loop, alone / 2)
         cluster = re.search(r"cluster\(.*?\)", gemm["schedule"])
-        sms = SMS[math.prod(_extents(cluster[0] if cluster else "").values())]
-        total += cycles * math.prod(n for dim, n in counts.items() if dim[0] != "K") / sms
+        blocks = math.prod(_extents(cluster[0] if cluster else "").values())
+        waves = (
+            math.prod(n for dim, n in counts.items() if dim[0] != "K") / blocks / CLUSTERS[blocks]
+        )
+        if blocks == 1:
+            total += waves * each
+        else:
+            total += SPREAD_SLOWDOWN * ((math.ceil(waves) - 1) * each + alone)
     return total
