@@ -3,7 +3,7 @@
 
 int count_instructions(const Node *node) {
     if (node->type == NODE_REDUCE) return node->reduction >= REDUCE_LOGSUMEXP ? 11 : 4;
-    if (node->type == NODE_UNIFORM) return 64; /* measured: its wide products issue slowly */
+    if (node->type == NODE_UNIFORM) return 26; /* a quarter of a call of Philox, as measured */
     if (node->type == NODE_WIDEN && node->args[0]->kind == KIND_LONG) return 8;
     if (node->type != NODE_COMPUTE) return node->type == NODE_STORE ? 3 : 1;
     if (node->op == OP_POW || node->op == OP_SIN || node->op == OP_COS ||
@@ -190,7 +190,7 @@ int estimate_registers(const Plan *plan, Workload work) {
     const int epilogue = staging_registers(plan) + reduction_registers(plan) + 16 * direct +
                          min_int(2 * max_int(work.live_values - 2, 0), work.live_values + 2) +
                          work.longest_operation / 4 + (work.calls ? 12 : 0) +
-                         (work.draws ? 4 + 16 * (work.draws - 1) : 0);
+                         (work.draws ? 14 + 16 * (work.draws - 1) : 0);
     return accumulators_per_thread(plan) + plan->target->costs->base_registers +
            max_int(main_loop, epilogue) + 2 * dim_count(plan->gemm->dims & ~run_dims(plan->tile)) +
            4 * max_int(plan->epilogue.vectors.count - 1, 0);

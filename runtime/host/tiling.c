@@ -59,6 +59,12 @@ static int stage_bytes(const evt_side *side, int64_t tile) {
                  evt_ceil_div(side->tile, side->unit));
 }
 
+/* A tile ends its last unit early, though the product's edge does not. */
+static double fetched_for(const evt_side *side, int64_t tile, int64_t length) {
+    const int64_t places = smaller(tile, evt_ceil_div(length, side->unit) * side->unit);
+    return (double)stage_bytes(side, side->unit) * (double)places / side->unit;
+}
+
 /* A tile, and what follows from its size alone. */
 typedef struct {
     const evt_work *work;
@@ -84,7 +90,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
         evt_times(tall, down->repeats),
         evt_times(wide, across->repeats),
         stage_bytes(down, smaller(rows, height)),
-        stage_bytes(across, smaller(cols, width)),
+        fetched_for(across, cols, width),
         stage_bytes(down, rows) +
             (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
         (double)rows * cols / down->tile / across->tile,

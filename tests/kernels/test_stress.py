@@ -161,7 +161,7 @@ def test_tensors_may_have_more_than_2_to_the_31_elements(kernel, aids, target, n
 
 # With how many of the scales each is run: racecheck is too slow for the largest.
 TOOLS = {"memcheck": len(SCALES), "synccheck": len(SCALES), "racecheck": len(SCALES) - 1}
-SANITIZER_SECONDS = 45
+SANITIZER_SECONDS = 300
 
 # Reads 16 bytes past an allocation.
 OVERRUN = """

@@ -306,37 +306,6 @@ static Cursor first_stage(const Consumer *c, const MainLoop *loop) {
                      let(c->l->b, loop_name(c->l, loop, "first_position"), position_at(c, loop)));
 }
 
-static const char *tile_name(const Issuer *s, AxisId side) {
-    return format(s->c->l->b->arena, "%s_tile",
-                  s->loop->multiplications.items[0]->operands[side]->access->tensor->name);
-}
-
-static Val tile_at_cursor(const Issuer *s, AxisId side) {
-    return part_of(s->c->l, s->c->l->plan->shared.rings[side], s->cursor.stage);
-}
-
-/* The tensor cores would wait while a K block's addresses were worked out, so it finds the next
- * one's. Unless those are pinned, nvcc puts that off again. */
-static void step_ahead(Issuer *s, Val ahead) {
-    const Lowering *l = s->c->l;
-    s->stage = let_typed(l->b, T_U32, "in_hand", s->cursor.stage);
-    advance_cursor(l, s->cursor);
-    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++) {
-        s->tiles[side] =
-            within(let_typed(l->b, T_U32, tile_name(s, side), element(ahead, (int)side)),
-                   l->plan->shared.rings[side]);
-        assign(l->b, element(ahead, (int)side), tile_at_cursor(s, side));
-    }
-    DO(l->b, P_EVT_PIN, ahead);
-}
-
-static void step_in_place(Issuer *s) {
-    s->stage = s->cursor.stage;
-    wait_until_full(s->c->l, s->cursor);
-    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-        s->tiles[side] = let(s->c->l->b, tile_name(s, side), tile_at_cursor(s, side));
-}
-
 static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val cols) {
     Lowering *l = c->l;
     Builder *b = l->b;
@@ -346,17 +315,19 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val
     if (loop->decodes) declare_fragments(&s);
     declare_partial_sums(&s);
     const bool early = looks_ahead(l->plan, loop);
-    Val ahead = VAL(0);
-    if (early) {
-        ahead = ARRAY(b, T_U32, "tiles_ahead", AXIS_COUNT);
-        initialise(b, list(b, tile_at_cursor(&s, AXIS_ROWS), tile_at_cursor(&s, AXIS_COLS)));
-        await_k_block(&s, VAL(0));
-    }
+    if (early) await_k_block(&s, VAL(0));
     FOR_STEP (b, k, 0, count_k_blocks(l, loop, c->work.tile), 1, UNROLL_NEVER) {
+        s.stage = early ? let_typed(b, T_U32, "in_hand", s.cursor.stage) : s.cursor.stage;
         if (early)
-            step_ahead(&s, ahead);
+            advance_cursor(l, s.cursor);
         else
-            step_in_place(&s);
+            wait_until_full(l, s.cursor);
+        for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+            s.tiles[side] =
+                let(b,
+                    format(b->arena, "%s_tile",
+                           loop->multiplications.items[0]->operands[side]->access->tensor->name),
+                    part_of(l, l->plan->shared.rings[side], s.stage));
         EACH (operand, loop->operands)
             EACH (companion, operand->companions) read_metadata(&s, companion);
         if (loop->decodes)

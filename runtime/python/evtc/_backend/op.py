@@ -70,10 +70,7 @@ class Candidate:
         shape, strides = (tuple(map(self._hint, s)) for s in (parameter.sizes, parameter.strides))
         offset = hint(tensor.storage_offset()) % (16 // tensor.dtype.itemsize)
         if parameter.padding or (shape and 1 not in strides):  # it will be a copy
-            steps = [1]
-            for size in reversed([*shape[1:-1], shape[-1] + parameter.padding][: len(shape) - 1]):
-                steps.insert(0, steps[0] * size)
-            strides, offset = tuple(steps), 0
+            strides, offset = tuple(map(self._hint, parameter.padded_strides)), 0
         return View(str(tensor.dtype).removeprefix("torch."), shape, strides, offset)
 
 

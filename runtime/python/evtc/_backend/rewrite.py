@@ -69,10 +69,10 @@ class Rewriter:
         self._erase_unused([*region.inside, *region.inputs])
         self._move_readers()
 
-    def _add(self, target: Callable[..., Any], *args: Any) -> Node:
-        node = self.graph.call_function(target, args)
+    def _add(self, target: Callable[..., Any], *args: Any, **named: Any) -> Node:
+        node = self.graph.call_function(target, args, named)
         with self._mode:
-            node.meta["val"] = target(*_fake(args))
+            node.meta["val"] = target(*_fake(args), **named)
         self._added.append(node)
         return node
 
@@ -135,9 +135,14 @@ class Rewriter:
         node = self._permuted(node, [dim.size for dim in parameter.dims], parameter.order)
         node = self._reshape(node, parameter.sizes)
         if parameter.padding:  # Inductor fuses this into whatever makes the operand
-            node = self._add(aten.constant_pad_nd.default, node, [0, parameter.padding])
-            length, place = int(parameter.sizes[-1]), len(parameter.sizes) - 1
-            node = self._padded[key] = self._add(aten.slice.Tensor, node, place, 0, length)
+            layout = (
+                list(map(self._number, s)) for s in (parameter.sizes, parameter.padded_strides)
+            )
+            tensor = node.meta["val"]
+            room = self._add(
+                aten.empty_strided.default, *layout, dtype=tensor.dtype, device=tensor.device
+            )
+            node = self._padded[key] = self._add(aten.copy.default, room, node)
         return node
 
     def _as_output(self, node: Node, parameter: Parameter) -> Node:

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 from torch.fx import Node
 
 from evtc._backend import nodes
@@ -25,6 +26,8 @@ PRECEDENCE |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], 4)
 ATOM = 8
 LONGEST_INLINED = 48
 WIDTH = 94
+CACHE_LINE = 128
+LONG_ROW = 512  # elements, from which it is worth starting each row at a cache line
 
 
 @dataclass
@@ -45,7 +48,17 @@ class Parameter:
         if not self.is_operand or len(self.sizes) < 2 or not self.sizes[-1].is_number:
             return 0
         is_unaligned = any(step.is_number and step % unit for step in self.strides[:-1])
+        if self.sizes[-1] >= LONG_ROW:
+            unit *= CACHE_LINE // TMA_ALIGNMENT
         return int(-self.sizes[-1] % unit) if is_unaligned else 0
+
+    @property
+    def padded_strides(self) -> list[Size]:
+        """Those of a copy."""
+        steps = [sympy.Integer(1)]
+        for size in reversed([*self.sizes[1:-1], self.sizes[-1] + self.padding]):
+            steps.insert(0, steps[0] * size)
+        return steps[-len(self.sizes) :]
 
 
 def _memory_order(use: Use) -> list[tuple[Dim, Size]]:
