@@ -72,7 +72,7 @@ static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
                               "Announces the bytes that the other blocks will send"};
     if (is_like(barriers, plan->shared.announced))
         return (Conversation){
-            "the producer's", "Tells the block of the ticket that its cluster has drawn",
+            "the producer's", "Tells the block which work tile is its cluster's next",
             "Waits until the cluster's next work tile is known",
             "Announces the bytes of the ticket that the cluster's first block will send"};
     if (is_like(barriers, plan->shared.issued))

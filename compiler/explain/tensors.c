@@ -130,9 +130,12 @@ static void explain_operand(Account *a, const Plan *plan, const MainLoop *loop,
     if (operand->access->picks.indexed)
         give_reason(a, "An index only says where a tile's box lies, so nothing is gathered first. "
                        "What lies outside the tensor comes as zeros.");
-    if (operand->trimmed)
+    if (operand->trimmed && !operand->transposed)
         give_reason(a, "A tile that hangs over the edge is copied through a second tensor map, "
                        "with a shorter box, since TMA is slow to fill in zeros.");
+    if (operand->trimmed && operand->transposed)
+        give_reason(a, "Only the panels that reach into the tensor are copied, and the last only "
+                       "as far as the tile goes.");
     if (operand->sharers > 1)
         give_reason(a, format(arena,
                               "%d blocks of a cluster need the same tile, so each fetches 1/%d of "

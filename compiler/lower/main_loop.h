@@ -15,9 +15,8 @@ Work start_work(Lowering *l, Val work, Val item);
 /* One producer of a cluster draws a ticket as it starts a work tile. When it has asked for that
  * tile's last K block, it settles which item is next, and tells all. */
 Val ticket_counter(const Lowering *l);
-Val start_in_turn(const Lowering *l);
 Val draw_ticket(const Lowering *l, Val is_leader);
-Val settle_ticket(const Lowering *l, Val work, Val rank, Val in_turn, Val drawn);
+Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn);
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
 
 Val cluster_rank(const Lowering *l);

@@ -126,6 +126,13 @@ static const char *type_on_the_way(const Node *load) {
     return dtype_bytes(held_as(load)) < 4 ? T_INT : held_type(load);
 }
 
+/* Those leave no registers for several addresses at once. */
+static bool has_column_scales(const Scales *s) {
+    EACH (load, s->loads)
+        if (count_sharers(s, load) == 1) return true;
+    return false;
+}
+
 /* The values stay as they are stored: to convert, shift or replace one would wait for its load. A
  * branch for each would outlast the wgmmas that this hides behind. The sum must not be empty. */
 static void fetch(Share share, Val first_k) {
@@ -148,8 +155,9 @@ static void fetch(Share share, Val first_k) {
             const Val wanted =
                 let_typed(b, T_BOOL, "wanted", both(exists, is_inside(l, &point, load->dims)));
             const Address at = address_at(l, load, &point);
-            DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), value_at(s, s->next, load, r, col, i),
-               at.pointer);
+            IF (b, has_column_scales(s) ? wanted : VAL(1))
+                DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), value_at(s, s->next, load, r, col, i),
+                   at.pointer);
             if (s->shifts[load->id].expr)
                 assign(
                     b, value_at(s, s->shifts, load, r, col, i),

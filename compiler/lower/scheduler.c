@@ -99,7 +99,9 @@ static void define_find_item(Lowering *l) {
     const Ring ring = announced_ring(l);
     l->made->find_item = begin_device_function(
         l, T_U32, "find_item",
-        "The clusters take the items in turn. Given a counter, a ticket says which is next.");
+        "The clusters take the items in turn. If a counter shows that some have started late, "
+        "behind "
+        "another kernel, all draw their further items from that, so that those hold up no others.");
     const Val work = parameter(b, T_U32, "work"), by_warp = parameter(b, T_BOOL, "by_warp");
     IF (b, binary(C_OR, unary(C_NOT, ticket_counter(l)), equal(work, 0)))
         give_back(b, item_in_turn(l, work));
@@ -108,6 +110,8 @@ static void define_find_item(Lowering *l) {
     LET(b, ticket, load_shared(b, T_U32, part_of(l, l->plan->shared.tickets, slot)));
     IF (b, by_warp) DO0(b, P_sync_warp);
     because(b, "the lanes that give stages back must speak for all that have read the ticket");
+    IF (b, binary(C_GE, ticket, outside(b, "EVT_IN_TURN", T_U32)))
+        give_back(b, item_in_turn(l, work));
     give_back(b, add(cluster_count(l), ticket));
 }
 
@@ -118,21 +122,13 @@ Val draw_ticket(const Lowering *l, Val is_leader) {
                       apply(l->b, P_take_ticket, ticket_counter(l)), 0));
 }
 
-Val start_in_turn(const Lowering *l) {
-    if (!l->plan->is_open) return VAL(0);
-    const Val in_turn = variable(l->b, T_BOOL, "in_turn", NULL, 0);
-    initialise(l->b, VAL(0));
-    return in_turn;
-}
-
-/* Blocks that go in turn stay beside those that share their operands, which is up to 10% faster.
- * The next item lies a count of clusters beyond its ticket. */
-Val settle_ticket(const Lowering *l, Val work, Val rank, Val in_turn, Val drawn) {
+/* Blocks that go in turn stay beside those that share their operands, which is up to 10% faster. */
+Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn) {
     Builder *b = l->b;
-    comment(b, "Tickets count only if some cluster has started late, behind another kernel.");
-    IF (b, both(equal(rank, 0), equal(work, 0)))
-        assign(b, in_turn, apply(b, P_all_drew_in_time, ticket_counter(l), cluster_count(l)));
-    return let(b, "ticket", choose(b, in_turn, item_in_turn(l, work), drawn));
+    const Val settled = apply(b, P_settle_tickets, ticket_counter(l), cluster_count(l));
+    return let(
+        b, "ticket",
+        binary(C_BIT_OR, drawn, choose(b, both(equal(rank, 0), equal(work, 0)), settled, 0)));
 }
 
 /* No slot is overwritten too soon: all of this tile has been asked for, and that is a whole ring,

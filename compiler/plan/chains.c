@@ -36,12 +36,14 @@ static bool fills_lines(int length) {
 }
 
 /* The inner products' results, and the operand that the K block before has made of its own. ptxas
- * starts all of a link's loads at once, and a second pass then keeps a copy of the scores. */
+ * starts all of a link's loads and draws at once, and a second pass then keeps a copy of the
+ * scores. */
 int chain_registers(const Plan *plan, int k_block) {
     const Chain *chain = plan->gemm->chain;
     const int terms = k_block / 2;
     int loaded = 0;
     EACH (load, chain->loads) loaded += load->dims & dim_bit(chain->product->dim) ? terms : 0;
+    EACH (node, chain->link) loaded += node->type == NODE_UNIFORM ? terms : 0;
     return chain->inner.count * terms + terms / 2 + 2 * chain->running.count + loaded +
            (loaded && chain->weight ? terms : 0);
 }

@@ -75,7 +75,7 @@ static int scale_registers(const Plan *plan, const Node *load) {
     const int each = scales_come_in_fours(plan, load)     ? 3
                      : run_dims(plan->tile) & ~load->dims ? 2
                                                           : 5;
-    return each * values * kind_bytes(load->kind) / 4;
+    return each * values * kind_bytes(load->kind) / 4 + !scales_come_in_fours(plan, load);
 }
 
 /* Each lane has a quarter of a K block's steps, and as many on their way, besides the one in use.
@@ -229,13 +229,14 @@ static int pass_registers(const Placement *placement, const RowTask *task, const
 /* On the safe side of what ptxas needs. */
 int estimate_row_registers(const Placement *placement, const RowTask *task) {
     enum { BASE = 18 };
+    const int chunks = max_int(task->wide.count, task->tailed.count + 1); /* and the tail */
     Nodes held = {0};
     int holding = 0, most = 0;
     EACH (pass, task->passes) {
         EACH (read, pass->reads) {
             if (!is_streamed(pass, read) || contains_node(held, read)) continue;
             PUSH(placement->graph->arena, held, read);
-            holding += max_int(task->wide.count * chunk_words(placement->graph, task, pass, read),
+            holding += max_int(chunks * chunk_words(placement->graph, task, pass, read),
                                task->narrow.count * (int)ceil_div(bytes_in_memory(pass, read), 4));
         }
         most = max_int(most, holding + pass_registers(placement, task, pass));

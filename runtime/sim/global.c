@@ -315,6 +315,9 @@ uint32_t evt_sim_take_ticket(uint32_t *counter, int line) {
 
 /* Clusters run one after another, so the first takes every ticket, as it might on a GPU whose other
  * SMs are held up. An odd seed stands for a GPU on which all start together. */
-bool evt_sim_all_drew_in_time(const uint32_t *counter, uint32_t clusters, int line) {
-    return use_counter("all_drew_in_time", counter, line)->starts_together || clusters == 1;
+uint32_t evt_sim_settle_tickets(uint32_t *counter, uint32_t clusters, int line) {
+    Launch *launch = use_counter("settle_tickets", counter, line);
+    const uint32_t mark = launch->starts_together || clusters == 1 ? EVT_IN_TURN : 0;
+    launch->tickets |= mark;
+    return mark;
 }

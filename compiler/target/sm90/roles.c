@@ -125,7 +125,6 @@ void define_producer(Lowering *l) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         p.takes[id] = count_copiers(l->plan) > 1 ? equal(side, (int)id) : VAL(1);
     p.cursor = start_cursor(l);
-    const Val in_turn = start_in_turn(l);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
         p.tile = start_work(l, work, take_item(l, work, false)).tile;
@@ -143,7 +142,7 @@ void define_producer(Lowering *l) {
         }
         if (l->plan->is_open)
             IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))
-                announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, in_turn, drawn));
+                announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, drawn));
     }
     if (has_clusters(l->plan)) outlive_the_cluster(&p);
 }

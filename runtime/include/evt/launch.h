@@ -205,6 +205,9 @@ typedef void (*evt_entry)(void);
 
 enum { EVT_COUNTER_BYTES = 16 };
 
+/* Marks a ticket that is void, since no cluster was late. A launch has fewer items than this. */
+#define EVT_IN_TURN 0x80000000u
+
 typedef struct {
     const char *name;
     const char *file;

@@ -105,10 +105,10 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
     (*(type *)evt_sim_store_shared(address, sizeof(type), __LINE__) = (value))
 
 EVT_API uint32_t evt_sim_take_ticket(uint32_t *counter, int line);
-EVT_API bool evt_sim_all_drew_in_time(const uint32_t *counter, uint32_t clusters, int line);
+EVT_API uint32_t evt_sim_settle_tickets(uint32_t *counter, uint32_t clusters, int line);
 
 #define take_ticket(counter) evt_sim_take_ticket(counter, __LINE__)
-#define all_drew_in_time(counter, clusters) evt_sim_all_drew_in_time(counter, clusters, __LINE__)
+#define settle_tickets(counter, clusters) evt_sim_settle_tickets(counter, clusters, __LINE__)
 
 EVT_API void evt_sim_excuse_unwritten(uint32_t address, uint32_t bytes, int line);
 

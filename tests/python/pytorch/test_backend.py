@@ -381,6 +381,19 @@ def test_inductor_s_padding_does_not_end_a_region(traced, monkeypatch):
         ]
 
 
+def test_what_inductor_may_not_pad_is_taken(traced):
+    assert traced(F.linear, (8192, 1001), (600, 1001)) == [["mm"]]
+
+
+def test_the_user_s_pass_sees_an_unaligned_matmul_as_it_was(traced):
+    seen = []
+    with torch._inductor.config.patch(
+        joint_custom_post_pass=lambda graph: seen.extend(node.target for node in graph.nodes)
+    ):
+        traced(F.linear, (512, 256), (1001, 256))
+    assert torch.ops.aten.mm.default in seen
+
+
 def test_an_unaligned_product_is_taken_bare():
     fused = quick(F.linear)
     assert_agrees(fused, randoms((16, 64), (9, 64)))

@@ -56,7 +56,7 @@ def _choose(product: Node, settings: Settings) -> tuple[Growth, Candidate | str]
     fullest, options = _options(product, settings)
     best: tuple[Growth, Candidate | str] = fullest, fullest.stops.get(product, GAINLESS)
     tried: set[tuple[Node, ...]] = set()
-    most = 0.0
+    most = -math.inf if gain.is_worth_taking_unaligned(product) else 0.0  # `shields` counts on it
     for bound, region, growth in options:
         if bound <= most or len(tried) >= MOST_TRIES:
             break
@@ -66,7 +66,8 @@ def _choose(product: Node, settings: Settings) -> tuple[Growth, Candidate | str]
         try:
             candidate = Candidate(region, Source(Translation(region)))
         except (Refusal, Untranslatable, CompileError) as problem:
-            best = best if most else (growth, str(problem).splitlines()[0])
+            if isinstance(best[1], str):
+                best = growth, str(problem).splitlines()[0]
             continue
         planned = bound if settings.everything else gain.as_planned(candidate, growth)
         if planned > most:

@@ -15,11 +15,7 @@ from evtc._backend import fusion, shields
 from evtc._backend.settings import Settings
 from evtc._program import EVTC
 
-PASSES: dict[str, Callable[[Graph, Settings], None]] = {
-    "joint_custom_pre_pass": lambda graph, _: shields.shield(graph),
-    "joint_custom_post_pass": lambda graph, _: shields.unshield(graph),
-    "post_grad_custom_pre_pass": fusion.fuse,
-}
+SLOTS = "joint_custom_pre_pass", "joint_custom_post_pass", "post_grad_custom_pre_pass"
 
 
 @functools.cache
@@ -30,16 +26,21 @@ def _own_digest() -> str:
 
 @dataclass
 class Hook(CustomGraphPass):  # type: ignore[misc, unused-ignore]
-    """Each slot holds one pass, so this one runs the user's first."""
+    """Each slot holds one pass, so this one runs the user's too, on a graph with no shields."""
 
     slot: str
     settings: Settings
     first: Callable[[Graph], None] | None
 
     def __call__(self, graph: Graph) -> None:
+        if self.slot == "joint_custom_post_pass":
+            shields.unshield(graph)
         if self.first:
             self.first(graph)
-        PASSES[self.slot](graph, self.settings)
+        if self.slot == "joint_custom_pre_pass":
+            shields.shield(graph)
+        if self.slot == "post_grad_custom_pre_pass":
+            fusion.fuse(graph, self.settings)
 
     def uuid(self) -> Any:
         """None keeps a graph out of the cache, a hit in which would skip the report."""
@@ -51,5 +52,5 @@ class Hook(CustomGraphPass):  # type: ignore[misc, unused-ignore]
 
 def with_hooks(patches: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """A patch, unlike a `with`, reaches the backward graph, which is compiled later."""
-    users = {slot: patches.get(slot, getattr(config, slot)) for slot in PASSES}
+    users = {slot: patches.get(slot, getattr(config, slot)) for slot in SLOTS}
     return {**patches, **{slot: Hook(slot, settings, first) for slot, first in users.items()}}
