@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *problem_text(Arena *arena, const Problem *problem) {
     Text text = {.arena = arena};
@@ -148,8 +149,10 @@ static bool has_random_input(const Problem *problem) {
 
 static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
     const int64_t total = elements_of(problem, tensor);
-    printf("%s%s agrees with the float64 reference: ", tensor->cut ? "the operand " : "",
-           tensor->name);
+    const char *kind = !tensor->cut                      ? ""
+                       : strstr(tensor->name, "operand") ? "the "
+                                                         : "the operand ";
+    printf("%s%s agrees with the float64 reference: ", kind, tensor->name);
     if (total == 1)
         printf("its one element");
     else if (verdict->checked == total)
