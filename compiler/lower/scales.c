@@ -126,15 +126,25 @@ static const char *type_on_the_way(const Node *load) {
     return dtype_bytes(held_as(load)) < 4 ? T_INT : held_type(load);
 }
 
-/* Those leave no registers for several addresses at once. */
 static bool has_column_scales(const Scales *s) {
     EACH (load, s->loads)
         if (count_sharers(s, load) == 1) return true;
     return false;
 }
 
-/* The values stay as they are stored: to convert, shift or replace one would wait for its load. A
- * branch for each would outlast the wgmmas that this hides behind. The sum must not be empty. */
+/* The values stay as they are stored: to convert, shift or replace one would wait for its load. */
+static void fetch_value(Share share, const Point *point, Val wanted, Val next, Val shift) {
+    Lowering *l = share.s->c->l;
+    Builder *b = l->b;
+    const Address at = address_at(l, share.load, point);
+    DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), next, at.pointer);
+    if (shift.expr)
+        assign(b, shift,
+               choose(b, both(wanted, unary(C_NOT, at.exists)), -1, cast(b, T_INT, at.shift)));
+}
+
+/* Branches would outlast the wgmmas that this hides behind. But without them ptxas keeps every
+ * address, for which scales by column leave no registers. The sum must not be empty. */
 static void fetch(Share share, Val first_k) {
     const Scales *s = share.s;
     const Node *load = share.load;
@@ -142,26 +152,26 @@ static void fetch(Share share, Val first_k) {
     Builder *b = l->b;
     const Val steps = steps_per_k_block(s, load);
     const int sharers = count_sharers(s, load);
+    const bool branches = has_column_scales(s);
     UNROLLED_FOR (b, i, steps_per_fetch(s, load)) {
         const Val step = let_once(b, "step", add(mul(sharers, i), rem(s->c->lane, sharers)));
         const Val own_k = let_once(b, "own_k", add(first_k, quot(step, steps)));
-        Point k_block = {0};
-        const Val exists = both(less(own_k, count_k_blocks(l, s->loop, s->c->work.tile)),
-                                locate_terms(s, own_k, &k_block));
-        const Val term = mul(rem(step, steps), quot(k_block_size(l, s->loop), steps));
-        FOR_VALUES (b, share, r, col) {
-            const Point point =
-                point_in_k_block(s, &k_block, place_of_value(s->c, load, r, col), term);
-            const Val wanted =
-                let_typed(b, T_BOOL, "wanted", both(exists, is_inside(l, &point, load->dims)));
-            const Address at = address_at(l, load, &point);
-            IF (b, has_column_scales(s) ? wanted : VAL(1))
-                DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), value_at(s, s->next, load, r, col, i),
-                   at.pointer);
-            if (s->shifts[load->id].expr)
-                assign(
-                    b, value_at(s, s->shifts, load, r, col, i),
-                    choose(b, both(wanted, unary(C_NOT, at.exists)), -1, cast(b, T_INT, at.shift)));
+        const Val in_sum = less(own_k, count_k_blocks(l, s->loop, s->c->work.tile));
+        IF (b, branches ? in_sum : VAL(1)) {
+            Point k_block = {0};
+            const Val exists = both(branches ? VAL(1) : in_sum, locate_terms(s, own_k, &k_block));
+            const Val term = mul(rem(step, steps), quot(k_block_size(l, s->loop), steps));
+            FOR_VALUES (b, share, r, col) {
+                const Point point =
+                    point_in_k_block(s, &k_block, place_of_value(s->c, load, r, col), term);
+                const Val wanted =
+                    let_typed(b, T_BOOL, "wanted", both(exists, is_inside(l, &point, load->dims)));
+                const bool shifts = s->shifts[load->id].expr;
+                IF (b, branches ? wanted : VAL(1))
+                    fetch_value(share, &point, branches ? VAL(1) : wanted,
+                                value_at(s, s->next, load, r, col, i),
+                                shifts ? value_at(s, s->shifts, load, r, col, i) : VAL(0));
+            }
         }
     }
 }

@@ -75,7 +75,7 @@ static int scale_registers(const Plan *plan, const Node *load) {
     const int each = scales_come_in_fours(plan, load)     ? 3
                      : run_dims(plan->tile) & ~load->dims ? 2
                                                           : 5;
-    return each * values * kind_bytes(load->kind) / 4 + !scales_come_in_fours(plan, load);
+    return each * values * kind_bytes(load->kind) / 4;
 }
 
 /* Each lane has a quarter of a K block's steps, and as many on their way, besides the one in use.
