@@ -240,12 +240,13 @@ void estimate_cycles(const Plan *plan, Workload workload, evt_work *work) {
 }
 
 /* Rolling costs a move for each accumulator, and some registers. It pays where the epilogue sets
- * the pace and, unrolled, would not fit the instruction cache. */
+ * the pace and, unrolled, would not fit the instruction cache, as the slow paths of divisions never
+ * do. */
 bool gains_from_rolling(const Plan *plan, Workload work) {
     return slabs_per_group(plan->tile) > 1 && plan->gemm->passes.count == 1 &&
            accumulators_per_thread(plan) * work.instructions >
                plan->target->costs->cached_instructions &&
-           3 * issuing_cycles(plan, work) > main_loop_cycles(plan);
+           (work.calls || 3 * issuing_cycles(plan, work) > main_loop_cycles(plan));
 }
 
 /* A column's states then cross the lanes, and go to the workspace, once for all of a warp's slabs.

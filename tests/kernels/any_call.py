@@ -44,10 +44,15 @@ def kernel_in(folder):
     return Kernel(folder, re.search(r"^kernel (\w+)", (folder / "k.evt").read_text(), re.M)[1])
 
 
+def source_of(kernel):
+    return (kernel.folder / "k.evt").read_text()
+
+
 def sizes_for(kernel, scale):
     """The operands are the first tensor and the next, of its dtype if there is one. Of a side's
     names, the last open one grows."""
     first, *rest = (parameter for parameter in kernel.inputs if parameter.dims)
+    rest = rest or [first]
     x, w = first.dims, next((p for p in rest if p.dtype == first.dtype), rest[0]).dims
     sizes = {dim: 3 for parameter in kernel.inputs + kernel.outputs for dim in parameter.dims or ()}
     sizes |= kernel.fixed_sizes
@@ -70,7 +75,7 @@ def strides_for(kernel, parameter, sizes):
 
 def indices_for(kernel, parameter, sizes, random):
     """None unless it is an index. The places of a scattered store all differ."""
-    text, name = (kernel.folder / "k.evt").read_text(), parameter.name
+    text, name = source_of(kernel), parameter.name
     count = math.prod(sizes[dim] for dim in parameter.dims)
     if rows := re.search(rf"segment\({name}, (\w+)\)", text):
         return np.sort(random.integers(0, sizes[rows[1]], count))
@@ -91,6 +96,7 @@ def argument_for(kernel, parameter, sizes, random):
     tensor = Bare(parameter.dtype, shape, strides_for(kernel, parameter, sizes))
     if parameter in kernel.inputs:
         indices = indices_for(kernel, parameter, sizes, random)
+        pool = abs(pool) if re.search(r"\bsqrt\(", source_of(kernel)) else pool
         pool = pool if indices is None else indices
         count = dtypes.elements_in(parameter.dtype, tensor.span)
         elements = np.resize(dtypes.encode(parameter.dtype, pool), count)
@@ -107,8 +113,10 @@ def any_call(kernel, scale):
 
 
 def assert_all_written(call):
-    """Poison reads as NaN, or as -1 in an index."""
+    """Poison reads as NaN, or as -1 in an index. A scattered store need not reach all."""
     for name, values in call.results().items():
+        if re.search(rf"^ *{name}\[.*\] =", source_of(call.kernel), re.M):
+            continue
         unwritten = np.isnan(values) if values.dtype.kind == "f" else values == -1
         assert not unwritten.any(), f"{call.kernel.name} left {name} unwritten at {call.sizes}"
 

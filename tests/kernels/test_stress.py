@@ -27,12 +27,24 @@ from repetition import Aids, Comparison, Round
 
 LAUNCHES = 10_000 if GPU else 2
 EXAMPLES = {path.stem: path for path in sorted(ROOT.glob("examples/**/*.evt"))}
-FEW = ["cross_entropy", "decode_qkv", "gemm", "rope_interleaved", "sparse_linear"]
+FEW = [
+    "adam",
+    "cross_entropy",
+    "decode_qkv",
+    "gemm",
+    "int4_linear",
+    "rope_interleaved",
+    "sparse_linear",
+]
 NAMES = list(EXAMPLES) if GPU else FEW
 
 
 def example(name):
-    return Program(re.sub("#.*", "", EXAMPLES[name].read_text()))
+    """With its dtypes spelled out, since the harness reads them from the signature."""
+    text = re.sub("#.*", "", EXAMPLES[name].read_text())
+    for line, constant, dtype in re.findall(r"^(const (\w+) = ([a-z]+\d\w*))", text, re.M):
+        text = re.sub(rf"\b{constant}\b", dtype, text.replace(line, ""))
+    return Program(text)
 
 
 @pytest.fixture(scope="module")
