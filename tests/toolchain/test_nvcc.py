@@ -248,7 +248,7 @@ def test_the_producers_loop_is_as_short_as_a_hand_written_kernels():
     [
         ("x @ w", "schedule { tile(M=128, N=128) }", 4),
         ("x @ w", "schedule { tile(M=32, N=128) }", 2),
-        ("h", "", 40 / 24),  # wide chunks in pairs, and 8 single elements for unaligned tensors
+        ("h", "", 40 / 28),  # whole chunks in pairs; 8 singly in a tail, and 8 if unaligned
     ],
     ids=["epilogue", "swapped", "rows"],
 )
