@@ -114,8 +114,9 @@ def any_call(kernel, scale):
 
 def assert_all_written(call):
     """Poison reads as NaN, or as -1 in an index. A scattered store need not reach all."""
+    text = source_of(call.kernel)
     for name, values in call.results().items():
-        if re.search(rf"^ *{name}\[.*\] =", source_of(call.kernel), re.M):
+        if re.search(rf"^ *{name}\[.*\] =", text, re.M):
             continue
         unwritten = np.isnan(values) if values.dtype.kind == "f" else values == -1
         assert not unwritten.any(), f"{call.kernel.name} left {name} unwritten at {call.sizes}"

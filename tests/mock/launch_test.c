@@ -162,6 +162,22 @@ START_TEST(a_launcher_learns_the_clusters_of_its_streams_context) {
 }
 END_TEST
 
+START_TEST(a_long_call_takes_tickets) {
+    const evt_work work = {.rows = {8192, 1, 128, 16384, 8, 4},
+                           .cols = {4096, 1, 176, 22528, 8, 4},
+                           .batch = 1,
+                           .k_blocks = 64,
+                           .bytes = 288 << 20,
+                           .consumers = 2,
+                           .pingpong = true,
+                           .stages = 4,
+                           .ring_bytes = 164864,
+                           .k_block_cycles = 740,
+                           .epilogue_cycles = 11249};
+    ck_assert(evt_best_tiling(&work, NULL).takes_tickets);
+}
+END_TEST
+
 START_TEST(a_launch_zeroes_its_counter) {
     static MockKernel code;
     uint32_t counter[EVT_COUNTER_BYTES / 4] = {7, 3};
@@ -382,6 +398,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_grid_fills_its_streams_context_whatever_ran_before, 0, 6);
     tcase_add_test(tests, a_file_with_both_targets_goes_by_the_code_that_each_gpu_gets);
     tcase_add_test(tests, a_launcher_learns_the_clusters_of_its_streams_context);
+    tcase_add_test(tests, a_long_call_takes_tickets);
     tcase_add_test(tests, a_launch_zeroes_its_counter);
     tcase_add_test(tests, a_new_context_may_have_the_address_of_an_old_one);
     tcase_add_test(tests, the_default_streams_are_passed_on_as_they_are);
