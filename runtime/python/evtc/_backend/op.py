@@ -1,6 +1,7 @@
 """The one custom op that runs every region.
 
 It takes the kernel's source, since a graph from Inductor's cache never meets the pass.
+The code that Inductor generates goes round the dispatcher, which would double a call's host time.
 """
 
 import functools
@@ -10,6 +11,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._inductor import lowering
+from torch._inductor.select_algorithm import extern_kernels
 
 from evtc import _torch
 from evtc._backend import builds
@@ -94,3 +97,18 @@ for _key in "CPU", "CUDA":
 torch.library.register_fake("evtc::region", _fake, lib=_library)
 
 REGION = torch.ops.evtc.region.default
+
+
+def _run_directly(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
+    return (REGION if _torch.is_profiling() else _run)(line, tensors, numbers)
+
+
+def _lower(*args: Any, **named: Any) -> Any:
+    outputs = lowering.fallback_handler(REGION)(*args, **named)
+    (call,) = outputs[0].data.data.inputs
+    call.set_python_kernel_name("extern_kernels.evtc_region")
+    return outputs
+
+
+extern_kernels.evtc_region = _run_directly
+lowering.lowerings[REGION] = _lower
