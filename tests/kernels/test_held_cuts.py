@@ -129,7 +129,7 @@ def test_an_output_that_cannot_be_an_operand_leaves_it_in_the_workspace(a):
 @pytest.mark.parametrize("a", ["bf16[M, N]", "bf16[M, N] align(32)", "bf16[M, N] col_major"])
 def test_the_reference_checks_an_operand_that_an_output_holds(a):
     sizes = ["M=70", "N=37", "K=16", "D=24"]
-    assert "the operand a2 agrees" in execute(EVTC, "run", "-", *sizes, "--on=sim", input=mlp(a))
+    assert "the cut a2 agrees" in execute(EVTC, "run", "-", *sizes, "--on=sim", input=mlp(a))
 
 
 def test_explain_says_that_the_output_is_read_back():

@@ -149,10 +149,7 @@ static bool has_random_input(const Problem *problem) {
 
 static void report_right(const Problem *problem, const Tensor *tensor, const Verdict *verdict) {
     const int64_t total = elements_of(problem, tensor);
-    const char *kind = !tensor->cut                      ? ""
-                       : strstr(tensor->name, "operand") ? "the "
-                                                         : "the operand ";
-    printf("%s%s agrees with the float64 reference: ", kind, tensor->name);
+    printf("%s%s agrees with the float64 reference: ", tensor->cut ? "the cut " : "", tensor->name);
     if (total == 1)
         printf("its one element");
     else if (verdict->checked == total)
