@@ -146,11 +146,10 @@ def _defined_name(identity: str, writes: bool) -> str:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
 def _keep_out_of_cuda_graphs(name: str) -> None:
-    """Inductor records a CUDA graph again for each new integer, but cannot take a new float."""
-    from torch._inductor import config
-
-    if f"evtc::{name}" not in config.custom_should_partition_ops:
-        config.custom_should_partition_ops = [*config.custom_should_partition_ops, f"evtc::{name}"]
+    """Inductor records a CUDA graph again for each new integer, but cannot take a new float.
+    Its `custom_should_partition_ops` would leave the op's outputs inside, with their floats."""
+    op = getattr(torch.ops.evtc, name).default
+    op._tags = list({*op.tags, torch.Tag.cudagraph_unsafe})
 
 
 # ---- Calling them ----

@@ -168,7 +168,7 @@ def test_scalars_may_come_from_numpy_or_from_a_tensor(mode):
         scalars = np.bool_(step % 2), np.int32(-step), np.float32(step / 4), scale + step
         assert_same(compiled(*scalars), call(*scalars))
     assert (call(*scalars)[1] == 1.125).all()
-    assert kernel.op._qualname in torch._inductor.config.custom_should_partition_ops
+    assert torch.Tag.cudagraph_unsafe in kernel.op._opoverload.tags
 
 
 def test_a_tangent_is_refused_in_a_compiled_function():
