@@ -85,6 +85,8 @@ def quack(problem: Problem, folder: Path) -> list[Contender]:
 
     kernel = problem.workload.kernel
     form = quack_forms.FORMS[kernel]
+    if kernel == "experts":
+        problem = problem.judged_by(experts.rows_reference)
     arranged = {case: quack_forms.arrange(kernel, case.inputs) for case in problem.cases}
 
     def tiled(tiling: quack_forms.Tiling) -> Run:

@@ -88,6 +88,21 @@ def layer_reference(x: Tensor, choice: Tensor, gate: Tensor, up: Tensor, down: T
     return {"y": y}
 
 
+def sorted_routing(choice: Tensor, experts: int) -> Tensors:
+    """Each row's token, in the order of the experts, and the bounds of each expert's rows."""
+    ids, order = choice.flatten().sort(stable=True)
+    numbers = torch.arange(experts + 1, dtype=ids.dtype, device=ids.device)
+    bounds = torch.searchsorted(ids, numbers, out_int32=True)
+    return {"tokens": (order // choice.shape[1]).int(), "bounds": bounds}
+
+
+def rows_reference(x: Tensor, choice: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensors:
+    """The two products alone: rows in the order of `sorted_routing`, neither weighted nor added."""
+    chosen = (x[torch.where(choice == expert)[0]] for expert in range(len(up)))
+    operands = zip(chosen, up.flatten(1, 2), down, strict=True)
+    return {"y": torch.cat([gated(rows @ first.T) @ second.T for rows, first, second in operands])}
+
+
 # ---- Block-scaled FP8 on sorted rows ----
 
 

@@ -142,6 +142,15 @@ def means(results: list[Result], modes: list[str]) -> str:
     )
 
 
+def quack_products(results: list[Result], modes: list[str]) -> str:
+    rows = []
+    for result in filter(ratios.quack_is_yardstick, results):
+        if times := [time for mode in modes if (time := ratios.yardstick(result, mode))]:
+            rows.append([f"`{result.workload}`", by_mode(times, 0), result.scores["quack"].form])
+    intro = "For a layer of experts, *bare* is QuACK's two products, with no sort and no combining."
+    return f"{intro}\n\n{table(['workload', 'QuACK, µs', 'tiles'], rows)}" if rows else ""
+
+
 def against_quack(results: list[Result], modes: list[str]) -> str:
     each = [found for mode in modes if (found := ratios.headlines(results, mode, "quack"))]
     if not each:
@@ -223,7 +232,7 @@ def markdown(record: Record, charted: bool) -> str:
             continue
         tabulate = sweep_table if part in SWEEPS else workload_table
         paragraphs += [f"## {TITLES[part]}", tabulate(results, modes), means(results, modes)]
-        paragraphs.append(against_quack(results, modes))
+        paragraphs += [quack_products(results, modes), against_quack(results, modes)]
     paragraphs += bandwidth(record.results)
     paragraphs += host_time(record.results) + build_time(record.build_seconds)
     paragraphs += failures(record.results)

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from experts import sorted_routing
 from inputs import HEAD
 from quack.activation import dswiglu, gelu_tanh_approx
 from quack.cross_entropy import cross_entropy_fwd
@@ -19,6 +20,7 @@ from tensors import Tensors
 from torch import Tensor
 
 FEW_ROWS = 64
+FEW_ROUTED_ROWS = 1024  # of all experts together
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Tiling:
     pingpong: bool = False
     splits: int = 1
     transposed: bool = False  # w gives the tile's rows
+    then: "Tiling | None" = None  # that of a second product
 
     def __str__(self) -> str:
         words = [f"{'pingpong' if self.pingpong else 'cooperative'} {self.rows}x{self.columns}"]
         words += ["cluster {}x{}".format(*self.cluster)] * (self.cluster != (1, 1))
         words += [f"split {self.splits}"] * (self.splits > 1) + ["transposed"] * self.transposed
-        return ", ".join(words)
+        return ", ".join(words) + (f"; then {self.then}" if self.then else "")
 
 
 # From the space that QuACK's own tuner searches.
@@ -62,9 +65,16 @@ SPLIT = [
     Tiling(64, 32, transposed=True),
     *(Tiling(32 * splits, 32, splits=splits, transposed=True) for splits in (2, 4, 8)),
 ]
+DEFAULT = Tiling(128, 192, (2, 1), pingpong=True)  # QuACK's choice when it does not tune
+GROUPED = [DEFAULT, Tiling(128, 256, (2, 1)), Tiling(128, 256, (1, 2))]
+GROUPED_SHORT = [DEFAULT, Tiling(64, 128)]
 
 
 def tilings(kernel: str, shape: Shape) -> list[Tiling]:
+    if kernel == "experts":
+        # Pairs cost no more compilations. A cluster cannot share gathered rows.
+        found = GROUPED if shape.M > FEW_ROUTED_ROWS else GROUPED_SHORT
+        return [replace(a, cluster=(a.cluster[0], 1), then=b) for a in found for b in found]
     found = LARGE if shape.M > FEW_ROWS else SPLIT if kernel == "residual" else SHORT
     if kernel == "rope":
         return [each for each in found if each.columns % HEAD == 0 or HEAD % each.columns == 0]
@@ -80,9 +90,20 @@ def split_buffers(tiling: Tiling, shape: torch.Size, device: torch.device) -> An
 
 
 def launch(
-    epilogue: Any, tiling: Tiling, x: Tensor, w: Tensor, d: Any = None, c: Any = None, **rest: Any
+    epilogue: Any,
+    tiling: Tiling,
+    x: Tensor,
+    w: Tensor,
+    d: Any = None,
+    c: Any = None,
+    bounds: Tensor | None = None,
+    gather: Tensor | None = None,
+    **rest: Any,
 ) -> None:
-    """`d` is the output that the epilogue calls D, and `c` is its operand c."""
+    """`d` is the output that the epilogue calls D, and `c` is its operand c.
+
+    `bounds` divides the rows among the matrices of w, and `gather` picks them from x.
+    """
     if tiling.transposed:
         x, w, d, c = w, x, d.T, c.T
     epilogue.gemm(
@@ -96,6 +117,8 @@ def launch(
         cluster_M=tiling.cluster[0],
         cluster_N=tiling.cluster[1],
         pingpong=tiling.pingpong,
+        cu_seqlens_m=bounds,
+        A_idx=gather,
         split_k=tiling.splits,
         split_k_buffers=split_buffers(tiling, d.shape, d.device) if tiling.splits > 1 else None,
     )
@@ -154,6 +177,10 @@ def arrange(kernel: str, inputs: Tensors) -> Tensors:
     if kernel == "rope":
         tables = {name: inputs[name].transpose(1, 2).flatten(1) for name in TABLES}
         return inputs | tables | {"w": inputs["w"].transpose(1, 2).flatten(0, 2)}
+    if kernel == "experts":
+        up = inputs["up"].transpose(1, 2).flatten(1, 2)
+        routing = sorted_routing(inputs["choice"], len(up))
+        return {"x": inputs["x"], "up": up, "down": inputs["down"], **routing}
     return inputs
 
 
@@ -217,6 +244,23 @@ def cross_entropy(tiling: Tiling, out: Tensors, x: Tensor, w: Tensor, target: Te
     return {"loss": cross_entropy_fwd(parts, target, chosen)}
 
 
+def experts(
+    tiling: Tiling,
+    out: Tensors,
+    x: Tensor,
+    up: Tensor,
+    down: Tensor,
+    tokens: Tensor,
+    bounds: Tensor,
+) -> Tensors:
+    """The two products alone. They leave a row for each token and choice, so `out` is no use."""
+    assert tiling.then
+    h, y = (x.new_empty(len(tokens), width) for width in (down.shape[2], down.shape[1]))
+    launch(library.swiglu_mod, tiling, x, up, bounds=bounds, gather=tokens, postact=h)
+    launch(library.identity_epi, tiling.then, h, down, y, bounds=bounds)
+    return {"y": y}
+
+
 FORMS: dict[str, Callable[..., Tensors]] = {
     "plain": plain,
     "bias_gelu": bias_gelu,
@@ -228,4 +272,5 @@ FORMS: dict[str, Callable[..., Tensors]] = {
     "swiglu_backward": swiglu_backward,
     "rope": rope,
     "cross_entropy": cross_entropy,
+    "experts": experts,
 }

@@ -54,6 +54,11 @@ def times_of(result: Result, mode: str) -> dict[str, float]:
     return {label: s.microseconds[mode] for label, s in scores if mode in s.microseconds}
 
 
+def quack_is_yardstick(result: Result) -> bool:
+    """In a layer of experts, QuACK neither sorts the routing nor combines the rows."""
+    return result.workload.startswith("moe_")
+
+
 def best_peer(result: Result, mode: str, label: str) -> str | None:
     """Promoted FP8 sums meet only promoted ones."""
     times = times_of(result, mode)
@@ -62,6 +67,7 @@ def best_peer(result: Result, mode: str, label: str) -> str | None:
         for peer in times
         if not is_evt(peer)
         and peer not in YARDSTICKS
+        and not (peer == "quack" and quack_is_yardstick(result))
         and ("promoted" in peer) == ("promoted" in label)
     ]
     return min(peers, key=times.__getitem__, default=None)
@@ -88,8 +94,10 @@ def headlines(results: list[Result], mode: str, peer: str | None = None) -> list
 
 
 def yardstick(result: Result, mode: str) -> float | None:
-    """The vendor's time if the epilogue, or the odd size, cost nothing."""
+    """The time if the epilogue, the odd size or the routing cost nothing."""
     times = times_of(result, mode)
+    if quack_is_yardstick(result):
+        return times.get("quack")
     labels = [*PRODUCTS_ALONE, *(["cublaslt"] if result.workload == "plain" else [])]
     return next((times[label] for label in labels if label in times), None)
 

@@ -249,7 +249,7 @@ def expert_layer(layer: experts.Layer) -> Workload:
         sizes=layer.sizes,
         multiples=Shape(layer.choices, 16, 8),  # `_grouped_mm` needs rows of whole 16 bytes
         slack=3,
-        peers=("eager", "compile"),
+        peers=("quack", "eager", "compile"),
     )
 
 
