@@ -23,7 +23,8 @@ typedef struct Consumer {
     Val warp, lane, group;
     Work work;
     Accumulators accumulators;
-    Val carried; /* a chain's running reductions, by row */
+    Val carried;    /* a chain's running reductions, by row */
+    Val next_stage; /* of the ring, after the latest main loop */
 } Consumer;
 
 /* A warp's subtile of a tile. */

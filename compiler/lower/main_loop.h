@@ -8,6 +8,9 @@
 
 void define_locate_tile(Lowering *l);
 
+/* A cluster's item, if all take theirs in turn. */
+Val item_in_turn(const Lowering *l, Val work);
+
 /* In the loop over a block's work tiles, which this leaves once there are no more. */
 Val take_item(Lowering *l, Val work, bool by_warp);
 Work start_work(Lowering *l, Val work, Val item);

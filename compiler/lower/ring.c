@@ -100,8 +100,8 @@ Cursor cursor_at(const Lowering *l, const char *suffix, Val position) {
                           rem(quot(position, l->named.stages), 2));
 }
 
-Val stage_before(const Lowering *l, Cursor cursor) {
-    return sub(choose(l->b, greater(cursor.stage, 0), cursor.stage, l->named.stages), 1);
+Val stage_before(const Lowering *l, Val stage) {
+    return sub(choose(l->b, greater(stage, 0), stage, l->named.stages), 1);
 }
 
 void wait_until_full(const Lowering *l, Cursor cursor) {

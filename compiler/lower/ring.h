@@ -32,7 +32,7 @@ typedef struct {
 
 Cursor start_cursor(const Lowering *l); /* the producer's */
 Cursor cursor_at(const Lowering *l, const char *suffix /* of its names */, Val position);
-Val stage_before(const Lowering *l, Cursor cursor);
+Val stage_before(const Lowering *l, Val stage);
 void wait_until_full(const Lowering *l, Cursor cursor);
 void wait_until_empty(const Lowering *l, Cursor cursor);
 void advance_cursor(const Lowering *l, Cursor cursor);

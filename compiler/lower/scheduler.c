@@ -75,7 +75,7 @@ static Val count_items(Lowering *l) {
     return sorted_blocks(l) ? mul(each, ragged_length(l, sorted_blocks(l), &(Point){0})) : each;
 }
 
-static Val item_in_turn(const Lowering *l, Val work) {
+Val item_in_turn(const Lowering *l, Val work) {
     return add(cluster_index(l), mul(work, cluster_count(l)));
 }
 
@@ -100,8 +100,8 @@ static void define_find_item(Lowering *l) {
     l->made->find_item = begin_device_function(
         l, T_U32, "find_item",
         "The clusters take the items in turn. If a counter shows that some have started late, "
-        "behind "
-        "another kernel, all draw their further items from that, so that those hold up no others.");
+        "behind another kernel, all draw their further items from that, so that those hold up no "
+        "others.");
     const Val work = parameter(b, T_U32, "work"), by_warp = parameter(b, T_BOOL, "by_warp");
     IF (b, binary(C_OR, unary(C_NOT, ticket_counter(l)), equal(work, 0)))
         give_back(b, item_in_turn(l, work));

@@ -79,9 +79,9 @@ struct Target {
     /* Lowering. `multiply` may leave its last K block running, and `finish` then waits for it. */
     void (*define_loads)(struct Lowering *l);
     void (*define_elastic_loop)(struct Lowering *l);
-    void (*multiply)(const struct Consumer *c);
+    void (*multiply)(struct Consumer *c);
     void (*finish)(const struct Consumer *c);
-    void (*multiply_chain)(const struct Consumer *c); /* in place of both; or NULL */
+    void (*multiply_chain)(struct Consumer *c); /* in place of both; or NULL */
     void (*run_roles)(const struct Consumer *c, struct Function *consumer);
 };
 

@@ -74,6 +74,7 @@ typedef struct {
     double read_bytes;           /* by its wgmmas, of which each slab's read all the columns */
     double area;                 /* against that of the planned tile */
     double useful;               /* the share of all tiles that lies inside the product */
+    bool is_scattered;           /* its blocks take whichever SMs come free */
 } Tile;
 
 static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
@@ -151,7 +152,7 @@ static bool rasters_rows(const Tile *tile) {
  * as cheap as if it were multicast. */
 static double fetched_bytes(const Tile *tile) {
     const evt_tiling *tiling = &tile->tiling;
-    const bool is_paired = cluster_blocks(tiling) == 1;
+    const bool is_paired = cluster_blocks(tiling) == 1 && !tile->is_scattered;
     const bool shares_cols = tile->down > 1 && (rasters_rows(tile) || tile->across == 1);
     const bool shares_rows = tile->across > 1 && !shares_cols;
     return tile->row_bytes / tiling->cluster_cols *
@@ -226,17 +227,25 @@ static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
            (tiling->splits > 1 ? gather_time(tile, busy) : 0);
 }
 
+/* A kernel that is admitted early starts about 0.7 us sooner, but its neighbouring blocks no longer
+ * lie on pairs of SMs. The model overrates that loss threefold. */
+static bool gains_by_admitting(const Tile *tile, const evt_gpu *gpu) {
+    enum { MOST_LOSS = 2000 };
+    Tile scattered = *tile;
+    scattered.is_scattered = true;
+    return tile->down == 1 || tile->across == 1 ||
+           kernel_time(&scattered, gpu) - kernel_time(tile, gpu) < MOST_LOSS;
+}
+
 /* Fills in the rest of the tile's tiling. */
 static evt_tiling complete(const Tile *tile, const evt_gpu *gpu) {
-    enum { BRIEF_MICROSECONDS = 7 };
     evt_tiling tiling = tile->tiling;
     tiling.microseconds = (float)(kernel_time(tile, gpu) / 1000);
     tiling.neighbours = tiling.cluster_rows * tiling.cluster_cols;
     tiling.rasters_rows = rasters_rows(tile);
     /* A tile that fills the ring keeps the producer from running far ahead with its tickets. */
     tiling.takes_tickets = tiling.splits == 1 && tile->work->k_blocks >= tiling.stages;
-    tiling.admits_next = cluster_blocks(&tiling) > 1 || tile->down == 1 || tile->across == 1 ||
-                         tiling.microseconds < (float)BRIEF_MICROSECONDS;
+    tiling.admits_next = gains_by_admitting(tile, gpu);
     return tiling;
 }
 

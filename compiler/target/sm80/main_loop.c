@@ -273,7 +273,7 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Function *fill, Va
     }
 }
 
-void multiply_by_mma(const Consumer *c) {
+void multiply_by_mma(Consumer *c) {
     const Lowering *l = c->l;
     const Val thread = outside(l->b, "threadIdx.x", T_U32);
     for (int i = 0; i < l->plan->loops.count; i++)

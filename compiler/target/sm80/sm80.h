@@ -7,7 +7,7 @@
 enum { MMA_COLS = 8 };
 
 void define_stage_fills(Lowering *l);
-void multiply_by_mma(const Consumer *c);
+void multiply_by_mma(Consumer *c);
 void finish_mma(const Consumer *c);
 void run_all_warps(const Consumer *c, Function *consumer);
 

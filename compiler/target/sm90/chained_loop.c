@@ -120,7 +120,7 @@ static void run_later_k_block(const Chainer *h, Val k) {
     hand_over(h, link);
 }
 
-void multiply_chain_by_wgmma(const Consumer *c) {
+void multiply_chain_by_wgmma(Consumer *c) {
     Lowering *l = c->l;
     Builder *b = l->b;
     const Ring rows = resident_ring(l, l->plan->shared.resident_full);

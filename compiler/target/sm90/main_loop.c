@@ -276,7 +276,7 @@ static void finish_k_block(const Issuer *s, Val k) {
             "While this K block runs, the one before it finishes, and its stage can be refilled.");
         DO(b, P_wgmma_wait, 1);
         because(b, "the K block before this one is about to give its stage back");
-        IF (b, greater(k, 0)) release_stage(l, stage_before(l, s->cursor), s->c->lane);
+        IF (b, greater(k, 0)) release_stage(l, stage_before(l, s->cursor.stage), s->c->lane);
     } else if (!count_promoted(s->loop)) {
         if (looks_ahead(l->plan, s->loop)) await_k_block(s, add(k, 1));
         DO(b, P_wgmma_wait, 0);
@@ -289,15 +289,15 @@ static void finish_k_block(const Issuer *s, Val k) {
 
 /* ---- All K blocks ---- */
 
-/* The block's count of K blocks when the work tile reaches a main loop or, given NULL, its end. */
+/* The block's count of K blocks when the work tile reaches a main loop. */
 static Val position_at(const Consumer *c, const MainLoop *end) {
     Val all = VAL(0), earlier = VAL(0);
     EACH (loop, c->l->plan->loops) {
         if (loop == end) earlier = all;
         all = add(all, count_k_blocks(c->l, loop, c->work.tile));
     }
-    if (c->work.k_blocks_before.expr) return add(c->work.k_blocks_before, end ? earlier : all);
-    return end ? add(mul(c->work.number, all), earlier) : mul(add(c->work.number, 1), all);
+    const Val before = c->work.k_blocks_before;
+    return add(before.expr ? before : mul(c->work.number, all), earlier);
 }
 
 static Cursor first_stage(const Consumer *c, const MainLoop *loop) {
@@ -348,9 +348,9 @@ void define_elastic_loop(Lowering *l) {
     Builder *b = l->b;
     const MainLoop *loop = l->plan->loops.items[0];
     l->made->multiply = begin_device_function(
-        l, T_VOID, "multiply",
-        "The main loop. A wgmma has its width in its name, so nvcc makes a copy of this for each "
-        "`cols`. They all use the first of the same accumulators.");
+        l, T_U32, "multiply",
+        "The main loop, which returns the next stage. A wgmma has its width in its name, so nvcc "
+        "makes a copy of this for each `cols`. They all use the first of the same accumulators.");
     Consumer c = {l, .accumulators = accumulator_parameters(l)};
     c.work.tile = parameter(b, l->made->tile_type->name, "tile");
     Cursor cursor = {parameter(b, T_U32, "stage")};
@@ -359,6 +359,7 @@ void define_elastic_loop(Lowering *l) {
     c.lane = parameter(b, T_U32, "lane");
     const Val cols = parameter(b, T_INT, "cols");
     FOR_NODES (b, loop_products(b->arena, loop)) run_loop(&c, loop, cursor, cols);
+    give_back(b, cursor.stage);
 }
 
 static void run_elastic_loop(const Consumer *c, Cursor cursor) {
@@ -366,7 +367,7 @@ static void run_elastic_loop(const Consumer *c, Cursor cursor) {
     const Val *sums = c->accumulators.of, width = outside(l->b, "evt_width", T_INT);
     const Val call = CALL(l, l->made->multiply, sums[KIND_FLOAT], sums[KIND_LONG], sums[KIND_INT],
                           c->work.tile, cursor.stage, cursor.parity, c->group, c->lane, width);
-    DO(l->b, P_EVT_WITH_WIDTH, l->named.tile[AXIS_COLS], WORK(l, least_cols),
+    DO(l->b, P_EVT_WITH_WIDTH, cursor.stage, l->named.tile[AXIS_COLS], WORK(l, least_cols),
        l->named.room[AXIS_COLS], call);
 }
 
@@ -377,12 +378,12 @@ static void finish_loop(const Consumer *c, const MainLoop *loop, const MainLoop 
         DO(l->b, P_wgmma_wait, 0);
         because(l->b, "the last stage is about to be given back, and the accumulators to be read");
         IF (l->b, greater(count_k_blocks(l, loop, c->work.tile), 0))
-            release_stage(l, ring_slot(full_ring(l), sub(position_at(c, next), 1)), c->lane);
+            release_stage(l, stage_before(l, c->next_stage), c->lane);
     }
     if (!next || count_promoted(loop) || count_promoted(next)) pin_accumulators(c);
 }
 
-void multiply_by_wgmma(const Consumer *c) {
+void multiply_by_wgmma(Consumer *c) {
     const Lowering *l = c->l;
     Builder *b = l->b;
     if (!is_known(is_pingpong(l), 0)) {
@@ -401,6 +402,7 @@ void multiply_by_wgmma(const Consumer *c) {
                 run_elastic_loop(c, cursor);
             else
                 run_loop(c, loop, cursor, VAL(0));
+            c->next_stage = cursor.stage;
         }
         previous = loop;
     }

@@ -111,6 +111,12 @@ static Val start_copying(const Producer *p) {
     return draw_ticket(l, both(p->takes[AXIS_ROWS], equal(p->rank, 0)));
 }
 
+/* Every block has a first tile, unless memory says how many there are. Finding it takes a third of
+ * a microsecond, so that is done while the barriers are set up. */
+static bool locates_early(const Plan *plan) {
+    return !has_indexed_operands(plan);
+}
+
 void define_producer(Lowering *l) {
     Builder *b = l->b;
     l->made->loads = NEW(b->arena, Function *, 1);
@@ -121,13 +127,15 @@ void define_producer(Lowering *l) {
                "release it.",
                count_copiers(l->plan) > 1 ? " for each side of the tile" : ""));
     const Val side = parameter(b, T_INT, "side");
+    const Val tile = parameter(b, l->made->tile_type->name, "tile");
     Producer p = {l, .rank = let(b, "rank", cluster_rank(l))};
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         p.takes[id] = count_copiers(l->plan) > 1 ? equal(side, (int)id) : VAL(1);
     p.cursor = start_cursor(l);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
-        p.tile = start_work(l, work, take_item(l, work, false)).tile;
+        p.tile =
+            locates_early(l->plan) ? tile : start_work(l, work, take_item(l, work, false)).tile;
         Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
@@ -143,6 +151,8 @@ void define_producer(Lowering *l) {
         if (l->plan->is_open)
             IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))
                 announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, drawn));
+        if (locates_early(l->plan))
+            assign(b, tile, CALL(l, l->made->locate_tile, take_item(l, add(work, 1), false)));
     }
     if (has_clusters(l->plan)) outlive_the_cluster(&p);
 }
@@ -168,9 +178,18 @@ static void excuse_trimmed_rings(const Lowering *l) {
                mul(l->named.stages, part_bytes(l, l->plan->shared.rings[side])));
 }
 
+/* Were it zero in the other warps, the producers would spend a register on each member. */
+static Val locate_first_tile(Lowering *l, Val warp) {
+    Builder *b = l->b;
+    const Val first = variable(b, l->made->tile_type->name, "first", NULL, 0);
+    IF (b, locates_early(l->plan) ? less(warp, count_copiers(l->plan)) : VAL(0))
+        assign(b, first, CALL(l, l->made->locate_tile, item_in_turn(l, VAL(0))));
+    return first;
+}
+
+/* Each job has a warp of its own. */
 static void set_up(Lowering *l, Val warp) {
     Builder *b = l->b;
-    paragraph(b);
     IF (b, both(equal(warp, 2), apply0(b, P_elect_one))) prefetch_operand_maps(l);
     IF (b, both(equal(warp, 3), apply0(b, P_elect_one))) {
         init_split_barriers(l);
@@ -197,13 +216,15 @@ static void move_registers(const Lowering *l, PrimitiveId id, const int *count, 
 void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     Lowering *l = c->l;
     Builder *b = l->b;
+    paragraph(b);
+    const Val first = locate_first_tile(l, c->warp);
     set_up(l, c->warp);
     paragraph(b);
     IF (b, less(c->warp, GROUP_WARPS)) {
         move_registers(l, P_registers_release, &l->plan->registers.producer, "producer_registers");
         for (int side = 0; side < count_copiers(l->plan); side++)
             IF (b, both(equal(c->warp, side), apply0(b, P_elect_one)))
-                perform(b, CALL(l, l->made->loads[0], side));
+                perform(b, CALL(l, l->made->loads[0], side, first));
     }
     ELSE (b) {
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");

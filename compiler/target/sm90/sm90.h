@@ -10,7 +10,7 @@ void run_producer_and_consumers(const Consumer *c, Function *consumer);
 
 /* main_loop.c */
 void define_elastic_loop(Lowering *l);
-void multiply_by_wgmma(const Consumer *c);
+void multiply_by_wgmma(Consumer *c);
 void finish_wgmma(const Consumer *c);
 
 /* Where wgmma number `slice` of a K block finds the operand's rows from 64 * `slab` on. `tile` is
@@ -19,6 +19,6 @@ Val describe_operand(const Lowering *l, const MainLoop *loop, const Transfer *op
                      Val slab, Val slice);
 
 /* chained_loop.c */
-void multiply_chain_by_wgmma(const Consumer *c);
+void multiply_chain_by_wgmma(Consumer *c);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdalign.h>
 
 /* Changes with anything that generated code uses. A file compiles only against its own. */
-#define EVT_KERNEL_INTERFACE 6
+#define EVT_KERNEL_INTERFACE 7
 
 enum { EVT_MAX_RANK = 8 };
 

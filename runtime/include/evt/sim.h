@@ -14,10 +14,10 @@
 #define EVT_UNROLL
 #define EVT_NO_UNROLL
 #define EVT_UNROLL_8
-#define EVT_WITH_WIDTH(cols, least, most, call) \
-    do {                                        \
-        const uint32_t evt_width = (cols);      \
-        call;                                   \
+#define EVT_WITH_WIDTH(result, cols, least, most, call) \
+    do {                                                \
+        const uint32_t evt_width = (cols);              \
+        (result) = call;                                \
     } while (0)
 #define EVT_REQUIRE_SM_90A() ((void)0)
 #define EVT_REQUIRE_SM(least) ((void)0)

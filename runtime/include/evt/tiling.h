@@ -55,11 +55,8 @@ typedef struct {
     uint32_t rasters_rows;  /* raster groups run down the rows, not across the columns */
     uint32_t takes_tickets; /* clusters may draw their tiles from a counter */
 
-    /* Whether to let the next kernel set itself up meanwhile. That saves up to a microsecond, but
-     * scatters its blocks, which costs a longer kernel up to 15% if it has no
-     * clusters and its neighbours share operands. */
-    uint32_t admits_next;
-    float microseconds; /* by the model */
+    uint32_t admits_next; /* the next kernel may set itself up meanwhile */
+    float microseconds;   /* by the model */
 } evt_tiling;
 
 /* The one that should be over soonest. A NULL `gpu` is the H100. */

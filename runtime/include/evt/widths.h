@@ -3,10 +3,11 @@
 #ifndef EVT_WIDTHS_H
 #define EVT_WIDTHS_H
 
-/* Makes the call with the constant `evt_width` equal to `cols`, which lies between those two. */
-#define EVT_WITH_WIDTH(cols, least, most, call)                                              \
-    switch (cols) {                                                                          \
-        EVT_EACH_WIDTH(EVT_WIDTH_CASE, least, most, call) default : __builtin_unreachable(); \
+/* Makes the call with the constant `evt_width` equal to `cols`, which is from `least` to `most`. */
+#define EVT_WITH_WIDTH(result, cols, least, most, call)              \
+    switch (cols) {                                                  \
+        EVT_EACH_WIDTH(EVT_WIDTH_CASE, least, most, (result) = call) \
+        default : __builtin_unreachable();                           \
     }
 #define EVT_WIDTH_CASE(n, least, most, call)                    \
     case n: {                                                   \
