@@ -18,7 +18,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.fx_passes import pad_mm
 
 import evtc
-from evtc._backend import builds
+from evtc._backend import builds, op
 from evtc._program import EVTC
 
 slow = pytest.mark.slow
@@ -66,6 +66,22 @@ def test_equal_outputs_stay_two_tensors():
     first, second = fused(ones(4, 64), ones(64, 8))
     first += 1
     assert fused.has("mm", "relu") and (first == 65).all() and (second == 64).all()
+
+
+def test_only_a_lazy_gradient_goes_through_the_dispatcher(monkeypatch):
+    dispatched, region = [], op.REGION
+    fused = Fused(lambda x, w: (x.sin() @ w).relu() @ w)
+    x, w = randoms((8, 64), (64, 64))
+    y = fused(x.requires_grad_(), w)
+
+    def gradient(dy):
+        return torch.autograd.grad(y, x, dy, retain_graph=True)[0]
+
+    plain = gradient(ones(8, 64))
+    monkeypatch.setattr(op, "REGION", lambda *args: dispatched.append(args) or region(*args))
+    assert plain.any() and torch.equal(gradient(ones(8, 64)), plain) and not dispatched
+    assert torch.equal(gradient(ones(8, 64)._neg_view()), -plain) and dispatched
+    assert not torch.autograd.grad(y.sgn().sum(), x)[0].any()  # its gradient has no storage
 
 
 def test_an_output_and_its_view_still_alias():
@@ -478,6 +494,7 @@ def test_the_user_s_own_pass_runs_first():
         ({"options": {"evtc.reprot": "a"}}, "there is no option evtc.reprot; evtc has evtc.report"),
         ({"options": {"evtc.everything": "no"}}, "evtc.everything must be a bool, not 'no'"),
         ({"options": {"no_such_option": 1}}, "no_such_option"),
+        ({"options": {"cpp_wrapper": True}}, "turn cpp_wrapper off"),
         ({"mode": "no-such-mode"}, "no-such-mode"),
     ],
 )

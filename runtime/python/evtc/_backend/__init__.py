@@ -42,6 +42,9 @@ class Backend:
 
         settings, others = Settings.take_from(options or {})
         patches = torch._TorchCompileInductorWrapper(mode, others, None).config  # type: ignore[no-untyped-call, unused-ignore]
+        for wrapper in "cpp_wrapper", "fx_wrapper":
+            if patches.get(wrapper, getattr(config, wrapper)):
+                raise ValueError(f"evtc calls its kernels from Python, so turn {wrapper} off")
         self._uses_cuda_graphs |= patches.get("triton.cudagraphs", config.triton.cudagraphs)
         return compile_fx(module, inputs, config_patches=with_hooks(patches, settings))
 

@@ -1,7 +1,7 @@
 """The one custom op that runs every region.
 
 It takes the kernel's source, since a graph from Inductor's cache never meets the pass.
-The code that Inductor generates goes round the dispatcher, which would double a call's host time.
+The code that Inductor generates goes round the dispatcher, which costs much of a call's host time.
 """
 
 import functools
@@ -77,10 +77,12 @@ class Candidate:
         return View(str(tensor.dtype).removeprefix("torch."), shape, strides, offset)
 
 
-def _run(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
+def _run(
+    line: str, tensors: Sequence[Tensor], numbers: Sequence[int], dispatched: bool = True
+) -> Any:
     if builds.pending:
         builds.finish()
-    return _torch.run(_variants_of(line), [*tensors, *numbers], dispatched=True)
+    return _torch.run(_variants_of(line), [*tensors, *numbers], dispatched)
 
 
 def _fake(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
@@ -100,7 +102,9 @@ REGION = torch.ops.evtc.region.default
 
 
 def _run_directly(line: str, tensors: Sequence[Tensor], numbers: Sequence[int]) -> Any:
-    return (REGION if _torch.is_profiling() else _run)(line, tensors, numbers)
+    """The dispatcher still serves the profiler, and tensors such as a lazily negated gradient."""
+    outputs = None if _torch.is_profiling() else _run(line, tensors, numbers, dispatched=False)
+    return REGION(line, tensors, numbers) if outputs is None else outputs
 
 
 def _lower(*args: Any, **named: Any) -> Any:
@@ -112,3 +116,4 @@ def _lower(*args: Any, **named: Any) -> Any:
 
 extern_kernels.evtc_region = _run_directly
 lowering.lowerings[REGION] = _lower
+lowering.add_needs_realized_inputs(REGION)  # type: ignore[no-untyped-call, unused-ignore]
