@@ -19,7 +19,7 @@ from evtc._errors import CompileError
 from evtc._gradient import Derivation, Names, Port, derive
 from evtc._kernel import VARIANTS, Kernel
 from evtc._outputs import layout_of
-from evtc._schema import declare, is_flag, returned
+from evtc._schema import declare, is_flag, register_fake, returned
 from evtc._signature import Parameter, Signature
 from evtc._views import Sizes
 
@@ -65,7 +65,7 @@ class Backward:
             mutates_args=(),
             schema=f"({', '.join(parameters)}) -> ({results})",
         )
-        self._op.register_fake(lambda *args: returned(self._allocate(*args[-2:])))
+        register_fake(self._op, lambda args: self._allocate(*args[-2:]))
 
     def _allocate(self, sizes: Sequence[int], device: torch.device) -> list[Tensor]:
         named, outputs = dict(zip(self._dims, sizes, strict=True)), self._own.outputs

@@ -18,7 +18,7 @@ from torch.fx.experimental import symbolic_shapes
 from evtc import _autograd, _torch
 from evtc._kernel import VARIANTS
 from evtc._outputs import as_returned, layout_of
-from evtc._schema import declare, is_flag, returned, schema_name
+from evtc._schema import declare, is_flag, register_fake, returned, schema_name
 from evtc._signature import Parameter, Signature
 from evtc._variants import Variants
 
@@ -103,7 +103,7 @@ def _define(identity: str, writes: bool) -> Any:
         mutates_args=[schema_name(p) for p in parameters if p.role == "output"],
         schema=f"({', '.join(map(declare, parameters))}) -> ({results})",
     )
-    op.register_fake(lambda *args: returned(fake_outputs(variants, args)))
+    register_fake(op, functools.partial(fake_outputs, variants))
     for key in "AutogradCPU", "AutogradCUDA":
         _register_derivatives(op, variants, name, key)
     if writes or signature.scattered:
@@ -144,14 +144,6 @@ def _defined_name(identity: str, writes: bool) -> str:
     return _name(identity, writes)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
-def _keep_out_of_cuda_graphs(name: str) -> None:
-    """Inductor records a CUDA graph again for each new integer, but cannot take a new float.
-    Its `custom_should_partition_ops` would leave the op's outputs inside, with their floats."""
-    op = getattr(torch.ops.evtc, name).default
-    op._tags = list({*op.tags, torch.Tag.cudagraph_unsafe})
-
-
 # ---- Calling them ----
 
 
@@ -178,10 +170,6 @@ def _traced(parameter: Parameter, arg: Any) -> Any:
         is_constant = symbolic_shapes.has_static_value(arg)
         return bool(arg) if is_constant else torch.sym_ite(arg, 1, 0)
     return arg
-
-
-def _is_varying_float(arg: Any) -> bool:
-    return isinstance(arg, (float, torch.SymFloat)) and not symbolic_shapes.has_static_value(arg)
 
 
 def _checked(signature: Signature, inputs: Sequence[Any]) -> list[Any]:
@@ -220,8 +208,6 @@ def call(
     if given and torch.is_grad_enabled():
         _refuse_gradients(signature, args)
     name = _defined_name(identity, len(given) > len(signature.scattered))
-    if not is_eager and any(map(_is_varying_float, args)):
-        _keep_out_of_cuda_graphs(name)
     op = getattr(torch.ops.evtc, name).default
     results = _call_eagerly(op, signature, args) if is_eager else op(*args)
     count = len(signature.outputs) - len(given)

@@ -171,6 +171,31 @@ def test_scalars_may_come_from_numpy_or_from_a_tensor(mode):
     assert torch.Tag.cudagraph_unsafe in kernel.op._opoverload.tags
 
 
+def test_python_s_floats_leave_a_kernel_in_cuda_graphs():
+    residual, (x, w, stream, _) = fresh(RESIDUAL), residual_inputs()
+    compiled = torch.compile(lambda *args: residual(*args), fullgraph=True, backend=BACKEND)
+    for alpha in 0.5, 2.0, 4.0:
+        assert_same(compiled(x, w, stream, alpha), residual_of(x, w, stream, alpha))
+    assert torch.Tag.cudagraph_unsafe not in residual.op._opoverload.tags
+
+
+@pytest.mark.parametrize("mode", [None, pytest.param("reduce-overhead", marks=needs_gpu)])
+def test_training_takes_a_float_that_is_known_only_at_run_time(mode):
+    residual, (x, w, stream, _) = fresh(RESIDUAL), residual_inputs()
+    x.requires_grad_()
+
+    def call(alpha):
+        return residual(x + 1, w, stream, alpha)
+
+    def step(function, alpha):
+        y = function(alpha)[0]
+        return y.detach().clone(), torch.autograd.grad(y.sum(), x)[0].clone()
+
+    compiled = torch.compile(call, fullgraph=True, backend=BACKEND, mode=mode)
+    for alpha in np.float32([0.5, 2, 4, 1]):
+        assert_same(step(compiled, alpha), step(call, alpha))
+
+
 def test_a_tangent_is_refused_in_a_compiled_function():
     linear, (x, w, bias) = fresh(LINEAR), linear_inputs()
 
