@@ -9,6 +9,7 @@ enum {
     ASSUMED_WALK = 64,      /* when a walked size is not */
     ASSUMED_SIDE = 1 << 20, /* when an axis's is not: so large that rounding to tiles is nothing */
     ASSUMED_LAYER = 4096,   /* when it is not, but another is known to be small */
+    ASSUMED_QUERIES = 32,   /* of each head, when they are so few that blocks share the keys */
 };
 
 /* ---- Sizes that are not known have to be guessed ---- */
@@ -43,7 +44,9 @@ static double guess(const Plan *plan, const Formula *formula, const Dim *own, in
     return evaluate_formula(formula, sizes);
 }
 
-static int assumed_side(const Plan *plan) {
+static int assumed_side(const Plan *plan, const Axis *axis) {
+    if (plan->gemm->chain && plan->graph->schedule.long_rows && (axis->outer & ~axis->merged))
+        return ASSUMED_QUERIES;
     EACH (dim, plan->graph->dims)
         if (plan->graph->schedule.sizes[dim->index]) return ASSUMED_LAYER;
     return ASSUMED_SIDE;
@@ -52,7 +55,7 @@ static int assumed_side(const Plan *plan) {
 /* A side with any unknown size is long. If `dim` is fixed, the length is in its other ones. */
 double guess_tiles(const Plan *plan, AxisId id) {
     const Axis *axis = &plan->tile->axes[id];
-    const int side = assumed_side(plan);
+    const int side = assumed_side(plan, axis);
     double tiles = guess(plan, plan->grid.tiles[id], axis->dim, side), known_boxes = 1;
     bool has_open_outer = false;
     EACH (dim, plan->graph->dims) {

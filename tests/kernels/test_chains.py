@@ -481,6 +481,25 @@ def test_blocks_share_the_keys_of_one_query_if_there_is_a_workspace(kernel, has_
     assert_product(found, softmax(np.where(shown, scores, -inf)), args["v"])
 
 
+def few_queries_of(heads):
+    return source(
+        f"{SCORES}\n  y = dot(bf16(softmax(where({CAUSAL}, s, -inf), T)), v, T)",
+        "",
+        "y: f32[B, R, S, D]",
+        operands=f"q: bf16[B, R={heads}, S, D=64], k: bf16[B, T, D], v: bf16[B, T, D]",
+    )
+
+
+@compiled_for("heads", [3, 7], few_queries_of)
+def test_few_queries_of_any_number_of_heads_read_their_keys_once(library, kernel, heads):
+    assert int(re.search(r"share\]: tile\(R=(\d+)", library.dump("plan"))[1]) >= heads
+    args, scores = drawn(2 * heads, 2100, b=2)
+    call = kernel.bind(**args | {"R": heads, "S": 2, "q": args["q"].reshape(2, heads, 2, 64)})
+    found = run_in_launches(call, 2)["y"].reshape(2, 2 * heads, 64)
+    shown = np.arange(2100) <= 2098 + np.arange(2 * heads)[:, None] % 2
+    assert_product(found, softmax(np.where(shown, scores, -inf)), args["v"])
+
+
 @compiled(masked("index(T) <= index(S)").replace("  y =", "  invariant(S)\n  invariant(B)\n  y ="))
 def test_invariant_rows_have_the_same_bits_among_few_or_many(kernel):
     args, _ = drawn(200, 2100)

@@ -7,7 +7,7 @@
 #define EVT_WITH_WIDTH(result, cols, least, most, call)              \
     switch (cols) {                                                  \
         EVT_EACH_WIDTH(EVT_WIDTH_CASE, least, most, (result) = call) \
-        default : __builtin_unreachable();                           \
+    default: __builtin_unreachable();                                \
     }
 #define EVT_WIDTH_CASE(n, least, most, call)                    \
     case n: {                                                   \
