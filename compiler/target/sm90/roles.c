@@ -111,8 +111,8 @@ static Val start_copying(const Producer *p) {
     return draw_ticket(l, both(p->takes[AXIS_ROWS], equal(p->rank, 0)));
 }
 
-/* Every block has a first tile, unless memory says how many there are. Finding it takes a third of
- * a microsecond, so that is done while the barriers are set up. */
+/* Finding a block's first tile takes a third of a microsecond, so that is done while the barriers
+ * are set up, unless it may depend on what an earlier kernel wrote. */
 static bool locates_early(const Plan *plan) {
     return !has_indexed_operands(plan);
 }
@@ -134,8 +134,11 @@ void define_producer(Lowering *l) {
     p.cursor = start_cursor(l);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
-        p.tile =
-            locates_early(l->plan) ? tile : start_work(l, work, take_item(l, work, false)).tile;
+        /* Were the loop left at its end, ptxas would keep the cursor out of uniform registers. */
+        const Val item = take_item(l, work, false);
+        if (locates_early(l->plan))
+            IF (b, less(0, work)) assign(b, tile, CALL(l, l->made->locate_tile, item));
+        p.tile = locates_early(l->plan) ? tile : start_work(l, work, item).tile;
         Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
@@ -151,8 +154,6 @@ void define_producer(Lowering *l) {
         if (l->plan->is_open)
             IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))
                 announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, drawn));
-        if (locates_early(l->plan))
-            assign(b, tile, CALL(l, l->made->locate_tile, take_item(l, add(work, 1), false)));
     }
     if (has_clusters(l->plan)) outlive_the_cluster(&p);
 }
