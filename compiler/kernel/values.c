@@ -96,13 +96,14 @@ static bool simplifies(Operator op, Val left, Val right, Val *result) {
     const bool left_zero = !left.expr && left.immediate == 0,
                right_zero = !right.expr && right.immediate == 0;
     const bool scales = op == C_MUL || op == C_DIV, shifts = op == C_SHL || op == C_SHR;
-    if ((left_zero && (scales || op == C_REM)) || (right_zero && op == C_MUL) ||
+    if ((left_zero && (scales || op == C_REM || op == C_AND)) || (right_zero && op == C_MUL) ||
         (op == C_REM && is_known(right, 1)))
         *result = VAL(0);
     else if ((right_zero && (op == C_ADD || op == C_SUB || shifts)) ||
              ((scales || op == C_AND) && is_known(right, 1)))
         *result = left;
-    else if ((left_zero && op == C_ADD) || ((op == C_MUL || op == C_AND) && is_known(left, 1)))
+    else if ((left_zero && (op == C_ADD || op == C_OR)) ||
+             ((op == C_MUL || op == C_AND) && is_known(left, 1)))
         *result = right;
     else
         return false;

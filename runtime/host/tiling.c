@@ -230,11 +230,11 @@ static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
 /* A kernel that is admitted early starts about 0.7 us sooner, but its neighbouring blocks no longer
  * lie on pairs of SMs. The model overrates that loss threefold. */
 static bool gains_by_admitting(const Tile *tile, const evt_gpu *gpu) {
-    enum { MOST_LOSS = 2000 };
+    const double most_loss = 2000;
     Tile scattered = *tile;
     scattered.is_scattered = true;
     return tile->down == 1 || tile->across == 1 ||
-           kernel_time(&scattered, gpu) - kernel_time(tile, gpu) < MOST_LOSS;
+           kernel_time(&scattered, gpu) - kernel_time(tile, gpu) < most_loss;
 }
 
 /* Fills in the rest of the tile's tiling. */

@@ -112,9 +112,14 @@ static Val start_copying(const Producer *p) {
 }
 
 /* Finding a block's first tile takes a third of a microsecond, so that is done while the barriers
- * are set up, unless it may depend on what an earlier kernel wrote. */
-static bool locates_early(const Plan *plan) {
-    return !has_indexed_operands(plan);
+ * are set up. Not if it may depend on what an earlier kernel wrote, nor if further dimensions would
+ * then spill the fewest registers. */
+static Val locates_early(const Lowering *l) {
+    const Plan *plan = l->plan;
+    if (has_indexed_operands(plan)) return VAL(0);
+    if (plan->gemm->dims == run_dims(plan->tile)) return VAL(1);
+    return greater(work_number(l, &plan->registers.producer, "producer_registers"),
+                   FEWEST_REGISTERS);
 }
 
 void define_producer(Lowering *l) {
@@ -136,9 +141,10 @@ void define_producer(Lowering *l) {
     ENDLESS_FOR(b, work) {
         /* Were the loop left at its end, ptxas would keep the cursor out of uniform registers. */
         const Val item = take_item(l, work, false);
-        if (locates_early(l->plan))
-            IF (b, less(0, work)) assign(b, tile, CALL(l, l->made->locate_tile, item));
-        p.tile = locates_early(l->plan) ? tile : start_work(l, work, item).tile;
+        const Val early = locates_early(l);
+        p.tile = is_known(early, 0) ? start_work(l, work, item).tile : tile;
+        IF (b, is_known(early, 0) ? early : binary(C_OR, unary(C_NOT, early), greater(work, 0)))
+            assign(b, tile, CALL(l, l->made->locate_tile, item));
         Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
@@ -183,7 +189,7 @@ static void excuse_trimmed_rings(const Lowering *l) {
 static Val locate_first_tile(Lowering *l, Val warp) {
     Builder *b = l->b;
     const Val first = variable(b, l->made->tile_type->name, "first", NULL, 0);
-    IF (b, locates_early(l->plan) ? less(warp, count_copiers(l->plan)) : VAL(0))
+    IF (b, both(locates_early(l), less(warp, count_copiers(l->plan))))
         assign(b, first, CALL(l, l->made->locate_tile, item_in_turn(l, VAL(0))));
     return first;
 }

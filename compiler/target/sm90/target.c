@@ -60,7 +60,7 @@ static void deal_registers(Plan *plan, int needed) {
     const bool insists = plan->is_open && ragged_dim(plan->graph, plan->gemm->dims);
     const int spared = insists || (is_busy && needed <= PAIRED_REGISTERS - SPARED) ? SPARED : 0;
     const int by_consumers[] = {0, 255, PAIRED_REGISTERS - spared, 160, 112};
-    plan->registers.producer = tile->consumers > 2 ? 32 : 24 + 2 * spared;
+    plan->registers.producer = tile->consumers > 2 ? 32 : FEWEST_REGISTERS + 2 * spared;
     plan->registers.consumer = by_consumers[min_int(tile->consumers, COUNT(by_consumers) - 1)];
 }
 

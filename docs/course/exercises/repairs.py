@@ -51,11 +51,10 @@ REPAIRS = [
     Repair(
         "release",
         {
+            "        if (p->blocks_K > 0 && lane == 0)\n"
+            "            mbar_arrive(smem + EMPTY + 8 * ((stage > 0 ? stage : STAGES) - 1));\n": "",
             "if (k > 0 && lane == 0)": "if (lane == 0)",
             "EMPTY + 8 * ((stage > 0 ? stage : STAGES) - 1));": "EMPTY + 8 * stage);",
-            "        if (p->blocks_K > 0 && lane == 0)\n"
-            "            mbar_arrive(smem + EMPTY + 8 * (((work + 1) * p->blocks_K - 1) % STAGES));"
-            "\n": "",
         },
     ),
     Repair(
