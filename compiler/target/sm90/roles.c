@@ -112,12 +112,12 @@ static Val start_copying(const Producer *p) {
 }
 
 /* Finding a block's first tile takes a third of a microsecond, so that is done while the barriers
- * are set up. Not if it may depend on what an earlier kernel wrote, nor if further dimensions would
- * then spill the fewest registers. */
+ * are set up. Not if it may depend on what an earlier kernel wrote, nor if a producer with much
+ * else to keep would then spill. */
 static Val locates_early(const Lowering *l) {
     const Plan *plan = l->plan;
     if (has_indexed_operands(plan)) return VAL(0);
-    if (plan->gemm->dims == run_dims(plan->tile)) return VAL(1);
+    if (!plan->is_open && plan->gemm->dims == run_dims(plan->tile)) return VAL(1);
     return greater(work_number(l, &plan->registers.producer, "producer_registers"),
                    FEWEST_REGISTERS);
 }
