@@ -122,6 +122,15 @@ static Val locates_early(const Lowering *l) {
                    FEWEST_REGISTERS);
 }
 
+/* `tile` holds the first already, if that is located early. */
+static Val tile_of_item(Lowering *l, Val work, Val item, Val tile) {
+    const Val early = locates_early(l);
+    if (is_known(early, 0)) return start_work(l, work, item).tile;
+    IF (l->b, binary(C_OR, unary(C_NOT, early), greater(work, 0)))
+        assign(l->b, tile, CALL(l, l->made->locate_tile, item));
+    return tile;
+}
+
 void define_producer(Lowering *l) {
     Builder *b = l->b;
     l->made->loads = NEW(b->arena, Function *, 1);
@@ -140,11 +149,7 @@ void define_producer(Lowering *l) {
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
         /* Were the loop left at its end, ptxas would keep the cursor out of uniform registers. */
-        const Val item = take_item(l, work, false);
-        const Val early = locates_early(l);
-        p.tile = is_known(early, 0) ? start_work(l, work, item).tile : tile;
-        IF (b, is_known(early, 0) ? early : binary(C_OR, unary(C_NOT, early), greater(work, 0)))
-            assign(b, tile, CALL(l, l->made->locate_tile, item));
+        p.tile = tile_of_item(l, work, take_item(l, work, false), tile);
         Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
@@ -217,7 +222,7 @@ static void set_up(Lowering *l, Val warp) {
 /* With one consumer, every thread can have the most registers there are. */
 static void move_registers(const Lowering *l, PrimitiveId id, const int *count, const char *name) {
     IF (l->b, greater(l->named.consumers, 1))
-        perform_immediate(l->b, id, tuned(l, count, name, *count, NULL));
+        perform_immediate(l->b, id, work_number(l, count, name));
 }
 
 void run_producer_and_consumers(const Consumer *c, Function *consumer) {
