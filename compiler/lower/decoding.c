@@ -109,7 +109,7 @@ void decode_slices(const Scales *scales, Slices s) {
     UNROLLED_FOR (b, half, mul(2, s.count)) {
         LET(b, term, add(mul(scales->loop->slice, s.first), mul(PAIRED_TERMS, half)));
         UNROLLED_FOR (b, slab, scales->loads.count ? l->named.slabs : VAL(0))
-            share_scales(scales, s.k, term, slab);
+            share_scales(scales, scales->loads, s.k, term, slab);
         UNROLLED_FOR (b, r, mul(ROWS_PER_THREAD, l->named.slabs)) {
             LET(b, row,
                 add(first_row_of_subtile(l, scales->c->warp, quot(r, ROWS_PER_THREAD)),

@@ -107,19 +107,25 @@ typedef struct {
     const Consumer *c;
     const MainLoop *loop;
     Nodes loads;        /* from memory */
-    const Val *indices; /* of those, as Point.loaded has them */
-    /* By Node.id: for this step, as this lane fetched them, and on the way. */
+    Nodes factored;     /* the products whose scales are multiplied together first */
+    const Val *indices; /* of the loads, as Point.loaded has them */
+    /* By Node.id: for this step, as this lane fetched or multiplied them, and on the way. */
     Val *now, *held, *next;
     Val *shifts; /* of those on the way: a nibble's within its byte, or -1 for a wild index */
+    Val *starts; /* their addresses, but for the part that moves with the sum */
+    Val odd;     /* whether any factor that the warpgroup holds has overflowed or underflowed */
 } Scales;
 
 Scales start_scales(const Consumer *c, const MainLoop *loop);
 
+Val k_blocks_per_fetch(const Scales *s);
+
 /* Takes the scales for K block `k`, and asks for the next. Call it while the tensor cores work. */
 void advance_scales(const Scales *s, Val k);
 
-/* Passes on those whose step starts at this term of the K block. The slabs come in order. */
-void share_scales(const Scales *s, Val k, Val term, Val slab);
+/* Passes on those loads or factors whose step starts at this term of the K block. The slabs come in
+ * order. */
+void share_scales(const Scales *s, Nodes scales, Val k, Val term, Val slab);
 
 /* The one that goes with a thread's value `i` in a slab. */
 Val scale_value(const Scales *s, const Node *load, Val slab, Val i);
@@ -144,19 +150,24 @@ void decode_slices(const Scales *scales, Slices slices);
 
 /* ---- promotion.c: partial sums leave the tensor cores, to be scaled and added up ---- */
 
-/* One slab's partial sums, of K block `k`. */
+/* The product's term if its scales are multiplied together first, or else NULL. */
+const Node *factor_of(const Lowering *l, const Node *product);
+
+/* Makes the factors of the scales that this lane holds, which are those of its K block `k`. */
+void multiply_factors(const Scales *s, Val k);
+
+/* One slab's partial sums, from this term of K block `k` on. */
 typedef struct {
     const Scales *scales;
     const Multiplication *multiplication;
-    Val partials, k, slab;
-    Val normal; /* whether their factors may be multiplied together, if that is of any use */
+    Val partials, k, term, slab;
 } Promotion;
 
 /* Comes first, and best while the tensor cores work. */
-void test_factors(Promotion *p);
+void prepare_promotion(const Promotion *p);
 
-/* Where a lane's factors cannot be multiplied together, `promote` adds nothing, and `promote_oddly`
- * does instead. `has_odd_factors` is whether that is so in any of the warp. */
+/* Where a factor has overflowed or underflowed, `promote` adds nothing. So if `has_odd_factors`,
+ * which is the same in a whole warpgroup, `promote_oddly` must come before it. */
 Val has_odd_factors(const Promotion *p);
 void promote_oddly(const Promotion *p);
 void promote(const Promotion *p);

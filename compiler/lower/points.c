@@ -196,12 +196,23 @@ Val elements_along(Lowering *l, const Tensor *tensor, const Dim *dim, Val count)
     return mul(count, param(l, (KernelParam){PARAM_STRIDE, .tensor = tensor, .dim = dim}));
 }
 
-Val address_of_location(Lowering *l, const Tensor *tensor, const Location *location) {
-    Val address = param(l, (KernelParam){PARAM_DATA, .tensor = tensor});
+Val advance_to_location(Lowering *l, Val address, const Tensor *tensor, const Location *location,
+                        DimSet along) {
     for (int i = 0; i < tensor->rank; i++)
-        address = add(address, quot(elements_along(l, tensor, tensor->dims[i], location->at[i]),
-                                    least_alignment(tensor->dtype)));
+        if (along & dim_bit(tensor->dims[i]))
+            address = add(address, quot(elements_along(l, tensor, tensor->dims[i], location->at[i]),
+                                        least_alignment(tensor->dtype)));
     return address;
+}
+
+Val address_of_location(Lowering *l, const Tensor *tensor, const Location *location) {
+    return advance_to_location(l, param(l, (KernelParam){PARAM_DATA, .tensor = tensor}), tensor,
+                               location, ~(DimSet)0);
+}
+
+Val shift_of_location(const Tensor *tensor, const Location *location) {
+    return dtype_is_nibble(tensor->dtype) ? mul(4, rem(location->at[place_at_depth(tensor, 0)], 2))
+                                          : VAL(0);
 }
 
 Address address_at(Lowering *l, const Node *access, const Point *point) {
@@ -211,9 +222,7 @@ Address address_at(Lowering *l, const Node *access, const Point *point) {
     const Location location = locate(l, access, point);
     const Tensor *tensor = access->tensor;
     return (Address){address_of_location(l, tensor, &location), location.exists,
-                     dtype_is_nibble(tensor->dtype)
-                         ? mul(4, rem(location.at[place_at_depth(tensor, 0)], 2))
-                         : VAL(0)};
+                     shift_of_location(tensor, &location)};
 }
 
 /* FP8 that is only copied has the kind of its bytes. */

@@ -82,6 +82,12 @@ typedef struct {
 
 Address address_at(Lowering *l, const Node *access, const Point *point);
 Val address_of_location(Lowering *l, const Tensor *tensor, const Location *location);
+Val shift_of_location(const Tensor *tensor, const Location *location);
+
+/* Adds the part of an address that is due to some of the tensor's dimensions. */
+Val advance_to_location(Lowering *l, Val address, const Tensor *tensor, const Location *location,
+                        DimSet along);
+
 evt_dtype held_as(const Node *access);
 const char *held_type(const Node *access); /* of what `load_stored` gives */
 

@@ -9,6 +9,10 @@
 
 /* ---- A thread's values of one: by its rows or slabs, by its columns or runs, and by step ---- */
 
+static const char *name_of(const Lowering *l, const Node *scale) {
+    return scale->type == NODE_COMPUTE ? "factor" : view_name(l->b->arena, scale);
+}
+
 static bool follows_run(const Lowering *l, const Node *load, AxisId id) {
     return load->dims & dim_bit(l->tile->axes[id].dim);
 }
@@ -17,7 +21,7 @@ static Val count_values(const Lowering *l, const Node *load, AxisId id) {
     if (!(load->dims & axis_dims(l->tile, id))) return VAL(1);
     if (id == AXIS_ROWS)
         return plain(mul(follows_run(l, load, id) ? ROWS_PER_THREAD : 1, l->named.slabs));
-    return tuned(l, load, format(l->b->arena, "%s_across", view_name(l->b->arena, load)),
+    return tuned(l, load, format(l->b->arena, "%s_across", name_of(l, load)),
                  scale_values_along(l->plan, load, id), "a thread's values of it");
 }
 
@@ -40,7 +44,7 @@ static Val steps_per_fetch(const Scales *s, const Node *load) {
 
 /* As many as the shortest lasts for. All are fetched together, since a thread that waits for one
  * load waits for all that it has begun. */
-static Val k_blocks_per_fetch(const Scales *s) {
+Val k_blocks_per_fetch(const Scales *s) {
     int count = LANES_PER_ROW;
     EACH (load, s->loads)
         count = min_int(
@@ -132,15 +136,34 @@ static bool has_column_scales(const Scales *s) {
     return false;
 }
 
+/* The dimensions of a load's tensor along which it moves during the sum. */
+static DimSet moving_dims(const Scales *s, const Node *load) {
+    const DimSet summed = s->loop->over | dim_bit(s->loop->dim);
+    DimSet moving = 0;
+    for (int i = 0; i < load->tensor->rank; i++) {
+        const Dim *dim = load->tensor->dims[i];
+        const Node *index = index_for(load, dim);
+        if ((index ? index->dims : dim_bit(dim)) & summed) moving |= dim_bit(dim);
+    }
+    return moving;
+}
+
 /* The values stay as they are stored: to convert, shift or replace one would wait for its load. */
-static void fetch_value(Share share, const Point *point, Val wanted, Val next, Val shift) {
-    Lowering *l = share.s->c->l;
+static void fetch_value(Share share, const Point *point, Val wanted, Val r, Val col, Val step) {
+    const Scales *s = share.s;
+    const Node *load = share.load;
+    Lowering *l = s->c->l;
     Builder *b = l->b;
-    const Address at = address_at(l, share.load, point);
-    DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), next, at.pointer);
-    if (shift.expr)
-        assign(b, shift,
-               choose(b, both(wanted, unary(C_NOT, at.exists)), -1, cast(b, T_INT, at.shift)));
+    const Location at = locate(l, load, point);
+    DO(b, P_EVT_LOAD_IF, both(wanted, at.exists), value_at(s, s->next, load, r, col, step),
+       s->starts[load->id].expr
+           ? advance_to_location(l, value_at(s, s->starts, load, r, col, VAL(0)), load->tensor, &at,
+                                 moving_dims(s, load))
+           : address_of_location(l, load->tensor, &at));
+    if (s->shifts[load->id].expr)
+        assign(b, value_at(s, s->shifts, load, r, col, step),
+               choose(b, both(wanted, unary(C_NOT, at.exists)), -1,
+                      cast(b, T_INT, shift_of_location(load->tensor, &at))));
 }
 
 /* Branches would outlast the wgmmas that this hides behind. But without them ptxas keeps every
@@ -166,11 +189,8 @@ static void fetch(Share share, Val first_k) {
                     point_in_k_block(s, &k_block, place_of_value(s->c, load, r, col), term);
                 const Val wanted =
                     let_typed(b, T_BOOL, "wanted", both(exists, is_inside(l, &point, load->dims)));
-                const bool shifts = s->shifts[load->id].expr;
                 IF (b, branches ? wanted : VAL(1))
-                    fetch_value(share, &point, branches ? VAL(1) : wanted,
-                                value_at(s, s->next, load, r, col, i),
-                                shifts ? value_at(s, s->shifts, load, r, col, i) : VAL(0));
+                    fetch_value(share, &point, branches ? VAL(1) : wanted, r, col, i);
             }
         }
     }
@@ -197,17 +217,24 @@ static void take(Share share) {
     }
 }
 
+/* While wgmma reads shared memory, each shuffle or load that waits for another takes some 100
+ * cycles. So where there is time, the next scales are asked for a K block after the last are taken.
+ */
 void advance_scales(const Scales *s, Val k) {
     Builder *b = s->c->l->b;
-    if (!s->loads.count) return;
-    comment(b, "Take the scales that were asked for earlier, and ask for the next. A shuffle with "
-               "no partner copies them, since ptxas would wait for a plain copy at the load.");
-    IF (b, equal(rem(k, k_blocks_per_fetch(s)), 0)) {
+    if (!s->loads.count && !s->factored.count) return;
+    const Val period = k_blocks_per_fetch(s), delay = plain(quot(period, LANES_PER_ROW));
+    IF (b, equal(rem(k, period), 0)) {
+        if (s->loads.count)
+            comment(b, "Take the scales that were asked for earlier. A shuffle with no partner "
+                       "copies them, since ptxas would wait for a plain copy at the load.");
         EACH (load, s->loads)
             FOR_NODE (b, load) take(all_of(s, load));
-        EACH (load, s->loads)
-            FOR_NODE (b, load) fetch(all_of(s, load), add(k, k_blocks_per_fetch(s)));
+        if (s->factored.count) multiply_factors(s, add(k, rem(s->c->lane, LANES_PER_ROW)));
     }
+    IF (b, s->loads.count ? equal(rem(k, period), delay) : VAL(0))
+        EACH (load, s->loads)
+            FOR_NODE (b, load) fetch(all_of(s, load), add(k, sub(period, delay)));
 }
 
 static void share_step(Share share, Val k, Val term) {
@@ -229,8 +256,8 @@ static void share_step(Share share, Val k, Val term) {
     }
 }
 
-void share_scales(const Scales *s, Val k, Val term, Val slab) {
-    EACH (load, s->loads)
+void share_scales(const Scales *s, Nodes scales, Val k, Val term, Val slab) {
+    EACH (load, scales)
         if (count_sharers(s, load) > 1)
             FOR_NODE (s->c->l->b, load) share_step(share_of(s, load, slab), k, term);
 }
@@ -241,7 +268,7 @@ static Val declare_values(const Scales *s, const Node *load, const char *type, c
                           Val steps) {
     const Lowering *l = s->c->l;
     Builder *b = l->b;
-    const Val values = ARRAY(b, type, format(b->arena, "%s_%s", view_name(b->arena, load), suffix),
+    const Val values = ARRAY(b, type, format(b->arena, "%s_%s", name_of(l, load), suffix),
                              count_values(l, load, AXIS_ROWS),
                              plain(mul(count_values(l, load, AXIS_COLS), steps)));
     initialise(b, list(b, list(b, 0)));
@@ -259,6 +286,37 @@ static void declare_load(const Scales *s, const Node *load) {
                                                    : s->now[load->id];
 }
 
+static void declare_factors(Scales *s, Nodes products) {
+    Builder *b = s->c->l->b;
+    EACH (product, products) {
+        const Node *factor = factor_of(s->c->l, product);
+        if (!factor || s->now[factor->id].expr) continue;
+        PUSH(b->arena, s->factored, product);
+        s->now[factor->id] = declare_values(s, factor, T_FLOAT, "now", VAL(1));
+        s->held[factor->id] = declare_values(s, factor, T_FLOAT, "held", VAL(1));
+    }
+    if (!s->factored.count) return;
+    s->odd = variable(b, T_BOOL, "odd", NULL, 0);
+    initialise(b, VAL(0));
+}
+
+/* A fetch then adds one offset to each. */
+static void find_starts(Share share) {
+    const Scales *s = share.s;
+    const Node *load = share.load;
+    Lowering *l = s->c->l;
+    const Val data = param(l, (KernelParam){PARAM_DATA, .tensor = load->tensor});
+    s->starts[load->id] = declare_values(s, load, data.expr->type, "start", VAL(1));
+    FOR_VALUES (l->b, share, r, col) {
+        const Point point =
+            point_in_k_block(s, &(Point){0}, place_of_value(s->c, load, r, col), VAL(0));
+        const Location at = locate(l, load, &point);
+        assign(l->b, value_at(s, s->starts, load, r, col, VAL(0)),
+               advance_to_location(l, data, load->tensor, &at, ~moving_dims(s, load)));
+    }
+    pin(l->b, s->starts[load->id]);
+}
+
 /* Outside its tensor a scale is never loaded, and a 0 there would be promoted the slow way. */
 static void start_at_one(Share share) {
     Builder *b = share.s->c->l->b;
@@ -272,7 +330,7 @@ static void start_at_one(Share share) {
 Scales start_scales(const Consumer *c, const MainLoop *loop) {
     Lowering *l = c->l;
     Builder *b = l->b;
-    Scales s = {c, loop, .now = per_node(l), per_node(l), per_node(l), per_node(l)};
+    Scales s = {c, loop, .now = per_node(l), per_node(l), per_node(l), per_node(l), per_node(l)};
     const Nodes products = loop_products(b->arena, loop);
     Nodes indexed = {0};
     EACH (product, products) {
@@ -283,6 +341,7 @@ Scales start_scales(const Consumer *c, const MainLoop *loop) {
             PUSH(b->arena, indexed, load);
         }
     }
+    declare_factors(&s, products);
     if (!indexed.count) return s;
     const Point corner = point_in_tile(l, c->work.tile, (Offset){0});
     s.indices =
@@ -291,6 +350,7 @@ Scales start_scales(const Consumer *c, const MainLoop *loop) {
         const Share all = all_of(&s, load);
         declare_load(&s, load);
         if (!loop->decodes) start_at_one(all);
+        if (!has_column_scales(&s)) find_starts(all);
         IF (b, greater(count_k_blocks(l, loop, c->work.tile), 0)) fetch(all, VAL(0));
     }
     return s;

@@ -29,6 +29,8 @@ static void open_gate(Gate *gate, Cluster *cluster) {
     evt_sim_drop_clock(cluster, &gate->gathered);
     gate->last_opener = gate->waiters->site;
     gate->arrived = 0;
+    gate->had_vote = gate->has_vote;
+    gate->has_vote = false;
     evt_sim_wake_all(&gate->waiters);
 }
 
@@ -70,27 +72,39 @@ static void check_company(const Thread *self, const Gate *gate, int id, int coun
     }
 }
 
-static void sync_named(Thread *self, int id, int count) {
+static bool sync_named(Thread *self, int id, int count, bool vote) {
     Gate *gate = &self->block->gates[id];
     evt_sim_converge(self, &aligned, NULL);
     check_company(self, gate, id, count);
     gate->expected = count;
+    gate->has_vote |= vote;
     evt_sim_release(self, &gate->gathered);
     pass(self, gate);
+    return gate->had_vote;
 }
 
 void evt_sim_sync_block(int line) {
-    sync_named(evt_sim_enter("sync_block", line), 0, 0);
+    sync_named(evt_sim_enter("sync_block", line), 0, 0, false);
 }
 
-void evt_sim_sync_threads(int id, int count, int line) {
-    Thread *self = evt_sim_enter("sync_threads", line);
+static void check_operands(const Thread *self, int id, int count) {
     if (id < 0 || id >= NAMED_BARRIERS)
         evt_sim_refuse(self->site, "illegal operand", "names barrier %d, but a block has 0 to %d",
                        id, NAMED_BARRIERS - 1);
     if (count <= 0 || count % LANES)
         evt_sim_refuse(self->site, "illegal operand", "counts %d threads, not whole warps", count);
-    sync_named(self, id, count);
+}
+
+void evt_sim_sync_threads(int id, int count, int line) {
+    Thread *self = evt_sim_enter("sync_threads", line);
+    check_operands(self, id, count);
+    sync_named(self, id, count, false);
+}
+
+bool evt_sim_in_any_thread(int id, int count, bool holds, int line) {
+    Thread *self = evt_sim_enter("in_any_thread", line);
+    check_operands(self, id, count);
+    return sync_named(self, id, count, holds);
 }
 
 /* The arrival is relaxed: it publishes only what fence_mbarrier_init has released. */

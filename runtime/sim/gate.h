@@ -1,4 +1,4 @@
-/* The hardware's own barriers: sync_block, sync_threads and sync_cluster. */
+/* The hardware's own barriers: sync_block, sync_threads, in_any_thread and sync_cluster. */
 #ifndef EVT_SIM_GATE_H
 #define EVT_SIM_GATE_H
 

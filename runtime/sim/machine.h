@@ -69,6 +69,7 @@ typedef struct {
     int slot;
     uint32_t openings;
     Site last_opener;
+    bool has_vote, had_vote; /* of in_any_thread: so far, and when the gate last opened */
 } Gate;
 
 /* What a thread sleeps on. At most one is set. */
@@ -122,7 +123,8 @@ struct Warp {
     Product *first_product, *last_product; /* issued but not yet awaited */
     Accumulators *in_flight;
     Groups wgmma_groups;
-    int64_t wgmmas;
+    int64_t wgmmas, wgmma_waits;
+    Site wgmma_wait_site;
 
     Requests *requests; /* to shared memory, if bank conflicts are counted */
 

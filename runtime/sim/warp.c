@@ -82,22 +82,6 @@ uint32_t evt_sim_shuffle_xor(uint32_t value, uint32_t lane_mask, int line) {
     return operands.taken;
 }
 
-/* ---- in_any_lane ---- */
-
-static void vote(Warp *warp) {
-    bool any = false;
-    for (int lane = 0; lane < LANES; lane++)
-        if (has_lane(warp->live, lane)) any |= *(const bool *)warp->lanes[lane].operands;
-    for (int lane = 0; lane < LANES; lane++)
-        if (has_lane(warp->live, lane)) *(bool *)warp->lanes[lane].operands = any;
-}
-
-bool evt_sim_in_any_lane(bool holds, int line) {
-    static const Collective collective = {ANY_LINE, vote};
-    evt_sim_converge(evt_sim_enter("in_any_lane", line), &collective, &holds);
-    return holds;
-}
-
 /* ---- elect_one ---- */
 
 static void elect(Warp *warp) {

@@ -199,6 +199,8 @@ void evt_sim_wgmma_commit(int line) {
 
 static void await(Warp *warp) {
     Groups *groups = &warp->wgmma_groups;
+    warp->wgmma_waits++;
+    warp->wgmma_wait_site = warp->lanes[0].site;
     await_groups(groups, &warp->lanes[0], *(const int *)warp->lanes[0].operands);
     check_held_in_flight(warp);
     compute_products(warp, groups->awaited);
@@ -217,18 +219,24 @@ void evt_sim_wgmma_at_exit(const Thread *self) {
                          "a thread exits while a wgmma is in flight", "wgmma", "");
 }
 
+static void check_kept_up(Site site, int64_t issued, int other, int64_t by_other) {
+    if (by_other < issued)
+        evt_sim_refuse(site, "the warps of a warpgroup have diverged",
+                       "needs all four, but this one issued %lld and warp %d only %lld",
+                       (long long)issued, other, (long long)by_other);
+}
+
 void evt_sim_check_warpgroups(const Block *block) {
     const int warps = block->cluster->warp_count / block->cluster->block_count;
     for (int i = 0; i < warps; i++) {
         const Warp *warp = &block->warps[i];
         const int first = i - i % WARPGROUP_WARPS;
         for (int other = first; other < first + WARPGROUP_WARPS; other++) {
-            const int64_t issued = other < warps ? block->warps[other].wgmmas : 0;
-            if (issued < warp->wgmmas)
-                evt_sim_refuse(warp->wgmma_groups.newest_site,
-                               "the warps of a warpgroup have diverged",
-                               "needs all four, but this one issued %lld and warp %d only %lld",
-                               (long long)warp->wgmmas, other, (long long)issued);
+            const bool exists = other < warps;
+            check_kept_up(warp->wgmma_groups.newest_site, warp->wgmmas, other,
+                          exists ? block->warps[other].wgmmas : 0);
+            check_kept_up(warp->wgmma_wait_site, warp->wgmma_waits, other,
+                          exists ? block->warps[other].wgmma_waits : 0);
         }
     }
 }

@@ -459,17 +459,18 @@ static void probe_butterfly(void) {
     run(&probe, EVT_ENTRY(butterfly_kernel), 32, 1, 0, "butterfly");
 }
 
-EVT_KERNEL(vote_kernel, 32, Params, p) {
-    for (uint32_t voter = 0; voter <= 32; voter++) {
-        const uint32_t any = in_any_lane(threadIdx.x == voter);
-        EVT_STORE(p.out + 32 * voter + threadIdx.x, any);
+/* Each warpgroup has its own vote. */
+EVT_KERNEL(vote_kernel, 256, Params, p) {
+    for (uint32_t voter = 0; voter <= 256; voter++) {
+        const uint32_t any = in_any_thread(1 + threadIdx.x / 128, 128, threadIdx.x == voter);
+        if (threadIdx.x % 32 == voter % 32) EVT_STORE(p.out + 8 * voter + threadIdx.x / 32, any);
     }
 }
 
 static void probe_vote(void) {
     Probe probe;
-    prepare(&probe, random_words(), 4, 4 * 32 * 33);
-    run(&probe, EVT_ENTRY(vote_kernel), 32, 1, 0, "vote");
+    prepare(&probe, random_words(), 4, 4 * 8 * 257);
+    run(&probe, EVT_ENTRY(vote_kernel), 256, 1, 0, "vote");
 }
 
 /* ---- Conversions and arithmetic. Each maps two 32-bit words to 64 bits. ---- */

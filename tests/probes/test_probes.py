@@ -261,9 +261,10 @@ def test_butterfly_shuffles(records):
     assert record.result == np.frombuffer(record.given, np.uint32)[lane ^ mask].tobytes()
 
 
-def test_one_lane_wins_a_vote_and_none_does_not(records):
+def test_one_thread_wins_its_own_warpgroups_vote(records):
     (record,) = named(records, "vote")
-    assert record.result == np.repeat(np.arange(33) < 32, 32).astype(np.uint32).tobytes()
+    voter, warp = np.indices((257, 8))
+    assert record.result == (voter // 128 == warp // 4).astype(np.uint32).tobytes()
 
 
 # ---- Conversions and arithmetic ----

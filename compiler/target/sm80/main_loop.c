@@ -230,10 +230,7 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
     Builder *b = l->b;
     const Val slices = plain(count_slices(l, m->loop));
     const Val length = count_promoted(m->loop) ? slices_per_promotion(l, m->loop) : slices;
-    if (m->scales.loads.count && !m->loop->decodes) {
-        advance_scales(&m->scales, k);
-        UNROLLED_FOR (b, slab, l->named.slabs) share_scales(&m->scales, k, VAL(0), slab);
-    }
+    if (!m->loop->decodes) advance_scales(&m->scales, k);
     FOR_STEP (b, first, 0, slices, length, UNROLL_ALWAYS) {
         declare_partial_sums(m);
         FOR_STEP (b, slice, first, add(first, length), 1, UNROLL_ALWAYS)
@@ -241,11 +238,11 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
         EACH (multiplication, m->loop->multiplications)
             if (multiplication->promoted)
                 UNROLLED_FOR (b, slab, l->named.slabs) {
-                    Promotion promotion = {&m->scales, multiplication,
-                                           element(partial_of(m, multiplication), slab), k, slab};
-                    test_factors(&promotion);
+                    const Promotion promotion = {&m->scales, multiplication,
+                                           element(partial_of(m, multiplication), slab), k, mul(m->loop->slice, first), slab};
+                    prepare_promotion(&promotion);
+                    IF (b, has_odd_factors(&promotion)) promote_oddly(&promotion);
                     promote(&promotion);
-                    promote_oddly(&promotion);
                 }
     }
 }

@@ -224,13 +224,11 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             UNROLLED_FOR (b, slice, length)
                 issue(s, multiplication, slab, add(first, slice), less(0, slice));
             DO0(b, P_wgmma_commit);
-            IF (b, number == 0 && s->scales.loads.count ? equal(first, 0) : VAL(0)) {
-                IF (b, equal(slab, 0)) advance_scales(&s->scales, k);
-                share_scales(&s->scales, k, VAL(0), slab);
-            }
-            Promotion promotion = {&s->scales, multiplication, partial_sums(s, multiplication), k,
-                                   slab};
-            test_factors(&promotion);
+            IF (b, number == 0 ? both(equal(first, 0), equal(slab, 0)) : VAL(0))
+                advance_scales(&s->scales, k);
+            const Promotion promotion = {&s->scales, multiplication, partial_sums(s, multiplication), k,
+                                   mul(s->loop->slice, first), slab};
+            prepare_promotion(&promotion);
             const Val is_last =
                 number < count_promoted(s->loop) - 1
                     ? VAL(0)
@@ -306,6 +304,39 @@ static Cursor first_stage(const Consumer *c, const MainLoop *loop) {
                      let(c->l->b, loop_name(c->l, loop, "first_position"), position_at(c, loop)));
 }
 
+static void run_k_block(Issuer *s, Val k) {
+    Lowering *l = s->c->l;
+    Builder *b = l->b;
+    const MainLoop *loop = s->loop;
+    const bool early = looks_ahead(l->plan, loop);
+    s->stage = early ? let_typed(b, T_U32, "in_hand", s->cursor.stage) : s->cursor.stage;
+    if (early)
+        advance_cursor(l, s->cursor);
+    else
+        wait_until_full(l, s->cursor);
+    for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
+        s->tiles[side] =
+            let(b,
+                format(b->arena, "%s_tile",
+                       loop->multiplications.items[0]->operands[side]->access->tensor->name),
+                part_of(l, l->plan->shared.rings[side], s->stage));
+    EACH (operand, loop->operands)
+        EACH (companion, operand->companions) read_metadata(s, companion);
+    if (loop->decodes)
+        issue_decoded(s, k);
+    else
+        issue_unpromoted(s, VAL(0), count_slices(l, loop));
+    if (has_companions(loop) || loop->decodes) {
+        DO0(b, P_sync_warp);
+        note(b, "one lane releases the %s that all have read",
+             loop->decodes ? "weights" : "metadata");
+    }
+    finish_k_block(s, k);
+    if (!early) advance_cursor(l, s->cursor);
+}
+
+/* While the tensor cores work, a warp gets to issue little more than a promotion's additions. So
+ * the K blocks that share a fetch of factors are unrolled, and need no tests of which they are. */
 static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val cols) {
     Lowering *l = c->l;
     Builder *b = l->b;
@@ -314,34 +345,14 @@ static void run_loop(const Consumer *c, const MainLoop *loop, Cursor cursor, Val
         per_node(l)};
     if (loop->decodes) declare_fragments(&s);
     declare_partial_sums(&s);
-    const bool early = looks_ahead(l->plan, loop);
-    if (early) await_k_block(&s, VAL(0));
-    FOR_STEP (b, k, 0, count_k_blocks(l, loop, c->work.tile), 1, UNROLL_NEVER) {
-        s.stage = early ? let_typed(b, T_U32, "in_hand", s.cursor.stage) : s.cursor.stage;
-        if (early)
-            advance_cursor(l, s.cursor);
-        else
-            wait_until_full(l, s.cursor);
-        for (AxisId side = AXIS_ROWS; side < AXIS_COUNT; side++)
-            s.tiles[side] =
-                let(b,
-                    format(b->arena, "%s_tile",
-                           loop->multiplications.items[0]->operands[side]->access->tensor->name),
-                    part_of(l, l->plan->shared.rings[side], s.stage));
-        EACH (operand, loop->operands)
-            EACH (companion, operand->companions) read_metadata(&s, companion);
-        if (loop->decodes)
-            issue_decoded(&s, k);
-        else
-            issue_unpromoted(&s, VAL(0), count_slices(l, loop));
-        if (has_companions(loop) || loop->decodes) {
-            DO0(b, P_sync_warp);
-            note(b, "one lane releases the %s that all have read",
-                 loop->decodes ? "weights" : "metadata");
+    if (looks_ahead(l->plan, loop)) await_k_block(&s, VAL(0));
+    const Val count = count_k_blocks(l, loop, c->work.tile);
+    const Val together = s.scales.factored.count ? k_blocks_per_fetch(&s.scales) : VAL(1);
+    FOR_STEP (b, k, 0, count, together, UNROLL_NEVER)
+        UNROLLED_FOR (b, ahead, together) {
+            IF (b, both(greater(ahead, 0), binary(C_GE, add(k, ahead), count))) leave_loop(b);
+            run_k_block(&s, add(k, ahead));
         }
-        finish_k_block(&s, k);
-        if (!early) advance_cursor(l, s.cursor);
-    }
 }
 
 void define_elastic_loop(Lowering *l) {

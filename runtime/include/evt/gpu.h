@@ -64,6 +64,11 @@ EVT_DEVICE void evt_pin(uint32_t &value) {
     asm volatile("" : "+r"(value)::"memory");
 }
 
+/* A pinned pointer is kept, and not worked out again from its parts. */
+template <typename Element> EVT_DEVICE void evt_pin(const Element *&pointer) {
+    asm volatile("" : "+l"(pointer));
+}
+
 template <typename Element, int count> EVT_DEVICE void evt_pin(Element (&array)[count]) {
     EVT_UNROLL for (int i = 0; i < count; i++) evt_pin(array[i]);
 }

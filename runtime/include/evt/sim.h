@@ -139,11 +139,11 @@ EVT_API void evt_sim_cp_async_wait(int pending, int line);
 
 EVT_API uint32_t evt_sim_shuffle(uint32_t value, int lane, int line);
 EVT_API uint32_t evt_sim_shuffle_xor(uint32_t value, uint32_t lane_mask, int line);
-EVT_API bool evt_sim_in_any_lane(bool holds, int line);
 EVT_API bool evt_sim_elect_one(int line);
 EVT_API void evt_sim_sync_warp(int line);
 EVT_API void evt_sim_sync_block(int line);
 EVT_API void evt_sim_sync_threads(int id, int count, int line);
+EVT_API bool evt_sim_in_any_thread(int id, int count, bool holds, int line);
 EVT_API void evt_sim_sync_cluster(int line);
 EVT_API uint32_t evt_sim_cluster_index(int line);
 EVT_API uint32_t evt_sim_cluster_count(int line);
@@ -155,11 +155,11 @@ EVT_API void evt_sim_registers_acquire(int count, int line);
 
 #define shuffle(value, lane) evt_sim_shuffle(value, lane, __LINE__)
 #define shuffle_xor(value, lane_mask) evt_sim_shuffle_xor(value, lane_mask, __LINE__)
-#define in_any_lane(holds) evt_sim_in_any_lane(holds, __LINE__)
 #define elect_one() evt_sim_elect_one(__LINE__)
 #define sync_warp() evt_sim_sync_warp(__LINE__)
 #define sync_block() evt_sim_sync_block(__LINE__)
 #define sync_threads(id, count) evt_sim_sync_threads(id, count, __LINE__)
+#define in_any_thread(id, count, holds) evt_sim_in_any_thread(id, count, holds, __LINE__)
 #define read_cluster_index() evt_sim_cluster_index(__LINE__)
 #define read_cluster_count() evt_sim_cluster_count(__LINE__)
 #define read_cluster_rank() evt_sim_cluster_rank(__LINE__)
