@@ -5,6 +5,8 @@
 static const char *const meanings[PRIMITIVE_END] = {
     [P_sync_warp] = "The warp's 32 lanes meet",
     [P_sync_threads] = "The warps that work on this tile meet",
+    [P_in_any_thread] = ("The warpgroup learns whether any product of its scales has overflowed or "
+                         "underflowed, since all four warps must then take the slow way"),
     [P_sync_block] = "All of the block's threads meet",
     [P_sync_cluster] = "All threads of the cluster's blocks meet",
     [P_fence_mbarrier_init] = "Makes the new barriers visible to whoever will arrive on them",
@@ -212,7 +214,8 @@ static void search_block(Search *s, Block block, const char *outer_reason) {
         const char *why = stmt->reason ? stmt->reason : outer_reason;
         const Expr *value = stmt->value;
         if (value) note_functions(s, value);
-        if (value && stmt->kind == STMT_CALL) note_call(s, stmt, why);
+        if (value && (stmt->kind == STMT_CALL || stmt->kind == STMT_ASSIGN))
+            note_call(s, stmt, why);
         if (!value || stmt->kind != STMT_IF || !is_ruled_out(value, s->start->code->config))
             search_block(s, stmt->body, why);
         search_block(s, stmt->otherwise, NULL);

@@ -78,8 +78,10 @@ static Val count_sharers(const Lowering *l, const Transfer *operand) {
 /* The places of the tile, or of a block's share of it, that lie inside the tensor. */
 static Val places_inside(Lowering *l, const Transfer *operand, Val tile, Val first, Val most) {
     const Dim *own = l->tile->axes[operand->side].dim;
-    const Val start = add(point_in_tile(l, tile, (Offset){0}).at[own->index], first);
-    return apply(l->b, P_evt_inside, extent_of(l, own), start, most);
+    Offset offset = {0};
+    offset.at[operand->side] = first;
+    return apply(l->b, P_evt_inside, extent_of(l, own),
+                 point_in_tile(l, tile, offset).at[own->index], most);
 }
 
 /* An elastic tile's columns may end within a panel. */
@@ -89,7 +91,12 @@ static bool has_last_panel(const Transfer *operand) {
 
 static void trim_panels(Lowering *l, const Transfer *operand, Val tile, Fetch *fetch) {
     const int width = operand->layout.line_bytes / operand->layout.pitch;
-    const Val inside = places_inside(l, operand, tile, VAL(0), l->named.tile[operand->side]);
+    const Val length = l->named.tile[operand->side];
+    const Val whole =
+        has_last_panel(operand) ? let_once(l->b, "whole", cols_before_gap(l)) : length;
+    Val inside = places_inside(l, operand, tile, VAL(0), whole);
+    if (has_last_panel(operand))
+        inside = add(inside, places_inside(l, operand, tile, whole, sub(length, whole)));
     fetch->panels = let(l->b, format(l->b->arena, "%s_panels", operand->access->tensor->name),
                         quot(add(inside, width - 1), width));
     Val places = mul(width, fetch->panels);

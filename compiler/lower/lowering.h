@@ -114,6 +114,7 @@ typedef struct {
     Function *choose_tiling;        /* the launcher's */
     const Symbol **tile_members;    /* by Dim.index */
     const Symbol *end_member;       /* of an elastic tile's columns */
+    const Symbol *gap_member;       /* between their whole panels and the rest */
     const Symbol *whole_members[2]; /* of a chain: where its whole K blocks start and end */
     Function *multiply;             /* an elastic tile's main loop */
     Function *link;                 /* a chain's */

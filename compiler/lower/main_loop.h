@@ -150,9 +150,6 @@ void decode_slices(const Scales *scales, Slices slices);
 
 /* ---- promotion.c: partial sums leave the tensor cores, to be scaled and added up ---- */
 
-/* The product's term if its scales are multiplied together first, or else NULL. */
-const Node *factor_of(const Lowering *l, const Node *product);
-
 /* Makes the factors of the scales that this lane holds, which are those of its K block `k`. */
 void multiply_factors(const Scales *s, Val k);
 

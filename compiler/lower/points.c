@@ -49,13 +49,31 @@ static void move_along(const Lowering *l, Point *point, AxisId id, Val offset) {
     point->at[outermost] = add(point->at[outermost], offset);
 }
 
+/* No subtile may span the gap either. */
+static Val unit_of_gap(const Lowering *l) {
+    const Layout *layout = &first_operand(l->plan, AXIS_COLS)->layout;
+    const int panel = layout->line_bytes / layout->pitch;
+    return choose(l->b, greater(l->named.subtile_cols, panel), l->named.subtile_cols, panel);
+}
+
+Val cols_before_gap(const Lowering *l) {
+    return apply(l->b, P_evt_whole_units, l->named.tile[AXIS_COLS], unit_of_gap(l));
+}
+
+Val past_gap(const Lowering *l, Val tile, Val column) {
+    if (!has_gap(l->plan) || is_known(column, 0)) return column;
+    return apply(l->b, P_evt_past_gap, column, l->named.tile[AXIS_COLS], unit_of_gap(l),
+                 member(tile, l->made->gap_member->name, T_U32));
+}
+
 Point point_in_tile(const Lowering *l, Val tile, Offset offset) {
     Point point = {0};
     EACH (dim, l->graph->dims)
         if (l->made->tile_members[dim->index])
             point.at[dim->index] = member(tile, l->made->tile_members[dim->index]->name, T_U32);
     if (l->made->end_member) point.cols_end = member(tile, l->made->end_member->name, T_U32);
-    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) move_along(l, &point, id, offset.at[id]);
+    move_along(l, &point, AXIS_ROWS, offset.at[AXIS_ROWS]);
+    move_along(l, &point, AXIS_COLS, past_gap(l, tile, offset.at[AXIS_COLS]));
     return point;
 }
 

@@ -15,8 +15,14 @@ typedef struct {
     Val at[AXIS_COUNT];
 } Offset;
 
-/* The coordinates of the element at `offset` in a tile, the same moved within its runs, and whether
- * that lies inside the product. */
+/* Of a tile that `has_gap`. */
+Val cols_before_gap(const Lowering *l);
+
+/* How far one of a tile's columns lies from its first. */
+Val past_gap(const Lowering *l, Val tile, Val column);
+
+/* The coordinates of the element at `offset` in a tile, the same moved within a subtile, and
+ * whether that lies inside the product. */
 Point point_in_tile(const Lowering *l, Val tile, Offset offset);
 Point moved(const Lowering *l, Point point, Offset offset);
 Val is_inside(Lowering *l, const Point *point, DimSet along);

@@ -3,15 +3,6 @@
 #include "lower/elements.h"
 #include "lower/main_loop.h"
 
-/* That spares each element all but one instruction. Scales by column would have too many products
- * to hold. */
-const Node *factor_of(const Lowering *l, const Node *product) {
-    if (!is_scaled_product(product) || product->kind != KIND_FLOAT) return NULL;
-    const Node *term = root_value(product);
-    const bool has_several = term->op == OP_DIV || term->args[0]->type != NODE_PARTIAL;
-    return has_several && scales_come_in_fours(l->plan, term) ? term : NULL;
-}
-
 /* A thread's value `i` of a slab's partial sums. */
 typedef struct {
     const Scales *scales;
@@ -90,7 +81,7 @@ static Nodes loads_of(const Promotion *p) {
 
 void prepare_promotion(const Promotion *p) {
     const Lowering *l = p->scales->c->l;
-    const Node *factor = factor_of(l, product_of(p));
+    const Node *factor = factor_of(l->plan, product_of(p));
     share_scales(p->scales, factor ? just_node(l->b->arena, factor) : loads_of(p), p->k, p->term,
                  p->slab);
 }
@@ -125,7 +116,7 @@ static Val with_written_term(const Promotion *p, Term at) {
 
 static void add_term(const Promotion *p, Term at) {
     const Lowering *l = p->scales->c->l;
-    const Node *factor = factor_of(l, product_of(p));
+    const Node *factor = factor_of(l->plan, product_of(p));
     const Val total = total_of(p, at.i);
     assign(l->b, total,
            factor ? COMPUTE(l, OP_FMA, KIND_FLOAT, read_partial(p, at.i),
@@ -146,7 +137,8 @@ static void add_terms(const Promotion *p, void (*add_one)(const Promotion *, Ter
     const Lowering *l = p->scales->c->l;
     Term at = {p->scales, p->slab};
     /* Beyond the sum, zeros times an infinite scale would be NaN. */
-    IF (l->b, is_scaled_product(product_of(p)) ? locate_terms(p->scales, p->k, &at.k_block) : VAL(1))
+    IF (l->b,
+        is_scaled_product(product_of(p)) ? locate_terms(p->scales, p->k, &at.k_block) : VAL(1))
         UNROLLED_FOR (l->b, i, values_per_thread(l->named.tile[AXIS_COLS])) {
             at.i = i;
             add_one(p, at);
@@ -154,7 +146,7 @@ static void add_terms(const Promotion *p, void (*add_one)(const Promotion *, Ter
 }
 
 Val has_odd_factors(const Promotion *p) {
-    return factor_of(p->scales->c->l, product_of(p)) ? p->scales->odd : VAL(0);
+    return factor_of(p->scales->c->l->plan, product_of(p)) ? p->scales->odd : VAL(0);
 }
 
 void promote_oddly(const Promotion *p) {

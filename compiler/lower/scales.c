@@ -289,7 +289,7 @@ static void declare_load(const Scales *s, const Node *load) {
 static void declare_factors(Scales *s, Nodes products) {
     Builder *b = s->c->l->b;
     EACH (product, products) {
-        const Node *factor = factor_of(s->c->l, product);
+        const Node *factor = factor_of(s->c->l->plan, product);
         if (!factor || s->now[factor->id].expr) continue;
         PUSH(b->arena, s->factored, product);
         s->now[factor->id] = declare_values(s, factor, T_FLOAT, "now", VAL(1));

@@ -168,6 +168,9 @@ static void declare_tile_type(Lowering *l) {
         l->made->end_member =
             add_member(b, l->made->tile_type, T_U32,
                        format(b->arena, "%s_end", l->tile->axes[AXIS_COLS].dim->name), NULL);
+    if (has_gap(l->plan))
+        l->made->gap_member = add_member(b, l->made->tile_type, T_U32, "gap",
+                                         "columns between its whole panels and the rest");
     if (!has_ranges(l)) return;
     const Symbol **range = l->made->range_members =
         NEW(b->arena, const Symbol *, 2 * (size_t)l->plan->loops.count);
@@ -232,9 +235,28 @@ static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
         split_index(l, outer, axis->outer, l->named.extents, corner);
     }
     corner->at[axis->dim->index] = number;
+    if (id == AXIS_COLS && has_gap(l->plan)) return;
     EACH (dim, l->graph->dims)
         if (axis_dims(l->tile, id) & dim_bit(dim))
             corner->at[dim->index] = mul(corner->at[dim->index], l->named.extents[dim->index]);
+}
+
+/* Turns the tile's number across into its first column, and returns its gap. */
+static Val open_gap(Lowering *l, Val *at) {
+    Builder *b = l->b;
+    const Dim *dim = l->tile->axes[AXIS_COLS].dim;
+    const Val tiles =
+        param(l, (KernelParam){PARAM_TILES, .dim = dim, .formula = l->made->grid.runs[AXIS_COLS]});
+    comment(b, "Panels load best from the start of a cache line. So the tiles' whole ones lie side "
+               "by side, and the rest of each follows after them all.");
+    LET(b, number, *at);
+    LET(b, whole, cols_before_gap(l));
+    LET(b, rest, sub(l->named.tile[AXIS_COLS], whole));
+    const Val exists = less(number, tiles);
+    *at = choose(b, exists, mul(number, whole), extent_of(l, dim));
+    return let(b, "gap",
+               choose(b, both(exists, greater(rest, 0)),
+                      add(mul(sub(sub(tiles, 1), number), whole), mul(number, rest)), 0));
 }
 
 /* Returns the item's number within its block. */
@@ -314,17 +336,19 @@ void define_locate_tile(Lowering *l) {
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
                      &corner);
-    Val *members = NEW(b->arena, Val, MAX_DIMS + 3 + 2 * (size_t)l->plan->loops.count);
+    Val *members = NEW(b->arena, Val, MAX_DIMS + 4 + 2 * (size_t)l->plan->loops.count);
     int count = 0;
     const Dim *down = l->tile->axes[AXIS_ROWS].dim, *across = l->tile->axes[AXIS_COLS].dim;
     corner.at[down->index] = let(b, "top", corner.at[down->index]);
+    const Val gap = has_gap(l->plan) ? open_gap(l, &corner.at[across->index]) : VAL(0);
     corner.at[across->index] = let(b, "left", corner.at[across->index]);
     EACH (dim, l->graph->dims)
         if (l->made->tile_members[dim->index]) members[count++] = corner.at[dim->index];
     if (l->plan->is_elastic)
         members[count++] =
-            apply(b, P_evt_min, add(corner.at[across->index], l->named.tile[AXIS_COLS]),
+            apply(b, P_evt_min, add(add(corner.at[across->index], gap), l->named.tile[AXIS_COLS]),
                   extent_of(l, across));
+    if (has_gap(l->plan)) members[count++] = gap;
     for (int i = 0; i < l->plan->loops.count && has_ranges(l); i++)
         count += find_range(l, l->plan->loops.items[i], &corner, &members[count]);
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));

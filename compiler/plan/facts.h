@@ -203,6 +203,11 @@ static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
         ->operands[side];
 }
 
+/* A column-major operand loads up to a third more slowly if its panels straddle cache lines. So a
+ * tile that may end within a panel comes in two pieces: the tiles' whole panels lie side by side,
+ * and the rest of each follows after them all. */
+bool has_gap(const Plan *plan);
+
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {
     return tile_cols(plan->tile) * multiplication->products.count;
 }
@@ -216,6 +221,9 @@ int scale_values_along(const Plan *plan, const Node *load, AxisId id);
 
 /* Whether a row's four lanes all need the same ones, and so can fetch four K blocks' at once. */
 bool scales_come_in_fours(const Plan *plan, const Node *load);
+
+/* The product's term if its scales are multiplied together first, or else NULL. */
+const Node *factor_of(const Plan *plan, const Node *product);
 
 static inline int accumulators_per_tile(const Plan *plan) {
     return plan->gemm->accumulators.count * tile_rows(plan->tile) * tile_cols(plan->tile);

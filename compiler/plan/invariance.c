@@ -25,6 +25,9 @@ bool plans_add_alike(const Plan *a, const Plan *b) {
     if (a->target != b->target || a->loops.count != b->loops.count) return false;
     for (int i = 0; i < a->loops.count; i++)
         if (!loops_add_alike(a->loops.items[i], b->loops.items[i])) return false;
+    const Nodes ours = a->gemm->products, theirs = b->gemm->products;
+    for (int i = 0; i < min_int(ours.count, theirs.count); i++)
+        if (!factor_of(a, ours.items[i]) != !factor_of(b, theirs.items[i])) return false;
     return !has_invariant_sums(a->graph);
 }
 

@@ -67,6 +67,15 @@ bool scales_come_in_fours(const Plan *plan, const Node *load) {
     return !(load->dims & dim_bit(plan->tile->axes[AXIS_COLS].dim));
 }
 
+/* That spares each element all but one instruction. Scales by column would have too many products
+ * to hold. */
+const Node *factor_of(const Plan *plan, const Node *product) {
+    if (!is_scaled_product(product) || product->kind != KIND_FLOAT) return NULL;
+    const Node *term = root_value(product);
+    const bool has_several = term->op == OP_DIV || term->args[0]->type != NODE_PARTIAL;
+    return has_several && scales_come_in_fours(plan, term) ? term : NULL;
+}
+
 /* The next scales are on their way while the last are in use. A matrix of them needs addresses
  * too. */
 static int scale_registers(const Plan *plan, const Node *load) {

@@ -66,6 +66,18 @@ static Layout operand_layout(const Plan *plan, const MainLoop *loop, const Trans
                                    : WIDEST_SWIZZLE);
 }
 
+bool has_gap(const Plan *plan) {
+    const Axis *axis = &plan->tile->axes[AXIS_COLS];
+    if (axis->boxed || plan->gemm->chain || plan->gemm->locals.count) return false;
+    EACH (loop, plan->loops)
+        EACH (operand, loop->operands)
+            if (operand->side == AXIS_COLS && !(operand->transposed && operand->copy.by_tma))
+                return false;
+    const Layout *layout = &first_operand(plan, AXIS_COLS)->layout;
+    const int panel = layout->line_bytes / layout->pitch;
+    return plan->is_elastic || (axis->length > panel && axis->length % panel);
+}
+
 /* TMA takes several times as long over a line of zeros as over a real one. */
 static bool is_trimmed(const Plan *plan, const Transfer *operand) {
     const Axis *axis = &plan->tile->axes[operand->side];

@@ -14,7 +14,6 @@ EVT_FITTED struct {
     double read;            /* for a byte that they read from shared memory */
     double filled, fetched; /* for a byte into one SM, and from L2 while all SMs fetch */
     double paired;          /* the share of it, if the neighbouring SM asks for it too */
-    double straddled;       /* and more, if its line starts within one of L2's */
     double dram, reread;    /* for a byte, and for one that an earlier wave has read */
     double dram_energy;     /* the share of those which slows the clock */
     double refill;          /* of a stage */
@@ -23,9 +22,8 @@ EVT_FITTED struct {
     double split, sent, added; /* for each block of a split, and for a byte of accumulators */
     double launch, cluster;
     double code; /* for a column of the planned tile: its instructions must be fetched once */
-} evt_costs = {0.531, 0.0101,   0.1,      0.00511, 0.00405, 0.0122, 0.468,
-               1.05,  0.000221, 0.000105, 0.425,   1080,    1460,   0.669,
-               0.592, 268,      0.0234,   0.00859, 374,     243,    1.3};
+} evt_costs = {0.531, 0.0101, 0.1,   0.00511, 0.00405, 0.0122, 0.468,   0.000221, 0.000105, 0.425,
+               1080,  1460,   0.669, 0.592,   268,     0.0234, 0.00859, 374,      243,      1.3};
 
 /* Clusters lie within one of eight unequal groups of SMs, so large ones leave some SMs out. */
 const evt_gpu *evt_h100(void) {
@@ -133,10 +131,13 @@ static double overlapped(const double *limits, int count) {
     return most * (1 + others / (4 + 1.25 * others));
 }
 
-/* The share of a column-major operand's lines that start within one of L2's. */
-static double straddling(const Tile *tile) {
-    const int unit = tile->work->cols.unit, rest = (int)tile->tiling.cols % unit;
-    return rest && tile->across > 1 ? 1 - (double)(rest & -rest) / unit : 0;
+/* A column-major operand's last panel takes as long as a whole one. If it is more than half as
+ * wide, then in every other tile it straddles two cache lines. */
+static double col_bytes_charged(const Tile *tile) {
+    const evt_side *cols = &tile->work->cols;
+    const int rest = (int)tile->tiling.cols % cols->unit;
+    const int skipped = !rest ? 0 : cols->unit - rest + (2 * rest > cols->unit) * cols->unit / 2;
+    return tile->col_bytes + (double)skipped * stage_bytes(cols, cols->unit) / cols->unit;
 }
 
 /* Raster groups run along the cluster or, with none, so that neighbours share the larger operand.
@@ -157,7 +158,7 @@ static double fetched_bytes(const Tile *tile) {
     const bool shares_rows = tile->across > 1 && !shares_cols;
     return tile->row_bytes / tiling->cluster_cols *
                (is_paired && shares_rows ? evt_costs.paired : 1) +
-           tile->col_bytes / tiling->cluster_rows * (1 + evt_costs.straddled * straddling(tile)) *
+           col_bytes_charged(tile) / tiling->cluster_rows *
                (is_paired && shares_cols ? evt_costs.paired : 1);
 }
 
@@ -193,7 +194,7 @@ static double k_block_time(const Tile *tile, double busy, double dram) {
             (evt_costs.mma + evt_costs.throttled * busy * tile->useful +
              (tiling->rows == SLAB_ROWS ? evt_costs.lone : 0)),
         evt_costs.read * tile->read_bytes,
-        evt_costs.filled * (tile->row_bytes + tile->col_bytes),
+        evt_costs.filled * (tile->row_bytes + col_bytes_charged(tile)),
         evt_costs.fetched * busy * fetched_bytes(tile),
         dram,
         evt_costs.refill / tiling->stages,

@@ -223,6 +223,16 @@ EVT_DEVICE uint32_t evt_small_quotient(uint32_t total, uint32_t part, uint32_t l
     return quotient;
 }
 
+/* As much of a length as makes whole units, or all of one that is shorter than a unit. */
+EVT_DEVICE uint32_t evt_whole_units(uint32_t length, uint32_t unit) {
+    return length < unit ? length : length - length % unit;
+}
+
+/* Where a tile's column lies, if a gap follows its whole units. */
+EVT_DEVICE uint32_t evt_past_gap(uint32_t column, uint32_t cols, uint32_t unit, uint32_t gap) {
+    return column + (column < evt_whole_units(cols, unit) ? 0 : gap);
+}
+
 EVT_DEVICE evt_tiling evt_with_size(evt_tiling tiling, uint32_t rows, uint32_t cols,
                                     uint32_t stages, uint32_t pingpong, uint32_t consumers) {
     tiling.rows = rows;

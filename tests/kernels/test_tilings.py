@@ -91,6 +91,50 @@ def test_an_elastic_tile_has_every_width(kernel, order, cols):
     assert_exact(kernel(**given, r=r)["y"], product + r)
 
 
+GAPPED = Program(
+    source(
+        "y = relu(x @ w + b) + r; at = f32(index(N)) + 0 * y; rows = sum(y, N); "
+        "columns = max(y, M); first = argmax(minimum(y, 9), N); last = argmax(at, N)",
+        "b: f32[N], r: bf16[M, N]",
+        "y: f32[M, N], rows: f32[M], columns: f32[N], first: i32[M], last: i32[M]",
+        operands="x: bf16[M, K], w: bf16[N, K] col_major",
+    )
+)
+BYTES = Program(
+    source(
+        "y = relu(x @ w) + b",
+        "b: f32[N]",
+        "y: u8[M, N]",
+        operands="x: bf16[M, K], w: bf16[N, K] col_major",
+    )
+)
+
+
+@compiled_for(
+    "tiling",
+    [(Tiling(80, 1, 1, 2),), (Tiling(112, 0, 2, 1, 2),), (Tiling(96, 1, 1, 4),)],
+    lambda tiling: forced_tile(GAPPED, "wide", tiling),
+)
+@pytest.mark.parametrize("n", [40, 152, 200, 328])
+def test_a_tile_of_a_column_major_operand_ends_after_all_whole_panels(kernel, tiling, n):
+    """The product's edge falls in a whole panel or in the rest, and many maxima tie."""
+    given, product = problem(72, n, 136)
+    b, r = ints(n, seed=3), ints(72, n, seed=4)
+    found, y = kernel(**given, b=b, r=r), np.maximum(product + b, 0) + r
+    assert_exact(found["y"], y)
+    assert_exact(found["rows"], y.sum(1))
+    assert_exact(found["columns"], y.max(0))
+    assert_exact(found["first"], np.minimum(y, 9).argmax(1))
+    assert_exact(found["last"], np.full(72, n - 1))
+
+
+@compiled_for("cols", [80, 208], lambda cols: forced_tile(BYTES, "wide", Tiling(cols)))
+def test_a_subtile_of_bytes_does_not_span_the_gap(kernel, cols):
+    given, product = problem(72, 592, 16)
+    b = np.abs(ints(592, seed=3))
+    assert_exact(kernel(**given, b=b)["y"], np.minimum(np.maximum(product, 0) + b, 255))
+
+
 @compiled_for(
     "tiling",
     [(Tiling(16),), (Tiling(16, 0),), (Tiling(16, 1, 2, 1),), (Tiling(32, 0, 1, 2),)],
@@ -177,12 +221,41 @@ def test_all_tiles_of_an_invariant_kernel_agree(workshop, kind):
         assert_exact(other, first)
 
 
+SCALED = source(
+    "invariant(M); y = sum(dot(x, w, C) * a * b, G)",
+    "a: f32[M, G], b: f32[G]",
+    operands="x: e4m3[M, G, C=128], w: e4m3[N, G, C]",
+)
+
+
+def test_block_scales_round_alike_in_every_tile_and_beside_any_row(workshop):
+    """The last row shares its threads with the first, and its scale of 0 takes the slow way."""
+    program = Program(SCALED)
+    builds = [forced(program, i, Tiling()) for i in range(len(tiles_of(program)))]
+    for build in builds:
+        workshop.start(build)
+    given = {"N": 24, "G": 6, "C": 128, "w": normal(24, 6, 128, seed=1), "b": normal(6, seed=2)}
+    x, a = normal(9, 6, 128), normal(9, 6, seed=3)
+    a[8] = 0
+    kernels = [workshop.finish(build).kernel() for build in builds]
+    alone = kernels[0](**given, M=8, x=x[:8], a=a[:8])["y"]
+    for kernel in kernels:
+        assert_exact(kernel(**given, M=9, x=x, a=a)["y"][:8], alone)
+
+
 def test_a_schedule_may_not_undo_invariance():
     body = "invariant(M); y = x @ w; schedule when %s < 9 { %s }"
     for harmless in (("M", "tile(M=64, N=64)"), ("N", "split_k(2)")):
         execute(EVTC, "-", input=source(body % harmless))
     with pytest.raises(BuildError, match=r":3:\d+: error: this schedule depends on the invariant"):
         execute(EVTC, "-", input=source(body % ("M", "split_k(2)")))
+
+
+def test_a_schedule_may_not_regroup_the_scales_of_invariant_rows():
+    """Fewer rows than a slab can only be the tile's columns, whose scales are applied as written."""
+    swapped = SCALED.replace("invariant(M);", "invariant(M); schedule when M < 9 { tile(M=8) };")
+    with pytest.raises(BuildError, match="this schedule depends on the invariant"):
+        execute(EVTC, "-", input=swapped)
 
 
 def test_invariant_is_still_a_free_name_and_takes_only_dimensions():

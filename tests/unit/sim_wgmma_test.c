@@ -71,6 +71,7 @@ static void write_an_operand(const Scene *s) {
     if (s->mistake != 1) fence_proxy_async_cta();
     sync_block();
     if (s->warp != 2 || s->mistake != 2) finish_product(describe(s->tile), s->mistake == 3);
+    if (s->warp == 1 && s->mistake == 4) wgmma_wait(0);
 }
 
 static void descriptors(const Scene *s) {
@@ -169,6 +170,7 @@ static const Hazard hazards[] = {
     {write_an_operand, 4, 1, 1, {"no proxy fence", "wgmma reads"}},
     {write_an_operand, 4, 1, 2, {"warps of a warpgroup have diverged", "warp 2 only 0"}},
     {write_an_operand, 4, 1, 3, {"exits while a wgmma is in flight"}},
+    {write_an_operand, 4, 1, 4, {"wgmma_wait needs all four", "issued 2 and warp 0 only 1"}},
     {descriptors, 4, 1, 1, {"misaligned", "repeats every 1024 bytes"}},
     {descriptors, 4, 1, 2, {"out of bounds"}},
     {descriptors, 4, 1, 3, {"out of bounds", "offset -1024"}},

@@ -119,8 +119,11 @@ static void write_partial(const Reducer *r, const Node *root, Point point, Val b
     const Temporary *partials = l->placement->nodes[root->id].partials;
     const Val *lengths = span_lengths(l, partials);
     IF (l->b, both(by_this_lane, is_inside(l, &point, tile_dims(l->tile)))) {
+        const DimSet gapped = has_gap(l->plan) ? root->over & axis_dims(l->tile, AXIS_COLS) : 0;
         EACH (dim, l->graph->dims)
-            point.at[dim->index] = quot(point.at[dim->index], lengths[dim->index]);
+            point.at[dim->index] =
+                quot(point.at[dim->index],
+                     gapped & dim_bit(dim) ? cols_before_gap(l) : lengths[dim->index]);
         LET(l->b, part, temporary_address(l, partials, &point, r->c.warp));
         DO(l->b, P_EVT_STORE, part, state);
     }
@@ -171,7 +174,8 @@ void reduce_value(const Reducer *r, const Node *reduction, Subtile subtile, Val 
         return;
     }
     const Val across = subtile.offset.at[AXIS_COLS];
-    const Val in_run = l->tile->axes[AXIS_COLS].boxed ? rem(across, run_val(l, AXIS_COLS)) : across;
+    const Val in_run = l->tile->axes[AXIS_COLS].boxed ? rem(across, run_val(l, AXIS_COLS))
+                                                      : past_gap(l, r->c.work.tile, across);
     assign(b, state,
            challenge_leader(b, reduction, state, value, add(in_run, columns_on(i)), inside));
 }

@@ -238,8 +238,12 @@ static void multiply_k_block(const Multiplier *m, Val k, Val refill) {
         EACH (multiplication, m->loop->multiplications)
             if (multiplication->promoted)
                 UNROLLED_FOR (b, slab, l->named.slabs) {
-                    const Promotion promotion = {&m->scales, multiplication,
-                                           element(partial_of(m, multiplication), slab), k, mul(m->loop->slice, first), slab};
+                    const Promotion promotion = {&m->scales,
+                                                 multiplication,
+                                                 element(partial_of(m, multiplication), slab),
+                                                 k,
+                                                 mul(m->loop->slice, first),
+                                                 slab};
                     prepare_promotion(&promotion);
                     IF (b, has_odd_factors(&promotion)) promote_oddly(&promotion);
                     promote(&promotion);

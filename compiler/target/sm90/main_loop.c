@@ -226,8 +226,12 @@ static void issue_promoted(const Issuer *s, const Multiplication *multiplication
             DO0(b, P_wgmma_commit);
             IF (b, number == 0 ? both(equal(first, 0), equal(slab, 0)) : VAL(0))
                 advance_scales(&s->scales, k);
-            const Promotion promotion = {&s->scales, multiplication, partial_sums(s, multiplication), k,
-                                   mul(s->loop->slice, first), slab};
+            const Promotion promotion = {&s->scales,
+                                         multiplication,
+                                         partial_sums(s, multiplication),
+                                         k,
+                                         mul(s->loop->slice, first),
+                                         slab};
             prepare_promotion(&promotion);
             const Val is_last =
                 number < count_promoted(s->loop) - 1

@@ -105,7 +105,7 @@ static double starvation(const Plan *plan, double k_block) {
                 ring_costs.starved);
 }
 
-/* A transposed operand's lines start where its tile does. */
+/* Even after a gap, the last of a transposed operand's panels does. */
 static bool straddles_cache_lines(const Plan *plan, const Transfer *operand) {
     const int run_bytes = run_length(plan->tile, operand->side) * operand->layout.pitch;
     return operand->transposed && run_bytes > CACHE_LINE_BYTES && run_bytes % CACHE_LINE_BYTES;
