@@ -5,8 +5,8 @@
 static const char *const meanings[PRIMITIVE_END] = {
     [P_sync_warp] = "The warp's 32 lanes meet",
     [P_sync_threads] = "The warps that work on this tile meet",
-    [P_in_any_thread] = ("The warpgroup learns whether any product of its scales has overflowed or "
-                         "underflowed, since all four warps must then take the slow way"),
+    [P_in_any_thread] = ("The warpgroup learns whether any product of its scales is too large or "
+                         "too small, since all four warps must then take the slow way"),
     [P_sync_block] = "All of the block's threads meet",
     [P_sync_cluster] = "All threads of the cluster's blocks meet",
     [P_fence_mbarrier_init] = "Makes the new barriers visible to whoever will arrive on them",

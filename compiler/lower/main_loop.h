@@ -113,7 +113,7 @@ typedef struct {
     Val *now, *held, *next;
     Val *shifts; /* of those on the way: a nibble's within its byte, or -1 for a wild index */
     Val *starts; /* their addresses, but for the part that moves with the sum */
-    Val odd;     /* whether any factor that the warpgroup holds has overflowed or underflowed */
+    Val odd;     /* whether any factor that the warpgroup holds is too large or too small */
 } Scales;
 
 Scales start_scales(const Consumer *c, const MainLoop *loop);
@@ -163,7 +163,7 @@ typedef struct {
 /* Comes first, and best while the tensor cores work. */
 void prepare_promotion(const Promotion *p);
 
-/* Where a factor has overflowed or underflowed, `promote` adds nothing. So if `has_odd_factors`,
+/* Where a factor is too large or too small, `promote` adds nothing. So if `has_odd_factors`,
  * which is the same in a whole warpgroup, `promote_oddly` must come before it. */
 Val has_odd_factors(const Promotion *p);
 void promote_oddly(const Promotion *p);

@@ -30,7 +30,8 @@ static const Val *compute_term(Term at, const Node *product) {
 
 /* ---- Factors ---- */
 
-/* No product of the first few scales may overflow or underflow. If one does, the factor is 0. */
+/* The factor is odd, and becomes 0, unless every running product of the scales is normal. To let a
+ * scale of 0 pass too would cost all others up to 7%. */
 static void multiply_factor(Term at, const Node *product) {
     Builder *b = at.scales->c->l->b;
     const Node *term = root_value(product);
@@ -51,7 +52,7 @@ void multiply_factors(const Scales *s, Val k) {
     Scales own = *s;
     own.now = s->held;
     Term at = {&own, .partial = VAL(1)};
-    comment(b, "Multiply the scales together. A factor that overflows or underflows is odd, and "
+    comment(b, "Multiply the scales together. A factor that is no normal number is odd, and "
                "becomes 0.");
     assign(b, s->odd, VAL(0));
     locate_terms(s, k, &at.k_block);

@@ -253,7 +253,7 @@ static Val open_gap(Lowering *l, Val *at) {
     LET(b, whole, cols_before_gap(l));
     LET(b, rest, sub(l->named.tile[AXIS_COLS], whole));
     const Val exists = less(number, tiles);
-    *at = choose(b, exists, mul(number, whole), extent_of(l, dim));
+    *at = mul(number, choose(b, exists, whole, l->named.tile[AXIS_COLS]));
     return let(b, "gap",
                choose(b, both(exists, greater(rest, 0)),
                       add(mul(sub(sub(tiles, 1), number), whole), mul(number, rest)), 0));

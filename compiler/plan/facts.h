@@ -203,9 +203,9 @@ static inline const Transfer *first_operand(const Plan *plan, AxisId side) {
         ->operands[side];
 }
 
-/* A column-major operand loads up to a third more slowly if its panels straddle cache lines. So a
- * tile that may end within a panel comes in two pieces: the tiles' whole panels lie side by side,
- * and the rest of each follows after them all. */
+/* A column-major operand loads slowly if its panels straddle cache lines. So where nothing needs a
+ * tile's columns together, one that may end within a panel comes in two pieces: the tiles' whole
+ * panels lie side by side, and the rest of each follows after them all. */
 bool has_gap(const Plan *plan);
 
 static inline int multiplication_cols(const Plan *plan, const Multiplication *multiplication) {

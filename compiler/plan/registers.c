@@ -67,8 +67,8 @@ bool scales_come_in_fours(const Plan *plan, const Node *load) {
     return !(load->dims & dim_bit(plan->tile->axes[AXIS_COLS].dim));
 }
 
-/* That spares each element all but one instruction. Scales by column would have too many products
- * to hold. */
+/* One factor spares each element all but one instruction. Scales by column would have too many
+ * products to hold. */
 const Node *factor_of(const Plan *plan, const Node *product) {
     if (!is_scaled_product(product) || product->kind != KIND_FLOAT) return NULL;
     const Node *term = root_value(product);

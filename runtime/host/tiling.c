@@ -132,7 +132,7 @@ static double overlapped(const double *limits, int count) {
 }
 
 /* A column-major operand's last panel takes as long as a whole one. If it is more than half as
- * wide, then in every other tile it straddles two cache lines. */
+ * wide, then in half of the tiles it straddles two cache lines. */
 static double col_bytes_charged(const Tile *tile) {
     const evt_side *cols = &tile->work->cols;
     const int rest = (int)tile->tiling.cols % cols->unit;

@@ -12,7 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = sorted([*ROOT.glob("examples/*.evt"), *ROOT.glob("tests/mutation/kernels/*.evt")])
 SYNCHRONISATION = re.compile(
-    r"^ +(?:[^/\n]*\) )?((?:sync|mbar|fence|wait|admit)_\w+|\w+_(?:wait|commit|fence))\(.*",
+    r"^ +(?:[^/\n]*\) |\w+ = )?"
+    r"((?:sync|mbar|fence|wait|admit|in_any)_\w+|\w+_(?:wait|commit|fence))\(.*",
     re.MULTILINE,
 )
 

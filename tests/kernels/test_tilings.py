@@ -115,7 +115,7 @@ BYTES = Program(
     [(Tiling(80, 1, 1, 2),), (Tiling(112, 0, 2, 1, 2),), (Tiling(96, 1, 1, 4),)],
     lambda tiling: forced_tile(GAPPED, "wide", tiling),
 )
-@pytest.mark.parametrize("n", [40, 152, 200, 328])
+@pytest.mark.parametrize("n", [41, 152, 201, 328])
 def test_a_tile_of_a_column_major_operand_ends_after_all_whole_panels(kernel, tiling, n):
     """The product's edge falls in a whole panel or in the rest, and many maxima tie."""
     given, product = problem(72, n, 136)
@@ -126,6 +126,17 @@ def test_a_tile_of_a_column_major_operand_ends_after_all_whole_panels(kernel, ti
     assert_exact(found["columns"], y.max(0))
     assert_exact(found["first"], np.minimum(y, 9).argmax(1))
     assert_exact(found["last"], np.full(72, n - 1))
+
+
+@compiled(
+    source(
+        schedule="tile(M=64, N=72); cluster(N=2)", operands="x: bf16[M, K], w: bf16[N, K] col_major"
+    )
+)
+@pytest.mark.parametrize("n", [9, 201])
+def test_a_block_beyond_the_last_tile_has_no_gap_and_stays_aligned(kernel, n):
+    given, product = problem(8, n, 16)
+    assert_exact(kernel(**given)["y"], product)
 
 
 @compiled_for("cols", [80, 208], lambda cols: forced_tile(BYTES, "wide", Tiling(cols)))
@@ -229,14 +240,14 @@ SCALED = source(
 
 
 def test_block_scales_round_alike_in_every_tile_and_beside_any_row(workshop):
-    """The last row shares its threads with the first, and its scale of 0 takes the slow way."""
+    """The last row shares its threads with the first, and its tiny scale takes the slow way."""
     program = Program(SCALED)
     builds = [forced(program, i, Tiling()) for i in range(len(tiles_of(program)))]
     for build in builds:
         workshop.start(build)
     given = {"N": 24, "G": 6, "C": 128, "w": normal(24, 6, 128, seed=1), "b": normal(6, seed=2)}
     x, a = normal(9, 6, 128), normal(9, 6, seed=3)
-    a[8] = 0
+    a[8] = 1e-40
     kernels = [workshop.finish(build).kernel() for build in builds]
     alone = kernels[0](**given, M=8, x=x[:8], a=a[:8])["y"]
     for kernel in kernels:

@@ -240,8 +240,8 @@ void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     }
     ELSE (b) {
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");
+        comment(b, "Without this shuffle, ptxas would work out `smem` again at each K block.");
         l->smem = let(b, "kept_smem", apply(b, P_shuffle, l->smem, 0));
-        note(b, "or ptxas would work it out again at each K block");
         perform(b, CALL(l, consumer, sub(c->warp, GROUP_WARPS), c->lane));
     }
 }

@@ -105,7 +105,7 @@ static double starvation(const Plan *plan, double k_block) {
                 ring_costs.starved);
 }
 
-/* Even after a gap, the last of a transposed operand's panels does. */
+/* Of a transposed operand with a gap, only the last panel straddles, as it is fetched in full. */
 static bool straddles_cache_lines(const Plan *plan, const Transfer *operand) {
     const int run_bytes = run_length(plan->tile, operand->side) * operand->layout.pitch;
     return operand->transposed && run_bytes > CACHE_LINE_BYTES && run_bytes % CACHE_LINE_BYTES;
