@@ -225,6 +225,13 @@ static void move_registers(const Lowering *l, PrimitiveId id, const int *count, 
         perform_immediate(l->b, id, work_number(l, count, name));
 }
 
+/* An elastic tile's K blocks overlap, so it would gain nothing. */
+static void keep_shared_base(Lowering *l) {
+    if (l->plan->is_elastic) return;
+    comment(l->b, "Without this shuffle, ptxas would work out `smem` again at each K block.");
+    l->smem = let(l->b, "kept_smem", apply(l->b, P_shuffle, l->smem, 0));
+}
+
 void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     Lowering *l = c->l;
     Builder *b = l->b;
@@ -240,8 +247,7 @@ void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     }
     ELSE (b) {
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");
-        comment(b, "Without this shuffle, ptxas would work out `smem` again at each K block.");
-        l->smem = let(b, "kept_smem", apply(b, P_shuffle, l->smem, 0));
+        keep_shared_base(l);
         perform(b, CALL(l, consumer, sub(c->warp, GROUP_WARPS), c->lane));
     }
 }
