@@ -263,7 +263,7 @@ def test_a_schedule_may_not_undo_invariance():
 
 
 def test_a_schedule_may_not_regroup_the_scales_of_invariant_rows():
-    """Fewer rows than a slab can only be the tile's columns, whose scales are applied as written."""
+    """Eight rows can only be the tile's columns, whose scales are applied as written."""
     swapped = SCALED.replace("invariant(M);", "invariant(M); schedule when M < 9 { tile(M=8) };")
     with pytest.raises(BuildError, match="this schedule depends on the invariant"):
         execute(EVTC, "-", input=swapped)

@@ -36,6 +36,9 @@ EVT_DEVICE void evt_load_if(bool wanted, Target &target, const Element *pointer)
     if (wanted) target = *pointer;
 }
 
+/* Has nvcc keep a pointer, and not work it out again from its parts. */
+#define EVT_KEEP(pointer) asm volatile("" : "+l"(pointer))
+
 /* Tells the simulator that what is read from here before it is written is never used. */
 #define EVT_MAY_STAY_UNWRITTEN(address, bytes) ((void)0)
 
@@ -62,11 +65,6 @@ EVT_DEVICE void evt_pin(int &value) {
 
 EVT_DEVICE void evt_pin(uint32_t &value) {
     asm volatile("" : "+r"(value)::"memory");
-}
-
-/* A pinned pointer is kept, and not worked out again from its parts. */
-template <typename Element> EVT_DEVICE void evt_pin(const Element *&pointer) {
-    asm volatile("" : "+l"(pointer));
 }
 
 template <typename Element, int count> EVT_DEVICE void evt_pin(Element (&array)[count]) {

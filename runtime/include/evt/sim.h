@@ -95,6 +95,7 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
     (*(const __typeof__(*(pointer)) *)evt_sim_load(pointer, sizeof *(pointer), __LINE__))
 #define EVT_LOAD_IF(wanted, target, pointer) \
     ((wanted) ? (void)((target) = EVT_LOAD(pointer)) : (void)0)
+#define EVT_KEEP(pointer) ((void)0)
 #define EVT_STORE(pointer, value) \
     (*(__typeof__(*(pointer)) *)evt_sim_store(pointer, sizeof *(pointer), __LINE__) = (value))
 #define EVT_TO_LOAD(pointer, bytes) evt_sim_load(pointer, bytes, __LINE__)
