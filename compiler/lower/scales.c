@@ -311,10 +311,11 @@ static void find_starts(Share share) {
         const Point point =
             point_in_k_block(s, &(Point){0}, place_of_value(s->c, load, r, col), VAL(0));
         const Location at = locate(l, load, &point);
-        const Val start = value_at(s, s->starts, load, r, col, VAL(0));
-        assign(l->b, start, advance_to_location(l, data, load->tensor, &at, ~moving_dims(s, load)));
-        DO(l->b, P_EVT_KEEP, start);
+        assign(l->b, value_at(s, s->starts, load, r, col, VAL(0)),
+               advance_to_location(l, data, load->tensor, &at, ~moving_dims(s, load)));
     }
+    FOR_VALUES (l->b, share, r, col)
+        DO(l->b, P_EVT_KEEP, value_at(s, s->starts, load, r, col, VAL(0)));
 }
 
 /* Outside its tensor a scale is never loaded, and a 0 there would be promoted the slow way. */
