@@ -217,13 +217,18 @@ static void take(Share share) {
     }
 }
 
+static void fetch_all(const Scales *s, Val first_k) {
+    EACH (load, s->loads)
+        FOR_NODE (s->c->l->b, load) fetch(all_of(s, load), first_k);
+}
+
 /* While wgmma reads shared memory, each shuffle or load that waits for another takes some 100
- * cycles. So where there is time, the next scales are asked for a K block after the last are taken.
- */
+ * cycles. So a K block that multiplies factors leaves the fetch to the next, if there is time. */
 void advance_scales(const Scales *s, Val k) {
     Builder *b = s->c->l->b;
     if (!s->loads.count && !s->factored.count) return;
-    const Val period = k_blocks_per_fetch(s), delay = plain(quot(period, LANES_PER_ROW));
+    const Val period = k_blocks_per_fetch(s);
+    const Val delay = s->factored.count ? plain(quot(period, LANES_PER_ROW)) : VAL(0);
     IF (b, equal(rem(k, period), 0)) {
         if (s->loads.count)
             comment(b, "Take the scales that were asked for earlier. A shuffle with no partner "
@@ -231,10 +236,10 @@ void advance_scales(const Scales *s, Val k) {
         EACH (load, s->loads)
             FOR_NODE (b, load) take(all_of(s, load));
         if (s->factored.count) multiply_factors(s, add(k, rem(s->c->lane, LANES_PER_ROW)));
+        IF (b, equal(delay, 0)) fetch_all(s, add(k, period));
     }
-    IF (b, s->loads.count ? equal(rem(k, period), delay) : VAL(0))
-        EACH (load, s->loads)
-            FOR_NODE (b, load) fetch(all_of(s, load), add(k, sub(period, delay)));
+    IF (b, s->loads.count ? both(greater(delay, 0), equal(rem(k, period), delay)) : VAL(0))
+        fetch_all(s, add(k, sub(period, delay)));
 }
 
 static void share_step(Share share, Val k, Val term) {
