@@ -86,6 +86,9 @@ def choose_layout(draft, tensor, order):
         # An output's declared layout must have whole bytes too.
         is_bound = tensor.dtype in NIBBLES and tensor in draft.outputs
         tensor.dims = order if is_bound else draft.choice([order, draft.shuffled(order)])
+        # An example of a single column counts as row-major, whatever its strides.
+        if tensor.summed and draft.is_tuned and all(draft.sizes[dim] == 1 for dim in order[:-1]):
+            tensor.dims = order
         tensor.example = choose_example(draft, tensor, order)
         return
     tensor.dims = order
