@@ -36,6 +36,11 @@ static inline Layout tile_layout(const Dim *along, const Dim *across, int pitch,
                     line_bytes, lines,  (int)ceil_div((int64_t)length * pitch, line_bytes)};
 }
 
+/* The places along that one panel holds. */
+static inline int panel_places(Layout layout) {
+    return layout.line_bytes / layout.pitch;
+}
+
 static inline int layout_bytes(Layout layout) {
     return layout.panels * layout.lines * layout.line_bytes;
 }

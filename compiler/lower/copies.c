@@ -90,7 +90,7 @@ static bool has_last_panel(const Transfer *operand) {
 }
 
 static void trim_panels(Lowering *l, const Transfer *operand, Val tile, Fetch *fetch) {
-    const int width = operand->layout.line_bytes / operand->layout.pitch;
+    const int width = panel_places(operand->layout);
     const Val length = l->named.tile[operand->side];
     const Val whole =
         has_last_panel(operand) ? let_once(l->b, "whole", cols_before_gap(l)) : length;

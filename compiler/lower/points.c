@@ -51,8 +51,7 @@ static void move_along(const Lowering *l, Point *point, AxisId id, Val offset) {
 
 /* No subtile may span the gap either. */
 static Val unit_of_gap(const Lowering *l) {
-    const Layout *layout = &first_operand(l->plan, AXIS_COLS)->layout;
-    const int panel = layout->line_bytes / layout->pitch;
+    const int panel = panel_places(first_operand(l->plan, AXIS_COLS)->layout);
     return choose(l->b, greater(l->named.subtile_cols, panel), l->named.subtile_cols, panel);
 }
 
@@ -119,8 +118,7 @@ Val transfer_number(const Lowering *l, const Transfer *transfer, const int *fiel
     const bool stretches = transfer->is_operand && l->plan->is_elastic;
     const bool is_box = transfer->is_operand && l->plan->is_open && field == &transfer->box_lines;
     if (stretches && transfer->transposed && field == &layout->panels)
-        return quot(add(length, layout->line_bytes / layout->pitch - 1),
-                    layout->line_bytes / layout->pitch);
+        return quot(add(length, panel_places(*layout) - 1), panel_places(*layout));
     const char *name = format(l->b->arena, "%s%s_%s", subtile_name(l->b->arena, transfer),
                               transfer_suffix(transfer), what);
     const Val whole = stretches && !transfer->transposed && (is_box || field == &layout->lines)

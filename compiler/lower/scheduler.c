@@ -215,6 +215,11 @@ static Val from_both_ends(Lowering *l, Val item) {
     return choose(l->b, rem(item, 2), quot(item, 2), sub(last, quot(item, 2)));
 }
 
+static Val tiles_param(Lowering *l, AxisId axis) {
+    return param(l, (KernelParam){PARAM_TILES, .dim = l->tile->axes[axis].dim,
+                                  .formula = l->made->grid.runs[axis]});
+}
+
 /* An axis with several dimensions runs through its tiled one again and again. A block that its
  * cluster carries past the last tile is put beyond the tiled dimension's end, where it reads and
  * writes nothing. */
@@ -222,8 +227,7 @@ static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
     Builder *b = l->b;
     const Axis *axis = &l->tile->axes[id];
     if (axis->outer) {
-        const Val tiles = param(
-            l, (KernelParam){PARAM_TILES, .dim = axis->dim, .formula = l->made->grid.runs[id]});
+        const Val tiles = tiles_param(l, id);
         number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
         Val outer = let(b, "outer", quot(number, tiles));
         number = rem(number, tiles);
@@ -244,9 +248,7 @@ static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
 /* Turns the tile's number across into its first column, and returns its gap. */
 static Val open_gap(Lowering *l, Val *at) {
     Builder *b = l->b;
-    const Dim *dim = l->tile->axes[AXIS_COLS].dim;
-    const Val tiles =
-        param(l, (KernelParam){PARAM_TILES, .dim = dim, .formula = l->made->grid.runs[AXIS_COLS]});
+    const Val tiles = tiles_param(l, AXIS_COLS);
     comment(b, "Panels load best from the start of a cache line. So the tiles' whole ones lie side "
                "by side, and the rest of each follows after them all.");
     LET(b, number, *at);

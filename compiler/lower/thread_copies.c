@@ -28,7 +28,7 @@ static Box box_of(const Lowering *l, const Transfer *transfer) {
                  transfer->access,
                  layout.along,
                  layout.across,
-                 layout.line_bytes / layout.pitch,
+                 panel_places(layout),
                  transfer->box_lines,
                  layout.pitch / dtype_bytes(transfer->access->tensor->dtype),
                  box_size(l, transfer, BOX_WHOLE)};

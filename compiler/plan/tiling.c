@@ -50,7 +50,7 @@ static evt_side describe_side(const Plan *plan, AxisId id) {
     const Transfer *first = first_operand(plan, id);
     evt_side side = {.tile = run_length(plan->tile, id),
                      plan->shared.rings[id]->bytes_each,
-                     first->transposed ? first->layout.line_bytes / first->layout.pitch : 8,
+                     first->transposed ? panel_places(first->layout) : 8,
                      plan->is_open ? MOST_CLUSTER : 1};
     EACH (loop, plan->loops)
         EACH (operand, loop->operands)

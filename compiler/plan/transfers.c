@@ -73,8 +73,7 @@ bool has_gap(const Plan *plan) {
         EACH (operand, loop->operands)
             if (operand->side == AXIS_COLS && !(operand->transposed && operand->copy.by_tma))
                 return false;
-    const Layout *layout = &first_operand(plan, AXIS_COLS)->layout;
-    const int panel = layout->line_bytes / layout->pitch;
+    const int panel = panel_places(first_operand(plan, AXIS_COLS)->layout);
     return plan->is_elastic || (axis->length > panel && axis->length % panel);
 }
 

@@ -63,12 +63,21 @@ static double fetched_for(const evt_side *side, int64_t tile, int64_t length) {
     return (double)stage_bytes(side, side->unit) * (double)places / side->unit;
 }
 
+/* A column-major operand's last panel takes as long as a whole one. If it is more than half as
+ * wide, then in half of the tiles it straddles two cache lines. */
+static double skipped_for(const evt_side *side, int tile) {
+    const int rest = tile % side->unit;
+    const int places = !rest ? 0 : side->unit - rest + (2 * rest > side->unit) * side->unit / 2;
+    return (double)places * stage_bytes(side, side->unit) / side->unit;
+}
+
 /* A tile, and what follows from its size alone. */
 typedef struct {
     const evt_work *work;
     evt_tiling tiling;
     int64_t down, across;        /* tiles */
     double row_bytes, col_bytes; /* that a K block brings */
+    double skipped_bytes;        /* that take the columns time, but are not brought */
     double read_bytes;           /* by its wgmmas, of which each slab's read all the columns */
     double area;                 /* against that of the planned tile */
     double useful;               /* the share of all tiles that lies inside the product */
@@ -90,6 +99,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
         evt_times(wide, across->repeats),
         stage_bytes(down, smaller(rows, height)),
         fetched_for(across, cols, width),
+        skipped_for(across, cols),
         stage_bytes(down, rows) +
             (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
         (double)rows * cols / down->tile / across->tile,
@@ -131,15 +141,6 @@ static double overlapped(const double *limits, int count) {
     return most * (1 + others / (4 + 1.25 * others));
 }
 
-/* A column-major operand's last panel takes as long as a whole one. If it is more than half as
- * wide, then in half of the tiles it straddles two cache lines. */
-static double col_bytes_charged(const Tile *tile) {
-    const evt_side *cols = &tile->work->cols;
-    const int rest = (int)tile->tiling.cols % cols->unit;
-    const int skipped = !rest ? 0 : cols->unit - rest + (2 * rest > cols->unit) * cols->unit / 2;
-    return tile->col_bytes + (double)skipped * stage_bytes(cols, cols->unit) / cols->unit;
-}
-
 /* Raster groups run along the cluster or, with none, so that neighbours share the larger operand.
  */
 static bool rasters_rows(const Tile *tile) {
@@ -158,7 +159,7 @@ static double fetched_bytes(const Tile *tile) {
     const bool shares_rows = tile->across > 1 && !shares_cols;
     return tile->row_bytes / tiling->cluster_cols *
                (is_paired && shares_rows ? evt_costs.paired : 1) +
-           col_bytes_charged(tile) / tiling->cluster_rows *
+           (tile->col_bytes + tile->skipped_bytes) / tiling->cluster_rows *
                (is_paired && shares_cols ? evt_costs.paired : 1);
 }
 
@@ -194,7 +195,7 @@ static double k_block_time(const Tile *tile, double busy, double dram) {
             (evt_costs.mma + evt_costs.throttled * busy * tile->useful +
              (tiling->rows == SLAB_ROWS ? evt_costs.lone : 0)),
         evt_costs.read * tile->read_bytes,
-        evt_costs.filled * (tile->row_bytes + col_bytes_charged(tile)),
+        evt_costs.filled * (tile->row_bytes + tile->col_bytes + tile->skipped_bytes),
         evt_costs.fetched * busy * fetched_bytes(tile),
         dram,
         evt_costs.refill / tiling->stages,
