@@ -15,6 +15,8 @@ static const char *const meanings[PRIMITIVE_END] = {
                                     "must not touch global memory until that has finished"),
     [P_admit_next_kernel] =
         "Lets the next kernel set itself up on SMs that are free, by programmatic dependent launch",
+    [P_post_mark] = "Tells the same thread of a later cluster that its baton is in the workspace",
+    [P_await_mark] = "Waits until the same thread of an earlier cluster has left its baton",
     [P_tma_store_commit] = "Closes a group of TMA stores, so that it can be waited for",
     [P_tma_store_wait] = "Waits until the TMA stores have read shared memory",
     [P_cp_async_commit] = "Closes a group of this thread's copies, so that it can be waited for",

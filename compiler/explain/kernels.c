@@ -1,13 +1,16 @@
 /* Which of the file's kernels are explained, what each is for, and how its tiles fall on the
  * SMs. */
 #include "explain/explainer.h"
+
+#include "evt/relay.h"
+
 #include <math.h>
 
 static Start *start_of(const Explainer *e, const KernelCode *code) {
     Start *start = MAKE(e->arena, Start, code, code->function, code->plan, code->kernel->tasks,
                         .tiling = {.splits = 1});
     if (e->sizes && start->plan && start->plan->is_open) {
-        start->tiling = tiling_at(start->plan, e->sizes->along);
+        start->tiling = tiling_at(start->plan, e->sizes->along, WORKSPACE_WANTED);
         start->plan = with_tiling(start->plan, start->tiling);
     }
     return start;
@@ -21,7 +24,8 @@ static const KernelCode *code_of(const Explainer *e, const Kernel *kernel, const
 
 static const Plan *choice_taken(const Explainer *e, const Kernel *kernel) {
     if (!kernel->gemm) return NULL;
-    return e->sizes ? plan_taken(kernel->choices, e->sizes->along) : LAST(kernel->choices);
+    return e->sizes ? plan_taken(kernel->choices, e->sizes->along, WORKSPACE_WANTED)
+                    : LAST(kernel->choices);
 }
 
 Starts starts_taken(const Explainer *e) {
@@ -83,6 +87,7 @@ static const char *circumstances(const Explainer *e, const Variant *variant, con
                counted(e->arena, count_tiles(e, plan), "tile"),
                counted(e->arena, value_at(e, plan->graph, plan->grid.waves), "wave"));
     if (start->tiling.splits > 1) append(&text, ", split %u ways", start->tiling.splits);
+    if (start->tiling.runners) append(&text, ", relayed");
     if (!e->sizes && plan && plan->is_open)
         append(&text, "%s%s", text.length ? ": " : "", freedoms_text(e->arena, plan));
     if (variant == e->variant && start->code->plan == choice_taken(e, start->code->kernel))
@@ -250,6 +255,23 @@ static void explain_k_blocks(const Explainer *e, const Plan *plan, const MainLoo
           k_blocks);
 }
 
+/* Returns how many waves' time that takes. */
+static double explain_relay(const Explainer *e, const Start *start, double items) {
+    const Plan *plan = start->plan;
+    const evt_tiling *tiling = &start->tiling;
+    const double k_blocks = value_at(e, plan->graph, plan->grid.k_blocks);
+    const evt_relay relay = evt_plan_relay(tiling, (int64_t)items, (int64_t)k_blocks, &(char){0});
+    const double waves = relay.waves + relay.stretch / k_blocks;
+    go_on(e->doc,
+          "So the last two are run as a relay, in which each %s takes %s. Where those end within a "
+          "tile's sum, it leaves the accumulators in the workspace, and another goes on from them. "
+          "That changes no bit, and all takes as long as %.2f waves. A call with too little "
+          "workspace takes whole tiles.",
+          tiling->neighbours > 1 ? "cluster" : "block", counted(e->arena, relay.stretch, "K block"),
+          waves);
+    return waves;
+}
+
 void explain_waves(const Explainer *e, const Start *start) {
     Arena *arena = e->arena;
     const Plan *plan = start->plan;
@@ -278,7 +300,8 @@ void explain_waves(const Explainer *e, const Start *start) {
             splits);
     say(e->doc, "The last wave keeps %s busy.",
         counted(arena, (items - (waves - 1) * at_once) * blocks * splits, "SM"));
-    const double room = waves * sms * tile_rows(plan->tile) * tile_cols(plan->tile) / splits;
+    const double spent = start->tiling.runners ? explain_relay(e, start, items) : waves;
+    const double room = spent * sms * tile_rows(plan->tile) * tile_cols(plan->tile) / splits;
     const double wanted = count_wanted(plan->graph, plan->gemm->dims, e->sizes->along) *
                           point_count(plan->gemm->dims & implied_dims(plan->graph), e->sizes);
     go_on(e->doc,

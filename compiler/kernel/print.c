@@ -231,12 +231,18 @@ static bool is_table(const Stmt *stmt) {
     return first->kind == EXPR_LIST || same(stmt->symbol->type, T_DOUBLE);
 }
 
-/* A row or a time to a line. */
+/* As many whole rows to a line as fit. */
 static void print_table(Printer *p, const Stmt *stmt) {
+    const int indent = p->indent + INDENT_WIDTH;
+    const char *line = NULL;
     put_code(p->out, p->indent, format(p->arena, "%s = {", declaration_head(p, stmt)), NULL);
-    EACH (row, stmt->value->args)
-        put_code(p->out, p->indent + INDENT_WIDTH,
-                 format(p->arena, "%s,", expr_text(p->arena, row)), NULL);
+    EACH (row, stmt->value->args) {
+        const char *text = format(p->arena, "%s,", expr_text(p->arena, row));
+        const bool fits = line && indent + strlen(line) + 1 + strlen(text) <= PAGE_WIDTH;
+        if (line && !fits) put_code(p->out, indent, line, NULL);
+        line = fits ? format(p->arena, "%s %s", line, text) : text;
+    }
+    put_code(p->out, indent, line, NULL);
     put_code(p->out, p->indent, "};", NULL);
 }
 
@@ -303,11 +309,23 @@ static void print_braced(Printer *p, const char *head, const Stmt *stmt) {
     put_code(p->out, p->indent, "}", NULL);
 }
 
+static bool has_only_one_liners(const Stmt *stmt) {
+    if (!is_one_liner(stmt->body)) return false;
+    if (is_just(stmt->otherwise, STMT_IF)) return has_only_one_liners(stmt->otherwise.items[0]);
+    return !stmt->otherwise.count || is_one_liner(stmt->otherwise);
+}
+
 static void print_compound(Printer *p, const char *head, const Stmt *stmt) {
-    if (is_one_liner(stmt->body) && !stmt->otherwise.count)
-        print_one_liner(p, head, stmt);
-    else
+    if (!has_only_one_liners(stmt)) {
         print_braced(p, head, stmt);
+        return;
+    }
+    print_one_liner(p, head, stmt);
+    const Stmt *next = stmt->otherwise.count ? stmt->otherwise.items[0] : NULL;
+    if (next && next->kind == STMT_IF)
+        print_compound(p, format(p->arena, "else %s", if_head(p, next)), next);
+    else if (next)
+        print_one_liner(p, "else", &(Stmt){.body = stmt->otherwise});
 }
 
 static void print_for(Printer *p, const Stmt *stmt) {

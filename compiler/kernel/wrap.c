@@ -16,7 +16,7 @@ void put_filled(Text *out, const char *first, const char *rest, const char *end,
         const int start_length = (int)strlen(start) - (length == 0); /* no space ends a line */
         append(out, "%.*s%.*s", start_length, start, length, text);
         if (!text[length]) return;
-        append(out, "%s\n", end);
+        append(out, "%s%s\n", *end && text[length] == ' ' ? " " : "", end);
         text += length + 1;
     }
 }

@@ -16,7 +16,8 @@ void put_comment(Text *out, int indent, const char *text);
 void put_quoted_code(Text *out, int indent, const char *code);
 
 /* Fills lines with the words of `text`. The first line starts with `first` and the others with
- * `rest`; each but the last ends with `end`. */
+ * `rest`; each but the last ends with `end`. A space at which it breaks stays before that, since
+ * the lines may be pieces of one string. */
 void put_filled(Text *out, const char *first, const char *rest, const char *end, const char *text);
 
 /* A rule across the page, after a blank line. */

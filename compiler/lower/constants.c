@@ -1,6 +1,7 @@
 /* The plan's numbers, as the generated code has them. One that all of a body's plans agree on is
  * a named constant or a bare number. Any other is a member of the tile_config, which is a constant
  * too once nvcc has inlined the body into a kernel. */
+#include "lower/main_loop.h"
 #include "lower/points.h"
 
 /* ---- One constant ---- */
@@ -90,8 +91,8 @@ Val number_val(const Lowering *l, const Formula *number) {
 
 static const char *plan_text(Arena *arena, const Plan *plan) {
     if (!plan->is_open) return format(arena, "schedule { %s }", schedule_text(arena, plan));
-    return format(arena, "a tile of %d x %d, or at launch %s", tile_rows(plan->tile),
-                  tile_cols(plan->tile), freedoms_text(arena, plan));
+    return format(arena, "%d x %d, or at launch %s", tile_rows(plan->tile), tile_cols(plan->tile),
+                  freedoms_text(arena, plan));
 }
 
 void declare_config(const Lowering *l) {
@@ -261,6 +262,7 @@ Val count_parts_of(const Lowering *l, const Buffer *buffer) {
         buffer == shared->rings[AXIS_COLS] ||
         (!l->plan->is_elastic && (buffer == shared->full || buffer == shared->empty)))
         return l->named.stages;
+    if (buffer == shared->partials) return can_split(l);
     return tuned(l, buffer, format(l->b->arena, "%s_count", buffer->name), buffer->count, NULL);
 }
 
@@ -270,6 +272,7 @@ Val part_bytes(const Lowering *l, const Buffer *buffer) {
             return is_on_host(l)
                        ? mul(buffer->contents.count, tile_bytes(l, first_operand(l->plan, side)))
                        : param(l, (KernelParam){PARAM_PART, .buffer = buffer});
+    if (buffer == l->plan->shared.partials) return WORK(l, ring_bytes);
     if (buffer->bytes_each == BARRIER_BYTES || buffer == l->plan->shared.tickets)
         return VAL(buffer->bytes_each);
     return named(l, l->made->memory, buffer, format(l->b->arena, "%s_part", buffer->name),

@@ -48,11 +48,7 @@ Val columns_in(const Lowering *l, Subtile subtile) {
 }
 
 Val subtile_position(const Consumer *c, Val per_tile, Val number) {
-    const Lowering *l = c->l;
-    return add(
-        mul(choose(l->b, is_pingpong(l), quot(c->work.number, l->named.consumers), c->work.number),
-            per_tile),
-        number);
+    return add(mul(c->work.finished, per_tile), number);
 }
 
 Val values_per_thread(Val width) {

@@ -11,10 +11,11 @@ typedef struct {
 
 const char *accumulators_name(Kind kind);
 
-/* What the tile scheduler yields: a work tile's number, and the corner of its tile. */
+/* What the tile scheduler yields: a work tile's number, its leg, and the corner of its tile. */
 typedef struct {
-    Val number, tile;
+    Val number, leg, tile;
     Val k_blocks_before; /* of the block's earlier work tiles, where they differ. Otherwise 0 */
+    Val finished;        /* the epilogues that this warpgroup has run before */
 } Work;
 
 /* A consumer's thread, on one of its block's work tiles. */

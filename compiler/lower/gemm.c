@@ -58,12 +58,12 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     pin_accumulators(c);
 
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
-    const Val owns = owns_rows(c);
+    const Val owns = owns_rows(c), hands = hands_over(c);
     if (!has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     if (l->plan->epilogue.inputs.count || l->plan->epilogue.vectors.count)
         comment(b, "Ask now for what the epilogue will read.");
     if (l->plan->epilogue.inputs.count)
-        IF (b, owns) request_inputs(c);
+        IF (b, both(owns, unary(C_NOT, hands))) request_inputs(c);
     const Val *vectors = load_vectors(l, c->work.tile, thread);
     const Target *target = l->plan->target;
     c->carried = start_carried(l);
@@ -71,9 +71,10 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     share_vectors(l, vectors, c->group, thread);
     paragraph(b);
     if (!l->plan->gemm->chain) target->finish(c);
+    pass_baton(c, hands);
     gather_accumulators(c, owns);
     perform(b, CALL(l, epilogue, accumulators[KIND_FLOAT], accumulators[KIND_LONG],
-                    accumulators[KIND_INT], c->carried, c->work.tile, c->work.number, c->warp,
+                    accumulators[KIND_INT], c->carried, c->work.tile, c->work.finished, c->warp,
                     c->lane));
 }
 
@@ -89,12 +90,21 @@ static const char *describe_consumers(const Lowering *l) {
                : "The warpgroups work on the same tile, each on its own rows.";
 }
 
+static Val start_count(Builder *b, const char *name) {
+    const Val count = variable(b, T_U32, name, NULL, 0);
+    initialise(b, VAL(0));
+    return count;
+}
+
 /* A consumer must know where the ring stands, so it counts the other's K blocks too. */
-static Work count_work(Lowering *l, Work work, Val k_blocks) {
-    work.k_blocks_before = let_typed(l->b, T_U32, "k_blocks_before", k_blocks);
+static void count_work(Lowering *l, Work *work, Val so_far) {
+    Builder *b = l->b;
+    if (has_own_sums(l->plan)) work->tile = let(b, "tile", locate_leg(l, work->leg));
+    work->k_blocks_before = let_typed(b, T_U32, "k_blocks_before", so_far);
     EACH (loop, l->plan->loops)
-        assign(l->b, k_blocks, add(k_blocks, count_k_blocks(l, loop, work.tile)));
-    return work;
+        assign(b, so_far,
+               add(so_far, may_relay(l) ? member(work->leg, "k_blocks", T_U32)
+                                        : count_k_blocks(l, loop, work->tile)));
 }
 
 static Function *define_consumer(Lowering *l, Function *epilogue) {
@@ -103,19 +113,24 @@ static Function *define_consumer(Lowering *l, Function *epilogue) {
     Consumer c = {l, .warp = parameter(b, T_U32, "warp")};
     c.lane = parameter(b, T_U32, "lane");
     c.group = let(b, "group", quot(c.warp, GROUP_WARPS));
-    const Val k_blocks =
-        has_own_sums(l->plan) ? variable(b, T_U32, "k_blocks_so_far", NULL, 0) : VAL(0);
-    if (k_blocks.expr) initialise(b, VAL(0));
+    LET(b, cluster, cluster_index(l));
+    const bool sums_differ = has_own_sums(l->plan) || may_relay(l);
+    const Val so_far = sums_differ ? start_count(b, "k_blocks_so_far") : VAL(0);
+    const Val finished = may_relay(l) ? start_count(b, "finished") : VAL(0);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
-        const Val item = take_item(l, work, true);
-        if (k_blocks.expr) c.work = count_work(l, start_work(l, work, item), k_blocks);
+        c.work = (Work){work, take_leg(l, cluster, work, true)};
+        if (sums_differ) count_work(l, &c.work, so_far);
         IF (b, is_known(is_pingpong(l), 0)
                    ? VAL(0)
                    : both(is_pingpong(l), binary(C_NE, rem(work, l->named.consumers), c.group)))
             skip_trip(b);
-        if (!k_blocks.expr) c.work = start_work(l, work, item);
+        if (!c.work.tile.expr) c.work.tile = let(b, "tile", locate_leg(l, c.work.leg));
+        c.work.finished = may_relay(l)
+                              ? finished
+                              : choose(b, is_pingpong(l), quot(work, l->named.consumers), work);
         compute_tile(&c, epilogue);
+        if (may_relay(l)) assign(b, finished, add(finished, 1));
     }
     if (any_copied(l->plan->epilogue.outputs, true)) {
         comment(b, "Shared memory must outlive the stores that read it.");
@@ -140,8 +155,11 @@ Function *begin_kernel(Lowering *l, const char *name, Val threads, const char *c
     else
         perform(b,
                 sm == HOPPER_SM ? apply0(b, P_EVT_REQUIRE_SM_90A) : apply(b, P_EVT_REQUIRE_SM, sm));
-    l->p = let(b, "p", address_of(params));
-    l->smem = let(b, "smem", apply0(b, P_evt_shared_base));
+    l->p = address_of(params);
+    l->smem = apply0(b, P_evt_shared_base);
+    if (l->body->config) return kernel;
+    l->p = let(b, "p", l->p);
+    l->smem = let(b, "smem", l->smem);
     return kernel;
 }
 

@@ -31,9 +31,11 @@ typedef enum {
     PARAM_STRIDE,    /* of `tensor` along `dim` */
     PARAM_TEMPORARY, /* the address of `temporary` */
     PARAM_TICKETS,   /* the counter that blocks draw their tiles from, or NULL */
+    PARAM_RELAY,     /* of the last waves */
     PARAM_PARTS,     /* that it has for each result */
     PARAM_EXTENT,    /* how far `dim` is walked, once dimensions have been merged */
     PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
+    PARAM_RASTER,    /* the reciprocals that evt_raster divides by */
     PARAM_TILING,    /* that the launcher has chosen */
     PARAM_TASK,      /* how it has shared out `task` */
     PARAM_BOX_LINES, /* of `transfer`; these three follow from the tiling */
@@ -118,7 +120,7 @@ typedef struct {
     const Symbol *whole_members[2]; /* of a chain: where its whole K blocks start and end */
     Function *multiply;             /* an elastic tile's main loop */
     Function *link;                 /* a chain's */
-    Function *find_item, *locate_tile, *fetch_subtile, *copy_subtile,
+    Function *find_leg, *locate_tile, *fetch_subtile, *copy_subtile,
         **store_subtile /* by a staged store's id */;
     Function **loads; /* the target's, for the operands */
 } Made;

@@ -8,12 +8,12 @@
 
 void define_locate_tile(Lowering *l);
 
-/* A cluster's item, if all take theirs in turn. */
-Val item_in_turn(const Lowering *l, Val work);
+/* A leg is an item or, in a relay, an evt_leg. */
+Val first_leg(Lowering *l);
 
 /* In the loop over a block's work tiles, which this leaves once there are no more. */
-Val take_item(Lowering *l, Val work, bool by_warp);
-Work start_work(Lowering *l, Val work, Val item);
+Val take_leg(Lowering *l, Val cluster, Val work, bool by_warp);
+Val locate_leg(Lowering *l, Val leg);
 
 /* One producer of a cluster draws a ticket as it starts a work tile. When it has asked for that
  * tile's last K block, it settles which item is next, and tells all. */
@@ -22,7 +22,9 @@ Val draw_ticket(const Lowering *l, Val is_leader);
 Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn);
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
 
+Val cluster_index(const Lowering *l);
 Val cluster_rank(const Lowering *l);
+Val rasters_rows(const Lowering *l);
 
 /* A member of an open plan's evt_place. */
 Val in_place(const Lowering *l, const char *name);
@@ -76,6 +78,41 @@ typedef struct {
 } Filling;
 
 void fill_operands(Lowering *l, const MainLoop *loop, Filling filling);
+
+/* ---- fours.c: accumulators on their way to another block ---- */
+
+enum { FOUR = 4 };
+
+/* They are `row`'s from `first` on. So many of the thread's others travel before them. */
+typedef struct {
+    Kind kind;
+    Val row, first, words_before;
+} Four;
+
+typedef void (*FourVisitor)(const Consumer *c, Four four, const Val *context);
+void visit_fours(const Consumer *c, FourVisitor visit, const Val *context);
+
+/* Those that a thread has of one product, in one slab. */
+Val count_sums(const Lowering *l);
+
+/* To an array of words, and from an evt_bytes16. */
+Val words_of_four(const Lowering *l, Four four);
+Val sum_in_word(Builder *b, Kind kind, Val loaded, Val j);
+
+/* ---- relay.c: one cluster starts a tile's sum, and another finishes it ---- */
+
+/* Whether the body has the code for it, and whether this variant does. */
+bool may_relay(const Lowering *l);
+Val can_relay(const Lowering *l);
+Val relay_param(const Lowering *l);
+Val is_past_whole_waves(const Lowering *l, Val work);
+
+/* Whether another cluster will finish the work tile. */
+Val hands_over(const Consumer *c);
+
+/* Before the main loop, and after it. A consumer that hands over goes on to its next work tile. */
+void take_baton(const Consumer *c);
+void pass_baton(const Consumer *c, Val hands);
 
 /* ---- split_k.c: the blocks of a cluster share the sum of one tile ---- */
 

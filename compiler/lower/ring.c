@@ -133,9 +133,9 @@ void release_stage(const Lowering *l, Val stage, Val lane) {
 
 /* An empty group has no wgmma to bring the lanes together. If one arrived before the rest had seen
  * the turn come, they could miss it. */
-void announce_issued(const Lowering *l, Val work, Val lane) {
+void announce_issued(const Lowering *l, Val group, Val lane) {
     const Ring ring = issued_ring(l);
     IF (l->b, has_ragged_sum(l->plan) ? apply0(l->b, P_elect_one) : equal(lane, 0))
-        DO(l->b, P_mbar_arrive, ring_barrier(l, ring, ring_slot(ring, work)));
+        DO(l->b, P_mbar_arrive, ring_barrier(l, ring, group));
     note(l->b, "the other's turn");
 }

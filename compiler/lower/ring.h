@@ -39,6 +39,6 @@ void advance_cursor(const Lowering *l, Cursor cursor);
 
 /* Each warp that took part arrives, once. */
 void release_stage(const Lowering *l, Val stage, Val lane);
-void announce_issued(const Lowering *l, Val work, Val lane);
+void announce_issued(const Lowering *l, Val group, Val lane);
 
 #endif

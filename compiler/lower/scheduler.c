@@ -6,7 +6,7 @@
 
 /* ---- A block's place in its cluster. Ranks count down the rows first ---- */
 
-static Val cluster_index(const Lowering *l) {
+Val cluster_index(const Lowering *l) {
     if (l->plan->is_open) return apply0(l->b, P_read_cluster_index);
     return quot(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks);
 }
@@ -75,7 +75,7 @@ static Val count_items(Lowering *l) {
     return sorted_blocks(l) ? mul(each, ragged_length(l, sorted_blocks(l), &(Point){0})) : each;
 }
 
-Val item_in_turn(const Lowering *l, Val work) {
+static Val item_in_turn(const Lowering *l, Val work) {
     return add(cluster_index(l), mul(work, cluster_count(l)));
 }
 
@@ -94,25 +94,56 @@ Val ticket_counter(const Lowering *l) {
     return l->plan->is_open ? param(l, (KernelParam){.kind = PARAM_TICKETS}) : VAL(0);
 }
 
-static void define_find_item(Lowering *l) {
+static const char *leg_type(const Lowering *l) {
+    return may_relay(l) ? "evt_leg" : T_U32;
+}
+
+static Val item_of_leg(const Lowering *l, Val leg) {
+    return may_relay(l) ? member(leg, "item", T_U32) : leg;
+}
+
+/* ptxas does not see that all lanes have read the same. */
+static Val await_ticket(const Lowering *l, Val work, Val by_warp) {
     Builder *b = l->b;
     const Ring ring = announced_ring(l);
-    l->made->find_item = begin_device_function(
-        l, T_U32, "find_item",
-        "The clusters take the items in turn. If a counter shows that some have started late, "
-        "behind another kernel, all draw their further items from that, so that those hold up no "
-        "others.");
-    const Val work = parameter(b, T_U32, "work"), by_warp = parameter(b, T_BOOL, "by_warp");
-    IF (b, binary(C_OR, unary(C_NOT, ticket_counter(l)), equal(work, 0)))
-        give_back(b, item_in_turn(l, work));
     LET(b, slot, ring_slot(ring, sub(work, 1)));
     ring_wait(l, ring, slot, sub(work, 1));
-    LET(b, ticket, load_shared(b, T_U32, part_of(l, l->plan->shared.tickets, slot)));
+    LET(b, seen, load_shared(b, T_U32, part_of(l, l->plan->shared.tickets, slot)));
     IF (b, by_warp) DO0(b, P_sync_warp);
     because(b, "the lanes that give stages back must speak for all that have read the ticket");
-    IF (b, binary(C_GE, ticket, outside(b, "EVT_IN_TURN", T_U32)))
-        give_back(b, item_in_turn(l, work));
-    give_back(b, add(cluster_count(l), ticket));
+    return let(b, "ticket", choose(b, by_warp, apply(b, P_shuffle, seen, 0), seen));
+}
+
+/* A consumer comes here between two tiles, so the usual way through is short and straight. */
+static void define_find_leg(Lowering *l) {
+    Builder *b = l->b;
+    l->made->find_leg = begin_device_function(
+        l, leg_type(l), may_relay(l) ? "find_leg" : "find_item",
+        format(b->arena,
+               "The clusters take the items in turn%s. If a counter shows that some have started "
+               "late, behind another kernel, all draw their further items from that, so that those "
+               "hold up no others.",
+               may_relay(l) ? ", and may run the last waves as a relay" : ""));
+    const Val cluster = parameter(b, T_U32, "cluster"), work = parameter(b, T_U32, "work");
+    const Val by_warp = parameter(b, T_BOOL, "by_warp");
+    const Val item = add(cluster, mul(work, cluster_count(l)));
+    const Val leg = variable(b, leg_type(l), may_relay(l) ? "leg" : "item", NULL, 0);
+    initialise(b, may_relay(l) ? list(b, item, 0, count_all_k_blocks(l, l->plan->loops.items[0]))
+                               : item);
+    LET(b, is_relayed, is_past_whole_waves(l, work));
+    const Val is_usual = both(unary(C_NOT, ticket_counter(l)), unary(C_NOT, is_relayed));
+    if (may_relay(l))
+        IF (b, apply(b, P_EVT_USUALLY, is_usual)) give_back(b, leg);
+    IF (b, both(ticket_counter(l), greater(work, 0))) {
+        const Val ticket = await_ticket(l, work, by_warp);
+        IF (b, less(ticket, outside(b, "EVT_IN_TURN", T_U32))) {
+            assign(b, item_of_leg(l, leg), add(cluster_count(l), ticket));
+            if (may_relay(l)) give_back(b, leg);
+        }
+    }
+    IF (b, is_relayed)
+        give_back(b, apply(b, P_evt_leg_of, address_of(relay_param(l)), cluster, work));
+    give_back(b, leg);
 }
 
 Val draw_ticket(const Lowering *l, Val is_leader) {
@@ -127,12 +158,12 @@ Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn) {
     Builder *b = l->b;
     const Val settled = apply(b, P_settle_tickets, ticket_counter(l), cluster_count(l));
     return let(
-        b, "ticket",
+        b, "next",
         binary(C_BIT_OR, drawn, choose(b, both(equal(rank, 0), equal(work, 0)), settled, 0)));
 }
 
 /* No slot is overwritten too soon: all of this tile has been asked for, and that is a whole ring,
- * so every warp of the cluster has got to the last tile but one. */
+ * as are any two legs of a relay. So every warp of the cluster has got to the last tile but two. */
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket) {
     Builder *b = l->b;
     LET(b, slot, part_of(l, l->plan->shared.tickets, ring_slot(announced_ring(l), work)));
@@ -152,7 +183,7 @@ void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket) {
 
 /* Whether each tile has K blocks of its own. */
 static bool has_ranges(const Lowering *l) {
-    return may_split(l) || has_own_sums(l->plan);
+    return may_split(l) || may_relay(l) || has_own_sums(l->plan);
 }
 
 static void declare_tile_type(Lowering *l) {
@@ -185,27 +216,20 @@ static void declare_tile_type(Lowering *l) {
                        end ? NULL : "those of the whole sum that need no mask");
 }
 
+Val rasters_rows(const Lowering *l) {
+    if (l->plan->is_open) return chosen(l, "rasters_rows");
+    return tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS,
+                 "or else of columns");
+}
+
 /* The item's place among the clusters' tiles of one batch. */
 static Offset rasterise(Lowering *l, Val item) {
     Builder *b = l->b;
     const Val down = items_param(l, AXIS_ROWS), across = items_param(l, AXIS_COLS);
-    const Val by_rows = l->plan->is_open
-                            ? chosen(l, "rasters_rows")
-                            : tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS,
-                                    "or else of columns");
-    Val length = choose(b, by_rows, down, across), breadth = choose(b, by_rows, across, down);
-    if (by_rows.expr) length = let(b, "length", length);
-    if (by_rows.expr) breadth = let(b, "breadth", breadth);
-    LET(b, group, quot(quot(item, breadth), l->named.raster_group));
-    LET(b, in_group, sub(item, mul(mul(group, l->named.raster_group), breadth)));
-    LET(b, depth,
-        apply(b, P_evt_min, l->named.raster_group, sub(length, mul(group, l->named.raster_group))));
-    LET(b, along, add(mul(group, l->named.raster_group), rem(in_group, depth)));
-    comment(b, "Odd raster groups run backwards, over what the last one left in L2.");
-    LET(b, sideways,
-        choose(b, rem(group, 2), sub(sub(breadth, 1), quot(in_group, depth)),
-               quot(in_group, depth)));
-    return (Offset){{choose(b, by_rows, along, sideways), choose(b, by_rows, sideways, along)}};
+    const Val at = let(b, "at",
+                       apply(b, P_evt_raster, item, down, across, l->named.raster_group,
+                             rasters_rows(l), param(l, (KernelParam){.kind = PARAM_RASTER})));
+    return (Offset){{member(at, "row", T_U32), member(at, "col", T_U32)}};
 }
 
 /* A chain has one tile across. */
@@ -286,7 +310,7 @@ static Val k_blocks_along_dim(Lowering *l, const MainLoop *loop) {
 
 /* The first K block that a tile takes of a main loop, their number, and a chain's whole ones.
  * Returns how many values that is. */
-static int find_range(Lowering *l, const MainLoop *loop, const Point *corner, Val *range) {
+static int find_range(Lowering *l, const MainLoop *loop, const Point *corner, Val leg, Val *range) {
     Builder *b = l->b;
     if (loop->inner.count) {
         const KBlocks blocks = find_k_blocks(l, loop, corner);
@@ -297,34 +321,36 @@ static int find_range(Lowering *l, const MainLoop *loop, const Point *corner, Va
     const Dim *ragged = ragged_dim(l->graph, loop->over);
     Val all = count_all_k_blocks(l, loop);
     if (ragged) all = mul(ragged_length(l, ragged, corner), k_blocks_along_dim(l, loop));
+    const Val first = may_relay(l) ? member(leg, "first_k", T_U32) : VAL(0);
+    if (may_relay(l)) all = member(leg, "k_blocks", T_U32);
     if (!may_split(l)) {
         range[1] = let(b, loop_name(l, loop, "k_blocks"),
                        quot(add(all, count_parts(loop) - 1), count_parts(loop)));
-        range[0] = loop->split ? mul(corner->at[loop->split->index], range[1]) : VAL(0);
+        range[0] = loop->split ? mul(corner->at[loop->split->index], range[1]) : first;
         return 2;
     }
     const Val share =
         param(l, (KernelParam){PARAM_SHARE, .dim = loop->dim, .formula = loop->k_blocks});
-    range[0] = let(b, loop_name(l, loop, "first"),
-                   choose(b, can_split(l), mul(in_place(l, "part"), share), 0));
-    range[1] = choose(b, can_split(l), apply(b, P_evt_inside, all, range[0], share), all);
+    const Val skipped = let(b, loop_name(l, loop, "skipped"),
+                            choose(b, can_split(l), mul(in_place(l, "part"), share), 0));
+    range[0] = add(first, skipped);
+    range[1] = choose(b, can_split(l), apply(b, P_evt_inside, all, skipped, share), all);
     return 2;
 }
 
 void define_locate_tile(Lowering *l) {
     Builder *b = l->b;
     declare_tile_type(l);
-    if (l->plan->is_open) define_find_item(l);
+    if (l->plan->is_open) define_find_leg(l);
     l->made->locate_tile = begin_device_function(
         l, l->made->tile_type->name, "locate_tile",
         l->plan->gemm->chain
             ? "Where an item's tile lies, and which K blocks it takes."
-            : format(b->arena,
-                     "Where %s lies. The items run through narrow raster groups, so "
-                     "that the tiles in flight at one time share their operands in L2.",
+            : format(b->arena, "Where %s lies.",
                      has_clusters(l->plan) ? "this block's tile of its cluster's item"
                                            : "an item's tile"));
-    Val item = parameter(b, T_U32, "item");
+    const Val leg = parameter(b, leg_type(l), may_relay(l) ? "leg" : "item");
+    Val item = item_of_leg(l, leg);
     Point corner = {0};
     if (sorted_blocks(l)) item = locate_block(l, item, &corner);
     if (plain_batch(l)) {
@@ -352,25 +378,31 @@ void define_locate_tile(Lowering *l) {
                   extent_of(l, across));
     if (has_gap(l->plan)) members[count++] = gap;
     for (int i = 0; i < l->plan->loops.count && has_ranges(l); i++)
-        count += find_range(l, l->plan->loops.items[i], &corner, &members[count]);
+        count += find_range(l, l->plan->loops.items[i], &corner, leg, &members[count]);
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
 }
 
-/* ptxas does not see that all lanes have read the same ticket. */
-Val take_item(Lowering *l, Val work, bool by_warp) {
-    Builder *b = l->b;
-    const Val found = l->plan->is_open            ? CALL(l, l->made->find_item, work,
-                                                         outside(b, by_warp ? "true" : "false", T_BOOL))
-                      : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
-                                                  : item_in_turn(l, work);
-    LET(b, item,
-        l->plan->is_open && by_warp ? apply(b, P_shuffle, let(b, "found", found), 0) : found);
-    IF (b, binary(C_GE, item, count_items(l))) leave_loop(b);
-    return item;
+static Val find_leg(Lowering *l, Val cluster, Val work, bool by_warp) {
+    return CALL(l, l->made->find_leg, cluster, work,
+                outside(l->b, by_warp ? "true" : "false", T_BOOL));
 }
 
-Work start_work(Lowering *l, Val work, Val item) {
-    return (Work){work, let(l->b, "tile", CALL(l, l->made->locate_tile, item))};
+Val first_leg(Lowering *l) {
+    return may_relay(l) ? find_leg(l, cluster_index(l), VAL(0), false) : item_in_turn(l, VAL(0));
+}
+
+Val take_leg(Lowering *l, Val cluster, Val work, bool by_warp) {
+    Builder *b = l->b;
+    const Val leg = let(b, may_relay(l) ? "leg" : "item",
+                        l->plan->is_open            ? find_leg(l, cluster, work, by_warp)
+                        : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
+                                                    : item_in_turn(l, work));
+    IF (b, binary(C_GE, item_of_leg(l, leg), count_items(l))) leave_loop(b);
+    return leg;
+}
+
+Val locate_leg(Lowering *l, Val leg) {
+    return CALL(l, l->made->locate_tile, leg);
 }
 
 /* ---- The K blocks of a tile ---- */

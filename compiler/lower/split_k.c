@@ -6,7 +6,7 @@
 #include "lower/elements.h"
 #include "lower/main_loop.h"
 
-enum { WORDS_AT_ONCE = 4, LANE_BYTES = 4 * WORDS_AT_ONCE };
+enum { LANE_BYTES = 4 * FOUR };
 
 /* A probe always has the code, so that a tile that cannot split shares it with those that can. */
 bool may_split(const Lowering *l) {
@@ -49,68 +49,24 @@ static Val rank_with_part(const Lowering *l, Val part) {
     return add(mul(part, l->named.cluster_blocks), sub(cluster_rank(l), in_place(l, "first")));
 }
 
-typedef void (*Visitor)(const Consumer *c, Kind kind, Val row, Val i, Val offset,
-                        const Val *context);
-
-/* Those that a thread has of one product, in one slab. */
-static Val count_sums(const Lowering *l) {
-    return values_per_thread(l->named.tile[AXIS_COLS]);
-}
-
-/* Each four accumulators of a lane lie together, and beside those of the next lane. */
-static void visit_product(const Consumer *c, Kind kind, Val product, Val number, Visitor visit,
-                          const Val *context) {
-    const Lowering *l = c->l;
-    Builder *b = l->b;
-    const Val room = values_per_thread(l->named.room[AXIS_COLS]);
-    const int step = l->plan->is_elastic ? EVT_COLS_STEP / 2 : WORDS_AT_ONCE;
-    FOR_STEP (b, first, 0, room, step, UNROLL_ALWAYS) {
-        if (l->plan->is_elastic)
-            IF (b, binary(C_GE, first, count_sums(l))) skip_trip(b);
-        FOR_STEP (b, i, first, add(first, step), WORDS_AT_ONCE, UNROLL_ALWAYS) {
-            UNROLLED_FOR (b, slab, l->named.slabs) {
-                const Val words = add(mul(l->named.slabs, add(mul(number, count_sums(l)), i)),
-                                      mul(WORDS_AT_ONCE, slab));
-                visit(c, kind, element(c->accumulators.of[kind], slab), add(mul(product, room), i),
-                      mul(4 * WARP_THREADS, words), context);
-            }
-        }
-    }
-}
-
-static void visit_fours(const Consumer *c, Visitor visit, const Val *context) {
-    int before = 0;
-    for (Kind kind = KIND_FLOAT; kind >= KIND_INT; kind--) {
-        const int count = count_accumulators(c->l->plan, kind, NULL);
-        UNROLLED_FOR (c->l->b, product, count)
-            visit_product(c, kind, product, add(before, product), visit, context);
-        before += count;
-    }
+static Val place_in_part(Val part, Four four) {
+    return add(part, mul(4 * WARP_THREADS, four.words_before));
 }
 
 /* The context is the address, the barrier and the owner. */
-static void send_four(const Consumer *c, Kind kind, Val row, Val i, Val offset,
-                      const Val *context) {
-    Builder *b = c->l->b;
-    const Val words = ARRAY(b, T_U32, "words", WORDS_AT_ONCE);
-    UNROLLED_FOR (b, j, WORDS_AT_ONCE) {
-        const Val value = read_accumulated(c->l, element(row, add(i, j)), kind);
-        assign(b, element(words, j),
-               kind == KIND_FLOAT ? apply(b, P_evt_bits_of_float, value) : cast(b, T_U32, value));
-    }
-    DO(b, P_store_remote, add(context[0], offset), words, context[1], context[2]);
+static void send_four(const Consumer *c, Four four, const Val *context) {
+    const Val words = words_of_four(c->l, four);
+    DO(c->l->b, P_store_remote, place_in_part(context[0], four), words, context[1], context[2]);
 }
 
-/* The context is the address, and the number of the part. */
-static void add_four(const Consumer *c, Kind kind, Val row, Val i, Val offset, const Val *context) {
+static void add_four(const Consumer *c, Four four, const Val *part) {
     Builder *b = c->l->b;
-    const Val four =
-        let_typed(b, "evt_bytes16", "four", load_shared(b, "evt_bytes16", add(context[0], offset)));
-    UNROLLED_FOR (b, j, WORDS_AT_ONCE) {
-        const Val total = element(row, add(i, j)), word = element(member(four, "words", T_U32), j);
-        const Val value =
-            kind == KIND_FLOAT ? apply(b, P_evt_float_from_bits, word) : cast(b, T_INT, word);
-        assign(b, total, COMPUTE(c->l, OP_ADD, kind, total, value));
+    const Val loaded = let_typed(b, "evt_bytes16", "four",
+                                 load_shared(b, "evt_bytes16", place_in_part(*part, four)));
+    UNROLLED_FOR (b, j, FOUR) {
+        const Val total = element(four.row, add(four.first, j));
+        assign(b, total,
+               COMPUTE(c->l, OP_ADD, four.kind, total, sum_in_word(b, four.kind, loaded, j)));
     }
 }
 

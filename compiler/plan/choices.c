@@ -5,28 +5,36 @@
 
 /* A large tile leaves most SMs idle on a small product, and much of a last wave on a middling one.
  * So with no schedule, smaller tiles are compiled too. */
+typedef enum {
+    LIES_BEST,
+    LIES_ALIKE,  /* the same way round as the largest, so as to share its code */
+    LIES_TURNED, /* the other way round, which takes code of its own */
+} Lie;
+
 typedef struct {
     const char *name;
     TileBound bound;
-    bool lies_alike; /* the same way round as the largest, so as to share its code */
+    Lie lie;
     ConsumerMode consumer_mode;
 } Smaller;
 
 /* An elastic tile stands for all narrower ones. It needs a long K block if it is small. */
-static const Smaller elastic_tiles[] = {
-    {"tiny", {64, 64}, true}, {"wide", {128, 256}, true, CONSUMERS_COOPERATIVE}, {0}};
+static const Smaller elastic_tiles[] = {{"tiny", {64, 64}, LIES_ALIKE},
+                                        {"wide", {128, 256}, LIES_ALIKE, CONSUMERS_COOPERATIVE},
+                                        {"turned", {128, 256}, LIES_TURNED, CONSUMERS_COOPERATIVE},
+                                        {0}};
 
 static const Smaller rigid_tiles[] = {{"tiny", {64, 64}},
                                       {"small", {64, 128}},
                                       {"medium", {128, 128}},
-                                      {"big", {128, 192}, true},
+                                      {"big", {128, 192}, LIES_ALIKE},
                                       {0}};
 
 /* Narrow weights are the rows, and the few rows of the other operand are the columns. */
-static const Smaller decoding_tiles[] = {{"tiny", {128, 16}, true},
-                                         {"small", {256, 16}, true},
-                                         {"medium", {256, 64}, true},
-                                         {"big", {128, 128}, true},
+static const Smaller decoding_tiles[] = {{"tiny", {128, 16}, LIES_ALIKE},
+                                         {"small", {256, 16}, LIES_ALIKE},
+                                         {"medium", {256, 64}, LIES_ALIKE},
+                                         {"big", {128, 128}, LIES_ALIKE},
                                          {0}};
 
 static const Smaller *tiles_below(const Plan *largest) {
@@ -59,12 +67,20 @@ typedef struct {
     int *operations;
 } Family;
 
+/* A column-major operand comes in whole panels, so it suits the rows, and not an elastic width. */
+static bool gains_by_turning(const Plan *plan) {
+    return first_operand(plan, AXIS_COLS)->transposed &&
+           !first_operand(plan, AXIS_ROWS)->transposed;
+}
+
 /* NULL if there is none, or if it would undo `invariant`. */
 static Plan *try_smaller(const Family *f, const Smaller *tile) {
     Schedule schedule = f->largest->graph->schedule;
     schedule.bound = tile->bound;
     schedule.consumer_mode = tile->consumer_mode;
-    if (tile->lies_alike) schedule.bound.rows_along = f->largest->tile->axes[AXIS_ROWS].dim;
+    if (tile->lie != LIES_BEST)
+        schedule.bound.rows_along =
+            f->largest->tile->axes[tile->lie == LIES_ALIKE ? AXIS_ROWS : AXIS_COLS].dim;
     Plan *smaller = try_plan(f->arena, f->variant, f->largest->gemm, &schedule);
     if (!smaller || (f->variant->graph->invariant && !plans_add_alike(smaller, f->largest)))
         return NULL;
@@ -75,6 +91,7 @@ static Plan *try_smaller(const Family *f, const Smaller *tile) {
 static Plans for_open_sizes(const Family *f) {
     Plans choices = {0};
     for (const Smaller *tile = f->tiles; tile->name; tile++) {
+        if (tile->lie == LIES_TURNED && !gains_by_turning(f->largest)) continue;
         Plan *smaller = try_smaller(f, tile);
         if (smaller && !covers(f->largest, smaller) && !is_covered(choices, smaller) &&
             has_room_for(smaller, f->operations))
@@ -92,8 +109,9 @@ static void add_whole_family(const Family *f, Plans *all) {
     PUSH(f->arena, *all, f->largest);
 }
 
-/* The number of tiles is known, so the launcher's choice can be made now, if need be for a short, a
- * middling and a long sum. The tiles of dynamic sizes take part, so that these are no slower. */
+/* The number of tiles is known, so the launcher's choice can be made now: with and without room for
+ * a relay, and if need be for a short, a middling and a long sum. The tiles of dynamic sizes take
+ * part, so that these are no slower. */
 static Plans for_fixed_sizes(const Family *f) {
     static const int sums[] = {256, 2048, 16384};
     const Graph *graph = f->variant->graph;
@@ -104,11 +122,11 @@ static Plans for_fixed_sizes(const Family *f) {
     open.largest = try_plan(f->arena, f->variant, f->largest->gemm, &schedule);
     if (open.largest && !graph->invariant) add_whole_family(&open, &all);
     add_whole_family(f, &all);
-    for (int i = 0; i < COUNT(sums); i++) {
+    for (int i = 0; i < 2 * COUNT(sums); i++) {
         int64_t sizes[MAX_DIMS] = {0};
         EACH (dim, graph->dims)
-            sizes[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? sums[i] : dim->fixed;
-        Plan *taken = (Plan *)plan_taken(all, sizes);
+            sizes[dim->index] = dim->fixed == SIZE_AT_RUN_TIME ? sums[i / 2] : dim->fixed;
+        Plan *taken = (Plan *)plan_taken(all, sizes, i % 2 ? WORKSPACE_NEEDED : WORKSPACE_WANTED);
         if (is_covered(choices, taken) || (choices.count && !has_room_for(taken, f->operations)))
             continue;
         if (!taken->name) taken->name = "fitted";
@@ -136,11 +154,11 @@ void add_choices(Arena *arena, Variant *variant, int operations) {
 }
 
 /* Of equal times the last wins, as in evt_quickest. */
-const Plan *plan_taken(Plans choices, const int64_t *sizes) {
+const Plan *plan_taken(Plans choices, const int64_t *sizes, WorkspaceGiven given) {
     const Plan *quickest = NULL;
     double least = INFINITY;
     EACH (plan, choices) {
-        const double time = tiling_at(plan, sizes).microseconds;
+        const double time = tiling_at(plan, sizes, given).microseconds;
         if (time > least) continue;
         quickest = plan;
         least = time;

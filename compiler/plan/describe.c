@@ -69,7 +69,8 @@ const char *freedoms_text(Arena *arena, const Plan *plan) {
         append(&text, "%d to %d columns, ", work->least_cols, work->cols.tile);
     if (work->least_cols && room_along(plan, AXIS_ROWS) == 2 * plan->group_rows)
         append(&text, "%d or %d rows, ", plan->group_rows, 2 * plan->group_rows);
-    append(&text, "a cluster%s", work->sum_bytes ? ", a split" : "");
+    append(&text, "a cluster%s%s", work->sum_bytes ? ", a split" : "",
+           work->baton_bytes ? ", a relay" : "");
     return text_string(&text);
 }
 

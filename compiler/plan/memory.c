@@ -208,19 +208,18 @@ static bool can_split(const Plan *plan) {
 /* For blocks that share a tile's sum, and for clusters that draw their tiles from a counter. */
 static void add_open_buffers(const Allocator *a) {
     SharedMemory *shared = &a->plan->shared;
-    const bool splits = can_split(a->plan);
     shared->partials =
         add_buffer(a, (Buffer){"partials", "accumulators from the other blocks that share the tile",
-                               splits, .align = TMA_ALIGN_BYTES, .overlays = true,
+                               can_split(a->plan), .align = TMA_ALIGN_BYTES, .overlays = true,
                                a->plan->gemm->products, .filled_once = true});
-    shared->drained = add_barriers(
-        a, "drained", "a barrier: the rings of all blocks that share a tile are idle", splits);
-    shared->gathered =
-        add_barriers(a, "gathered", "barriers: all parts of a warp's accumulators have landed",
-                     splits * a->plan->tile->consumers * GROUP_WARPS / 2);
     shared->tickets = add_buffer(a, (Buffer){"tickets", "the items that the cluster has drawn",
                                              TICKET_SLOTS, TICKET_BYTES, TICKET_BYTES});
     shared->announced = add_barriers(a, "announced", "barriers: a ticket has landed", TICKET_SLOTS);
+    shared->drained = add_barriers(
+        a, "drained", "a barrier: the rings of all blocks that share a tile are idle", 1);
+    shared->gathered =
+        add_barriers(a, "gathered", "barriers: all parts of a warp's accumulators have landed",
+                     a->plan->tile->consumers * GROUP_WARPS / 2);
 }
 
 static void add_buffers(const Allocator *a) {
@@ -265,10 +264,13 @@ static void overlay_outputs(const Plan *plan) {
 }
 
 /* Every size is a multiple of its alignment, so the strictest first leaves no gaps. Only elastic
- * rings come last, to have all that is left. */
+ * rings come last, to have all that is left. Before them come the vectors, whose size alone differs
+ * among a kernel's tiles, so that the barriers of all lie alike. */
 static int precedence(const Plan *plan, const Buffer *buffer) {
     const bool is_ring = buffer == plan->shared.rings[AXIS_ROWS] ||
                          buffer == plan->shared.rings[AXIS_COLS] || buffer == plan->shared.partials;
+    EACH (vector, plan->epilogue.vectors)
+        if (plan->is_elastic && buffer == vector->values) return 1;
     return plan->is_elastic && is_ring ? 0 : buffer->align;
 }
 

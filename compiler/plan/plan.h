@@ -175,7 +175,7 @@ typedef struct {
     Buffer *full, *empty, *inputs_full, *delivered; /* barriers, or NULL where there is no need */
     Buffer *issued;                                 /* likewise, and empty but for pingpong */
     Buffer *resident_full, *resident_empty;         /* of a chain, whose rows' ring has its own */
-    /* NULL unless the plan is open. The first three are empty if its sum cannot be split. */
+    /* NULL unless the plan is open. The first is empty if its sum cannot be split. */
     Buffer *partials, *drained, *gathered, *tickets, *announced;
     int bytes;
 } SharedMemory;
@@ -225,15 +225,21 @@ Variants make_variants(Diags *diags, const Graph *graph, const Target *target, b
 /* Whether other sizes may launch other kernels. */
 bool has_choices(Variants variants);
 
+/* How much workspace a call has been given. */
+typedef enum { WORKSPACE_WANTED, WORKSPACE_NEEDED } WorkspaceGiven;
+
 /* What the launcher takes on an H100, at these sizes by Dim.index. */
 const Variant *variant_taken(Variants variants, const int64_t *sizes);
-const Plan *plan_taken(Plans choices, const int64_t *sizes);
+const Plan *plan_taken(Plans choices, const int64_t *sizes, WorkspaceGiven given);
 
 /* The same variant, with another of a GEMM kernel's choices in `plans`. */
 const Variant *with_plan(Arena *arena, const Variant *variant, const Plan *plan);
 
+/* Whether its sums could be run as a relay, were the tile large enough. */
+bool has_legs(const Plan *plan);
+
 /* How it then covers a GEMM kernel's product, and the plan as it is with that. */
-evt_tiling tiling_at(const Plan *plan, const int64_t *sizes);
+evt_tiling tiling_at(const Plan *plan, const int64_t *sizes, WorkspaceGiven given);
 const Plan *with_tiling(const Plan *open, evt_tiling tiling);
 
 /* Reports nothing. NULL if the schedule is impossible. */

@@ -59,9 +59,26 @@ static evt_side describe_side(const Plan *plan, AxisId id) {
     return side;
 }
 
+/* The launcher must know how many K blocks there are. A main loop that does more than issue wgmmas
+ * would be up to 4% slower for not knowing where it starts. */
+bool has_legs(const Plan *plan) {
+    const MainLoop *loop = plan->loops.items[0];
+    return plan->is_open && plan->loops.count == 1 && !loop->split &&
+           !ragged_dim(plan->graph, plan->gemm->dims) && !count_promoted(loop) &&
+           !has_companions(loop) && !loop->decodes;
+}
+
+/* A small tile is for short calls, which would only be slowed by the code. */
+static bool can_relay(const Plan *plan) {
+    enum { FEWEST_ACCUMULATORS = 128 * 96 };
+    return has_legs(plan) && !count_accumulators(plan, KIND_LONG, NULL) &&
+           accumulators_per_tile(plan) >= FEWEST_ACCUMULATORS;
+}
+
 evt_work describe_work(const Plan *plan, Workload workload) {
     const SharedMemory *shared = &plan->shared;
     const bool splits = shared->partials && shared->partials->count;
+    const int sum_bytes = accumulators_per_tile(plan) * (int)sizeof(float);
     evt_work work = {describe_side(plan, AXIS_ROWS),
                      describe_side(plan, AXIS_COLS),
                      .least_cols = narrowest(plan),
@@ -69,7 +86,8 @@ evt_work describe_work(const Plan *plan, Workload workload) {
                      plan->tile->pingpong,
                      plan->stages,
                      ring_bytes(plan),
-                     splits ? accumulators_per_tile(plan) * (int)sizeof(float) : 0};
+                     splits ? sum_bytes : 0,
+                     can_relay(plan) ? sum_bytes : 0};
     estimate_cycles(plan, workload, &work);
     return work;
 }
@@ -81,7 +99,16 @@ static int64_t count_at(const Plan *plan, const Formula *formula, const int64_t 
     return (int64_t)fmin(formula_at(formula, plan->graph, sizes), 0x1p48);
 }
 
-evt_tiling tiling_at(const Plan *plan, const int64_t *sizes) {
+/* Of the whole call, as far as that has been planned. */
+static int64_t count_multiply_adds(const Plan *plan, const int64_t *sizes) {
+    int64_t count = count_at(plan, plan->grid.multiply_adds, sizes);
+    EACH (kernel, plan->placement->kernels)
+        if (kernel->gemm != plan->gemm && kernel->choices.count && LAST(kernel->choices)->is_open)
+            count += count_at(plan, LAST(kernel->choices)->grid.multiply_adds, sizes);
+    return count;
+}
+
+evt_tiling tiling_at(const Plan *plan, const int64_t *sizes, WorkspaceGiven given) {
     const Grid *grid = &plan->grid;
     evt_work work = plan->work;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++) {
@@ -92,7 +119,10 @@ evt_tiling tiling_at(const Plan *plan, const int64_t *sizes) {
     work.batch = count_at(plan, grid->batch, sizes);
     work.k_blocks = count_at(plan, grid->k_blocks, sizes);
     work.bytes = count_at(plan, grid->bytes, sizes);
-    return evt_best_tiling(&work, NULL);
+    evt_gpu gpu = *evt_h100();
+    gpu.has_batons =
+        given == WORKSPACE_WANTED && count_multiply_adds(plan, sizes) >= EVT_USUAL_WORK_FOR_RELAY;
+    return evt_best_tiling(&work, &gpu);
 }
 
 /* The rings start where they did, and their stages are as large as the tile needs. */

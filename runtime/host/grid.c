@@ -30,8 +30,8 @@ evt_status evt_grid_blocks(const evt_kernel *kernel, int64_t items, int resident
                         "threads and %d bytes of shared memory",
                         kernel->name, kernel->cluster_blocks, kernel->threads,
                         kernel->shared_bytes);
-    const int clusters =
-        items < resident_clusters || kernel->one_item_each ? (int)items : resident_clusters;
+    const int most = kernel->clusters ? (int)kernel->clusters : resident_clusters;
+    const int clusters = items < most || kernel->one_item_each ? (int)items : most;
     *blocks = clusters * kernel->cluster_blocks;
     return EVT_OK;
 }

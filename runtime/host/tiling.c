@@ -9,21 +9,25 @@
 #define EVT_FITTED static const
 #endif
 EVT_FITTED struct {
-    double mma, throttled;  /* for a cycle of the tensor cores, and more the busier all SMs are */
-    double lone;            /* and more if they have just one slab at a time */
+    double mma;             /* for a cycle of the tensor cores */
+    double lone, together;  /* and more if they have one slab at a time, or two warpgroups' */
     double read;            /* for a byte that they read from shared memory */
     double filled, fetched; /* for a byte into one SM, and from L2 while all SMs fetch */
     double paired;          /* the share of it, if the neighbouring SM asks for it too */
+    double contended;       /* and more, if several clusters wait for it to come from DRAM */
     double dram, reread;    /* for a byte, and for one that an earlier wave has read */
+    double apart;           /* for one that another runner of a relay reads at another time */
     double dram_energy;     /* the share of those which slows the clock */
     double refill;          /* of a stage */
-    double epilogue, epilogue_cycle;
-    double between;            /* the share of an epilogue for which the tensor cores stand idle */
+    double epilogue, epilogue_cycle, written; /* the last for an element, while all SMs write */
+    double between;            /* the share of that writing for which the tensor cores stand idle */
     double split, sent, added; /* for each block of a split, and for a byte of accumulators */
+    double baton, hidden;      /* for a relay, and the share of that which is left under pingpong */
     double launch, cluster;
     double code; /* for a column of the planned tile: its instructions must be fetched once */
-} evt_costs = {0.531, 0.0101, 0.1,   0.00511, 0.00405, 0.0122, 0.468,   0.000221, 0.000105, 0.425,
-               1080,  1460,   0.669, 0.592,   268,     0.0234, 0.00859, 374,      243,      1.3};
+} evt_costs = {0.558,    0.175,    0.0287, 0.0054, 0.00729, 0.00875, 0.336,  1.12,  0.000228,
+               2.68e-05, 5.81e-05, 0.401,  1280,   1480,    0.425,   0.0258, 0.304, 349,
+               0.025,    0.00957,  7450,   0.537,  181,     251,     2.94};
 
 /* Clusters lie within one of eight unequal groups of SMs, so large ones leave some SMs out. */
 const evt_gpu *evt_h100(void) {
@@ -80,7 +84,6 @@ typedef struct {
     double skipped_bytes;        /* that take the columns time, but are not brought */
     double read_bytes;           /* by its wgmmas, of which each slab's read all the columns */
     double area;                 /* against that of the planned tile */
-    double useful;               /* the share of all tiles that lies inside the product */
     bool is_scattered;           /* its blocks take whichever SMs come free */
 } Tile;
 
@@ -92,7 +95,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
     const int64_t tall = evt_ceil_div(height, rows), wide = evt_ceil_div(width, cols);
     return (Tile){
         work,
-        {cols, pingpong, 1, 1, 1, rows,
+        {cols, pingpong, 1, 1, 1, 0, rows,
          work->least_cols ? smaller(work->ring_bytes / stage, EVT_MOST_STAGES) : work->stages,
          groups_in_tile(work, pingpong)},
         evt_times(tall, down->repeats),
@@ -102,8 +105,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
         skipped_for(across, cols),
         stage_bytes(down, rows) +
             (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
-        (double)rows * cols / down->tile / across->tile,
-        (double)height * (double)width / ((double)tall * rows * (double)wide * cols)};
+        (double)rows * cols / down->tile / across->tile};
 }
 
 /* Each warp's rows are added up in one block, whose ring takes the parts of all the others. */
@@ -124,30 +126,81 @@ static int64_t count_items(const Tile *tile) {
                                evt_ceil_div(tile->across, tile->tiling.cluster_cols)));
 }
 
+static int clusters_at_once(const Tile *tile, const evt_gpu *gpu) {
+    const evt_tiling *tiling = &tile->tiling;
+    return tiling->runners ? (int)tiling->runners : gpu->clusters[cluster_blocks(tiling)];
+}
+
+/* A part of one wave, or whole ones, or with a relay as much as its busiest runner has. */
+static double count_waves(const Tile *tile, int at_once) {
+    const int64_t items = count_items(tile), teams = tile->tiling.teams;
+    if (!teams) return (double)evt_larger(evt_ceil_div(items, evt_larger(at_once, 1)), 1);
+    const int64_t whole = items / at_once - 1, runners = at_once / teams;
+    return (double)whole + (double)evt_ceil_div(items - whole * at_once, teams) / (double)runners;
+}
+
+/* Many teams share their operands best, but few divide the work most evenly. Outside a cluster, an
+ * even number keeps a pair of SMs at the same K block. */
+static void form_teams(Tile *tile) {
+    const double apart = 0.1;
+    evt_tiling *tiling = &tile->tiling;
+    const uint32_t step = cluster_blocks(tiling) == 1 && tiling->runners >= 4 ? 2 : 1;
+    double least = INFINITY;
+    Tile trial = *tile;
+    for (uint32_t teams = tiling->runners / 2 / step * step; teams;
+         teams = tiling->runners / (tiling->runners / teams + 1) / step * step) {
+        trial.tiling.teams = teams;
+        const double cost =
+            count_waves(&trial, (int)tiling->runners) + apart / (teams * cluster_blocks(tiling));
+        if (cost < least) least = cost, tiling->teams = teams;
+    }
+}
+
+/* False if there cannot be one. Each warp's baton starts with a mark for each lane. */
+static bool start_relay(Tile *tile, int runners) {
+    enum { MARK_BYTES = 32 * 16, MOST_K_BLOCKS = 1 << 22 };
+    const evt_work *work = tile->work;
+    evt_tiling *tiling = &tile->tiling;
+    const int warps = GROUP_WARPS * (int)tiling->groups;
+    const int64_t bytes = MARK_BYTES + (int64_t)work->baton_bytes * tiling->rows * tiling->cols /
+                                           work->rows.tile / work->cols.tile / warps;
+    if (!work->baton_bytes || tiling->splits > 1 || runners < 2 || count_items(tile) <= runners ||
+        work->k_blocks < 2 || work->k_blocks > MOST_K_BLOCKS ||
+        bytes * warps * runners * cluster_blocks(tiling) > EVT_RELAY_BYTES - EVT_BATON_ALIGN)
+        return false;
+    tiling->runners = (uint32_t)runners;
+    tiling->baton_bytes = (uint32_t)bytes;
+    form_teams(tile);
+    return true;
+}
+
 /* ---- How long it takes ---- */
 
 static double larger(double a, double b) {
     return a > b ? a : b;
 }
 
-/* Limits that are nearly equal get in each other's way: this is about their 4-norm. */
+static double sixth_power(double value) {
+    return value * value * value * (value * value * value);
+}
+
+/* Limits that are nearly equal get in each other's way: this is about their 6-norm. */
 static double overlapped(const double *limits, int count) {
     double most = 1, sum = 0;
     for (int i = 0; i < count; i++) {
         most = larger(most, limits[i]);
-        sum += limits[i] * limits[i] * limits[i] * limits[i];
+        sum += sixth_power(limits[i]);
     }
-    const double others = larger(sum / (most * most * most * most) - 1, 0);
-    return most * (1 + others / (4 + 1.25 * others));
+    const double others = larger(sum / sixth_power(most) - 1, 0);
+    return most * (1 + others / (6 + 2.2 * others));
 }
 
-/* Raster groups run along the cluster or, with none, so that neighbours share the larger operand.
- */
+/* Outside a cluster, raster groups run so that neighbours share the larger operand. They run along
+ * a pair. Larger clusters fare best if successive ones share what is not multicast. */
 static bool rasters_rows(const Tile *tile) {
     const evt_tiling *tiling = &tile->tiling;
-    return tiling->cluster_rows == tiling->cluster_cols
-               ? tile->row_bytes <= tile->col_bytes
-               : tiling->cluster_rows > tiling->cluster_cols;
+    if (tiling->cluster_rows == tiling->cluster_cols) return tile->row_bytes <= tile->col_bytes;
+    return (tiling->cluster_rows > tiling->cluster_cols) == (cluster_blocks(tiling) == 2);
 }
 
 /* Outside a cluster, neighbouring blocks lie on a pair of SMs. What both ask for at once is nearly
@@ -157,10 +210,16 @@ static double fetched_bytes(const Tile *tile) {
     const bool is_paired = cluster_blocks(tiling) == 1 && !tile->is_scattered;
     const bool shares_cols = tile->down > 1 && (rasters_rows(tile) || tile->across == 1);
     const bool shares_rows = tile->across > 1 && !shares_cols;
-    return tile->row_bytes / tiling->cluster_cols *
-               (is_paired && shares_rows ? evt_costs.paired : 1) +
-           (tile->col_bytes + tile->skipped_bytes) / tiling->cluster_rows *
-               (is_paired && shares_cols ? evt_costs.paired : 1);
+    const double all_rows = (double)tile->down * tile->row_bytes;
+    const double of_rows = all_rows / (all_rows + (double)tile->across * tile->col_bytes + 1);
+    const double for_rows =
+        (is_paired && shares_rows ? evt_costs.paired : 1) *
+        (1 + (tile->across > tiling->cluster_cols) * evt_costs.contended * of_rows);
+    const double for_cols =
+        (is_paired && shares_cols ? evt_costs.paired : 1) *
+        (1 + (tile->down > tiling->cluster_rows) * evt_costs.contended * (1 - of_rows));
+    return tile->row_bytes / tiling->cluster_cols * for_rows +
+           (tile->col_bytes + tile->skipped_bytes) / tiling->cluster_rows * for_cols;
 }
 
 /* For one K block of a wave of so many tiles, which cover a patch of the product. */
@@ -171,19 +230,30 @@ static double bytes_of_wave(const Tile *tile, double tiles) {
     const int64_t group = by_rows
                               ? smaller((int64_t)RASTER_GROUP * tiling->cluster_rows, tile->down)
                               : smaller((int64_t)RASTER_GROUP * tiling->cluster_cols, tile->across);
-    const double along =
-        larger((double)group, tiles / (double)(by_rows ? tile->across : tile->down));
+    const double along = larger(tiles < (double)group ? tiles : (double)group,
+                                tiles / (double)(by_rows ? tile->across : tile->down));
     const double down = by_rows ? along : tiles / along;
     return (down * tile->row_bytes + tiles / down * tile->col_bytes) * tiling->splits;
+}
+
+/* For each K block of a relay. Only the teams' runners at the same place are in step. */
+static double bytes_apart(const Tile *tile, double tiles, double waves) {
+    const evt_tiling *tiling = &tile->tiling;
+    const double in_step = tiling->teams * tiling->cluster_rows * tiling->cluster_cols;
+    const int64_t whole = count_items(tile) / tiling->runners - 1;
+    const double more = bytes_of_wave(tile, in_step) * tiles / in_step - bytes_of_wave(tile, tiles);
+    return larger(more, 0) * (1 - (double)whole / waves);
 }
 
 /* For each K block. A wave finds nothing that the one before has read, unless L2 holds it all. */
 static double dram_time(const Tile *tile, double tiles, double waves, double k_blocks) {
     const double l2_bytes = 24 << 20; /* each half has a copy */
     const double fresh = (double)tile->work->bytes / (waves * k_blocks);
-    const double all = waves > 1 ? bytes_of_wave(tile, larger(tiles / waves, 1)) : 0;
+    const double at_once = larger(tiles / waves, 1);
+    const double all = waves > 1 ? bytes_of_wave(tile, at_once) : 0;
     return evt_costs.dram * fresh +
-           (all * k_blocks > l2_bytes ? evt_costs.reread * larger(all - fresh, 0) : 0);
+           (all * k_blocks > l2_bytes ? evt_costs.reread * larger(all - fresh, 0) : 0) +
+           (tile->tiling.runners ? evt_costs.apart * bytes_apart(tile, at_once, waves) : 0);
 }
 
 /* `busy` is the share of the SMs that have a tile. */
@@ -192,7 +262,7 @@ static double k_block_time(const Tile *tile, double busy, double dram) {
     const evt_tiling *tiling = &tile->tiling;
     const double limits[] = {
         work->k_block_cycles * tile->area *
-            (evt_costs.mma + evt_costs.throttled * busy * tile->useful +
+            (evt_costs.mma + (tiling->groups > 1 ? evt_costs.together : 0) +
              (tiling->rows == SLAB_ROWS ? evt_costs.lone : 0)),
         evt_costs.read * tile->read_bytes,
         evt_costs.filled * (tile->row_bytes + tile->col_bytes + tile->skipped_bytes),
@@ -212,21 +282,24 @@ static double gather_time(const Tile *tile, double busy) {
 static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
     const evt_work *work = tile->work;
     const evt_tiling *tiling = &tile->tiling;
-    const int at_once = gpu->clusters[cluster_blocks(tiling)];
-    const double waves = larger((double)evt_ceil_div(count_items(tile), evt_larger(at_once, 1)), 1);
+    const double waves = count_waves(tile, clusters_at_once(tile, gpu));
     const double tiles = (double)work->batch * (double)tile->down * (double)tile->across;
     const double busy = tiles * tiling->splits / larger(waves * gpu->clusters[1], 1);
     const double k_blocks = larger((double)evt_ceil_div(work->k_blocks, tiling->splits), 1);
     const double main_loop =
         k_blocks * k_block_time(tile, busy, dram_time(tile, tiles, waves, k_blocks));
-    const double epilogue =
-        evt_costs.epilogue + evt_costs.epilogue_cycle * work->epilogue_cycles * tile->area;
-    const double later_tile = tiling->pingpong ? larger(main_loop, (main_loop + epilogue) / 2)
-                                               : main_loop + evt_costs.between * epilogue;
+    const double computing = evt_costs.epilogue_cycle * work->epilogue_cycles * tile->area;
+    const double writing =
+        evt_costs.epilogue + evt_costs.written * busy * tiling->rows * tiling->cols;
+    const double epilogue = computing + writing;
+    const double later_tile = tiling->pingpong
+                                  ? larger(main_loop, (main_loop + epilogue) / 2)
+                                  : main_loop + computing + evt_costs.between * writing;
     const double start = evt_costs.launch + evt_costs.code * work->cols.tile +
                          (tiling->cluster_rows * tiling->cluster_cols > 1 ? evt_costs.cluster : 0);
     return start + main_loop + epilogue + (waves - 1) * later_tile +
-           (tiling->splits > 1 ? gather_time(tile, busy) : 0);
+           (tiling->splits > 1 ? gather_time(tile, busy) : 0) +
+           (tiling->runners ? evt_costs.baton * (tiling->pingpong ? evt_costs.hidden : 1) : 0);
 }
 
 /* A kernel that is admitted early starts about 0.7 us sooner, but its neighbouring blocks no longer
@@ -247,6 +320,8 @@ static evt_tiling complete(const Tile *tile, const evt_gpu *gpu) {
     tiling.rasters_rows = rasters_rows(tile);
     /* A tile that fills the ring keeps the producer from running far ahead with its tickets. */
     tiling.takes_tickets = tiling.splits == 1 && tile->work->k_blocks >= tiling.stages;
+    /* Whether there will be a relay at all is settled during a wave of whole tiles. */
+    tiling.takes_tickets &= count_items(tile) >= 2 * (int64_t)tiling.runners;
     tiling.admits_next = gains_by_admitting(tile, gpu);
     return tiling;
 }
@@ -273,6 +348,9 @@ static void try_splits(Best *best, Tile tile) {
     const int *at_once = best->gpu->clusters;
     if (neighbours > 1 && !at_once[neighbours]) return;
     consider(best, &tile);
+    Tile relayed = tile;
+    if (best->gpu->has_batons && start_relay(&relayed, at_once[neighbours]))
+        consider(best, &relayed);
     double wider = INFINITY;
     for (uint32_t splits = EVT_MOST_CLUSTER_BLOCKS / neighbours; splits > 1; splits--) {
         if (items > at_once[splits * neighbours] || !can_split(&tile, (int)splits) ||
@@ -348,7 +426,8 @@ evt_tiling evt_best_tiling(const evt_work *work, const evt_gpu *gpu) {
 }
 
 evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, int cols, bool pingpong,
-                              int cluster_rows, int cluster_cols, int splits) {
+                              int cluster_rows, int cluster_cols, int splits, int runners) {
+    if (!gpu) gpu = evt_h100();
     cols = (int)smaller(evt_larger(cols - cols % EVT_COLS_STEP, work->least_cols), work->cols.tile);
     if (!work->least_cols) cols = work->cols.tile;
     Tile tile = make_tile(work, can_change_mode(work) ? pingpong : work->pingpong, cols);
@@ -362,7 +441,9 @@ evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, int cols
     splits = (int)smaller(splits, EVT_MOST_CLUSTER_BLOCKS / cluster_blocks(tiling));
     while (splits > 1 && !can_split(&tile, splits)) splits--;
     tiling->splits = evt_larger(splits, 1);
-    return complete(&tile, gpu ? gpu : evt_h100());
+    start_relay(&tile, (int)smaller(smaller(runners, gpu->clusters[cluster_blocks(tiling)]),
+                                    count_items(&tile) - 1));
+    return complete(&tile, gpu);
 }
 
 uint32_t evt_splits_that_fit(const evt_tiling *tiling, int64_t items, const evt_gpu *gpu) {

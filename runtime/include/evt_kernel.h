@@ -63,25 +63,40 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
 #define EVT_COMPUTED_SORTED(number, tensor, places, rows) ((void)0)
 #endif
 
-/* Zeroing a counter costs about 3 microseconds, so only a call of so many 16-bit multiply-adds, or
- * about 350 microseconds, draws its tiles from one. */
-#define EVT_USUAL_WORK_FOR_TICKETS (INT64_C(1) << 37)
+/* A long call asks for more workspace than it needs. Tests overrule how long it must be. */
+#ifndef EVT_LEAST_WORK_FOR_RELAY
+#define EVT_LEAST_WORK_FOR_RELAY EVT_USUAL_WORK_FOR_RELAY
+#endif
 #ifndef EVT_LEAST_WORK_FOR_TICKETS
 #define EVT_LEAST_WORK_FOR_TICKETS EVT_USUAL_WORK_FOR_TICKETS
 #endif
 
-/* The workspace that a call asks for. It can do without the counter at its end. */
-static inline size_t evt_with_counter(size_t needed, int64_t work) {
-    if (work < EVT_LEAST_WORK_FOR_TICKETS) return needed;
-    return (size_t)(evt_ceil_div((int64_t)needed, EVT_COUNTER_BYTES) + 1) * EVT_COUNTER_BYTES;
+/* The workspace that a call asks for: what it needs, then batons, and then a counter. */
+static inline size_t evt_with_spare(size_t needed, int64_t work, bool may_relay) {
+    const size_t spare = (may_relay && work >= EVT_LEAST_WORK_FOR_RELAY ? EVT_RELAY_BYTES : 0) +
+                         (work >= EVT_LEAST_WORK_FOR_TICKETS ? EVT_COUNTER_BYTES : 0);
+    return spare ? needed + (0 - needed) % EVT_COUNTER_BYTES + spare : needed;
 }
 
-/* The counter, or NULL if the workspace is no more than is needed. */
-static inline uint32_t *evt_counter(const evt_tensor *workspace, size_t needed) {
+/* Either is NULL if the call has not asked for it, or has not been given it. */
+typedef struct {
+    char *batons;
+    uint32_t *counter;
+} evt_spare;
+
+static inline evt_spare evt_spare_of(const evt_tensor *workspace, size_t needed) {
     const size_t bytes = (size_t)workspace->dims[0]->value;
-    return bytes > needed ? (uint32_t *)((char *)workspace->data + bytes - EVT_COUNTER_BYTES)
-                          : NULL;
+    evt_spare spare = {NULL, NULL};
+    if (bytes <= needed) return spare;
+    char *end = (char *)workspace->data + bytes;
+    if ((bytes - needed) % EVT_RELAY_BYTES >= EVT_COUNTER_BYTES)
+        spare.counter = (uint32_t *)(end -= EVT_COUNTER_BYTES);
+    if (bytes - needed < EVT_RELAY_BYTES) return spare;
+    spare.batons = end - EVT_RELAY_BYTES + (0 - (uintptr_t)end) % EVT_BATON_ALIGN;
+    return spare;
 }
+
+#define EVT_USUALLY(condition) __builtin_expect(condition, 1)
 
 /* Choice number `at`, of up to eight. */
 #define EVT_PICK(at, ...) EVT_PICK_OF(at, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
@@ -264,6 +279,72 @@ EVT_DEVICE evt_place evt_place_of(evt_tiling tiling, uint32_t rank) {
                              (uint16_t)(first_row << (rank - own + row)),
                              (uint16_t)(((1u << down) - 1) << (rank - row))};
     return place;
+}
+
+static inline evt_reciprocals evt_reciprocals_for(int64_t down, int64_t across, int width,
+                                                  bool of_rows) {
+    const int64_t length = of_rows ? down : across, breadth = of_rows ? across : down;
+    const evt_reciprocals of = {(uint32_t)(UINT32_MAX / evt_larger(breadth, 1)),
+                                (uint32_t)(UINT32_MAX / evt_larger(length % width, 1))};
+    return of;
+}
+
+typedef struct {
+    uint32_t row, col;
+} evt_cell;
+
+/* For a total under 2^31. The launcher finds the reciprocal, in units of 2^-32. */
+EVT_DEVICE uint32_t evt_quotient(uint32_t total, uint32_t divisor, uint32_t reciprocal) {
+    const uint32_t least = (uint32_t)((uint64_t)total * reciprocal >> 32);
+    return least + (total - least * divisor >= divisor);
+}
+
+/* Where an item lies, of `down` by `across`. The items run through narrow raster groups, of so many
+ * rows or else columns, so that the tiles in flight at one time share their operands in L2. */
+EVT_DEVICE evt_cell evt_raster(uint32_t item, uint32_t down, uint32_t across, uint32_t width,
+                               bool of_rows, evt_reciprocals of) {
+    const uint32_t length = of_rows ? down : across, breadth = of_rows ? across : down;
+    const uint32_t group = evt_quotient(item, breadth, of.breadth) / width;
+    const uint32_t in_group = item - group * width * breadth;
+    const uint32_t depth = evt_min(width, length - group * width);
+    const uint32_t step =
+        depth == width ? in_group / width : evt_quotient(in_group, depth, of.last_depth);
+    const uint32_t along = group * width + in_group - step * depth;
+
+    /* Odd groups run backwards, over what the last one left in L2. */
+    const uint32_t sideways = group % 2 ? breadth - 1 - step : step;
+    const evt_cell cell = {of_rows ? along : sideways, of_rows ? sideways : along};
+    return cell;
+}
+
+/* The K blocks that a cluster takes of an item's sum. */
+typedef struct {
+    uint32_t item, first_k, k_blocks;
+} evt_leg;
+
+/* A runner's leg, once the waves of whole tiles are over. After its last comes an item beyond all.
+ */
+EVT_DEVICE evt_leg evt_leg_of(const evt_relay *relay, uint32_t runner, uint32_t work) {
+    const uint32_t teams = relay->teams, length = relay->k_blocks;
+    const uint32_t first_item = relay->waves * relay->runners + runner % teams;
+    const uint32_t tiles = (relay->items - first_item + teams - 1) / teams;
+    const uint32_t begin = runner / teams * relay->stretch;
+    const uint32_t end = evt_min(begin + relay->stretch, tiles * length);
+    const uint32_t tile = (end - 1) / length - (work - relay->waves);
+    const uint32_t from = begin > tile * length ? begin : tile * length;
+    const uint32_t to = evt_min(end, (tile + 1) * length);
+    const evt_leg leg = {from < to ? first_item + tile * teams : INT32_MAX, from - tile * length,
+                         to - from};
+    return leg;
+}
+
+/* A lane's first place in the baton that its warp leaves or, with `is_taken`, finds. That is for
+ * the mark. Its accumulators follow, four at a time, beside those of the other lanes. */
+EVT_DEVICE evt_bytes16 *evt_baton_of(const evt_relay *relay, evt_tiling tiling, uint32_t block,
+                                     uint32_t warp, uint32_t lane, bool is_taken) {
+    const uint32_t giver = block - (is_taken ? relay->teams * tiling.neighbours : 0);
+    const uint32_t number = 4 * tiling.groups * giver + (tiling.pingpong ? warp % 4 : warp);
+    return (evt_bytes16 *)(relay->batons + number * tiling.baton_bytes) + lane;
 }
 
 /* How many of the `count` places from `first` on lie below `size`. */

@@ -41,6 +41,7 @@ namespace {
 #include "host/merge.c"
 #include "host/metadata.c"
 #include "host/overlap.c"
+#include "host/relay.c"
 #include "host/rows.c"
 #include "host/runtime_check.c"
 #include "host/tensor.c"

@@ -6,17 +6,15 @@
 #include "sim/race.h"
 #include "sim/report.h"
 #include "sim/scheduler.h"
+#include "sim/warp.h"
 #include "sim/workspace.h"
+
+#include <string.h>
 
 typedef struct {
     uint64_t size, step; /* the step is in bytes */
     int dim;
 } Axis;
-
-/* One thread's access. Line 0 is nobody's. A time that wraps can only hide a race. */
-typedef struct {
-    uint64_t line : 20, block : 10, thread : 10, time : 24;
-} Use;
 
 /* An element's last write in this launch, and a read since then that no later one is known to
  * follow. */
@@ -152,8 +150,7 @@ static Use use_at(Site site) {
                  thread->warp->now};
 }
 
-/* NULL if it was in another cluster. Those run in no order, and nothing that is modelled can give
- * them one. */
+/* NULL if it was in another cluster. Those run in no order, but for what a mark gives them. */
 static const Thread *thread_of(const Cluster *cluster, Use use) {
     if (use.block / cluster->block_count != cluster->index) return NULL;
     const Block *block = &cluster->blocks[use.block % cluster->block_count];
@@ -161,7 +158,10 @@ static const Thread *thread_of(const Cluster *cluster, Use use) {
 }
 
 static bool follows(const Thread *thread, Use use) {
-    if (!use.line) return true;
+    const Use marked = thread->marked;
+    if (!use.line || (marked.line && use.block == marked.block && use.thread == marked.thread &&
+                      use.time <= marked.time))
+        return true;
     const Thread *user = thread_of(thread->cluster, use);
     return user && knows(thread, user->id, use.time);
 }
@@ -181,8 +181,10 @@ static _Noreturn void report_unordered(Site site, const char *verb, Name element
     const Thread *user = thread_of(site.thread->cluster, earlier);
     if (user)
         evt_sim_conclude("Missing: %s between the two.", evt_sim_link_between(user, site.thread));
-    evt_sim_conclude("Nothing orders the two blocks. An element that a kernel writes belongs to "
-                     "one of them until the next kernel starts.");
+    evt_sim_conclude(
+        "Nothing orders the two blocks. An element that a kernel writes belongs to "
+        "one of them until the next kernel starts, or until a thread that has posted a "
+        "mark hands it to one that awaits it.");
 }
 
 /* Even where the two stores are in order, that order is an accident of the tiling. */
@@ -295,6 +297,34 @@ void *evt_sim_store(void *pointer, size_t bytes, int line) {
     evt_sim_check_global_write(self->site, pointer, bytes);
     JOURNAL(activity, self, AT_STORING);
     return pointer;
+}
+
+void evt_sim_post_mark(void *place, uint64_t mark, int line) {
+    Thread *self = evt_sim_enter("post_mark", line);
+    evt_sim_check_global_alignment(self->site, place, sizeof mark);
+    evt_sim_check_global_write(self->site, place, sizeof mark);
+    memcpy(place, &mark, sizeof mark);
+    self->warp->now++;
+}
+
+/* Clusters run one after another, so a mark that is not there yet never will be. */
+void evt_sim_await_mark(void *place, uint64_t mark, int line) {
+    static const Collective vote = {WHOLE_WARP};
+    Thread *self = evt_sim_enter("await_mark", line);
+    evt_sim_converge(self, &vote, NULL);
+    const Elements found = find_elements(self->launch, (uintptr_t)place, sizeof mark, true);
+    if (!found.region) report_outside(self->site, "awaits", (uintptr_t)place, sizeof mark);
+    evt_sim_check_global_alignment(self->site, place, sizeof mark);
+    if (memcmp(place, &mark, sizeof mark) != 0) {
+        evt_sim_title("deadlock");
+        cite_access(self->site, "awaits a mark in", (uintptr_t)place, sizeof mark);
+        evt_sim_conclude("No cluster that started earlier has posted it there.");
+    }
+    if (found.region->histories)
+        self->marked = history_of(self->launch, found.region, found.first)->write;
+    evt_sim_check_global_read(self->site, place, sizeof mark);
+    evt_sim_check_global_write(self->site, place, sizeof mark);
+    memset(place, 0, sizeof mark);
 }
 
 static Launch *use_counter(const char *primitive, const uint32_t *counter, int line) {

@@ -79,8 +79,9 @@ static evt_status configure(Launch *launch, int64_t items) {
     const int blocks = launch->kernel->cluster_blocks;
     const int resident = sms < blocks ? 1 : (int)sms / blocks;
     EVT_TRY(evt_grid_blocks(launch->kernel, items, resident, &launch->grid_blocks));
-    launch->max_steps = step_limit(launch->tensors,
-                                   launch->kernel->tickets ? items : evt_ceil_div(items, resident));
+    launch->max_steps = step_limit(
+        launch->tensors,
+        launch->kernel->tickets ? items : evt_ceil_div(items, launch->grid_blocks / blocks) + 1);
     launch->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15); /* spreads small seeds out */
     launch->starts_together = seed % 2;
     launch->checking = check;

@@ -79,6 +79,12 @@ typedef struct {
     int registers;
 } Obstacle;
 
+/* One thread's access to global memory. Line 0 is nobody's. A time that wraps can only hide a race.
+ */
+typedef struct {
+    uint64_t line : 20, block : 10, thread : 10, time : 24;
+} Use;
+
 struct Thread {
     Fiber fiber;
     Launch *launch;
@@ -99,6 +105,7 @@ struct Thread {
     Fetch *first_fetch, *last_fetch; /* issued but not yet awaited */
     Groups fetch_groups;
 
+    Use marked;                   /* the posting of the latest mark that it has awaited */
     bool follows_earlier_kernels; /* it has waited for them */
     uint32_t wgmma_fences;        /* how many it has run */
     bool wgmma_fenced;            /* since it last read an accumulator */

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import itertools
+import math
 import random
 import re
 import statistics
@@ -29,15 +30,18 @@ FLUSHED_BYTES = 128 << 20
 SECONDS_A_SHAPE, FEWEST_WISHES, MOST_WISHES = 0.06, 16, 56
 DOUBT = 0.07  # how far the model is taken to err, so that others than its favourites are timed
 SHARE_WITH_EPILOGUE = 0.3
+SMS, FEWEST_RELAYING, LEAST_RELAYED = 132, 120, 2**34
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
 
 HOOKS = """
 #include <evt/tiling.h>
-extern "C" { int wish[6]; evt_work asked; }
+extern "C" { int wish[7]; evt_work asked; }
+#define EVT_LEAST_WORK_FOR_RELAY 0
 #define EVT_CHOICE(own, ...) ((void)(own), asked = evt_work{}, wish[0])
 #define EVT_TILING(work, gpu) (asked = *(work), granted(work, gpu))
 static evt_tiling granted(const evt_work *work, const evt_gpu *gpu) {
-    evt_tiling tiling = evt_nearest_tiling(work, gpu, wish[1], wish[2], wish[3], wish[4], wish[5]);
+    const int *w = wish + 1;
+    evt_tiling tiling = evt_nearest_tiling(work, gpu, w[0], w[1], w[2], w[3], w[4], w[5]);
     tiling.takes_tickets = false;
     return tiling;
 }
@@ -61,19 +65,20 @@ class Hooked(Kernel):
         super().__init__(library, header, name)
 
     def pin(self, variant: int, wish: Wish) -> None:
-        (ctypes.c_int * 6).in_dll(self.library, "wish")[:] = [variant, *wish]
+        (ctypes.c_int * 7).in_dll(self.library, "wish")[:] = [variant, *wish]
 
     def work(self, variant: int, problem: Problem) -> Work:
         """Launches it, and checks the result. All zero if the variant leaves nothing open."""
         cluster, splits = random.choice(CLUSTERS), 2 if problem.shape.M < 256 else 1
-        self.pin(variant, Wish(16 * random.randint(1, 16), random.randrange(2), *cluster, splits))
+        tile = 16 * random.randint(1, 16), random.randrange(2)
+        self.pin(variant, Wish(*tile, *cluster, splits, random.choice((0, SMS))))
         case = problem.cases[-1]
         self.launch(problem.sizes, problem.arguments[case])
         problem.check(case.outputs)
         return Work.from_buffer_copy(Work.in_dll(self.library, "asked"))
 
 
-def candidates(work: Work) -> dict[Wish, float]:
+def candidates(work: Work, may_relay: bool) -> dict[Wish, float]:
     """With their times by the model. Of the widths that take equally many tiles, two narrowest."""
     widths = range(work.least_cols or work.cols.tile, work.cols.tile + 1, 16)
     counts = itertools.groupby(widths, lambda cols: -(-work.cols.length // cols))
@@ -81,10 +86,13 @@ def candidates(work: Work) -> dict[Wish, float]:
     for cols, pingpong, cluster in itertools.product(
         [cols for _, alike in counts for cols in list(alike)[:2]], (0, 1), CLUSTERS
     ):
+        relayed = nearest(work, Wish(cols, pingpong, *cluster, 1, SMS))
+        if relayed.runners * relayed.neighbours >= FEWEST_RELAYING and may_relay:
+            found[relayed.wish()] = relayed.microseconds
         for splits in range(1, 9):
-            tiling = nearest(work, Wish(cols, pingpong, *cluster, splits))
+            tiling = nearest(work, Wish(cols, pingpong, *cluster, splits, 0))
             tiles = -(-work.rows.length // tiling.rows) * -(-work.cols.length // cols)
-            if splits > 1 and (tiles * splits > 132 or splits > work.k_blocks):
+            if splits > 1 and (tiles * splits > SMS or splits > work.k_blocks):
                 break
             found[tiling.wish()] = tiling.microseconds
     return found
@@ -113,7 +121,9 @@ def measure(kernel: Hooked, problem: Problem, flushed: torch.Tensor) -> list[Tim
         (variant, wish): microseconds * random.lognormvariate(0, DOUBT)
         for variant, work in enumerate(works)
         if work.consumers
-        for wish, microseconds in candidates(work).items()
+        for wish, microseconds in candidates(
+            work, math.prod(problem.shape) >= LEAST_RELAYED
+        ).items()
     }
     seconds = rough_seconds(problem)
     cases = problem.cases[: min(MOST_LAUNCHES, max(1, round(GRAPH_SECONDS / seconds)))]

@@ -36,7 +36,7 @@ class Work(ctypes.Structure):
         *fields(Side, "rows cols"),
         *fields(ctypes.c_int64, "batch k_blocks bytes"),
         *fields(ctypes.c_int, "least_cols consumers pingpong stages ring_bytes sum_bytes"),
-        *fields(ctypes.c_int, "k_block_cycles epilogue_cycles"),
+        *fields(ctypes.c_int, "baton_bytes k_block_cycles epilogue_cycles"),
     )
 
     def numbers(self) -> list[int]:
@@ -57,6 +57,7 @@ class Wish(NamedTuple):
     cluster_rows: int
     cluster_cols: int
     splits: int
+    runners: int
 
 
 class Tiling(ctypes.Structure):
@@ -64,7 +65,7 @@ class Tiling(ctypes.Structure):
 
     _fields_ = (
         *fields(ctypes.c_uint32, " ".join(Wish._fields)),
-        *fields(ctypes.c_uint32, "rows stages groups neighbours"),
+        *fields(ctypes.c_uint32, "rows stages groups neighbours teams baton_bytes"),
         *fields(ctypes.c_uint32, "rasters_rows takes_tickets admits_next"),
         ("microseconds", ctypes.c_float),
     )

@@ -12,8 +12,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = sorted([*ROOT.glob("examples/*.evt"), *ROOT.glob("tests/mutation/kernels/*.evt")])
 SYNCHRONISATION = re.compile(
-    r"^ +(?:[^/\n]*\) |\w+ = )?"
-    r"((?:sync|mbar|fence|wait|admit|in_any)_\w+|\w+_(?:wait|commit|fence))\(.*",
+    r"^ +(?:[^/\n]*\) |\w+ = |else )?"
+    r"((?:sync|mbar|fence|wait|admit|in_any)_\w+|\w+_(?:wait|commit|fence|mark))\(.*",
     re.MULTILINE,
 )
 

@@ -23,6 +23,7 @@ class Tiling(NamedTuple):
     cluster_rows: int = 1
     cluster_cols: int = 1
     splits: int = 1
+    runners: int = 0
 
 
 TILINGS = (
@@ -37,6 +38,8 @@ TILINGS = (
     Tiling(192, 1, 4, 1, 2),
     Tiling(pingpong=0),
     Tiling(160, 1, 1, 2),
+    Tiling(80, 1, runners=2),
+    Tiling(96, 0, runners=4),
 )
 
 
@@ -55,7 +58,8 @@ def forced(program, choice, tiling):
     macros = (
         f"EVT_CHOICE(own, count, ...) ((void)(own), {choice} < (count) ? {choice} : (count) - 1)",
         f"EVT_TILING(work, gpu) evt_nearest_tiling(work, gpu, {', '.join(map(str, tiling))})",
-        "EVT_LEAST_WORK_FOR_TICKETS 1",
+        f"EVT_LEAST_WORK_FOR_TICKETS {'INT64_MAX' if tiling.runners else 1}",
+        f"EVT_LEAST_WORK_FOR_RELAY {1 if tiling.runners else 'INT64_MAX'}",
     )
     return replace(program, macros=macros)
 
@@ -68,13 +72,14 @@ def steerable(program):
         f"EVT_TILING(work, gpu) (wish[0] < 0 ? evt_best_tiling(work, gpu)"
         f" : evt_nearest_tiling(work, gpu, {wish}))",
         "EVT_LEAST_WORK_FOR_TICKETS 1",
+        "EVT_LEAST_WORK_FOR_RELAY (wish[0] >= 0 && wish[6] ? 1 : EVT_USUAL_WORK_FOR_RELAY)",
     )
-    return replace(program, macros=macros, declarations="int wish[6] = {-1};")
+    return replace(program, macros=macros, declarations="int wish[7] = {-1};")
 
 
 @contextmanager
 def steer(kernel, choice, tiling):
-    wish = (ctypes.c_int * 6).in_dll(ctypes.CDLL(str(kernel.folder / "k.so")), "wish")
+    wish = (ctypes.c_int * 7).in_dll(ctypes.CDLL(str(kernel.folder / "k.so")), "wish")
     wish[:] = choice, *tiling
     try:
         yield

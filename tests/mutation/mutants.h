@@ -101,6 +101,11 @@ static evt_status evt_launch_mutants(const evt_kernel *kernel, const void *param
 #define registers_acquire(count) \
     EVT_DROPPABLE(registers_acquire, evt_sim_registers_acquire(count, __LINE__))
 
+#undef post_mark
+#undef await_mark
+#define post_mark(place, mark) EVT_DROPPABLE(post_mark, evt_sim_post_mark(place, mark, __LINE__))
+#define await_mark(place, mark) EVT_DROPPABLE(await_mark, evt_sim_await_mark(place, mark, __LINE__))
+
 #undef mbar_init
 #undef fence_mbarrier_init
 #undef mbar_arrive

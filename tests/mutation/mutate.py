@@ -27,7 +27,7 @@ SPEED_ONLY = {
 # Wider than mutants.h on purpose: a new primitive that it cannot weaken shows up as never reached.
 SYNCHRONISING_CALL = re.compile(
     r"\b(sync_\w+|mbar_\w+|fence_\w+|\w+_(?:fence|commit|wait)|registers_\w+|EVT_PIN"
-    r"|store_remote|wait_\w+|tma_(?:load|multicast)_\w+)\(.*;"
+    r"|store_remote|\w+_mark|wait_\w+|tma_(?:load|multicast)_\w+)\(.*;"
 )
 
 

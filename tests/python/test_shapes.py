@@ -116,6 +116,6 @@ def test_a_workspace_is_passed_though_the_call_could_do_without(monkeypatch):
     call(8, 64)
     call(16384, 64)
     square = np.zeros((8192, 2048), np.float16)
-    fresh(LINEAR)(square, square, np.zeros(8192, np.float32))  # long enough for a counter
+    fresh(LINEAR)(square, square, np.zeros(8192, np.float32))  # for a relay and a counter
     assert passed[0] >= 8 * 768 * 4
-    assert passed[1:] == [0, 16]
+    assert passed[1:] == [0, (18 << 20) + 16]

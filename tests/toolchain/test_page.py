@@ -96,7 +96,7 @@ def test_a_line_of_source_lights_up_its_cuda(page, line, wanted, unwanted):
 def test_a_line_of_cuda_lights_up_its_source(page, line, numbers):
     page.point_at("#cuda > [data-n]", line)
     assert page.texts("#source .lit") == [PROGRAM.splitlines()[number - 1] for number in numbers]
-    page.point_at("#cuda > [data-n]", "const uint32_t in_group")
+    page.point_at("#cuda > [data-n]", "const evt_cell at")
     assert "h = x @ w" not in "".join(page.texts("#source .lit"))
 
 

@@ -120,8 +120,9 @@ START_TEST(open_sizes_get_elastic_tiles_and_a_large_one_and_fixed_sizes_get_one)
 }
 END_TEST
 
-static double estimated_time(const char *program, const int64_t *sizes) {
-    return tiling_at(plan_taken(choices_of(program, "", TARGET_SM_90A), sizes), sizes).microseconds;
+static double estimated_time(const char *program, const int64_t *sizes, WorkspaceGiven given) {
+    const Plan *taken = plan_taken(choices_of(program, "", TARGET_SM_90A), sizes, given);
+    return tiling_at(taken, sizes, given).microseconds;
 }
 
 START_TEST(fixed_sizes_are_expected_to_be_as_fast_as_open_ones) {
@@ -134,7 +135,18 @@ START_TEST(fixed_sizes_are_expected_to_be_as_fast_as_open_ones) {
     const int64_t sizes[MAX_DIMS] = {m, k, n};
     const char *open = TEXT("(x: bf16[M, K], w: bf16[N, K]%s", bodies[_i / 30]);
     const char *fixed = TEXT("(x: bf16[M=%d, K=%d], w: bf16[N=%d, K]%s", m, k, n, bodies[_i / 30]);
-    ck_assert_double_le(estimated_time(fixed, sizes), 1.001 * estimated_time(open, sizes));
+    for (WorkspaceGiven given = WORKSPACE_WANTED; given <= WORKSPACE_NEEDED; given++)
+        ck_assert_double_le(estimated_time(fixed, sizes, given),
+                            1.001 * estimated_time(open, sizes, given));
+}
+END_TEST
+
+START_TEST(a_column_major_operand_may_be_the_rows_too) {
+    const Plans choices = choices_of(
+        "(x: bf16[M, K], w: bf16[K, N]) -> (y: bf16[M, N]) { y = x @ w", "", TARGET_SM_90A);
+    const Plan *taken = plan_taken(choices, (int64_t[MAX_DIMS]){270, 4096, 8448}, WORKSPACE_WANTED);
+    ck_assert_str_eq(taken->name, "turned");
+    ck_assert_str_eq(taken->tile->axes[AXIS_ROWS].dim->name, "N");
 }
 END_TEST
 
@@ -197,6 +209,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_chosen_schedule_can_be_written_down, 0, 2 * COUNT(programs));
     tcase_add_test(tests, open_sizes_get_elastic_tiles_and_a_large_one_and_fixed_sizes_get_one);
     tcase_add_loop_test(tests, fixed_sizes_are_expected_to_be_as_fast_as_open_ones, 0, 60);
+    tcase_add_test(tests, a_column_major_operand_may_be_the_rows_too);
     tcase_add_test(tests, tiles_that_could_not_be_merged_are_not_split);
     tcase_add_test(tests, a_tile_of_few_rows_swaps_the_operands);
     tcase_add_test(tests, a_sparse_operand_is_always_operand_a);

@@ -136,6 +136,21 @@ static void lanes_share_a_counter(const Scene *s) {
     if (s->lane == 0) EVT_STORE(s->y, (uint16_t)(count + 1));
 }
 
+/* Each lane's mark lies in row 0 or 1, and the element that it hands over in row 2. */
+static void hand_over(const Scene *s) {
+    uint16_t *mark = s->y + (ptrdiff_t)(s->lane / 16 * PITCH + s->lane % 16 * 4);
+    uint16_t *row = s->y + (ptrdiff_t)2 * PITCH;
+    if (s->rank == 0) {
+        if (s->mistake == 1) post_mark(mark, 7);
+        EVT_STORE(row + s->lane, 1);
+        if (s->mistake != 1) post_mark(mark, s->mistake == 2 ? 8 : 7);
+        return;
+    }
+    if (s->mistake != 3) await_mark(mark, 7);
+    ck_assert_uint_eq(EVT_LOAD(row + (s->lane ^ (s->mistake == 4))), 1);
+    ck_assert_uint_eq(EVT_LOAD(mark), 0);
+}
+
 static const Hazard hazards[] = {
     {lanes_exchange, 1, 1, 1, {"a read may overtake a write", "Missing: a sync_warp()"}},
     {lanes_exchange, 1, 1, 2, {"race", "Missing: a sync_warp()"}},
@@ -174,6 +189,10 @@ static const Hazard hazards[] = {
     {global_addresses, 1, 1, 4, {"uninitialised global memory"}},
     {global_addresses, 1, 1, 5, {"an input is overwritten", "writes to x"}},
     {blocks_write, 1, -2, 1, {"race in global memory", "block 0", "block 1"}},
+    {hand_over, 1, -2, 1, {"race in global memory", "y[M=2"}},
+    {hand_over, 1, -2, 2, {"deadlock", "awaits a mark"}},
+    {hand_over, 1, -2, 3, {"race in global memory", "posted a mark"}},
+    {hand_over, 1, -2, 4, {"race in global memory", "lane 1", "lane 0"}},
     {store_twice, 2, 1, 1, {"race in global memory: two values for y[M=3, N=5]"}},
     {store_twice, 2, 1, 2, {"two values for y[M=3, N=5]", "lane 0", "lane 1"}},
     {store_twice, 2, 1, 3, {"two values for y[M=3, N=5]", "warp 0", "warp 1"}},

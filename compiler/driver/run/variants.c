@@ -27,12 +27,14 @@ typedef struct {
     "    return c->taken |= 1u << own, own; }\n"                                                  \
     "#define EVT_VARIANT(own, count, ...) evt_choose(evt_choices, own, count, #__VA_ARGS__)\n"    \
     "#define EVT_CHOICE(own, count, ...) evt_choose(evt_choices + 1, own, count, #__VA_ARGS__)\n" \
-    "__attribute__((visibility(\"default\"))) int evt_has_tilings, evt_wish[5];\n"                \
+    "__attribute__((visibility(\"default\"))) int evt_has_tilings, evt_wish[6];\n"                \
     "#define EVT_TILING(work, gpu) (evt_has_tilings = 1, !evt_wish[0] ? evt_best_tiling(work, "   \
     "gpu) : \\\n"                                                                                 \
     "    evt_nearest_tiling(work, gpu, evt_wish[0], evt_wish[1], evt_wish[2], evt_wish[3], "      \
-    "evt_wish[4]))\n"                                                                             \
-    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish[0] ? 0 : EVT_USUAL_WORK_FOR_TICKETS)\n"         \
+    "evt_wish[4], evt_wish[5]))\n"                                                                \
+    "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish[5] ? 0 : EVT_USUAL_WORK_FOR_RELAY)\n"             \
+    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish[0] && !evt_wish[5] ? 0 : "                      \
+    "EVT_USUAL_WORK_FOR_TICKETS)\n"                                                               \
     "#line 1\n"
 
 Source with_selectable_variants(Arena *arena, const Source *cuda) {
@@ -76,22 +78,26 @@ static Exit try_variant(Trial *trial, const char *name) {
     return EXIT_FAILED;
 }
 
-/* Between them, these reach all of a kernel's code. The numbers are for evt_nearest_tiling. */
+/* Between them, these reach all of a kernel's code. The numbers are for evt_nearest_tiling. The
+ * smallest tile has no relay. */
 static const struct {
-    int wish[5];
+    int wish[6];
     const char *way;
+    int least_tile; /* from 1 */
 } tilings[] = {{{48, true, 1, 1, 1}, "each block on its own"},
                {{MAX_TILE_LENGTH, true, 2, 2, 1}, "clusters that multicast"},
-               {{MAX_TILE_LENGTH, false, 1, 1, 3}, "split-K among a cluster's blocks"}};
+               {{MAX_TILE_LENGTH, false, 1, 1, 3}, "split-K among a cluster's blocks"},
+               {{80, true, 1, 1, 1, 4}, "a relay", 2}};
 
-static Exit try_other_tilings(Arena *arena, Trial *trial) {
+static Exit try_other_tilings(Arena *arena, Trial *trial, Choice *tile, int usual_tile) {
     int *wish = dlsym(trial->binary->library, "evt_wish");
     Strings passed = {0};
     if (!*(const int *)dlsym(trial->binary->library, "evt_has_tilings")) return EXIT_OK;
     for (int i = 0; i < COUNT(tilings); i++) {
         memcpy(wish, tilings[i].wish, sizeof tilings[i].wish);
+        tile->forced = max_int(usual_tile, tilings[i].least_tile);
         const bool agrees = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
-        wish[0] = 0;
+        memset(wish, 0, sizeof tilings[i].wish);
         if (!agrees) {
             fprintf(stderr, "That was with %s, as at other sizes.\n", tilings[i].way);
             return EXIT_FAILED;
@@ -148,12 +154,10 @@ Exit try_other_variants(Arena *arena, const Problem *problem, Trial trial) {
     Choice *variant = dlsym(trial.binary->library, "evt_choices");
     if (!variant) return EXIT_OK;
     Choice *tile = variant + 1;
-    tile->forced = tile->taken ? __builtin_ctz(tile->taken) + 1 : INT_MAX;
-    const unsigned usual_tiles = tile->taken;
-    TRY(try_other_tilings(arena, &trial));
+    const int usual_tile = tile->taken ? __builtin_ctz(tile->taken) + 1 : INT_MAX;
     Trials t = {arena, problem, trial, workspace_bytes(&trial)};
-    tile->taken = usual_tiles;
     TRY(try_other_tiles(&t, tile));
+    TRY(try_other_tilings(arena, &trial, tile, usual_tile));
     TRY(try_others(&t, variant, tile));
     variant->forced = tile->forced = 0;
     if (t.passed.count) printf("also ran %s at these sizes\n", list_text(arena, t.passed, "and"));

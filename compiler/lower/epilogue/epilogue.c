@@ -343,7 +343,7 @@ static Consumer declare_parameters(Lowering *l) {
     Consumer c = {l, .accumulators = accumulator_parameters(l)};
     c.carried = carried_parameter(l);
     c.work.tile = parameter(b, l->made->tile_type->name, "tile");
-    c.work.number = parameter(b, T_U32, "work");
+    c.work.finished = parameter(b, T_U32, "finished");
     c.warp = parameter(b, T_U32, "warp");
     c.lane = parameter(b, T_U32, "my_lane");
     c.group = quot(c.warp, GROUP_WARPS);
@@ -352,10 +352,9 @@ static Consumer declare_parameters(Lowering *l) {
 
 Function *define_epilogue(Lowering *l) {
     Builder *b = l->b;
-    Function *function =
-        begin_device_function(l, T_VOID, "epilogue",
-                              "Turns a warp's accumulators into results, a subtile at a time. The "
-                              "warp has 16 rows of each slab.");
+    Function *function = begin_device_function(
+        l, T_VOID, "epilogue",
+        "Turns a warp's accumulators, 16 rows of each slab, into results, a subtile at a time.");
     Epilogue e = {l,
                   {declare_parameters(l), .states = per_node(l), .results = per_node(l),
                    .parts = per_node(l)},

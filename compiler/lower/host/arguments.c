@@ -154,7 +154,7 @@ static void return_bytes(Launcher h, Function *choose_variant, bool with_optiona
     }
 }
 
-/* Those of the GEMM kernels that could draw their tiles from a counter. NULL if there are none. */
+/* Those of the GEMM kernels that could use a counter or a relay. NULL if there are none. */
 static const Formula *multiply_adds(Arena *arena, const Variant *variant) {
     const Formula *all = NULL;
     EACH (plan, variant->plans)
@@ -165,8 +165,9 @@ static const Formula *multiply_adds(Arena *arena, const Variant *variant) {
 static Function *define_bytes(Launcher h, Function *choose_variant, bool with_optional) {
     Builder *b = h.l->b;
     begin_function(b, FUNCTION_HOST, "size_t", with_optional ? "array_bytes" : "needed_bytes",
-                   with_optional ? "The workspace of the quickest variant, but for a counter."
-                                 : "The workspace that a launch cannot do without.");
+                   with_optional
+                       ? "The workspace of the quickest variant, but for what it can spare."
+                       : "The workspace that a launch cannot do without.");
     h.args = args_parameter(b, h.l->interface);
     return_bytes(h, choose_variant, with_optional);
     return b->function;
@@ -189,9 +190,10 @@ WorkspaceSizes define_workspace_size(Calls all, Function *choose_variant) {
     }
     IF (b, unary(C_NOT, h.args)) give_back(b, VAL(0));
     if (work)
-        give_back(b, apply(b, P_evt_with_counter,
+        give_back(b, apply(b, P_evt_with_spare,
                            sizes.arrays ? invoke(b, sizes.arrays, h.args) : VAL(0),
-                           formula_val(&h, work, AS_ANY_BODY)));
+                           formula_val(&h, work, AS_ANY_BODY),
+                           constant(b, any_relays(all) ? "true" : "false")));
     else
         return_bytes(h, choose_variant, true);
     *(wants_more ? &sizes.wanted : &sizes.needed) = b->function;
@@ -237,7 +239,8 @@ void check_arguments(Launcher *h, WorkspaceSizes sizes) {
     DO(b, P_EVT_TRY, apply(b, P_evt_check_arguments, name, h->tensor_list));
     if (sizes.needed) DO(b, P_EVT_TRY, apply(b, P_evt_check_workspace, name, given, needed));
     if (sizes.wanted)
-        h->counter =
-            apply(b, P_evt_counter, workspace,
-                  sizes.arrays == sizes.needed ? needed : invoke(b, sizes.arrays, h->args));
+        h->spare =
+            let(b, "spare",
+                apply(b, P_evt_spare_of, workspace,
+                      sizes.arrays == sizes.needed ? needed : invoke(b, sizes.arrays, h->args)));
 }

@@ -35,7 +35,7 @@ static void define_tiling(Launcher h, Lowering *l) {
     h.l = l;
     const Val gpu = parameter(b, "const evt_gpu *", "gpu");
     name_constants(l);
-    Val fields[13], *next = fields;
+    Val fields[14], *next = fields;
     *next++ = describe_side(&h, AXIS_ROWS);
     *next++ = describe_side(&h, AXIS_COLS);
     *next++ = formula_val(&h, grid->batch, AS_GIVEN);
@@ -47,6 +47,7 @@ static void define_tiling(Launcher h, Lowering *l) {
     *next++ = planned_stages(l);
     *next++ = WORK(l, ring_bytes);
     *next++ = WORK(l, sum_bytes);
+    *next++ = WORK(l, baton_bytes);
     *next++ = WORK(l, k_block_cycles);
     *next++ = WORK(l, epilogue_cycles);
     const Val work = let_typed(b, "evt_work", "work", list_of(b, fields, COUNT(fields)));
@@ -112,9 +113,13 @@ Val ask_about_gpu(const Launcher *h, const Lowering *asking) {
     const Plan *plan = asking->plan;
     const int threads = GROUP_THREADS * (plan->target->producers + plan->tile->consumers);
     const Function *kernel = asking->body->entries[asking->body->plans.count - 1];
-    return address_of(
-        let(b, "gpu",
-            apply(b, P_evt_find_gpu, entry_of(b, kernel), threads, plan->shared.bytes, h->stream)));
+    const Val gpu = variable(b, "evt_gpu", "gpu", NULL, 0);
+    initialise(
+        b, apply(b, P_evt_find_gpu, entry_of(b, kernel), threads, plan->shared.bytes, h->stream));
+    if (any_relays(h->all))
+        assign(b, member(gpu, "has_batons", T_INT),
+               binary(C_NE, batons_of(h), constant(b, "NULL")));
+    return address_of(gpu);
 }
 
 /* ---- A variant ---- */

@@ -2,7 +2,7 @@
 #ifndef LOWER_HOST_HOST_H
 #define LOWER_HOST_HOST_H
 
-#include "lower/lowering.h"
+#include "lower/main_loop.h"
 
 typedef struct {
     const Kernel *kernel;
@@ -28,7 +28,8 @@ typedef struct {
     Calls all;
     Lowering *l; /* the body in hand */
     Val args, stream, gpu, params, tensor_list;
-    Val counter; /* in the workspace, or NULL */
+    Val items, items_along[AXIS_COUNT]; /* of the launch in hand */
+    Val spare;                          /* the evt_spare of its workspace */
     Val has_all; /* the workspace is as large as was asked for, and not just as is needed */
     Val *sizes, *tensors; /* the runtime's descriptions, by Dim.index and Tensor.index */
     Val *companions;      /* likewise, of the tensors that have one */
@@ -36,6 +37,18 @@ typedef struct {
     Val *parts;           /* by Temporary.index: how many the tiles leave for each result */
     bool merges;          /* sizes change once they have been checked */
 } Launcher;
+
+static inline Val batons_of(const Launcher *h) {
+    return member(h->spare, "batons", "char *");
+}
+
+static inline bool any_relays(Calls all) {
+    EACH (call, all)
+        EACH (launch, call->launches)
+            EACH (l, launch->bodies)
+                if (l->plan && may_relay(l)) return true;
+    return false;
+}
 
 /* Whether a variant is taken only if the caller has given it room. */
 static inline bool is_optional_variant(Calls all, int number) {

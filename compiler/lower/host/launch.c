@@ -17,6 +17,9 @@ static Val size_val(const Launcher *h, const Dim *dim, Reading reading) {
 
 Val formula_val(const Launcher *h, const Formula *formula, Reading reading) {
     Builder *b = h->l->b;
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
+        if (h->items_along[id].expr && formula == h->l->made->grid.clusters[id])
+            return h->items_along[id];
     if (formula->kind == FORMULA_SIZE) return size_val(h, formula->dim, reading);
     if (formula->kind == FORMULA_NUMBER)
         return reading == AS_ANY_BODY ? VAL(formula->number) : number_val(h->l, formula);
@@ -63,8 +66,15 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
     case PARAM_EXTENT: return size_val(h, param->dim, AS_WALKED);
     case PARAM_SIZE: return size_val(h, param->dim, param->dim->derived ? AS_WALKED : AS_GIVEN);
     case PARAM_TICKETS:
-        return choose(b, chosen(h->l, "takes_tickets"), h->counter,
-                      outside(b, "NULL", h->counter.expr->type));
+        return choose(b, chosen(h->l, "takes_tickets"),
+                      member(h->spare, "counter", param->member->type),
+                      outside(b, "NULL", param->member->type));
+    case PARAM_RELAY:
+        return apply(b, P_evt_plan_relay, address_of(h->l->tiling), h->items,
+                     formula_val(h, h->l->plan->loops.items[0]->k_blocks, AS_WALKED), batons_of(h));
+    case PARAM_RASTER:
+        return apply(b, P_evt_reciprocals_for, h->items_along[AXIS_ROWS], h->items_along[AXIS_COLS],
+                     h->l->named.raster_group, rasters_rows(h->l));
     case PARAM_TILING: return h->l->tiling;
     case PARAM_TASK: return share_rows(h, param->task);
     case PARAM_BOX_LINES: return TRANSFER(h->l, param->transfer, box_lines);
@@ -180,22 +190,27 @@ static Val describe_kernel(const Launcher *h, Val choice) {
               entry = choose_entry(l, choice);
     const bool is_open = l->plan && l->plan->is_open;
     const Val splits = is_open ? chosen(l, "splits") : VAL(1);
-    Val fields[] = {string(b, l->graph->name),
-                    constant(b, "__FILE__"),
-                    entry,
-                    l->plan ? l->named.threads : VAL(ROW_THREADS),
-                    is_open   ? cast(b, T_INT, mul(l->named.cluster_blocks, splits))
-                    : l->plan ? l->named.cluster_blocks
-                              : VAL(1),
-                    l->plan ? l->named.shared_bytes : VAL(l->body->shared_bytes),
-                    buffers,
-                    roles,
-                    VAL(sm == HOPPER_SM ? 0 : sm),
-                    constant(b, sm == HOPPER_SM ? "true" : "false"),
-                    l->plan ? greater(splits, 1) : constant(b, "true"),
-                    is_open ? member(h->params, ticket_counter(l).expr->text, T_POINTER) : VAL(0)};
-    return let_typed(b, "evt_kernel", "kernel",
-                     list_of(b, fields, COUNT(fields) - !is_open - (l->plan && !is_open)));
+    Val fields[] = {
+        string(b, l->graph->name),
+        constant(b, "__FILE__"),
+        entry,
+        l->plan ? l->named.threads : VAL(ROW_THREADS),
+        is_open   ? cast(b, T_INT, mul(l->named.cluster_blocks, splits))
+        : l->plan ? l->named.cluster_blocks
+                  : VAL(1),
+        l->plan ? l->named.shared_bytes : VAL(l->body->shared_bytes),
+        buffers,
+        roles,
+        VAL(sm == HOPPER_SM ? 0 : sm),
+        constant(b, sm == HOPPER_SM ? "true" : "false"),
+        l->plan ? greater(splits, 1) : constant(b, "true"),
+        is_open ? member(h->params, ticket_counter(l).expr->text, T_POINTER) : VAL(0),
+        l->plan && may_relay(l)
+            ? member(member(h->params, relay_param(l).expr->text, "evt_relay"), "runners", T_U32)
+            : VAL(0)};
+    int count = COUNT(fields);
+    while (is_known(fields[count - 1], 0)) count--;
+    return let_typed(b, "evt_kernel", "kernel", list_of(b, fields, count));
 }
 
 static Val count_items(const Launcher *h) {
@@ -233,9 +248,13 @@ void start_body(Launcher h, Val choice) {
     Body *body = h.l->body;
     if (body->config) body->cfg = let(b, "cfg", invoke(b, body->config_of, choice));
     if (h.l->plan) choose_tiling(&h);
+    for (AxisId id = AXIS_ROWS; id < AXIS_COUNT && h.l->plan; id++)
+        h.items_along[id] = let(b, id == AXIS_ROWS ? "down" : "across",
+                                formula_val(&h, h.l->made->grid.clusters[id], AS_WALKED));
+    if (h.l->plan) h.items = let(b, "items", count_items(&h));
     h.params = variable(b, body->params->name, "params", NULL, 0);
     EACH (param, body->parameters) fill_param(&h, param);
-    LET(b, items, count_items(&h));
+    const Val items = h.l->plan ? h.items : let(b, "items", count_items(&h));
     IF (b, greater(items, 0)) {
         if (h.l->plan)
             comment(b, "The names of buffers and roles are for the simulator's reports.");

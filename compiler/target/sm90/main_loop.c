@@ -374,6 +374,12 @@ void define_elastic_loop(Lowering *l) {
     c.lane = parameter(b, T_U32, "lane");
     const Val cols = parameter(b, T_INT, "cols");
     FOR_NODES (b, loop_products(b->arena, loop)) run_loop(&c, loop, cursor, cols);
+    IF (b, is_pingpong(l)) announce_issued(l, c.group, c.lane);
+    IF (b, both(can_relay(l), greater(WORK(l, least_cols), 0))) {
+        DO(b, P_wgmma_wait, 0);
+        because(b, "ptxas would otherwise serialise those that go on from a baton");
+        note(b, "or ptxas would serialise");
+    }
     give_back(b, cursor.stage);
 }
 
@@ -398,30 +404,45 @@ static void finish_loop(const Consumer *c, const MainLoop *loop, const MainLoop 
     if (!next || count_promoted(loop) || count_promoted(next)) pin_accumulators(c);
 }
 
+static void await_turn(const Consumer *c) {
+    const Lowering *l = c->l;
+    if (is_known(is_pingpong(l), 0)) return;
+    const Ring issued = issued_ring(l);
+    const Val before = sub(c->work.number, 1);
+    comment(l->b, "The tensor cores are the other warpgroup's until it has issued its last wgmma.");
+    IF (l->b, both(is_pingpong(l), greater(c->work.number, 0)))
+        ring_wait(l, issued, ring_slot(issued, before), before);
+}
+
+/* ptxas must see that a wgmma follows a baton. A sum is empty in all of a block's tiles or in none,
+ * so no other warpgroup then waits for its turn. */
+static void run_in_turn(const Consumer *c, const MainLoop *loop, Cursor cursor) {
+    Lowering *l = c->l;
+    Builder *b = l->b;
+    IF (b, may_relay(l) ? greater(count_k_blocks(l, loop, c->work.tile), 0) : VAL(1)) {
+        take_baton(c);
+        if (loop == l->plan->loops.items[0]) await_turn(c);
+        if (l->plan->is_elastic)
+            run_elastic_loop(c, cursor);
+        else
+            run_loop(c, loop, cursor, VAL(0));
+        if (!l->plan->is_elastic && loop == LAST(l->plan->loops))
+            IF (b, is_pingpong(l)) announce_issued(l, c->group, c->lane);
+    }
+}
+
 void multiply_by_wgmma(Consumer *c) {
     const Lowering *l = c->l;
-    Builder *b = l->b;
-    if (!is_known(is_pingpong(l), 0)) {
-        const Ring issued = issued_ring(l);
-        comment(b, "The tensor cores are the other warpgroup's until it has issued the previous "
-                   "work tile.");
-        IF (b, both(is_pingpong(l), greater(c->work.number, 0)))
-            ring_wait(l, issued, ring_slot(issued, sub(c->work.number, 1)), sub(c->work.number, 1));
-    }
     const MainLoop *previous = NULL;
     EACH (loop, l->plan->loops) {
         if (previous) finish_loop(c, previous, loop);
         FOR_NODES (l->b, loop_products(l->b->arena, loop)) {
             const Cursor cursor = first_stage(c, loop);
-            if (l->plan->is_elastic)
-                run_elastic_loop(c, cursor);
-            else
-                run_loop(c, loop, cursor, VAL(0));
+            run_in_turn(c, loop, cursor);
             c->next_stage = cursor.stage;
         }
         previous = loop;
     }
-    IF (b, is_pingpong(l)) announce_issued(l, c->work.number, c->lane);
 }
 
 void finish_wgmma(const Consumer *c) {

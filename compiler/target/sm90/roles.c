@@ -123,11 +123,11 @@ static Val locates_early(const Lowering *l) {
 }
 
 /* `tile` holds the first already, if that is located early. */
-static Val tile_of_item(Lowering *l, Val work, Val item, Val tile) {
+static Val tile_of_leg(Lowering *l, Val work, Val leg, Val tile) {
     const Val early = locates_early(l);
-    if (is_known(early, 0)) return start_work(l, work, item).tile;
+    if (is_known(early, 0)) return let(l->b, "tile", locate_leg(l, leg));
     IF (l->b, binary(C_OR, unary(C_NOT, early), greater(work, 0)))
-        assign(l->b, tile, CALL(l, l->made->locate_tile, item));
+        assign(l->b, tile, locate_leg(l, leg));
     return tile;
 }
 
@@ -149,7 +149,7 @@ void define_producer(Lowering *l) {
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
         /* Were the loop left at its end, ptxas would keep the cursor out of uniform registers. */
-        p.tile = tile_of_item(l, work, take_item(l, work, false), tile);
+        p.tile = tile_of_leg(l, work, take_leg(l, cluster_index(l), work, false), tile);
         Val drawn = VAL(0);
         EACH (loop, l->plan->loops) {
             p.fetches = choose_fetches(l, loop, p.tile, p.rank);
@@ -195,7 +195,7 @@ static Val locate_first_tile(Lowering *l, Val warp) {
     Builder *b = l->b;
     const Val first = variable(b, l->made->tile_type->name, "first", NULL, 0);
     IF (b, both(locates_early(l), less(warp, count_copiers(l->plan))))
-        assign(b, first, CALL(l, l->made->locate_tile, item_in_turn(l, VAL(0))));
+        assign(b, first, locate_leg(l, first_leg(l)));
     return first;
 }
 
@@ -232,6 +232,15 @@ static void keep_shared_base(Lowering *l) {
     l->smem = let(l->b, "kept_smem", apply(l->b, P_shuffle, l->smem, 0));
 }
 
+/* Without the `else`, a producer would spend a register on its warp's number. */
+static void start_copiers(const Consumer *c, int side, Val first) {
+    Lowering *l = c->l;
+    IF (l->b, both(equal(c->warp, side), apply0(l->b, P_elect_one)))
+        perform(l->b, CALL(l, l->made->loads[0], side, first));
+    if (side + 1 < count_copiers(l->plan))
+        ELSE (l->b) start_copiers(c, side + 1, first);
+}
+
 void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     Lowering *l = c->l;
     Builder *b = l->b;
@@ -241,9 +250,7 @@ void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     paragraph(b);
     IF (b, less(c->warp, GROUP_WARPS)) {
         move_registers(l, P_registers_release, &l->plan->registers.producer, "producer_registers");
-        for (int side = 0; side < count_copiers(l->plan); side++)
-            IF (b, both(equal(c->warp, side), apply0(b, P_elect_one)))
-                perform(b, CALL(l, l->made->loads[0], side, first));
+        start_copiers(c, 0, first);
     }
     ELSE (b) {
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");

@@ -3,12 +3,12 @@
 #ifndef EVT_LAUNCH_H
 #define EVT_LAUNCH_H
 
-#include "tiling.h"
+#include "relay.h"
 
 #include <stdalign.h>
 
 /* Changes with anything that generated code uses. A file compiles only against its own. */
-#define EVT_KERNEL_INTERFACE 7
+#define EVT_KERNEL_INTERFACE 8
 
 enum { EVT_MAX_RANK = 8 };
 
@@ -201,6 +201,11 @@ typedef struct {
     int first_warp, warps;
 } evt_role;
 
+/* Of a raster group's breadth, and of the last one's depth. */
+typedef struct {
+    uint32_t breadth, last_depth;
+} evt_reciprocals;
+
 typedef void (*evt_entry)(void);
 
 enum { EVT_COUNTER_BYTES = 16 };
@@ -221,6 +226,7 @@ typedef struct {
     bool starts_early; /* it waits by itself for earlier kernels, before it touches global memory */
     bool one_item_each; /* the grid is not persistent: it has a cluster for every item */
     uint32_t *tickets;  /* EVT_COUNTER_BYTES of the workspace that are to start at 0, or NULL */
+    uint32_t clusters;  /* that the grid must have, or 0 for as many as run at once */
 } evt_kernel;
 
 /* The stream's share of its GPU, as a Hopper kernel of this size finds it. If that cannot be told,

@@ -107,7 +107,11 @@ EVT_API void *evt_sim_store_shared(uint32_t address, size_t bytes, int line);
 
 EVT_API uint32_t evt_sim_take_ticket(uint32_t *counter, int line);
 EVT_API uint32_t evt_sim_settle_tickets(uint32_t *counter, uint32_t clusters, int line);
+EVT_API void evt_sim_post_mark(void *place, uint64_t mark, int line);
+EVT_API void evt_sim_await_mark(void *place, uint64_t mark, int line);
 
+#define post_mark(place, mark) evt_sim_post_mark(place, mark, __LINE__)
+#define await_mark(place, mark) evt_sim_await_mark(place, mark, __LINE__)
 #define take_ticket(counter) evt_sim_take_ticket(counter, __LINE__)
 #define settle_tickets(counter, clusters) evt_sim_settle_tickets(counter, clusters, __LINE__)
 

@@ -8,12 +8,22 @@
 enum {
     EVT_MOST_CLUSTER_BLOCKS = 8,
     EVT_MOST_STAGES = 8,
-    EVT_COLS_STEP = 16, /* between the widths that an elastic tile can have */
+    EVT_COLS_STEP = 16,         /* between the widths that an elastic tile can have */
+    EVT_RELAY_BYTES = 18 << 20, /* for the batons of relay.h: a tile of 128 x 256 from each SM */
+    EVT_BATON_ALIGN = 128,
 };
 
-/* By their size: the clusters that run at once, of blocks that each take a whole SM. */
+/* In 16-bit multiply-adds. Handing a baton over costs 3 to 6 microseconds, and zeroing a counter 3.
+ * So only a call of about 45 has a relay, and only one of about 350 draws its tiles from a counter.
+ */
+#define EVT_USUAL_WORK_FOR_RELAY (INT64_C(1) << 34)
+#define EVT_USUAL_WORK_FOR_TICKETS (INT64_C(1) << 37)
+
+/* What a call has to work with. */
 typedef struct {
+    /* By their size: the clusters that run at once, of blocks that each take a whole SM. */
     int clusters[EVT_MOST_CLUSTER_BLOCKS + 1];
+    int has_batons; /* its workspace has room for a relay */
 } evt_gpu;
 
 /* An H100 SXM, which the simulator and `evtc explain` choose for. */
@@ -38,7 +48,8 @@ typedef struct {
      * stages are then as many as the ring has room for. 0 for a rigid tile. */
     int least_cols;
     int consumers, pingpong, stages, ring_bytes;
-    int sum_bytes; /* of the tile's accumulators, or 0 if its sum cannot be split */
+    int sum_bytes;   /* of the tile's accumulators, or 0 if its sum cannot be split */
+    int baton_bytes; /* the same, or 0 if they cannot be handed over */
     int k_block_cycles, epilogue_cycles;
 } evt_work;
 
@@ -47,11 +58,14 @@ typedef struct {
     uint32_t pingpong;
     uint32_t cluster_rows, cluster_cols; /* neighbouring tiles, whose operands are multicast */
     uint32_t splits;                     /* blocks that share each one's sum */
+    uint32_t runners;                    /* the clusters of a relay, or 0 */
 
     /* These follow. */
     uint32_t rows, stages;
     uint32_t groups;        /* warpgroups that work on a tile */
     uint32_t neighbours;    /* tiles in a cluster */
+    uint32_t teams;         /* of the runners */
+    uint32_t baton_bytes;   /* of one warp */
     uint32_t rasters_rows;  /* raster groups run down the rows, not across the columns */
     uint32_t takes_tickets; /* clusters may draw their tiles from a counter */
 
@@ -64,8 +78,8 @@ EVT_API evt_tiling evt_best_tiling(const evt_work *work, const evt_gpu *gpu);
 
 /* The nearest to a wish, for tests and measurements. It takes tickets wherever it can. */
 EVT_API evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, int cols,
-                                      bool pingpong, int cluster_rows, int cluster_cols,
-                                      int splits);
+                                      bool pingpong, int cluster_rows, int cluster_cols, int splits,
+                                      int runners);
 
 /* Its splits or, if there are too many items for each to have a cluster at once, 1. */
 EVT_API uint32_t evt_splits_that_fit(const evt_tiling *tiling, int64_t items, const evt_gpu *gpu);
