@@ -26,5 +26,6 @@ evt_status evt_find_driver(const char *who, const evt_driver **driver) {
     EVT_TRY(look_up(who, "cuCtxGetId", &own.id_of_context));
     EVT_TRY(look_up(who, "cuCtxPushCurrent", &own.push_context));
     EVT_TRY(look_up(who, "cuCtxPopCurrent", &own.pop_context));
+    EVT_TRY(look_up(who, "cuTensorMapReplaceAddress", &own.replace_address));
     return look_up(who, "cuTensorMapEncodeTiled", &own.encode_tiled);
 }

@@ -13,6 +13,7 @@ typedef struct {
     CUresult (*id_of_context)(CUcontext, unsigned long long *);
     CUresult (*push_context)(CUcontext);
     CUresult (*pop_context)(CUcontext *);
+    __typeof__(cuTensorMapReplaceAddress) *replace_address;
     __typeof__(cuTensorMapEncodeTiled) *encode_tiled;
 } evt_driver;
 

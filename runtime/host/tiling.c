@@ -132,8 +132,7 @@ static int clusters_at_once(const Tile *tile, const evt_gpu *gpu) {
 }
 
 /* A part of one wave, or whole ones, or with a relay as much as its busiest runner has. */
-static double count_waves(const Tile *tile, int at_once) {
-    const int64_t items = count_items(tile), teams = tile->tiling.teams;
+static double count_waves(int64_t items, int at_once, uint32_t teams) {
     if (!teams) return (double)evt_larger(evt_ceil_div(items, evt_larger(at_once, 1)), 1);
     const int64_t whole = items / at_once - 1, runners = at_once / teams;
     return (double)whole + (double)evt_ceil_div(items - whole * at_once, teams) / (double)runners;
@@ -146,12 +145,11 @@ static void form_teams(Tile *tile) {
     evt_tiling *tiling = &tile->tiling;
     const uint32_t step = cluster_blocks(tiling) == 1 && tiling->runners >= 4 ? 2 : 1;
     double least = INFINITY;
-    Tile trial = *tile;
+    const int64_t items = count_items(tile);
     for (uint32_t teams = tiling->runners / 2 / step * step; teams;
          teams = tiling->runners / (tiling->runners / teams + 1) / step * step) {
-        trial.tiling.teams = teams;
-        const double cost =
-            count_waves(&trial, (int)tiling->runners) + apart / (teams * cluster_blocks(tiling));
+        const double cost = count_waves(items, (int)tiling->runners, teams) +
+                            apart / (teams * cluster_blocks(tiling));
         if (cost < least) least = cost, tiling->teams = teams;
     }
 }
@@ -282,7 +280,7 @@ static double gather_time(const Tile *tile, double busy) {
 static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
     const evt_work *work = tile->work;
     const evt_tiling *tiling = &tile->tiling;
-    const double waves = count_waves(tile, clusters_at_once(tile, gpu));
+    const double waves = count_waves(count_items(tile), clusters_at_once(tile, gpu), tiling->teams);
     const double tiles = (double)work->batch * (double)tile->down * (double)tile->across;
     const double busy = tiles * tiling->splits / larger(waves * gpu->clusters[1], 1);
     const double k_blocks = larger((double)evt_ceil_div(work->k_blocks, tiling->splits), 1);
@@ -340,6 +338,17 @@ static double consider(Best *best, const Tile *tile) {
     return time;
 }
 
+/* At best, it saves the idle share of the time that whole tiles take. */
+static void try_relay(Best *best, Tile tile, double time) {
+    if (!best->gpu->has_batons) return;
+    const int64_t items = count_items(&tile);
+    const int runners = clusters_at_once(&tile, best->gpu);
+    const double busy = (double)items / runners / count_waves(items, runners, 0);
+    if (time * busy + evt_costs.baton * evt_costs.hidden < best->time &&
+        start_relay(&tile, runners))
+        consider(best, &tile);
+}
+
 /* A sum is split only within one wave: the widest split first, and then while narrower ones gain.
  */
 static void try_splits(Best *best, Tile tile) {
@@ -347,10 +356,7 @@ static void try_splits(Best *best, Tile tile) {
     const uint32_t neighbours = cluster_blocks(&tile.tiling);
     const int *at_once = best->gpu->clusters;
     if (neighbours > 1 && !at_once[neighbours]) return;
-    consider(best, &tile);
-    Tile relayed = tile;
-    if (best->gpu->has_batons && start_relay(&relayed, at_once[neighbours]))
-        consider(best, &relayed);
+    try_relay(best, tile, consider(best, &tile));
     double wider = INFINITY;
     for (uint32_t splits = EVT_MOST_CLUSTER_BLOCKS / neighbours; splits > 1; splits--) {
         if (items > at_once[splits * neighbours] || !can_split(&tile, (int)splits) ||

@@ -178,6 +178,15 @@ START_TEST(a_long_call_takes_tickets) {
 }
 END_TEST
 
+START_TEST(a_relay_has_a_cluster_for_each_runner) {
+    static MockKernel code;
+    evt_kernel kernel = kernel_of(&code, 2, 200000);
+    kernel.clusters = 60;
+    ck_assert_int_eq(launch(&kernel, 1000, NULL), EVT_OK);
+    ck_assert_int_eq(mock.blocks, 120);
+}
+END_TEST
+
 START_TEST(a_launch_zeroes_its_counter) {
     static MockKernel code;
     uint32_t counter[EVT_COUNTER_BYTES / 4] = {7, 3};
@@ -328,6 +337,25 @@ START_TEST(a_map_puts_the_contiguous_dimension_first) {
 }
 END_TEST
 
+START_TEST(a_known_map_gets_another_address_and_no_other_map_is_taken_for_it) {
+    evt_tensor moved = matrix, padded = matrix;
+    moved.data = elements + 8;
+    padded.strides = (const int64_t[]){72, 1};
+    evt_tensor_map map;
+    MockMap got;
+    ck_assert_int_eq(evt_make_map(&map, &matrix, 32, 24, 64), EVT_OK);
+    const int before = mock.readdressed_maps;
+    ck_assert_int_eq(evt_make_map(&map, &moved, 32, 24, 64), EVT_OK);
+    memcpy(&got, &map, sizeof got);
+    ck_assert(got.address == moved.data && got.box[1] == 24);
+    ck_assert_int_eq(evt_make_map(&map, &moved, 32, 24, 0), EVT_OK);
+    ck_assert_int_eq(evt_make_map(&map, &padded, 32, 24, 0), EVT_OK);
+    memcpy(&got, &map, sizeof got);
+    ck_assert(got.strides[0] == 144 && got.swizzle == CU_TENSOR_MAP_SWIZZLE_NONE);
+    ck_assert_int_eq(mock.readdressed_maps, before + 1);
+}
+END_TEST
+
 START_TEST(a_batched_map_has_boxes_one_deep) {
     const evt_size batch = EVT_SIZE("B", 3), single = EVT_SIZE("H", 1);
     const evt_tensor batched = {
@@ -399,6 +427,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_file_with_both_targets_goes_by_the_code_that_each_gpu_gets);
     tcase_add_test(tests, a_launcher_learns_the_clusters_of_its_streams_context);
     tcase_add_test(tests, a_long_call_takes_tickets);
+    tcase_add_test(tests, a_relay_has_a_cluster_for_each_runner);
     tcase_add_test(tests, a_launch_zeroes_its_counter);
     tcase_add_test(tests, a_new_context_may_have_the_address_of_an_old_one);
     tcase_add_test(tests, the_default_streams_are_passed_on_as_they_are);
@@ -409,6 +438,7 @@ const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_failed_call_is_named);
     tcase_add_test(tests, the_first_call_may_be_inside_a_capture);
     tcase_add_test(tests, a_map_puts_the_contiguous_dimension_first);
+    tcase_add_test(tests, a_known_map_gets_another_address_and_no_other_map_is_taken_for_it);
     tcase_add_test(tests, a_batched_map_has_boxes_one_deep);
     tcase_add_test(tests, a_tf32_vector_is_rounded_as_a_matrix_of_one_row);
     tcase_add_test(tests, an_empty_matrix_never_reaches_the_driver);

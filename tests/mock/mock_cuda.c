@@ -192,6 +192,14 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
     return CUDA_SUCCESS;
 }
 
+CUresult cuTensorMapReplaceAddress(CUtensorMap *tensorMap, void *globalAddress) {
+    if (!mock.context) return CUDA_ERROR_INVALID_CONTEXT;
+    if (gpus[current_device()].sm < 90) return CUDA_ERROR_NOT_SUPPORTED;
+    memcpy(tensorMap, (void *)&globalAddress, sizeof globalAddress); /* a MockMap starts with it */
+    mock.readdressed_maps++;
+    return CUDA_SUCCESS;
+}
+
 /* ---- The driver's functions ---- */
 
 #define BY_NAME(function) \
@@ -199,9 +207,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
 static const struct {
     const char *name;
     void *address;
-} functions[] = {BY_NAME(cuCtxGetCurrent),  BY_NAME(cuCtxGetId),
-                 BY_NAME(cuCtxPushCurrent), BY_NAME(cuCtxPopCurrent),
-                 BY_NAME(cuStreamGetCtx),   BY_NAME(cuTensorMapEncodeTiled)};
+} functions[] = {BY_NAME(cuCtxGetCurrent),          BY_NAME(cuCtxGetId),
+                 BY_NAME(cuCtxPushCurrent),         BY_NAME(cuCtxPopCurrent),
+                 BY_NAME(cuStreamGetCtx),           BY_NAME(cuTensorMapEncodeTiled),
+                 BY_NAME(cuTensorMapReplaceAddress)};
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr,
                                              unsigned int cudaVersion, unsigned long long flags,

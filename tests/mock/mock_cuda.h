@@ -50,7 +50,8 @@ typedef struct {
 /* This thread's doings. */
 typedef struct {
     CUcontext context, pushed_over; /* NULL at first, and then the device is 0 */
-    int launches, occupancy_queries, device_queries, kernel_queries, set_device_calls;
+    int launches, occupancy_queries, device_queries, kernel_queries, set_device_calls,
+        readdressed_maps;
     int blocks, cluster_blocks; /* of the last launch; no cluster attribute gives 0 */
     cudaStream_t stream;
 } MockThread;
