@@ -163,7 +163,8 @@ Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn) {
 }
 
 /* No slot is overwritten too soon: all of this tile has been asked for, and that is a whole ring,
- * as are any two legs of a relay. So every warp of the cluster has got to the last tile but two. */
+ * as are any two successive legs of a relay. So every warp of the cluster has got to the last tile
+ * but two. */
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket) {
     Builder *b = l->b;
     LET(b, slot, part_of(l, l->plan->shared.tickets, ring_slot(announced_ring(l), work)));

@@ -109,6 +109,12 @@ static void add_whole_family(const Family *f, Plans *all) {
     PUSH(f->arena, *all, f->largest);
 }
 
+static const char *free_name(Arena *arena, Plans choices, const char *name) {
+    EACH (other, choices)
+        if (same(other->name, name)) return format(arena, "%s%d", name, choices.count + 1);
+    return name;
+}
+
 /* The number of tiles is known, so the launcher's choice can be made now: with and without room for
  * a relay, and if need be for a short, a middling and a long sum. The tiles of dynamic sizes take
  * part, so that these are no slower. */
@@ -129,7 +135,7 @@ static Plans for_fixed_sizes(const Family *f) {
         Plan *taken = (Plan *)plan_taken(all, sizes, i % 2 ? WORKSPACE_NEEDED : WORKSPACE_WANTED);
         if (is_covered(choices, taken) || (choices.count && !has_room_for(taken, f->operations)))
             continue;
-        if (!taken->name) taken->name = "fitted";
+        taken->name = free_name(f->arena, choices, taken->name ? taken->name : "fitted");
         PUSH(f->arena, choices, taken);
     }
     if (choices.count) LAST(choices)->name = NULL;

@@ -71,11 +71,11 @@ static inline evt_status evt_check_call(const char *kernel, const void *args) {
 #define EVT_LEAST_WORK_FOR_TICKETS EVT_USUAL_WORK_FOR_TICKETS
 #endif
 
-/* The workspace that a call asks for: what it needs, then batons, and then a counter. */
-static inline size_t evt_with_spare(size_t needed, int64_t work, bool may_relay) {
+/* The workspace that a call asks for: its arrays, then batons, and then a counter. */
+static inline size_t evt_with_spare(size_t arrays, int64_t work, bool may_relay) {
     const size_t spare = (may_relay && work >= EVT_LEAST_WORK_FOR_RELAY ? EVT_RELAY_BYTES : 0) +
                          (work >= EVT_LEAST_WORK_FOR_TICKETS ? EVT_COUNTER_BYTES : 0);
-    return spare ? needed + (0 - needed) % EVT_COUNTER_BYTES + spare : needed;
+    return spare ? arrays + (0 - arrays) % EVT_COUNTER_BYTES + spare : arrays;
 }
 
 /* Either is NULL if the call has not asked for it, or has not been given it. */
@@ -84,14 +84,15 @@ typedef struct {
     uint32_t *counter;
 } evt_spare;
 
-static inline evt_spare evt_spare_of(const evt_tensor *workspace, size_t needed) {
+static inline evt_spare evt_spare_of(const evt_tensor *workspace, size_t arrays) {
     const size_t bytes = (size_t)workspace->dims[0]->value;
     evt_spare spare = {NULL, NULL};
-    if (bytes <= needed) return spare;
+    if (bytes <= arrays) return spare;
     char *end = (char *)workspace->data + bytes;
-    if ((bytes - needed) % EVT_RELAY_BYTES >= EVT_COUNTER_BYTES)
+    /* The arrays' padding is less than a counter. */
+    if ((bytes - arrays) % EVT_RELAY_BYTES >= EVT_COUNTER_BYTES)
         spare.counter = (uint32_t *)(end -= EVT_COUNTER_BYTES);
-    if (bytes - needed < EVT_RELAY_BYTES) return spare;
+    if (bytes - arrays < EVT_RELAY_BYTES) return spare;
     spare.batons = end - EVT_RELAY_BYTES + (0 - (uintptr_t)end) % EVT_BATON_ALIGN;
     return spare;
 }

@@ -301,3 +301,18 @@ def test_a_kernel_that_scatters_wrongly_fails(evtc, edit, element):
 def test_the_simulator_or_else_the_reference_finds_a_place_named_twice(evtc, checking, words):
     result = simulate(evtc, scatter_to(3, 0, 3), status=1, env={"EVT_SIM_CHECK": checking})
     assert words in result.stderr
+
+
+def test_a_broken_relay_is_reported_in_every_body_and_none_is_claimed_without_one(evtc):
+    operands = "x: bf16[M, K], w: bf16[N, K] col_major"
+    Path("k.evt").write_text(f"kernel k({operands}) -> (y: bf16[M, N]) {{ y = x @ w }}\n")
+    evtc("k.evt", "-o", "k.cu")
+    assert "a relay" in simulate(evtc, "M=256 N=256 K=192 --cu k.cu").stdout
+    assert "a relay" not in simulate(evtc, "M=256 N=256 K=64 --cu k.cu").stdout
+    cuda = Path("k.cu").read_text().splitlines()
+    posts = [at for at, line in enumerate(cuda) if "post_mark(baton" in line]
+    assert len(posts) == 2
+    for at in posts:
+        Path("edited.cu").write_text("\n".join(cuda[:at] + cuda[at + 1 :]))
+        report = simulate(evtc, "M=256 N=256 K=192 --cu edited.cu", status=1).stderr
+        assert "awaits a mark" in report and "That was with a relay" in report

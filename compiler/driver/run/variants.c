@@ -27,11 +27,13 @@ typedef struct {
     "    return c->taken |= 1u << own, own; }\n"                                                  \
     "#define EVT_VARIANT(own, count, ...) evt_choose(evt_choices, own, count, #__VA_ARGS__)\n"    \
     "#define EVT_CHOICE(own, count, ...) evt_choose(evt_choices + 1, own, count, #__VA_ARGS__)\n" \
-    "__attribute__((visibility(\"default\"))) int evt_has_tilings, evt_wish[6];\n"                \
-    "#define EVT_TILING(work, gpu) (evt_has_tilings = 1, !evt_wish[0] ? evt_best_tiling(work, "   \
-    "gpu) : \\\n"                                                                                 \
-    "    evt_nearest_tiling(work, gpu, evt_wish[0], evt_wish[1], evt_wish[2], evt_wish[3], "      \
-    "evt_wish[4], evt_wish[5]))\n"                                                                \
+    "__attribute__((visibility(\"default\"))) int evt_ways, evt_wish[6];\n"                       \
+    "#define EVT_TILING(work, gpu) __extension__({ const int *evt_w = evt_wish; \\\n"             \
+    "    const evt_tiling evt_t = !evt_w[0] ? evt_best_tiling(work, gpu) : evt_nearest_tiling( "  \
+    "\\\n"                                                                                        \
+    "        work, gpu, evt_w[0], evt_w[1], evt_w[2], evt_w[3], evt_w[4], evt_w[5]); \\\n"        \
+    "    evt_ways |= 1 | (evt_t.neighbours > 1) << 1 | (evt_t.splits > 1) << 2 | \\\n"            \
+    "        (evt_t.runners > 0) << 3; evt_t; })\n"                                               \
     "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish[5] ? 0 : EVT_USUAL_WORK_FOR_RELAY)\n"             \
     "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish[0] && !evt_wish[5] ? 0 : "                      \
     "EVT_USUAL_WORK_FOR_TICKETS)\n"                                                               \
@@ -78,33 +80,41 @@ static Exit try_variant(Trial *trial, const char *name) {
     return EXIT_FAILED;
 }
 
-/* Between them, these reach all of a kernel's code. The numbers are for evt_nearest_tiling. The
- * smallest tile has no relay. */
+/* Between them, these reach all of a kernel's code that the sizes can. The numbers are for
+ * evt_nearest_tiling, and each has the bit of `evt_ways` that its place says. A relay gets one
+ * runner fewer than there are items, so that sums are cut. */
 static const struct {
     int wish[6];
-    const char *way;
-    int least_tile; /* from 1 */
-} tilings[] = {{{48, true, 1, 1, 1}, "each block on its own"},
-               {{MAX_TILE_LENGTH, true, 2, 2, 1}, "clusters that multicast"},
-               {{MAX_TILE_LENGTH, false, 1, 1, 3}, "split-K among a cluster's blocks"},
-               {{80, true, 1, 1, 1, 4}, "a relay", 2}};
+    const char *name;
+    bool with_every_tile; /* since the smallest lacks it */
+} ways[] = {{{48, true, 1, 1, 1}, "each block on its own"},
+            {{MAX_TILE_LENGTH, true, 2, 2, 1}, "clusters that multicast"},
+            {{MAX_TILE_LENGTH, false, 1, 1, 3}, "split-K among a cluster's blocks"},
+            {{80, true, 1, 1, 1, 131}, "a relay", true}};
+
+static Exit try_way(Trial *trial, int number) {
+    int *wish = dlsym(trial->binary->library, "evt_wish");
+    memcpy(wish, ways[number].wish, sizeof ways[number].wish);
+    const bool agrees = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
+    memset(wish, 0, sizeof ways[number].wish);
+    if (!agrees) fprintf(stderr, "That was with %s, as at other sizes.\n", ways[number].name);
+    return agrees ? EXIT_OK : EXIT_FAILED;
+}
 
 static Exit try_other_tilings(Arena *arena, Trial *trial, Choice *tile, int usual_tile) {
-    int *wish = dlsym(trial->binary->library, "evt_wish");
+    int *granted = dlsym(trial->binary->library, "evt_ways");
     Strings passed = {0};
-    if (!*(const int *)dlsym(trial->binary->library, "evt_has_tilings")) return EXIT_OK;
-    for (int i = 0; i < COUNT(tilings); i++) {
-        memcpy(wish, tilings[i].wish, sizeof tilings[i].wish);
-        tile->forced = max_int(usual_tile, tilings[i].least_tile);
-        const bool agrees = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
-        memset(wish, 0, sizeof tilings[i].wish);
-        if (!agrees) {
-            fprintf(stderr, "That was with %s, as at other sizes.\n", tilings[i].way);
-            return EXIT_FAILED;
+    if (!*granted) return EXIT_OK;
+    for (int i = 0; i < COUNT(ways); i++) {
+        const bool takes_all = ways[i].with_every_tile;
+        *granted = 0;
+        for (int j = takes_all ? max_int(tile->count, 1) : 1; j > 0; j--) {
+            tile->forced = takes_all ? j : usual_tile;
+            TRY(try_way(trial, i));
         }
-        PUSH(arena, passed, tilings[i].way);
+        if (*granted >> i & 1) PUSH(arena, passed, ways[i].name);
     }
-    printf("also ran with %s\n", list_text(arena, passed, "and"));
+    if (passed.count) printf("also ran with %s\n", list_text(arena, passed, "and"));
     return EXIT_OK;
 }
 

@@ -1,13 +1,16 @@
 /* A relay keeps a last wave from leaving SMs idle. The clusters, its runners, take whole tiles
  * until less than two waves are left. Then they form teams. Each lays the K blocks of its tiles end
- * to end, and gives every runner an equal stretch of them, so that a tile may have two legs. The
- * runner of the first leaves its accumulators in the workspace, as a baton, and the next goes on
- * from those. So a sum is added up in the same order as ever, and has the same bits.
+ * to end, and gives its runners equal stretches of them until they run out, so that a tile may have
+ * two legs. The runner of the first leaves its accumulators in the workspace, as a baton, and the
+ * next goes on from those. So a sum is added up in the same order as ever, and has the same bits.
  *
  * A runner takes its legs backwards. The one that it hands over thus comes first, and the one that
- * it takes over comes last, by when that is ready. It only ever waits for a cluster that started
- * earlier. All teams are at the same K block at the same time, and so share their operands in L2.
- */
+ * it takes over comes last, by when that is ready. All teams are at the same K block at the same
+ * time, and so share their operands in L2.
+ *
+ * A runner only ever waits for one of a lower index. If other kernels leave no room for all at
+ * once, that relies on clusters starting in that order, as GPUs do, though CUDA does not promise
+ * it. */
 #ifndef EVT_RELAY_H
 #define EVT_RELAY_H
 

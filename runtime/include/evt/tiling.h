@@ -13,9 +13,8 @@ enum {
     EVT_BATON_ALIGN = 128,
 };
 
-/* In 16-bit multiply-adds. Handing a baton over costs 3 to 6 microseconds, and zeroing a counter 3.
- * So only a call of about 45 has a relay, and only one of about 350 draws its tiles from a counter.
- */
+/* The 16-bit multiply-adds of about 45 and about 350 microseconds. Handing a baton over costs 3 to
+ * 6 microseconds, and zeroing a counter 3, so shorter calls do without. */
 #define EVT_USUAL_WORK_FOR_RELAY (INT64_C(1) << 34)
 #define EVT_USUAL_WORK_FOR_TICKETS (INT64_C(1) << 37)
 
