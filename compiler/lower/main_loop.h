@@ -15,14 +15,8 @@ Val first_leg(Lowering *l);
 Val take_leg(Lowering *l, Val cluster, Val work, bool by_warp);
 Val locate_leg(Lowering *l, Val leg);
 
-/* One producer of a cluster draws a ticket as it starts a work tile. When it has asked for that
- * tile's last K block, it settles which item is next, and tells all. */
-Val ticket_counter(const Lowering *l);
-Val draw_ticket(const Lowering *l, Val is_leader);
-Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn);
-void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
-
 Val cluster_index(const Lowering *l);
+Val cluster_count(const Lowering *l);
 Val cluster_rank(const Lowering *l);
 Val rasters_rows(const Lowering *l);
 
@@ -47,6 +41,18 @@ const char *loop_name(const Lowering *l, const MainLoop *loop, const char *what)
 
 /* Sets the coordinates along the summed dimensions at which K block `k` of the whole sum starts. */
 void locate_k_block(Lowering *l, const MainLoop *loop, Val k, Point *point);
+
+/* ---- tickets.c: clusters that draw their items from a counter ---- */
+
+/* One producer of a cluster draws a ticket as it starts a work tile. When it has asked for that
+ * tile's last K block, it settles which item is next, and tells all. */
+Val ticket_counter(const Lowering *l);
+Val draw_ticket(const Lowering *l, Val is_leader);
+Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn);
+void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
+
+/* The one for a work tile after the first. It is void if it is EVT_IN_TURN or more. */
+Val await_ticket(const Lowering *l, Val work, Val by_warp);
 
 /* ---- copies.c: a K block's tiles, on their way into a stage ---- */
 

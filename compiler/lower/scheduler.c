@@ -11,7 +11,7 @@ Val cluster_index(const Lowering *l) {
     return quot(outside(l->b, "blockIdx.x", T_U32), l->named.cluster_blocks);
 }
 
-static Val cluster_count(const Lowering *l) {
+Val cluster_count(const Lowering *l) {
     if (l->plan->is_open) return apply0(l->b, P_read_cluster_count);
     return quot(outside(l->b, "gridDim.x", T_U32), l->named.cluster_blocks);
 }
@@ -90,28 +90,12 @@ static Val item_in_pairs(Lowering *l, Val work) {
                                add(cluster_index(l), mul(rem(work, 2), blocks))));
 }
 
-Val ticket_counter(const Lowering *l) {
-    return l->plan->is_open ? param(l, (KernelParam){.kind = PARAM_TICKETS}) : VAL(0);
-}
-
 static const char *leg_type(const Lowering *l) {
     return may_relay(l) ? "evt_leg" : T_U32;
 }
 
 static Val item_of_leg(const Lowering *l, Val leg) {
     return may_relay(l) ? member(leg, "item", T_U32) : leg;
-}
-
-/* ptxas does not see that all lanes have read the same. */
-static Val await_ticket(const Lowering *l, Val work, Val by_warp) {
-    Builder *b = l->b;
-    const Ring ring = announced_ring(l);
-    LET(b, slot, ring_slot(ring, sub(work, 1)));
-    ring_wait(l, ring, slot, sub(work, 1));
-    LET(b, seen, load_shared(b, T_U32, part_of(l, l->plan->shared.tickets, slot)));
-    IF (b, by_warp) DO0(b, P_sync_warp);
-    because(b, "the lanes that give stages back must speak for all that have read the ticket");
-    return let(b, "ticket", choose(b, by_warp, apply(b, P_shuffle, seen, 0), seen));
 }
 
 /* A consumer comes here between two tiles, so the usual way through is short and straight. */
@@ -144,40 +128,6 @@ static void define_find_leg(Lowering *l) {
     IF (b, is_relayed)
         give_back(b, apply(b, P_evt_leg_of, address_of(relay_param(l)), cluster, work));
     give_back(b, leg);
-}
-
-Val draw_ticket(const Lowering *l, Val is_leader) {
-    if (!l->plan->is_open) return VAL(0);
-    return let(l->b, "drawn",
-               choose(l->b, both(is_leader, ticket_counter(l)),
-                      apply(l->b, P_take_ticket, ticket_counter(l)), 0));
-}
-
-/* Blocks that go in turn stay beside those that share their operands, which is up to 10% faster. */
-Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn) {
-    Builder *b = l->b;
-    const Val settled = apply(b, P_settle_tickets, ticket_counter(l), cluster_count(l));
-    return let(
-        b, "next",
-        binary(C_BIT_OR, drawn, choose(b, both(equal(rank, 0), equal(work, 0)), settled, 0)));
-}
-
-/* No slot is overwritten too soon: all of this tile has been asked for, and that is a whole ring,
- * as are any two successive legs of a relay. So every warp of the cluster has got to the last tile
- * but two. */
-void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket) {
-    Builder *b = l->b;
-    LET(b, slot, part_of(l, l->plan->shared.tickets, ring_slot(announced_ring(l), work)));
-    LET(b, announced, ring_barrier(l, announced_ring(l), ring_slot(announced_ring(l), work)));
-    const Val words = ARRAY(b, T_U32, "words", TICKET_BYTES / 4);
-    initialise(b, list(b, ticket));
-    IF (b, equal(rank, 0)) {
-        store_shared(b, T_U32, slot, ticket);
-        DO(b, P_mbar_arrive, announced);
-        FOR_STEP (b, other, 1, l->named.cluster_blocks, 1, UNROLL_NEVER)
-            DO(b, P_store_remote, slot, words, announced, other);
-    }
-    ELSE (b) DO(b, P_mbar_expect, announced, TICKET_BYTES);
 }
 
 /* ---- Where its tile lies ---- */
@@ -245,31 +195,6 @@ static Val tiles_param(Lowering *l, AxisId axis) {
                                   .formula = l->made->grid.runs[axis]});
 }
 
-/* An axis with several dimensions runs through its tiled one again and again. A block that its
- * cluster carries past the last tile is put beyond the tiled dimension's end, where it reads and
- * writes nothing. */
-static void locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
-    Builder *b = l->b;
-    const Axis *axis = &l->tile->axes[id];
-    if (axis->outer) {
-        const Val tiles = tiles_param(l, id);
-        number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
-        Val outer = let(b, "outer", quot(number, tiles));
-        number = rem(number, tiles);
-        if (!is_known(l->named.cluster[id], 1)) {
-            LET(b, exists, less(outer, count_along(l, axis->outer, l->named.extents, T_U32)));
-            number = choose(b, exists, number, tiles);
-            outer = choose(b, exists, outer, 0);
-        }
-        split_index(l, outer, axis->outer, l->named.extents, corner);
-    }
-    corner->at[axis->dim->index] = number;
-    if (id == AXIS_COLS && has_gap(l->plan)) return;
-    EACH (dim, l->graph->dims)
-        if (axis_dims(l->tile, id) & dim_bit(dim))
-            corner->at[dim->index] = mul(corner->at[dim->index], l->named.extents[dim->index]);
-}
-
 /* Turns the tile's number across into its first column, and returns its gap. */
 static Val open_gap(Lowering *l, Val *at) {
     Builder *b = l->b;
@@ -284,6 +209,36 @@ static Val open_gap(Lowering *l, Val *at) {
     return let(b, "gap",
                choose(b, both(exists, greater(rest, 0)),
                       add(mul(sub(sub(tiles, 1), number), whole), mul(number, rest)), 0));
+}
+
+/* An axis with several dimensions runs through its tiled one again and again. A block that its
+ * cluster carries past the last tile is put beyond the tiled dimension's end, where it reads and
+ * writes nothing. Returns the tile's gap along that axis. */
+static Val locate_along(Lowering *l, AxisId id, Val number, Point *corner) {
+    Builder *b = l->b;
+    const Axis *axis = &l->tile->axes[id];
+    if (axis->outer) {
+        const Val tiles = tiles_param(l, id);
+        number = let(b, id == AXIS_ROWS ? "row_number" : "col_number", number);
+        Val outer = let(b, "outer", quot(number, tiles));
+        number = rem(number, tiles);
+        if (!is_known(l->named.cluster[id], 1)) {
+            LET(b, exists, less(outer, count_along(l, axis->outer, l->named.extents, T_U32)));
+            number = choose(b, exists, number, tiles);
+            outer = choose(b, exists, outer, 0);
+        }
+        split_index(l, outer, axis->outer, l->named.extents, corner);
+    }
+    Val *at = &corner->at[axis->dim->index], gap = VAL(0);
+    *at = number;
+    if (id == AXIS_COLS && has_gap(l->plan))
+        gap = open_gap(l, at);
+    else
+        EACH (dim, l->graph->dims)
+            if (axis_dims(l->tile, id) & dim_bit(dim))
+                corner->at[dim->index] = mul(corner->at[dim->index], l->named.extents[dim->index]);
+    *at = let(b, id == AXIS_ROWS ? "top" : "left", *at);
+    return gap;
 }
 
 /* Returns the item's number within its block. */
@@ -362,15 +317,13 @@ void define_locate_tile(Lowering *l) {
     const Offset items =
         l->plan->gemm->chain ? (Offset){{from_both_ends(l, item)}} : rasterise(l, item);
     LET(b, rank, cluster_rank(l));
+    Val gap = VAL(0);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
-        locate_along(l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)),
-                     &corner);
+        gap = locate_along(
+            l, id, add(mul(items.at[id], l->named.cluster[id]), rank_along(l, rank, id)), &corner);
     Val *members = NEW(b->arena, Val, MAX_DIMS + 4 + 2 * (size_t)l->plan->loops.count);
     int count = 0;
-    const Dim *down = l->tile->axes[AXIS_ROWS].dim, *across = l->tile->axes[AXIS_COLS].dim;
-    corner.at[down->index] = let(b, "top", corner.at[down->index]);
-    const Val gap = has_gap(l->plan) ? open_gap(l, &corner.at[across->index]) : VAL(0);
-    corner.at[across->index] = let(b, "left", corner.at[across->index]);
+    const Dim *across = l->tile->axes[AXIS_COLS].dim;
     EACH (dim, l->graph->dims)
         if (l->made->tile_members[dim->index]) members[count++] = corner.at[dim->index];
     if (l->plan->is_elastic)

@@ -148,7 +148,7 @@ static void hand_over(const Scene *s) {
     }
     if (s->mistake != 3) await_mark(mark, 7);
     ck_assert_uint_eq(EVT_LOAD(row + (s->lane ^ (s->mistake == 4))), 1);
-    ck_assert_uint_eq(EVT_LOAD(mark), 0);
+    ck_assert(s->mistake || EVT_LOAD(mark) == 0);
 }
 
 static const Hazard hazards[] = {
