@@ -126,6 +126,28 @@ def test_tiles_are_all_drawn_however_many_clusters_start_late(kernel, aids, bloc
     assert not round_.comparison.has_differed()
 
 
+@compiled_for(
+    "choice, blocks",
+    [(1, 1), (1, 2), (2, 1)],
+    lambda choice, blocks: forced(Program(MM), choice, Tiling(144, 0, blocks, runners=132)),
+)
+def test_relays_on_two_streams_finish_beside_a_busy_one(kernel, aids, choice, blocks):
+    """None has room for all its runners at once. On a GPU, one is replayed from a graph."""
+    given, product = problem(*((2100, 2000) if GPU else (260, 300)), 520)
+    calls = [kernel.bind(**given) for _ in range(2)]
+    for call in calls:
+        assert_exact(call.run()["y"], product)
+    plain, replayed = (Round(aids, [call]) for call in calls)
+    streams = [machine.new_stream() for _ in range(3)]
+    graph = machine.capture(replayed.launch, streams[1]) if GPU else None
+    for turn in range(0, LAUNCHES, 10):
+        aids.keep_busy(turn // 10, streams[2])
+        plain.launch(streams[0])
+        if GPU:
+            cuda("cudaGraphLaunch", graph, streams[1])
+    assert not plain.comparison.has_differed() and not replayed.comparison.has_differed()
+
+
 @compiled(MM)
 def test_one_changed_element_would_be_seen(library, aids):
     round_ = new_round(aids, library.folder, SCALES[:1])
