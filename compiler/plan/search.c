@@ -239,9 +239,9 @@ Obstacle search_plans(Arena *arena, Plan *best, const Schedule *wanted, Shortlis
         best->tile->axes[id].cluster = 1;
     const Obstacle found = work_out(arena, best, wanted, true);
     if (found.kind != OBSTACLE_NONE) return found;
-    best->work = describe_work(best, search.work);
     best->registers.needed = estimate_registers(best, search.work);
     best->target->deal_registers(best, best->registers.needed);
+    best->work = describe_work(best, search.work);
     best->epilogue.rolls_slabs = gains_from_rolling(best, search.work);
     best->epilogue.stacks_slabs = !best->epilogue.rolls_slabs && gains_from_stacking(best);
     return found;

@@ -68,10 +68,13 @@ bool has_legs(const Plan *plan) {
            !has_companions(loop) && !loop->decodes;
 }
 
-/* A small tile is for short calls, which would only be slowed by the code. */
+/* A small tile is for short calls, which would only be slowed by the code. A producer that keeps
+ * further coordinates in few registers has none left for a leg. */
 static bool can_relay(const Plan *plan) {
-    enum { FEWEST_ACCUMULATORS = 128 * 96 };
-    return has_legs(plan) && !count_accumulators(plan, KIND_LONG, NULL) &&
+    enum { FEWEST_ACCUMULATORS = 128 * 96, ENOUGH_REGISTERS = 32 };
+    const bool is_cramped =
+        plan->gemm->dims != run_dims(plan->tile) && plan->registers.producer < ENOUGH_REGISTERS;
+    return has_legs(plan) && !is_cramped && !count_accumulators(plan, KIND_LONG, NULL) &&
            accumulators_per_tile(plan) >= FEWEST_ACCUMULATORS;
 }
 
