@@ -31,7 +31,7 @@ typedef enum {
     PARAM_STRIDE,    /* of `tensor` along `dim` */
     PARAM_TEMPORARY, /* the address of `temporary` */
     PARAM_TICKETS,   /* the counter that blocks draw their tiles from, or NULL */
-    PARAM_RELAY,     /* of the last waves */
+    PARAM_RELAY,     /* of the last waves, whose tiles have a `formula` of K blocks */
     PARAM_PARTS,     /* that it has for each result */
     PARAM_EXTENT,    /* how far `dim` is walked, once dimensions have been merged */
     PARAM_SIZE,      /* the size of `dim`, as the caller gave it */

@@ -16,7 +16,7 @@ Val can_relay(const Lowering *l) {
 }
 
 Val relay_param(const Lowering *l) {
-    return param(l, (KernelParam){.kind = PARAM_RELAY});
+    return param(l, (KernelParam){PARAM_RELAY, .formula = l->plan->loops.items[0]->k_blocks});
 }
 
 Val is_past_whole_waves(const Lowering *l, Val work) {

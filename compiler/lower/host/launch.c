@@ -71,7 +71,7 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
                       outside(b, "NULL", param->member->type));
     case PARAM_RELAY:
         return apply(b, P_evt_plan_relay, address_of(h->l->tiling), h->items,
-                     formula_val(h, h->l->plan->loops.items[0]->k_blocks, AS_WALKED), batons_of(h));
+                     formula_val(h, param->formula, AS_WALKED), batons_of(h));
     case PARAM_RASTER:
         return apply(b, P_evt_reciprocals_for, h->items_along[AXIS_ROWS], h->items_along[AXIS_COLS],
                      h->l->named.raster_group, rasters_rows(h->l));

@@ -50,6 +50,7 @@ typedef struct {
     int sum_bytes;   /* of the tile's accumulators, or 0 if its sum cannot be split */
     int baton_bytes; /* the same, or 0 if they cannot be handed over */
     int k_block_cycles, epilogue_cycles;
+    int unused; /* in place of padding, so that two can be compared as bytes */
 } evt_work;
 
 typedef struct {
