@@ -249,7 +249,7 @@ void start_body(Launcher h, Val choice) {
     if (body->config) body->cfg = let(b, "cfg", invoke(b, body->config_of, choice));
     if (h.l->plan) choose_tiling(&h);
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT && h.l->plan; id++)
-        h.items_along[id] = let(b, id == AXIS_ROWS ? "down" : "across",
+        h.items_along[id] = let(b, id == AXIS_ROWS ? "item_rows" : "item_cols",
                                 formula_val(&h, h.l->made->grid.clusters[id], AS_WALKED));
     if (h.l->plan) h.items = let(b, "items", count_items(&h));
     h.params = variable(b, body->params->name, "params", NULL, 0);
