@@ -49,7 +49,7 @@ GENERATED := $(SYNTAX)/grammar.tab.h $(SYNTAX)/scanner.lex.h $(PRELUDE) $(PAGE) 
 MAIN      := $(B)/obj/compiler/driver/main.o
 COMPILER  := $(filter-out $(MAIN),$(call objects,$(SOURCE_DIRS:%=%/*.c))) \
              $(SYNTAX)/grammar.tab.o $(SYNTAX)/scanner.lex.o \
-             $(call objects,$(patsubst %,runtime/host/%.c,allocations dtype error packing relay tiling))
+             $(call objects,$(patsubst %,runtime/host/%.c,allocations cost dtype error packing relay tiling))
 HEADERS   := $(patsubst runtime/%,$(B)/%,$(wildcard runtime/include/*.h runtime/include/evt/*.h))
 
 # What is installed beside bin/evtc. It lies in $(B) as it will in $(PREFIX).

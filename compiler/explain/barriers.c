@@ -4,7 +4,7 @@
 /* What they do, wherever they stand. Lowering, or the sync pass, adds why they stand there. */
 static const char *const meanings[PRIMITIVE_END] = {
     [P_sync_warp] = "The warp's 32 lanes meet",
-    [P_sync_threads] = "The warps that work on this tile meet",
+    [P_sync_threads] = "The warps that take part meet",
     [P_in_any_thread] = ("The warpgroup learns whether any product of its scales is too large or "
                          "too small, since all four warps must then take the slow way"),
     [P_sync_block] = "All of the block's threads meet",
@@ -40,7 +40,7 @@ static bool is_like(const Buffer *buffer, const Buffer *own) {
 static Conversation conversation_on(const Plan *plan, const Buffer *barriers) {
     if (is_like(barriers, plan->shared.full))
         return (Conversation){
-            count_copiers(plan) > 1 ? "one from each thread that copies" : "the producer's",
+            count_copiers(plan) > 1 ? "one from each warp that copies" : "the producer's",
             "Announces the stage's bytes. The barrier opens once all have landed",
             "Waits until the stage has landed; without it, wgmma would read what was there before"};
     if (is_like(barriers, plan->shared.empty))

@@ -155,7 +155,7 @@ static void explain_roles(const Explainer *e, const Plan *plan) {
         const char *warps = format(e->arena, "%d-%d", first, first + GROUP_WARPS - 1);
         if (consumer < 0)
             ROW(e->doc, warps, "producer",
-                format(e->arena, "one thread%s has TMA refill each stage as soon as it is free",
+                format(e->arena, "one warp%s has TMA refill each stage as soon as it is free",
                        count_copiers(plan) > 1 ? " for each side of the tile" : ""));
         else
             ROW(e->doc, warps, format(e->arena, "consumer %d", consumer),

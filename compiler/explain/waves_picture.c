@@ -43,7 +43,7 @@ static double among_blocks(const Waves *w, double item) {
     return first * each + fmod(item, each) * together + (block - first);
 }
 
-/* From 1. This is the inverse of evt_raster. */
+/* From 1. This is the inverse of evt_cell_of. */
 static double wave_of_tile(const Waves *w, int batch, const int tile[AXIS_COUNT]) {
     const AxisId axis = w->plan->raster_axis;
     const Axis *axes = w->plan->tile->axes;

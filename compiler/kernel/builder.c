@@ -182,8 +182,13 @@ void open_scope(Builder *b) {
 }
 
 void open_else(Builder *b) {
-    if (latest(b)->kind != STMT_IF) BUG("ELSE must follow an IF whose condition is not known");
-    open_block(b, &latest(b)->otherwise);
+    const Block *then = b->closed->block;
+    if (!then || then == current_block(b))
+        open_if(b, VAL(!then));
+    else if (latest(b)->kind == STMT_IF && then == &latest(b)->body)
+        open_block(b, &latest(b)->otherwise);
+    else
+        BUG("ELSE must follow an IF");
 }
 
 static const char *counter_type(const Expr *from, const Expr *to) {
@@ -215,6 +220,7 @@ Val open_endless_for(Builder *b, const char *name) {
 bool in_block(Builder *b) {
     OpenBlock *open = LAST(b->open);
     if (open->block && !open->entered) return open->entered = true;
+    b->closed = open;
     b->open.count--;
     return false;
 }

@@ -21,6 +21,7 @@ typedef struct {
     const char *prefix; /* of file-scope names, when several kernels share the file */
     Function *function;
     VEC(struct OpenBlock *) open;
+    const struct OpenBlock *closed; /* the latest */
 } Builder;
 
 /* ---- Values ---- */
@@ -77,6 +78,7 @@ Val binary(Operator op, Val left, Val right);
 #define address_of(x) unary(C_ADDRESS, x)
 
 Val real(Builder *b, float value);
+Val truth(Builder *b, bool value);
 Val string(Builder *b, const char *text);
 Val cast(Builder *b, const char *type, Val value);
 Val member(Val object, const char *name, const char *type);

@@ -242,6 +242,10 @@ Val outside(Builder *b, const char *name, const char *type) {
     return symbol_val(b->arena, MAKE(b->arena, Symbol, .name = name, .type = type));
 }
 
+Val truth(Builder *b, bool value) {
+    return outside(b, value ? "true" : "false", T_BOOL);
+}
+
 static Expr *copy_of(Val value) {
     return arena_copy(value.expr->arena, value.expr, sizeof *value.expr);
 }

@@ -191,6 +191,10 @@ static void name_neighbours(Lowering *l) {
     l->named.cluster_blocks = plan->is_open ? chosen(l, "neighbours")
                               : blocks > 1  ? derived(l, "cluster", blocks, NULL)
                                             : VAL(1);
+    if (plan->is_open) {
+        l->named.raster_group = chosen(l, "raster_group");
+        return;
+    }
     l->named.raster_group =
         derived(l, "raster_group", plan->raster_group / raster_side->cluster,
                 has_clusters(plan) ? "how many clusters' tiles a raster group is wide"

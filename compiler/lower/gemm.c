@@ -60,6 +60,8 @@ static void compute_tile(Consumer *c, Function *epilogue) {
     LET(b, thread, add(mul(WARP_THREADS, rem(c->warp, GROUP_WARPS)), c->lane));
     const Val owns = owns_rows(c), hands = hands_over(c);
     if (!has_indexed_operands(l->plan)) follow_earlier_kernels(l);
+    if (l->plan->is_open)
+        IF (b, chosen(l, "admits_next")) DO0(b, P_admit_next_kernel);
     if (l->plan->epilogue.inputs.count || l->plan->epilogue.vectors.count)
         comment(b, "Ask now for what the epilogue will read.");
     if (l->plan->epilogue.inputs.count)
@@ -119,7 +121,8 @@ static Function *define_consumer(Lowering *l, Function *epilogue) {
     const Val finished = may_relay(l) ? start_count(b, "finished") : VAL(0);
     if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
     ENDLESS_FOR(b, work) {
-        c.work = (Work){work, take_leg(l, cluster, work, true)};
+        c.work = (Work){work, take_leg(l, cluster, work)};
+        IF (b, is_past_last_leg(l, c.work.leg)) leave_loop(b);
         if (sums_differ) count_work(l, &c.work, so_far);
         IF (b, is_known(is_pingpong(l), 0)
                    ? VAL(0)

@@ -35,7 +35,7 @@ typedef enum {
     PARAM_PARTS,     /* that it has for each result */
     PARAM_EXTENT,    /* how far `dim` is walked, once dimensions have been merged */
     PARAM_SIZE,      /* the size of `dim`, as the caller gave it */
-    PARAM_RASTER,    /* the reciprocals that evt_raster divides by */
+    PARAM_RASTER,    /* the order of the items */
     PARAM_TILING,    /* that the launcher has chosen */
     PARAM_TASK,      /* how it has shared out `task` */
     PARAM_BOX_LINES, /* of `transfer`; these three follow from the tiling */
@@ -122,7 +122,7 @@ typedef struct {
     Function *link;                 /* a chain's */
     Function *find_leg, *locate_tile, *fetch_subtile, *copy_subtile,
         **store_subtile /* by a staged store's id */;
-    Function **loads; /* the target's, for the operands */
+    Function **loads, *await_set_up; /* the target's: for the operands, and for its barriers */
 } Made;
 
 /* A kernel's code for one of a file's several targets. The exported functions call its own. */

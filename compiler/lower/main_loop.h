@@ -8,17 +8,14 @@
 
 void define_locate_tile(Lowering *l);
 
-/* A leg is an item or, in a relay, an evt_leg. */
-Val first_leg(Lowering *l);
-
-/* In the loop over a block's work tiles, which this leaves once there are no more. */
-Val take_leg(Lowering *l, Val cluster, Val work, bool by_warp);
+/* What a cluster does as its work tile of that number: an item or, in a relay, an evt_leg. */
+Val take_leg(Lowering *l, Val cluster, Val work);
+Val is_past_last_leg(Lowering *l, Val leg);
 Val locate_leg(Lowering *l, Val leg);
 
 Val cluster_index(const Lowering *l);
 Val cluster_count(const Lowering *l);
 Val cluster_rank(const Lowering *l);
-Val rasters_rows(const Lowering *l);
 
 /* A member of an open plan's evt_place. */
 Val in_place(const Lowering *l, const char *name);
@@ -52,7 +49,7 @@ Val settle_ticket(const Lowering *l, Val work, Val rank, Val drawn);
 void announce_ticket(const Lowering *l, Val work, Val rank, Val ticket);
 
 /* The one for a work tile after the first. It is void if it is EVT_IN_TURN or more. */
-Val await_ticket(const Lowering *l, Val work, Val by_warp);
+Val await_ticket(const Lowering *l, Val work);
 
 /* ---- copies.c: a K block's tiles, on their way into a stage ---- */
 

@@ -19,7 +19,7 @@ void check_params(Diags *diags, const Lowering *l) {
         bytes += param->kind == PARAM_MAP      ? sizeof(evt_tensor_map)
                  : param->kind == PARAM_TILING ? sizeof(evt_tiling)
                  : param->kind == PARAM_RELAY  ? sizeof(evt_relay)
-                 : param->kind == PARAM_RASTER ? sizeof(evt_reciprocals)
+                 : param->kind == PARAM_RASTER ? sizeof(evt_raster)
                  : param->kind == PARAM_TASK   ? sizeof(evt_task)
                  : param->kind < PARAM_EXTENT  ? sizeof(int64_t)
                                                : sizeof(uint32_t);
@@ -79,7 +79,7 @@ static Symbol describe(const Lowering *l, const KernelParam *param) {
     case PARAM_TICKETS:
         return (Symbol){"tickets", T_U32 " *", .note = "a counter in the workspace, or NULL"};
     case PARAM_RELAY: return (Symbol){"relay", "evt_relay"};
-    case PARAM_RASTER: return (Symbol){"raster", "evt_reciprocals"};
+    case PARAM_RASTER: return (Symbol){"raster", "evt_raster"};
     case PARAM_TILING:
         return (Symbol){"tiling", "evt_tiling", .note = "what the launcher has chosen"};
     case PARAM_TASK:

@@ -37,8 +37,7 @@ static Val locate_baton(const Consumer *c, bool is_taken) {
     Builder *b = l->b;
     return let(b, "baton",
                apply(b, P_evt_baton_of, address_of(relay_param(l)), l->tiling,
-                     outside(b, "blockIdx.x", T_U32), c->warp, c->lane,
-                     outside(b, is_taken ? "true" : "false", T_BOOL)));
+                     outside(b, "blockIdx.x", T_U32), c->warp, c->lane, truth(b, is_taken)));
 }
 
 /* After the marks. */

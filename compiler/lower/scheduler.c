@@ -75,8 +75,8 @@ static Val count_items(Lowering *l) {
     return sorted_blocks(l) ? mul(each, ragged_length(l, sorted_blocks(l), &(Point){0})) : each;
 }
 
-static Val item_in_turn(const Lowering *l, Val work) {
-    return add(cluster_index(l), mul(work, cluster_count(l)));
+static Val item_in_turn(const Lowering *l, Val cluster, Val work) {
+    return add(cluster, mul(work, cluster_count(l)));
 }
 
 /* Where the sums grow down the rows, neighbouring items are a long tile and a short one. A block
@@ -94,6 +94,10 @@ static const char *leg_type(const Lowering *l) {
     return may_relay(l) ? "evt_leg" : T_U32;
 }
 
+static const char *leg_name(const Lowering *l) {
+    return may_relay(l) ? "leg" : "item";
+}
+
 static Val item_of_leg(const Lowering *l, Val leg) {
     return may_relay(l) ? member(leg, "item", T_U32) : leg;
 }
@@ -102,16 +106,15 @@ static Val item_of_leg(const Lowering *l, Val leg) {
 static void define_find_leg(Lowering *l) {
     Builder *b = l->b;
     l->made->find_leg = begin_device_function(
-        l, leg_type(l), may_relay(l) ? "find_leg" : "find_item",
+        l, leg_type(l), format(b->arena, "find_%s", leg_name(l)),
         format(b->arena,
                "The clusters take the items in turn%s. If a counter shows that some have started "
                "late, behind another kernel, all draw their further items from that, so that those "
                "hold up no others.",
                may_relay(l) ? ", and may run the last waves as a relay" : ""));
     const Val cluster = parameter(b, T_U32, "cluster"), work = parameter(b, T_U32, "work");
-    const Val by_warp = parameter(b, T_BOOL, "by_warp");
-    const Val item = add(cluster, mul(work, cluster_count(l)));
-    const Val leg = variable(b, leg_type(l), may_relay(l) ? "leg" : "item", NULL, 0);
+    const Val item = item_in_turn(l, cluster, work);
+    const Val leg = variable(b, leg_type(l), leg_name(l), NULL, 0);
     initialise(b, may_relay(l) ? list(b, item, 0, count_all_k_blocks(l, l->plan->loops.items[0]))
                                : item);
     LET(b, is_relayed, is_past_whole_waves(l, work));
@@ -119,7 +122,7 @@ static void define_find_leg(Lowering *l) {
     if (may_relay(l))
         IF (b, apply(b, P_EVT_USUALLY, is_usual)) give_back(b, leg);
     IF (b, both(ticket_counter(l), greater(work, 0))) {
-        const Val ticket = await_ticket(l, work, by_warp);
+        const Val ticket = await_ticket(l, work);
         IF (b, less(ticket, outside(b, "EVT_IN_TURN", T_U32))) {
             assign(b, item_of_leg(l, leg), add(cluster_count(l), ticket));
             if (may_relay(l)) give_back(b, leg);
@@ -167,19 +170,10 @@ static void declare_tile_type(Lowering *l) {
                        end ? NULL : "those of the whole sum that need no mask");
 }
 
-Val rasters_rows(const Lowering *l) {
-    if (l->plan->is_open) return chosen(l, "rasters_rows");
-    return tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS,
-                 "or else of columns");
-}
-
 /* The item's place among the clusters' tiles of one batch. */
 static Offset rasterise(Lowering *l, Val item) {
-    Builder *b = l->b;
-    const Val down = items_param(l, AXIS_ROWS), across = items_param(l, AXIS_COLS);
-    const Val at = let(b, "at",
-                       apply(b, P_evt_raster, item, down, across, l->named.raster_group,
-                             rasters_rows(l), param(l, (KernelParam){.kind = PARAM_RASTER})));
+    const Val raster = param(l, (KernelParam){.kind = PARAM_RASTER});
+    LET(l->b, at, apply(l->b, P_evt_cell_of, raster, item));
     return (Offset){{member(at, "row", T_U32), member(at, "col", T_U32)}};
 }
 
@@ -305,7 +299,7 @@ void define_locate_tile(Lowering *l) {
             : format(b->arena, "Where %s lies.",
                      has_clusters(l->plan) ? "this block's tile of its cluster's item"
                                            : "an item's tile"));
-    const Val leg = parameter(b, leg_type(l), may_relay(l) ? "leg" : "item");
+    const Val leg = parameter(b, leg_type(l), leg_name(l));
     Val item = item_of_leg(l, leg);
     Point corner = {0};
     if (sorted_blocks(l)) item = locate_block(l, item, &corner);
@@ -336,23 +330,15 @@ void define_locate_tile(Lowering *l) {
     give_back(b, let_typed(b, l->made->tile_type->name, "tile", list_of(b, members, count)));
 }
 
-static Val find_leg(Lowering *l, Val cluster, Val work, bool by_warp) {
-    return CALL(l, l->made->find_leg, cluster, work,
-                outside(l->b, by_warp ? "true" : "false", T_BOOL));
+Val take_leg(Lowering *l, Val cluster, Val work) {
+    return let(l->b, leg_name(l),
+               l->plan->is_open            ? CALL(l, l->made->find_leg, cluster, work)
+               : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
+                                           : item_in_turn(l, cluster, work));
 }
 
-Val first_leg(Lowering *l) {
-    return may_relay(l) ? find_leg(l, cluster_index(l), VAL(0), false) : item_in_turn(l, VAL(0));
-}
-
-Val take_leg(Lowering *l, Val cluster, Val work, bool by_warp) {
-    Builder *b = l->b;
-    const Val leg = let(b, may_relay(l) ? "leg" : "item",
-                        l->plan->is_open            ? find_leg(l, cluster, work, by_warp)
-                        : has_sloping_sums(l->plan) ? item_in_pairs(l, work)
-                                                    : item_in_turn(l, work));
-    IF (b, binary(C_GE, item_of_leg(l, leg), count_items(l))) leave_loop(b);
-    return leg;
+Val is_past_last_leg(Lowering *l, Val leg) {
+    return binary(C_GE, item_of_leg(l, leg), count_items(l));
 }
 
 Val locate_leg(Lowering *l, Val leg) {

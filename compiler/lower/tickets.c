@@ -8,21 +8,21 @@ Val ticket_counter(const Lowering *l) {
 }
 
 /* ptxas does not see that all lanes have read the same. */
-Val await_ticket(const Lowering *l, Val work, Val by_warp) {
+Val await_ticket(const Lowering *l, Val work) {
     Builder *b = l->b;
     const Ring ring = announced_ring(l);
     LET(b, slot, ring_slot(ring, sub(work, 1)));
     ring_wait(l, ring, slot, sub(work, 1));
     LET(b, seen, load_shared(b, T_U32, part_of(l, l->plan->shared.tickets, slot)));
-    IF (b, by_warp) DO0(b, P_sync_warp);
+    DO0(b, P_sync_warp);
     because(b, "the lanes that give stages back must speak for all that have read the ticket");
-    return let(b, "ticket", choose(b, by_warp, apply(b, P_shuffle, seen, 0), seen));
+    return let(b, "ticket", apply(b, P_shuffle, seen, 0));
 }
 
 Val draw_ticket(const Lowering *l, Val is_leader) {
     if (!l->plan->is_open) return VAL(0);
     return let(l->b, "drawn",
-               choose(l->b, both(is_leader, ticket_counter(l)),
+               choose(l->b, both(both(is_leader, ticket_counter(l)), apply0(l->b, P_elect_one)),
                       apply(l->b, P_take_ticket, ticket_counter(l)), 0));
 }
 

@@ -155,7 +155,7 @@ const Plan *with_tiling(const Plan *open, evt_tiling tiling) {
     tile->axes[AXIS_ROWS].cluster = (int)tiling.cluster_rows;
     tile->axes[AXIS_COLS].cluster = (int)tiling.cluster_cols;
     plan->raster_axis = tiling.rasters_rows ? AXIS_ROWS : AXIS_COLS;
-    plan->raster_group *= tile->axes[plan->raster_axis].cluster;
+    plan->raster_group = (int)tiling.raster_group * tile->axes[plan->raster_axis].cluster;
     tile->pingpong = tiling.pingpong;
     plan->stages = (int)tiling.stages;
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT && plan->is_elastic; id++)

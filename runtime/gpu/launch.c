@@ -206,7 +206,7 @@ evt_status evt_launch_through(const evt_cudart *cudart, const evt_kernel *kernel
     config.gridDim.x = blocks;
     config.stream = stream;
     config.numAttrs = kernel->cluster_blocks > 1;
-    if (kernel->starts_early && !kernel->tickets) {
+    if (evt_starts_early(kernel)) {
         cudaLaunchAttribute *early = &attributes[config.numAttrs++];
         memset(early, 0, sizeof *early);
         early->id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -11,7 +11,7 @@ static uint64_t fresh_mark(void) {
 evt_relay evt_plan_relay(const evt_tiling *tiling, int64_t items, int64_t k_blocks, char *batons) {
     const int64_t runners = tiling->runners, teams = tiling->teams;
     if (!runners || !batons || items <= runners) return (evt_relay){NULL, 0, 0, UINT32_MAX};
-    const int64_t waves = items / runners - 1;
+    const int64_t waves = evt_whole_waves(items, runners);
     const int64_t tiles = evt_ceil_div(items - waves * runners, teams);
     return (evt_relay){batons,
                        fresh_mark(),

@@ -1,33 +1,8 @@
-/* Which tilings a kernel can have, and the model by which a launcher chooses among them. */
-#include "evt/tiling.h"
+/* Which tilings a kernel can have, and how a launcher chooses among them. */
+#include "host/tile.h"
 
 #include <math.h>
 #include <string.h>
-
-/* Nanoseconds, or shares. tests/bench/costs.py fits them to times.csv, and judges the fit. */
-#ifndef EVT_FITTED
-#define EVT_FITTED static const
-#endif
-EVT_FITTED struct {
-    double mma;             /* for a cycle of the tensor cores */
-    double lone, together;  /* and more if they have one slab at a time, or two warpgroups' */
-    double read;            /* for a byte that they read from shared memory */
-    double filled, fetched; /* for a byte into one SM, and from L2 while all SMs fetch */
-    double paired;          /* the share of it, if the neighbouring SM asks for it too */
-    double contended;       /* and more, if several clusters wait for it to come from DRAM */
-    double dram, reread;    /* for a byte, and for one that an earlier wave has read */
-    double apart;           /* for one that another runner of a relay reads at another time */
-    double dram_energy;     /* the share of those which slows the clock */
-    double refill;          /* of a stage */
-    double epilogue, epilogue_cycle, written; /* the last for an element, while all SMs write */
-    double between;            /* the share of that writing for which the tensor cores stand idle */
-    double split, sent, added; /* for each block of a split, and for a byte of accumulators */
-    double baton, hidden;      /* for a relay, and the share of that which is left under pingpong */
-    double launch, cluster;
-    double code; /* for a column of the planned tile: its instructions must be fetched once */
-} evt_costs = {0.558,    0.175,    0.0287, 0.0054, 0.00729, 0.00875, 0.336,  1.12,  0.000228,
-               2.68e-05, 5.81e-05, 0.401,  1280,   1480,    0.425,   0.0258, 0.304, 349,
-               0.025,    0.00957,  7450,   0.537,  181,     251,     2.94};
 
 /* Clusters lie within one of eight unequal groups of SMs, so large ones leave some SMs out. */
 const evt_gpu *evt_h100(void) {
@@ -37,11 +12,7 @@ const evt_gpu *evt_h100(void) {
 
 /* ---- What a kernel can have ---- */
 
-enum { GROUP_WARPS = 4, SLAB_ROWS = 64, MOST_NEIGHBOURS = 4 };
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
+enum { MOST_NEIGHBOURS = 4 };
 
 static int groups_in_tile(const evt_work *work, bool pingpong) {
     return pingpong ? 1 : work->consumers;
@@ -55,6 +26,10 @@ static bool can_change_mode(const evt_work *work) {
     return work->least_cols && work->consumers == 2;
 }
 
+static int least_cols(const evt_work *work) {
+    return work->least_cols ? work->least_cols : work->cols.tile;
+}
+
 /* With a tile of this length. */
 static int stage_bytes(const evt_side *side, int64_t tile) {
     return (int)(side->stage_bytes * evt_ceil_div(tile, side->unit) /
@@ -63,7 +38,7 @@ static int stage_bytes(const evt_side *side, int64_t tile) {
 
 /* A tile ends its last unit early, though the product's edge does not. */
 static double fetched_for(const evt_side *side, int64_t tile, int64_t length) {
-    const int64_t places = smaller(tile, evt_ceil_div(length, side->unit) * side->unit);
+    const int64_t places = evt_smaller(tile, evt_ceil_div(length, side->unit) * side->unit);
     return (double)stage_bytes(side, side->unit) * (double)places / side->unit;
 }
 
@@ -75,67 +50,51 @@ static double skipped_for(const evt_side *side, int tile) {
     return (double)places * stage_bytes(side, side->unit) / side->unit;
 }
 
-/* A tile, and what follows from its size alone. */
-typedef struct {
-    const evt_work *work;
-    evt_tiling tiling;
-    int64_t down, across;        /* tiles */
-    double row_bytes, col_bytes; /* that a K block brings */
-    double skipped_bytes;        /* that take the columns time, but are not brought */
-    double read_bytes;           /* by its wgmmas, of which each slab's read all the columns */
-    double area;                 /* against that of the planned tile */
-    bool is_scattered;           /* its blocks take whichever SMs come free */
-} Tile;
-
 static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
     const evt_side *down = &work->rows, *across = &work->cols;
     const int rows = rows_under(work, pingpong);
     const int stage = stage_bytes(down, rows) + stage_bytes(across, cols);
     const int64_t height = evt_larger(down->length, 1), width = evt_larger(across->length, 1);
     const int64_t tall = evt_ceil_div(height, rows), wide = evt_ceil_div(width, cols);
-    return (Tile){
-        work,
-        {cols, pingpong, 1, 1, 1, 0, rows,
-         work->least_cols ? smaller(work->ring_bytes / stage, EVT_MOST_STAGES) : work->stages,
-         groups_in_tile(work, pingpong)},
-        evt_times(tall, down->repeats),
-        evt_times(wide, across->repeats),
-        stage_bytes(down, smaller(rows, height)),
-        fetched_for(across, cols, width),
-        skipped_for(across, cols),
-        stage_bytes(down, rows) +
-            (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
-        (double)rows * cols / down->tile / across->tile};
+    evt_tiling tiling = {cols, pingpong, 1, 1, 1};
+    tiling.rows = rows;
+    tiling.stages =
+        work->least_cols ? evt_smaller(work->ring_bytes / stage, EVT_MOST_STAGES) : work->stages;
+    tiling.groups = groups_in_tile(work, pingpong);
+    return (Tile){work,
+                  tiling,
+                  evt_times(tall, down->repeats),
+                  evt_times(wide, across->repeats),
+                  stage_bytes(down, evt_smaller(rows, height)),
+                  fetched_for(across, cols, width),
+                  skipped_for(across, cols),
+                  stage_bytes(down, rows) +
+                      (double)across->stage_bytes * cols / across->tile * rows / (int)SLAB_ROWS,
+                  (double)rows * cols / down->tile / across->tile};
 }
 
-/* Each warp's rows are added up in one block, whose ring takes the parts of all the others. */
 static bool can_split(const Tile *tile, int splits) {
     const evt_work *work = tile->work;
     const int warps = GROUP_WARPS * (int)tile->tiling.groups;
-    const int parts = (warps + splits - 1) / splits * (splits - 1);
-    return work->sum_bytes && parts * tile->area * work->sum_bytes <= warps * work->ring_bytes;
+    return work->sum_bytes &&
+           parts_received(warps, splits) * tile->area * work->sum_bytes <= warps * work->ring_bytes;
 }
 
-static uint32_t cluster_blocks(const evt_tiling *tiling) {
-    return tiling->cluster_rows * tiling->cluster_cols * tiling->splits;
+static int64_t items_along(const Tile *tile, bool rows) {
+    return rows ? evt_ceil_div(tile->down, tile->tiling.cluster_rows)
+                : evt_ceil_div(tile->across, tile->tiling.cluster_cols);
 }
 
-static int64_t count_items(const Tile *tile) {
-    return evt_times(tile->work->batch,
-                     evt_times(evt_ceil_div(tile->down, tile->tiling.cluster_rows),
-                               evt_ceil_div(tile->across, tile->tiling.cluster_cols)));
-}
-
-static int clusters_at_once(const Tile *tile, const evt_gpu *gpu) {
-    const evt_tiling *tiling = &tile->tiling;
-    return tiling->runners ? (int)tiling->runners : gpu->clusters[cluster_blocks(tiling)];
-}
-
-/* A part of one wave, or whole ones, or with a relay as much as its busiest runner has. */
-static double count_waves(int64_t items, int at_once, uint32_t teams) {
-    if (!teams) return (double)evt_larger(evt_ceil_div(items, evt_larger(at_once, 1)), 1);
-    const int64_t whole = items / at_once - 1, runners = at_once / teams;
-    return (double)whole + (double)evt_ceil_div(items - whole * at_once, teams) / (double)runners;
+/* The groups are all of about one size, since a thin last one would sweep over a whole operand for
+ * little. Outside a cluster, an even size keeps a pair of SMs on one operand. */
+static void set_raster(Tile *tile, bool of_rows) {
+    enum { USUAL_GROUP = 8 };
+    const int64_t length = evt_larger(items_along(tile, of_rows), 1);
+    const int64_t groups = evt_larger((length + USUAL_GROUP / 2) / USUAL_GROUP, 1);
+    const int64_t size = evt_ceil_div(length, groups);
+    tile->tiling.rasters_rows = of_rows;
+    tile->tiling.raster_group =
+        (uint32_t)(size + (groups > 1 && cluster_blocks(&tile->tiling) == 1 ? size % 2 : 0));
 }
 
 /* Many teams share their operands best, but few divide the work most evenly. Outside a cluster, an
@@ -172,155 +131,15 @@ static bool start_relay(Tile *tile, int runners) {
     return true;
 }
 
-/* ---- How long it takes ---- */
-
-static double larger(double a, double b) {
-    return a > b ? a : b;
-}
-
-static double sixth_power(double value) {
-    return value * value * value * (value * value * value);
-}
-
-/* Limits that are nearly equal get in each other's way: this is about their 6-norm. */
-static double overlapped(const double *limits, int count) {
-    double most = 1, sum = 0;
-    for (int i = 0; i < count; i++) {
-        most = larger(most, limits[i]);
-        sum += sixth_power(limits[i]);
-    }
-    const double others = larger(sum / sixth_power(most) - 1, 0);
-    return most * (1 + others / (6 + 2.2 * others));
-}
-
-/* Outside a cluster, raster groups run so that neighbours share the larger operand. They run along
- * a pair. Larger clusters fare best if successive ones share what is not multicast. */
-static bool rasters_rows(const Tile *tile) {
-    const evt_tiling *tiling = &tile->tiling;
-    if (tiling->cluster_rows == tiling->cluster_cols) return tile->row_bytes <= tile->col_bytes;
-    return (tiling->cluster_rows > tiling->cluster_cols) == (cluster_blocks(tiling) == 2);
-}
-
-/* Outside a cluster, neighbouring blocks lie on a pair of SMs. What both ask for at once is nearly
- * as cheap as if it were multicast. */
-static double fetched_bytes(const Tile *tile) {
-    const evt_tiling *tiling = &tile->tiling;
-    const bool is_paired = cluster_blocks(tiling) == 1 && !tile->is_scattered;
-    const bool shares_cols = tile->down > 1 && (rasters_rows(tile) || tile->across == 1);
-    const bool shares_rows = tile->across > 1 && !shares_cols;
-    const double all_rows = (double)tile->down * tile->row_bytes;
-    const double of_rows = all_rows / (all_rows + (double)tile->across * tile->col_bytes + 1);
-    const double for_rows =
-        (is_paired && shares_rows ? evt_costs.paired : 1) *
-        (1 + (tile->across > tiling->cluster_cols) * evt_costs.contended * of_rows);
-    const double for_cols =
-        (is_paired && shares_cols ? evt_costs.paired : 1) *
-        (1 + (tile->down > tiling->cluster_rows) * evt_costs.contended * (1 - of_rows));
-    return tile->row_bytes / tiling->cluster_cols * for_rows +
-           (tile->col_bytes + tile->skipped_bytes) / tiling->cluster_rows * for_cols;
-}
-
-/* For one K block of a wave of so many tiles, which cover a patch of the product. */
-static double bytes_of_wave(const Tile *tile, double tiles) {
-    enum { RASTER_GROUP = 8 };
-    const evt_tiling *tiling = &tile->tiling;
-    const bool by_rows = rasters_rows(tile);
-    const int64_t group = by_rows
-                              ? smaller((int64_t)RASTER_GROUP * tiling->cluster_rows, tile->down)
-                              : smaller((int64_t)RASTER_GROUP * tiling->cluster_cols, tile->across);
-    const double along = larger(tiles < (double)group ? tiles : (double)group,
-                                tiles / (double)(by_rows ? tile->across : tile->down));
-    const double down = by_rows ? along : tiles / along;
-    return (down * tile->row_bytes + tiles / down * tile->col_bytes) * tiling->splits;
-}
-
-/* For each K block of a relay. Only the teams' runners at the same place are in step. */
-static double bytes_apart(const Tile *tile, double tiles, double waves) {
-    const evt_tiling *tiling = &tile->tiling;
-    const double in_step = tiling->teams * tiling->cluster_rows * tiling->cluster_cols;
-    const int64_t whole = count_items(tile) / tiling->runners - 1;
-    const double more = bytes_of_wave(tile, in_step) * tiles / in_step - bytes_of_wave(tile, tiles);
-    return larger(more, 0) * (1 - (double)whole / waves);
-}
-
-/* For each K block. A wave finds nothing that the one before has read, unless L2 holds it all. */
-static double dram_time(const Tile *tile, double tiles, double waves, double k_blocks) {
-    const double l2_bytes = 24 << 20; /* each half has a copy */
-    const double fresh = (double)tile->work->bytes / (waves * k_blocks);
-    const double at_once = larger(tiles / waves, 1);
-    const double all = waves > 1 ? bytes_of_wave(tile, at_once) : 0;
-    return evt_costs.dram * fresh +
-           (all * k_blocks > l2_bytes ? evt_costs.reread * larger(all - fresh, 0) : 0) +
-           (tile->tiling.runners ? evt_costs.apart * bytes_apart(tile, at_once, waves) : 0);
-}
-
-/* `busy` is the share of the SMs that have a tile. */
-static double k_block_time(const Tile *tile, double busy, double dram) {
-    const evt_work *work = tile->work;
-    const evt_tiling *tiling = &tile->tiling;
-    const double limits[] = {
-        work->k_block_cycles * tile->area *
-            (evt_costs.mma + (tiling->groups > 1 ? evt_costs.together : 0) +
-             (tiling->rows == SLAB_ROWS ? evt_costs.lone : 0)),
-        evt_costs.read * tile->read_bytes,
-        evt_costs.filled * (tile->row_bytes + tile->col_bytes + tile->skipped_bytes),
-        evt_costs.fetched * busy * fetched_bytes(tile),
-        dram,
-        evt_costs.refill / tiling->stages,
-    };
-    return overlapped(limits, sizeof limits / sizeof *limits) + evt_costs.dram_energy * dram;
-}
-
-static double gather_time(const Tile *tile, double busy) {
-    const evt_tiling *tiling = &tile->tiling;
-    const double each = evt_costs.sent + evt_costs.added * (tiling->splits - 1) / tiling->groups;
-    return evt_costs.split * tiling->splits * busy + each * tile->work->sum_bytes * tile->area;
-}
-
-static double kernel_time(const Tile *tile, const evt_gpu *gpu) {
-    const evt_work *work = tile->work;
-    const evt_tiling *tiling = &tile->tiling;
-    const double waves = count_waves(count_items(tile), clusters_at_once(tile, gpu), tiling->teams);
-    const double tiles = (double)work->batch * (double)tile->down * (double)tile->across;
-    const double busy = tiles * tiling->splits / larger(waves * gpu->clusters[1], 1);
-    const double k_blocks = larger((double)evt_ceil_div(work->k_blocks, tiling->splits), 1);
-    const double main_loop =
-        k_blocks * k_block_time(tile, busy, dram_time(tile, tiles, waves, k_blocks));
-    const double computing = evt_costs.epilogue_cycle * work->epilogue_cycles * tile->area;
-    const double writing =
-        evt_costs.epilogue + evt_costs.written * busy * tiling->rows * tiling->cols;
-    const double epilogue = computing + writing;
-    const double later_tile = tiling->pingpong
-                                  ? larger(main_loop, (main_loop + epilogue) / 2)
-                                  : main_loop + computing + evt_costs.between * writing;
-    const double start = evt_costs.launch + evt_costs.code * work->cols.tile +
-                         (tiling->cluster_rows * tiling->cluster_cols > 1 ? evt_costs.cluster : 0);
-    return start + main_loop + epilogue + (waves - 1) * later_tile +
-           (tiling->splits > 1 ? gather_time(tile, busy) : 0) +
-           (tiling->runners ? evt_costs.baton * (tiling->pingpong ? evt_costs.hidden : 1) : 0);
-}
-
-/* A kernel that is admitted early starts about 0.7 us sooner, but its neighbouring blocks no longer
- * lie on pairs of SMs. The model overrates that loss threefold. */
-static bool gains_by_admitting(const Tile *tile, const evt_gpu *gpu) {
-    const double most_loss = 2000;
-    Tile scattered = *tile;
-    scattered.is_scattered = true;
-    return tile->down == 1 || tile->across == 1 ||
-           kernel_time(&scattered, gpu) - kernel_time(tile, gpu) < most_loss;
-}
-
 /* Fills in the rest of the tile's tiling. */
 static evt_tiling complete(const Tile *tile, const evt_gpu *gpu) {
     evt_tiling tiling = tile->tiling;
-    tiling.microseconds = (float)(kernel_time(tile, gpu) / 1000);
+    tiling.microseconds = (float)(evt_nanoseconds(tile, gpu) / 1000);
     tiling.neighbours = tiling.cluster_rows * tiling.cluster_cols;
-    tiling.rasters_rows = rasters_rows(tile);
     /* A tile that fills the ring keeps the producer from running far ahead with its tickets. */
     tiling.takes_tickets = tiling.splits == 1 && tile->work->k_blocks >= tiling.stages;
     /* Whether there will be a relay at all is settled during a wave of whole tiles. */
     tiling.takes_tickets &= count_items(tile) >= 2 * (int64_t)tiling.runners;
-    tiling.admits_next = gains_by_admitting(tile, gpu);
     return tiling;
 }
 
@@ -332,10 +151,24 @@ typedef struct {
     double time;
 } Best;
 
-static double consider(Best *best, const Tile *tile) {
-    const double time = kernel_time(tile, best->gpu);
-    if (time < best->time) *best = (Best){best->gpu, *tile, time};
-    return time;
+/* Returns the least time of any order of its items. Only blocks that are on their own, and share
+ * both operands, can lose by being admitted early. */
+static double consider(Best *best, Tile tile) {
+    const double hopeless = 1.3; /* times the best so far */
+    const bool has_orders = items_along(&tile, true) > 1 && items_along(&tile, false) > 1;
+    const bool may_scatter = has_orders && cluster_blocks(&tile.tiling) == 1;
+    double least = INFINITY;
+    for (int of_rows = 1; of_rows >= !has_orders; of_rows--) {
+        set_raster(&tile, of_rows);
+        for (int admits = 1; admits >= !may_scatter; admits--) {
+            tile.tiling.admits_next = admits;
+            const double time = evt_nanoseconds(&tile, best->gpu);
+            if (time < least) least = time;
+            if (least > hopeless * best->time) return least;
+            if (time < best->time) *best = (Best){best->gpu, tile, time};
+        }
+    }
+    return least;
 }
 
 /* At best, it saves the idle share of the time that whole tiles take. */
@@ -344,9 +177,8 @@ static void try_relay(Best *best, Tile tile, double time) {
     const int64_t items = count_items(&tile);
     const int runners = clusters_at_once(&tile, best->gpu);
     const double busy = (double)items / runners / count_waves(items, runners, 0);
-    if (time * busy + evt_costs.baton * evt_costs.hidden < best->time &&
-        start_relay(&tile, runners))
-        consider(best, &tile);
+    if (time * busy + evt_least_relay_nanoseconds() < best->time && start_relay(&tile, runners))
+        consider(best, tile);
 }
 
 /* A sum is split only within one wave: the widest split first, and then while narrower ones gain.
@@ -356,14 +188,14 @@ static void try_splits(Best *best, Tile tile) {
     const uint32_t neighbours = cluster_blocks(&tile.tiling);
     const int *at_once = best->gpu->clusters;
     if (neighbours > 1 && !at_once[neighbours]) return;
-    try_relay(best, tile, consider(best, &tile));
+    try_relay(best, tile, consider(best, tile));
     double wider = INFINITY;
     for (uint32_t splits = EVT_MOST_CLUSTER_BLOCKS / neighbours; splits > 1; splits--) {
         if (items > at_once[splits * neighbours] || !can_split(&tile, (int)splits) ||
             evt_ceil_div(k_blocks, splits) == evt_ceil_div(k_blocks, splits - 1))
             continue;
         tile.tiling.splits = splits;
-        const double time = consider(best, &tile);
+        const double time = consider(best, tile);
         if (time > wider) return;
         wider = time;
     }
@@ -371,10 +203,10 @@ static void try_splits(Best *best, Tile tile) {
 
 static void try_clusters(Best *best, Tile tile) {
     const evt_work *work = tile.work;
-    for (int down = 1; down <= smaller(work->rows.most_cluster, evt_larger(tile.down, 1));
+    for (int down = 1; down <= evt_smaller(work->rows.most_cluster, evt_larger(tile.down, 1));
          down *= 2)
         for (int across = 1;
-             across <= smaller(work->cols.most_cluster, evt_larger(tile.across, 1)) &&
+             across <= evt_smaller(work->cols.most_cluster, evt_larger(tile.across, 1)) &&
              down * across <= MOST_NEIGHBOURS;
              across *= 2) {
             tile.tiling.cluster_rows = down;
@@ -383,17 +215,17 @@ static void try_clusters(Best *best, Tile tile) {
         }
 }
 
-/* A wider tile is worth trying only if fewer of it are needed, or if it ends with a panel. */
+/* A width is worth trying only if the next narrower takes more tiles, or if it ends with a panel.
+ * The widest come first, since they suit the large products, which have most to rule out. */
 static void try_widths(Best *best, const evt_work *work, bool pingpong) {
-    int64_t last_across = -1;
-    for (int cols = work->least_cols ? work->least_cols : work->cols.tile; cols <= work->cols.tile;
-         cols += EVT_COLS_STEP) {
-        const Tile tile = make_tile(work, pingpong, cols);
+    const int64_t length = work->cols.length;
+    for (int cols = work->cols.tile; cols >= least_cols(work); cols -= EVT_COLS_STEP) {
         const bool ends_panel = work->cols.unit > EVT_COLS_STEP && cols % work->cols.unit == 0;
-        if ((tile.across != last_across || ends_panel) &&
-            (tile.tiling.stages > 2 || pingpong == work->pingpong))
-            try_clusters(best, tile);
-        last_across = tile.across;
+        if (cols > least_cols(work) && !ends_panel &&
+            evt_ceil_div(length, cols) == evt_ceil_div(length, cols - EVT_COLS_STEP))
+            continue;
+        const Tile tile = make_tile(work, pingpong, cols);
+        if (tile.tiling.stages > 2 || pingpong == work->pingpong) try_clusters(best, tile);
     }
 }
 
@@ -431,24 +263,27 @@ evt_tiling evt_best_tiling(const evt_work *work, const evt_gpu *gpu) {
     return best;
 }
 
-evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, int cols, bool pingpong,
-                              int cluster_rows, int cluster_cols, int splits, int runners) {
+evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, const evt_tiling *wish) {
     if (!gpu) gpu = evt_h100();
-    cols = (int)smaller(evt_larger(cols - cols % EVT_COLS_STEP, work->least_cols), work->cols.tile);
-    if (!work->least_cols) cols = work->cols.tile;
-    Tile tile = make_tile(work, can_change_mode(work) ? pingpong : work->pingpong, cols);
+    const int cols = (int)evt_smaller(
+        evt_larger(wish->cols - wish->cols % EVT_COLS_STEP, least_cols(work)), work->cols.tile);
+    Tile tile = make_tile(work, can_change_mode(work) ? wish->pingpong > 0 : work->pingpong, cols);
     if (tile.tiling.stages < 2) tile = make_tile(work, work->pingpong, cols);
     evt_tiling *tiling = &tile.tiling;
-    while (2 * tiling->cluster_rows <= smaller(cluster_rows, work->rows.most_cluster))
+    while (2 * tiling->cluster_rows <= evt_smaller(wish->cluster_rows, work->rows.most_cluster))
         tiling->cluster_rows *= 2;
-    while (2 * tiling->cluster_cols <= smaller(cluster_cols, work->cols.most_cluster) &&
+    while (2 * tiling->cluster_cols <= evt_smaller(wish->cluster_cols, work->cols.most_cluster) &&
            2 * cluster_blocks(tiling) <= MOST_NEIGHBOURS)
         tiling->cluster_cols *= 2;
-    splits = (int)smaller(splits, EVT_MOST_CLUSTER_BLOCKS / cluster_blocks(tiling));
+    int splits = (int)evt_smaller(wish->splits, EVT_MOST_CLUSTER_BLOCKS / cluster_blocks(tiling));
     while (splits > 1 && !can_split(&tile, splits)) splits--;
     tiling->splits = evt_larger(splits, 1);
-    start_relay(&tile, (int)smaller(smaller(runners, gpu->clusters[cluster_blocks(tiling)]),
-                                    count_items(&tile) - 1));
+    set_raster(&tile, wish->rasters_rows);
+    tiling->admits_next = wish->admits_next;
+    if (wish->raster_group) tiling->raster_group = wish->raster_group;
+    start_relay(&tile,
+                (int)evt_smaller(evt_smaller(wish->runners, gpu->clusters[cluster_blocks(tiling)]),
+                                 count_items(&tile) - 1));
     return complete(&tile, gpu);
 }
 

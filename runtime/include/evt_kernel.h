@@ -282,39 +282,47 @@ EVT_DEVICE evt_place evt_place_of(evt_tiling tiling, uint32_t rank) {
     return place;
 }
 
-static inline evt_reciprocals evt_reciprocals_for(int64_t down, int64_t across, int width,
-                                                  bool of_rows) {
+static inline uint32_t evt_reciprocal(int64_t divisor) {
+    return (uint32_t)(UINT32_MAX / evt_larger(divisor, 1));
+}
+
+static inline evt_raster evt_plan_raster(int64_t down, int64_t across, int64_t group,
+                                         bool of_rows) {
     const int64_t length = of_rows ? down : across, breadth = of_rows ? across : down;
-    const evt_reciprocals of = {(uint32_t)(UINT32_MAX / evt_larger(breadth, 1)),
-                                (uint32_t)(UINT32_MAX / evt_larger(length % width, 1))};
-    return of;
+    const int64_t depth = evt_larger(evt_smaller(group, length), 1);
+    const evt_raster raster = {of_rows,
+                               (uint32_t)length,
+                               (uint32_t)breadth,
+                               (uint32_t)depth,
+                               {evt_reciprocal(evt_times(depth, breadth)), evt_reciprocal(depth),
+                                evt_reciprocal(length % depth)}};
+    return raster;
 }
 
 typedef struct {
     uint32_t row, col;
 } evt_cell;
 
-/* For a total under 2^31. The launcher finds the reciprocal, in units of 2^-32. */
+/* For a total under 2^31. */
 EVT_DEVICE uint32_t evt_quotient(uint32_t total, uint32_t divisor, uint32_t reciprocal) {
     const uint32_t least = (uint32_t)((uint64_t)total * reciprocal >> 32);
     return least + (total - least * divisor >= divisor);
 }
 
-/* Where an item lies, of `down` by `across`. The items run through narrow raster groups, of so many
- * rows or else columns, so that the tiles in flight at one time share their operands in L2. */
-EVT_DEVICE evt_cell evt_raster(uint32_t item, uint32_t down, uint32_t across, uint32_t width,
-                               bool of_rows, evt_reciprocals of) {
-    const uint32_t length = of_rows ? down : across, breadth = of_rows ? across : down;
-    const uint32_t group = evt_quotient(item, breadth, of.breadth) / width;
-    const uint32_t in_group = item - group * width * breadth;
-    const uint32_t depth = evt_min(width, length - group * width);
-    const uint32_t step =
-        depth == width ? in_group / width : evt_quotient(in_group, depth, of.last_depth);
-    const uint32_t along = group * width + in_group - step * depth;
+/* Where an item lies. */
+EVT_DEVICE evt_cell evt_cell_of(evt_raster raster, uint32_t item) {
+    const uint32_t each = raster.depth * raster.breadth;
+    const uint32_t group = evt_quotient(item, each, raster.reciprocals.group);
+    const uint32_t in_group = item - group * each, first = group * raster.depth;
+    const uint32_t depth = evt_min(raster.depth, raster.length - first);
+    const uint32_t step = evt_quotient(in_group, depth,
+                                       depth == raster.depth ? raster.reciprocals.depth
+                                                             : raster.reciprocals.last_depth);
+    const uint32_t along = first + in_group - step * depth;
 
     /* Odd groups run backwards, over what the last one left in L2. */
-    const uint32_t sideways = group % 2 ? breadth - 1 - step : step;
-    const evt_cell cell = {of_rows ? along : sideways, of_rows ? sideways : along};
+    const uint32_t sideways = group % 2 ? raster.breadth - 1 - step : step;
+    const evt_cell cell = {raster.of_rows ? along : sideways, raster.of_rows ? sideways : along};
     return cell;
 }
 

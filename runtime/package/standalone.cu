@@ -35,6 +35,7 @@ namespace {
 #include "gpu/version.c"
 #include "host/arguments.c"
 #include "host/call.c"
+#include "host/cost.c"
 #include "host/dtype.c"
 #include "host/grid.c"
 #include "host/map.c"

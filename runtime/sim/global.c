@@ -217,7 +217,8 @@ void evt_sim_wait_for_earlier_kernels(int line) {
 static void check_earlier_kernels_are_over(Site site, const char *verb, const void *start,
                                            size_t bytes) {
     const Launch *launch = site.thread->launch;
-    if (!launch->checking || !launch->kernel->starts_early || site.thread->follows_earlier_kernels)
+    if (!launch->checking || !evt_starts_early(launch->kernel) ||
+        site.thread->follows_earlier_kernels)
         return;
     evt_sim_title("a race with the kernel before this one");
     cite_access(site, verb, (uintptr_t)start, bytes);
@@ -333,7 +334,6 @@ static Launch *use_counter(const char *primitive, const uint32_t *counter, int l
     if (!counter || counter != launch->kernel->tickets)
         evt_sim_refuse(self->site, "not modelled",
                        "is not on the counter that the launch has zeroed");
-    check_earlier_kernels_are_over(self->site, "changes", counter, EVT_COUNTER_BYTES);
     if (!find_elements(launch, (uintptr_t)counter, EVT_COUNTER_BYTES, true).region)
         report_outside(self->site, "changes", (uintptr_t)counter, EVT_COUNTER_BYTES);
     return launch;

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tilings import MODEL, Timed, load, model, nearest
 
 TEMPERATURE = 0.012  # of the softmin that stands in for the choice
+TAIL = 4  # one large loss is worse than several small ones
 ACCURACY = 0.3  # the weight of the times' own errors, beside that of the choices
 LEVEL = 0.25  # how much of an error counts that all tilings of a shape share
 ROUNDS, STEPS, STEP_SIZE, NUDGE = 8, 150, 0.003, 0.02
@@ -61,7 +62,8 @@ class Shapes:
         """Of the expected loss of the choices, and of the absolute errors."""
         odds = np.exp(-self.above_least(predicted) / TEMPERATURE)
         chance = odds / np.bincount(self.shape, odds)[self.shape]
-        choosing = chance * (self.mean(self.loss, odds) - self.loss) / TEMPERATURE
+        regret = self.loss + TAIL * self.loss**2
+        choosing = chance * (self.mean(regret, odds) - regret) / TEMPERATURE
         error = predicted - self.measured
         error -= (1 - LEVEL) * self.mean(error, self.weight)
         pull = error / np.hypot(error, 0.03)

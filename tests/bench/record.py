@@ -27,21 +27,26 @@ from workloads import PARTS, WORKLOADS
 
 GRAPH_SECONDS, MOST_LAUNCHES, TURNS = 150e-6, 16, 3
 FLUSHED_BYTES = 128 << 20
-SECONDS_A_SHAPE, FEWEST_WISHES, MOST_WISHES = 0.06, 16, 56
+SECONDS_A_SHAPE, FEWEST_WISHES, MOST_WISHES = 0.06, 24, 96
 DOUBT = 0.07  # how far the model is taken to err, so that others than its favourites are timed
 SHARE_WITH_EPILOGUE = 0.3
-SMS, FEWEST_RELAYING, LEAST_RELAYED = 132, 120, 2**34
+SMS, MOST_SPLITS, FEWEST_RELAYING = 132, 8, 120
+RASTER_GROUPS, MOST_ORDERS = (4, 8, 12, 20), 5
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
 
 HOOKS = """
 #include <evt/tiling.h>
-extern "C" { int wish[7]; evt_work asked; }
+extern "C" {
+int choice;
+evt_tiling wish;
+evt_work asked;
+int64_t least_relayed = EVT_USUAL_WORK_FOR_RELAY;
+}
 #define EVT_LEAST_WORK_FOR_RELAY 0
-#define EVT_CHOICE(own, ...) ((void)(own), asked = evt_work{}, wish[0])
+#define EVT_CHOICE(own, ...) ((void)(own), asked = evt_work{}, ::choice)
 #define EVT_TILING(work, gpu) (asked = *(work), granted(work, gpu))
 static evt_tiling granted(const evt_work *work, const evt_gpu *gpu) {
-    const int *w = wish + 1;
-    evt_tiling tiling = evt_nearest_tiling(work, gpu, w[0], w[1], w[2], w[3], w[4], w[5]);
+    evt_tiling tiling = evt_nearest_tiling(work, gpu, &wish);
     tiling.takes_tickets = false;
     return tiling;
 }
@@ -65,17 +70,34 @@ class Hooked(Kernel):
         super().__init__(library, header, name)
 
     def pin(self, variant: int, wish: Wish) -> None:
-        (ctypes.c_int * 7).in_dll(self.library, "wish")[:] = [variant, *wish]
+        ctypes.c_int.in_dll(self.library, "choice").value = variant
+        (ctypes.c_uint32 * len(wish)).in_dll(self.library, "wish")[:] = list(wish)
 
     def work(self, variant: int, problem: Problem) -> Work:
         """Launches it, and checks the result. All zero if the variant leaves nothing open."""
         cluster, splits = random.choice(CLUSTERS), 2 if problem.shape.M < 256 else 1
         tile = 16 * random.randint(1, 16), random.randrange(2)
-        self.pin(variant, Wish(*tile, *cluster, splits, random.choice((0, SMS))))
+        self.pin(variant, Wish(*tile, *cluster, splits, random.choice((0, SMS)), 0, 0, 3))
         case = problem.cases[-1]
         self.launch(problem.sizes, problem.arguments[case])
         problem.check(case.outputs)
         return Work.from_buffer_copy(Work.in_dll(self.library, "asked"))
+
+
+def orders(wish: Wish, down: int, across: int) -> list[Wish]:
+    """The same work, for so many tiles, in other orders and places."""
+    is_alone = wish.cluster_rows * wish.cluster_cols * wish.splits == 1
+    lengths = -(-across // wish.cluster_cols), -(-down // wish.cluster_rows)
+    if min(lengths) == 1:
+        return [wish]
+    found = set()
+    for (by_rows, length), depth, admits in itertools.product(
+        enumerate(lengths), RASTER_GROUPS if down * across > SMS else (8, SMS), {1, 1 - is_alone}
+    ):
+        group = -(-length // max(round(length / depth), 1))
+        group = min(group + group % 2 * is_alone, length)
+        found.add(wish._replace(rasters_rows=by_rows, admits_next=admits, raster_group=group))
+    return random.sample(sorted(found), min(len(found), MOST_ORDERS))
 
 
 def candidates(work: Work, may_relay: bool) -> dict[Wish, float]:
@@ -86,15 +108,14 @@ def candidates(work: Work, may_relay: bool) -> dict[Wish, float]:
     for cols, pingpong, cluster in itertools.product(
         [cols for _, alike in counts for cols in list(alike)[:2]], (0, 1), CLUSTERS
     ):
-        relayed = nearest(work, Wish(cols, pingpong, *cluster, 1, SMS))
-        if relayed.runners * relayed.neighbours >= FEWEST_RELAYING and may_relay:
-            found[relayed.wish()] = relayed.microseconds
-        for splits in range(1, 9):
-            tiling = nearest(work, Wish(cols, pingpong, *cluster, splits, 0))
-            tiles = -(-work.rows.length // tiling.rows) * -(-work.cols.length // cols)
-            if splits > 1 and (tiles * splits > SMS or splits > work.k_blocks):
-                break
-            found[tiling.wish()] = tiling.microseconds
+        whole = nearest(work, Wish(cols, pingpong, *cluster, 1, 0, 0, 1, 0))
+        down, across = -(-work.rows.length // whole.rows), -(-work.cols.length // cols)
+        most_splits = max(min(SMS // (down * across), work.k_blocks, MOST_SPLITS), 1)
+        wishes = [whole.wish()._replace(splits=count + 1) for count in range(most_splits)]
+        wishes += [whole.wish()._replace(runners=SMS)] * may_relay
+        for tiling in (nearest(work, order) for w in wishes for order in orders(w, down, across)):
+            if not 0 < tiling.runners * tiling.neighbours < FEWEST_RELAYING:
+                found[tiling.wish()] = tiling.microseconds
     return found
 
 
@@ -117,13 +138,14 @@ def timer(launch: Callable[[], int], flushed: torch.Tensor) -> Callable[[], floa
 
 def measure(kernel: Hooked, problem: Problem, flushed: torch.Tensor) -> list[Timed]:
     works = [kernel.work(variant, problem) for variant in range(kernel.variants)]
+    may_relay = (
+        math.prod(problem.shape) >= ctypes.c_int64.in_dll(kernel.library, "least_relayed").value
+    )
     hopes = {
         (variant, wish): microseconds * random.lognormvariate(0, DOUBT)
         for variant, work in enumerate(works)
         if work.consumers
-        for wish, microseconds in candidates(
-            work, math.prod(problem.shape) >= LEAST_RELAYED
-        ).items()
+        for wish, microseconds in candidates(work, may_relay).items()
     }
     seconds = rough_seconds(problem)
     cases = problem.cases[: min(MOST_LAUNCHES, max(1, round(GRAPH_SECONDS / seconds)))]

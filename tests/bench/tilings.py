@@ -1,4 +1,4 @@
-"""The launcher's model of runtime/host/tiling.c, through ctypes, and the file of recorded times."""
+"""The launcher's model of runtime/host/cost.c, through ctypes, and the file of recorded times."""
 
 import csv
 import ctypes
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from results import Shape
 
 ROOT = Path(__file__).resolve().parents[2]
-MODEL = ROOT / "runtime/host/tiling.c"
+MODEL = ROOT / "runtime/host/cost.c"
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -36,11 +36,15 @@ class Work(ctypes.Structure):
         *fields(Side, "rows cols"),
         *fields(ctypes.c_int64, "batch k_blocks bytes"),
         *fields(ctypes.c_int, "least_cols consumers pingpong stages ring_bytes sum_bytes"),
-        *fields(ctypes.c_int, "baton_bytes k_block_cycles epilogue_cycles"),
+        *fields(ctypes.c_int, "baton_bytes k_block_cycles epilogue_cycles unused"),
     )
 
     def numbers(self) -> list[int]:
-        parts = ((self.rows, Side._fields_), (self.cols, Side._fields_), (self, Work._fields_[2:]))
+        parts = (
+            (self.rows, Side._fields_),
+            (self.cols, Side._fields_),
+            (self, Work._fields_[2:-1]),
+        )
         return [getattr(part, field[0]) for part, its_fields in parts for field in its_fields]
 
     @staticmethod
@@ -58,6 +62,9 @@ class Wish(NamedTuple):
     cluster_cols: int
     splits: int
     runners: int
+    rasters_rows: int
+    admits_next: int
+    raster_group: int
 
 
 class Tiling(ctypes.Structure):
@@ -65,8 +72,7 @@ class Tiling(ctypes.Structure):
 
     _fields_ = (
         *fields(ctypes.c_uint32, " ".join(Wish._fields)),
-        *fields(ctypes.c_uint32, "rows stages groups neighbours teams baton_bytes"),
-        *fields(ctypes.c_uint32, "rasters_rows takes_tickets admits_next"),
+        *fields(ctypes.c_uint32, "rows stages groups neighbours teams baton_bytes takes_tickets"),
         ("microseconds", ctypes.c_float),
     )
 
@@ -78,15 +84,19 @@ class Tiling(ctypes.Structure):
 def model() -> ctypes.CDLL:
     """Built so that its `evt_costs` can be changed."""
     with tempfile.NamedTemporaryFile(suffix=".so") as built:
-        flags = ["-O2", "-shared", "-fPIC", "-DEVT_FITTED=", f"-I{ROOT}/runtime/include"]
-        subprocess.check_call(["cc", *flags, MODEL, "-o", built.name])
+        flags = ["-O2", "-shared", "-fPIC", "-DEVT_FITTED="]
+        flags += [f"-I{ROOT}/runtime", f"-I{ROOT}/runtime/include"]
+        sources = MODEL, MODEL.with_name("tiling.c")
+        subprocess.check_call(["cc", *flags, *sources, "-o", built.name])
         library = ctypes.CDLL(built.name)
     library.evt_best_tiling.restype = library.evt_nearest_tiling.restype = Tiling
     return library
 
 
 def nearest(work: Work, wish: Wish) -> Tiling:
-    tiling: Tiling = model().evt_nearest_tiling(ctypes.byref(work), None, *wish)
+    tiling: Tiling = model().evt_nearest_tiling(
+        ctypes.byref(work), None, ctypes.byref(Tiling(*wish))
+    )
     return tiling
 
 

@@ -75,7 +75,7 @@ class Program:
                 return Library(self, None, str(error), "")
             raise
         defined = "".join(f"#define {macro}\n" for macro in self.macros)
-        head = f"{self.declarations}\n{defined}#line 1\n" if defined else ""
+        head = f"#include <evt/tiling.h>\n{self.declarations}\n{defined}#line 1\n" * bool(defined)
         code.write_text(head + code.read_text())
         inputs = [code, "-Xlinker", runtime] if GPU else ["-x", "c", code, "-x", "none", runtime]
         command = [*shared_object_command(), f"-I{BUILD}/include", "-o", folder / "k.so"]

@@ -16,7 +16,7 @@ from builds import EVTC, BuildError, execute
 
 
 class Tiling(NamedTuple):
-    """A wish, for evt_nearest_tiling."""
+    """A wish: the first fields of an evt_tiling."""
 
     cols: int = 256
     pingpong: int = 1
@@ -24,22 +24,23 @@ class Tiling(NamedTuple):
     cluster_cols: int = 1
     splits: int = 1
     runners: int = 0
+    rasters_rows: int = 1
 
 
 TILINGS = (
     Tiling(),
     Tiling(80, 0, splits=3),
-    Tiling(144, 0, 2, 1),
+    Tiling(144, 0, 2, 1, rasters_rows=0),
     Tiling(48, 1, 1, 2, 2),
     Tiling(128, 1, 2, 2),
     Tiling(112, 1, splits=8),
     Tiling(176, 0, 1, 4),
     Tiling(16, 0, splits=5),
     Tiling(192, 1, 4, 1, 2),
-    Tiling(pingpong=0),
+    Tiling(pingpong=0, rasters_rows=0),
     Tiling(160, 1, 1, 2),
     Tiling(80, 1, runners=2),
-    Tiling(96, 0, runners=4),
+    Tiling(96, 0, runners=4, rasters_rows=0),
 )
 
 
@@ -57,34 +58,37 @@ def forced(program, choice, tiling):
     """A GEMM kernel with fewer choices takes its last."""
     macros = (
         f"EVT_CHOICE(own, count, ...) ((void)(own), {choice} < (count) ? {choice} : (count) - 1)",
-        f"EVT_TILING(work, gpu) evt_nearest_tiling(work, gpu, {', '.join(map(str, tiling))})",
+        "EVT_TILING(work, gpu) evt_nearest_tiling(work, gpu, &wish)",
         f"EVT_LEAST_WORK_FOR_TICKETS {'INT64_MAX' if tiling.runners else 1}",
         f"EVT_LEAST_WORK_FOR_RELAY {1 if tiling.runners else 'INT64_MAX'}",
     )
-    return replace(program, macros=macros)
+    fields = ", ".join(f".{name} = {value}" for name, value in tiling._asdict().items())
+    wish = f"static const evt_tiling wish = {{{fields}}};"
+    return replace(program, macros=macros, declarations=wish)
 
 
 def steerable(program):
     """One build for all tiles and tilings, of which `steer` picks one."""
-    wish = ", ".join(f"wish[{i + 1}]" for i in range(len(Tiling._fields)))
     macros = (
-        "EVT_CHOICE(own, count, ...) (wish[0] < 0 ? (own) : wish[0] % (count))",
-        f"EVT_TILING(work, gpu) (wish[0] < 0 ? evt_best_tiling(work, gpu)"
-        f" : evt_nearest_tiling(work, gpu, {wish}))",
+        "EVT_CHOICE(own, count, ...) (wish.cols ? wished_choice % (count) : (own))",
+        "EVT_TILING(work, gpu)"
+        " (wish.cols ? evt_nearest_tiling(work, gpu, &wish) : evt_best_tiling(work, gpu))",
         "EVT_LEAST_WORK_FOR_TICKETS 1",
-        "EVT_LEAST_WORK_FOR_RELAY (wish[0] >= 0 && wish[6] ? 1 : EVT_USUAL_WORK_FOR_RELAY)",
+        "EVT_LEAST_WORK_FOR_RELAY (wish.cols && wish.runners ? 1 : EVT_USUAL_WORK_FOR_RELAY)",
     )
-    return replace(program, macros=macros, declarations="int wish[7] = {-1};")
+    return replace(program, macros=macros, declarations="int wished_choice; evt_tiling wish;")
 
 
 @contextmanager
 def steer(kernel, choice, tiling):
-    wish = (ctypes.c_int * 7).in_dll(ctypes.CDLL(str(kernel.folder / "k.so")), "wish")
-    wish[:] = choice, *tiling
+    library = ctypes.CDLL(str(kernel.folder / "k.so"))
+    ctypes.c_int.in_dll(library, "wished_choice").value = choice
+    wish = (ctypes.c_uint32 * len(tiling)).in_dll(library, "wish")
+    wish[:] = tiling
     try:
         yield
     finally:
-        wish[0] = -1
+        wish[0] = 0
 
 
 def turn_of(program, count):

@@ -18,8 +18,7 @@ START_TEST(a_raster_puts_every_item_where_division_would) {
         const uint32_t item = length * breadth - 1 - draw(&seed, 31) % (length * breadth);
         const uint32_t group = item / breadth / width, rest = item - group * width * breadth;
         const uint32_t depth = evt_min(width, length - group * width);
-        const evt_cell cell = evt_raster(item, length, breadth, width, true,
-                                         evt_reciprocals_for(length, breadth, (int)width, true));
+        const evt_cell cell = evt_cell_of(evt_plan_raster(length, breadth, width, true), item);
         if (cell.row != group * width + rest % depth ||
             cell.col != (group % 2 ? breadth - 1 - rest / depth : rest / depth))
             ck_abort_msg("item %u of %u x %u, in groups of %u", item, length, breadth, width);
@@ -64,7 +63,8 @@ START_TEST(a_relay_takes_each_k_block_once_and_in_order) {
                            .consumers = 2,
                            .stages = 4,
                            .baton_bytes = 128 * 256 * 4};
-    const evt_tiling tiling = evt_nearest_tiling(&work, NULL, 256, false, 1, 1, 1, runners);
+    const evt_tiling tiling =
+        evt_nearest_tiling(&work, NULL, &(evt_tiling){256, .runners = runners});
     const evt_relay relay = evt_plan_relay(&tiling, items, k_blocks, &(char){0});
     ck_assert_int_eq(relay.runners, runners);
     ck_assert_int_le(runners * 8 * tiling.baton_bytes + EVT_BATON_ALIGN, EVT_RELAY_BYTES);

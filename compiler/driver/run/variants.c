@@ -18,6 +18,7 @@ typedef struct {
 } Choice;
 
 #define PRELUDE                                                                                   \
+    "#include <evt/tiling.h>\n"                                                                   \
     "__attribute__((visibility(\"default\"))) struct evt_choice_type {\n"                         \
     "    int forced, count; const char *names; unsigned taken; } evt_choices[2];\n"               \
     "static inline int evt_choose(struct evt_choice_type *c, int own, int count, const char "     \
@@ -27,15 +28,14 @@ typedef struct {
     "    return c->taken |= 1u << own, own; }\n"                                                  \
     "#define EVT_VARIANT(own, count, ...) evt_choose(evt_choices, own, count, #__VA_ARGS__)\n"    \
     "#define EVT_CHOICE(own, count, ...) evt_choose(evt_choices + 1, own, count, #__VA_ARGS__)\n" \
-    "__attribute__((visibility(\"default\"))) int evt_ways, evt_wish[6];\n"                       \
-    "#define EVT_TILING(work, gpu) __extension__({ const int *evt_w = evt_wish; \\\n"             \
-    "    const evt_tiling evt_t = !evt_w[0] ? evt_best_tiling(work, gpu) : evt_nearest_tiling( "  \
-    "\\\n"                                                                                        \
-    "        work, gpu, evt_w[0], evt_w[1], evt_w[2], evt_w[3], evt_w[4], evt_w[5]); \\\n"        \
+    "__attribute__((visibility(\"default\"))) int evt_ways;\n"                                    \
+    "__attribute__((visibility(\"default\"))) evt_tiling evt_wish;\n"                             \
+    "#define EVT_TILING(work, gpu) __extension__({ const evt_tiling evt_t = evt_wish.cols ? \\\n" \
+    "    evt_nearest_tiling(work, gpu, &evt_wish) : evt_best_tiling(work, gpu); \\\n"             \
     "    evt_ways |= 1 | (evt_t.neighbours > 1) << 1 | (evt_t.splits > 1) << 2 | \\\n"            \
     "        (evt_t.runners > 0) << 3; evt_t; })\n"                                               \
-    "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish[5] ? 0 : EVT_USUAL_WORK_FOR_RELAY)\n"             \
-    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish[0] && !evt_wish[5] ? 0 : "                      \
+    "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish.runners ? 0 : EVT_USUAL_WORK_FOR_RELAY)\n"        \
+    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish.cols && !evt_wish.runners ? 0 : "               \
     "EVT_USUAL_WORK_FOR_TICKETS)\n"                                                               \
     "#line 1\n"
 
@@ -80,23 +80,23 @@ static Exit try_variant(Trial *trial, const char *name) {
     return EXIT_FAILED;
 }
 
-/* Between them, these reach all of a kernel's code that the sizes can. The numbers are for
- * evt_nearest_tiling, and each has the bit of `evt_ways` that its place says. A relay gets one
- * runner fewer than there are items, so that sums are cut. */
+/* Between them, these reach all of a kernel's code that the sizes can. Each has the bit of
+ * `evt_ways` that its place says. A relay gets one runner fewer than there are items, so that sums
+ * are cut. */
 static const struct {
-    int wish[6];
+    evt_tiling wish;
     const char *name;
     bool with_every_tile; /* since the smallest lacks it */
 } ways[] = {{{48, true, 1, 1, 1}, "each block on its own"},
-            {{MAX_TILE_LENGTH, true, 2, 2, 1}, "clusters that multicast"},
-            {{MAX_TILE_LENGTH, false, 1, 1, 3}, "split-K among a cluster's blocks"},
-            {{80, true, 1, 1, 1, 131}, "a relay", true}};
+            {{MAX_TILE_LENGTH, true, 2, 2, 1, .rasters_rows = true}, "clusters that multicast"},
+            {{MAX_TILE_LENGTH, false, 1, 1, .splits = 3}, "split-K among a cluster's blocks"},
+            {{80, true, 1, 1, 1, .runners = 131}, "a relay", true}};
 
 static Exit try_way(Trial *trial, int number) {
-    int *wish = dlsym(trial->binary->library, "evt_wish");
-    memcpy(wish, ways[number].wish, sizeof ways[number].wish);
+    evt_tiling *wish = dlsym(trial->binary->library, "evt_wish");
+    *wish = ways[number].wish;
     const bool agrees = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
-    memset(wish, 0, sizeof ways[number].wish);
+    *wish = (evt_tiling){0};
     if (!agrees) fprintf(stderr, "That was with %s, as at other sizes.\n", ways[number].name);
     return agrees ? EXIT_OK : EXIT_FAILED;
 }

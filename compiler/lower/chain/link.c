@@ -287,10 +287,10 @@ Link declare_link(const Lowering *l) {
     return link;
 }
 
-static void call_link(const Consumer *c, Link link, Val k_block, const char *is_masked) {
+static void call_link(const Consumer *c, Link link, Val k_block, bool is_masked) {
     const Lowering *l = c->l;
     perform(l->b, CALL(l, l->made->link, link.scores, link.terms, link.factors, c->carried,
-                       c->work.tile, k_block, c->warp, c->lane, outside(l->b, is_masked, T_BOOL)));
+                       c->work.tile, k_block, c->warp, c->lane, truth(l->b, is_masked)));
 }
 
 void compute_link(const Consumer *c, Link link, Val k) {
@@ -298,8 +298,8 @@ void compute_link(const Consumer *c, Link link, Val k) {
     Builder *b = l->b;
     const Val tile = c->work.tile;
     LET(b, k_block, k_block_in_sum(l, l->plan->loops.items[0], tile, k));
-    IF (b, is_whole_k_block(l, tile, k_block)) call_link(c, link, k_block, "false");
-    ELSE (b) call_link(c, link, k_block, "true");
+    IF (b, is_whole_k_block(l, tile, k_block)) call_link(c, link, k_block, false);
+    ELSE (b) call_link(c, link, k_block, true);
 }
 
 bool rescale_accumulators(const Consumer *c, Link link) {

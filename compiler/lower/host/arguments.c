@@ -192,8 +192,7 @@ WorkspaceSizes define_workspace_size(Calls all, Function *choose_variant) {
     if (work)
         give_back(b, apply(b, P_evt_with_spare,
                            sizes.arrays ? invoke(b, sizes.arrays, h.args) : VAL(0),
-                           formula_val(&h, work, AS_ANY_BODY),
-                           constant(b, any_relays(all) ? "true" : "false")));
+                           formula_val(&h, work, AS_ANY_BODY), truth(b, any_relays(all))));
     else
         return_bytes(h, choose_variant, true);
     *(wants_more ? &sizes.wanted : &sizes.needed) = b->function;

@@ -50,6 +50,16 @@ static int place_of(const Tensor *tensor, const Dim *dim) {
     return place;
 }
 
+static Val plan_raster(const Launcher *h) {
+    const Lowering *l = h->l;
+    const Val of_rows = l->plan->is_open
+                            ? chosen(l, "rasters_rows")
+                            : tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS,
+                                    "or else of columns");
+    return apply(l->b, P_evt_plan_raster, h->items_along[AXIS_ROWS], h->items_along[AXIS_COLS],
+                 l->named.raster_group, of_rows);
+}
+
 static Val value_of(const Launcher *h, const KernelParam *param) {
     Builder *b = h->l->b;
     switch (param->kind) {
@@ -72,9 +82,7 @@ static Val value_of(const Launcher *h, const KernelParam *param) {
     case PARAM_RELAY:
         return apply(b, P_evt_plan_relay, address_of(h->l->tiling), h->items,
                      formula_val(h, param->formula, AS_WALKED), batons_of(h));
-    case PARAM_RASTER:
-        return apply(b, P_evt_reciprocals_for, h->items_along[AXIS_ROWS], h->items_along[AXIS_COLS],
-                     h->l->named.raster_group, rasters_rows(h->l));
+    case PARAM_RASTER: return plan_raster(h);
     case PARAM_TILING: return h->l->tiling;
     case PARAM_TASK: return share_rows(h, param->task);
     case PARAM_BOX_LINES: return TRANSFER(h->l, param->transfer, box_lines);
@@ -202,8 +210,8 @@ static Val describe_kernel(const Launcher *h, Val choice) {
         buffers,
         roles,
         VAL(sm == HOPPER_SM ? 0 : sm),
-        constant(b, sm == HOPPER_SM ? "true" : "false"),
-        l->plan ? greater(splits, 1) : constant(b, "true"),
+        truth(b, sm == HOPPER_SM),
+        l->plan ? greater(splits, 1) : truth(b, true),
         is_open ? member(h->params, ticket_counter(l).expr->text, T_POINTER) : VAL(0),
         l->plan && may_relay(l)
             ? member(member(h->params, relay_param(l).expr->text, "evt_relay"), "runners", T_U32)

@@ -341,7 +341,7 @@ static Function *define_task(Lowering *l, const RowTask *task, const Buffer *sha
     const bool shares = has_teams(l->graph, task);
     t.team = let(b, "team",
                  apply(b, P_evt_team_of, thread, shares ? shares_of(l, task, "team_bits") : VAL(0),
-                       outside(b, goes_across(task) ? "true" : "false", T_BOOL)));
+                       truth(b, goes_across(task))));
     t.member = task->crossing ? thread : shares ? member(t.team, "member", T_U32) : VAL(0);
     t.team_size = task->crossing ? VAL(ROW_THREADS)
                   : shares       ? member(t.team, "size", T_U32)

@@ -171,10 +171,8 @@ static void fetch_chunk(const Walk *w, InMemory source, const Point *point, Val 
             else
                 DO(b, P_EVT_LOAD_PART, into, address.pointer, width_of(w), w->left);
         }
-        if (address.exists.expr)
-            ELSE (b)
-                UNROLLED_FOR (b, i, count_words(w, source.node))
-                    assign(b, element(into, i), VAL(0));
+        ELSE (b)
+            UNROLLED_FOR (b, i, count_words(w, source.node)) assign(b, element(into, i), VAL(0));
         if (!is_known(address.shift, 0))
             IF (b, equal(width_of(w), 1))
                 assign(b, element(into, 0), binary(C_SHR, element(into, 0), address.shift));

@@ -1,8 +1,25 @@
-/* Hopper's warp roles. The first warpgroup keeps the ring full, and the others compute. One thread
- * is enough for that, but for an open plan's copies, which take longer to issue: there one has the
- * rows' operands, and another the columns'. */
+/* Hopper's warp roles. The first warpgroup keeps the ring full, and the others compute. One warp is
+ * enough for that, but for an open plan's copies, which take longer to issue: there one has the
+ * rows' operands, and another the columns'. All its lanes go through the loops, so that ptxas keeps
+ * their state in the uniform registers that TMA reads, and one of them copies. */
 #include "lower/ring.h"
 #include "target/sm90/sm90.h"
+
+/* The barrier that follows the setting up of all others. */
+static void define_await_set_up(Lowering *l) {
+    Builder *b = l->b;
+    l->made->await_set_up = begin_device_function(l, T_VOID, "await_set_up",
+                                                  "No mbarrier may be used before it is set up.");
+    const Val splits = may_split(l) ? chosen(l, "splits") : VAL(1);
+    const Val in_cluster = greater(mul(l->named.cluster_blocks, splits), 1);
+    const int idle = GROUP_THREADS - WARP_THREADS * count_copiers(l->plan);
+    IF (b, in_cluster) DO0(b, P_sync_cluster);
+    ELSE (b) DO(b, P_sync_threads, 0, sub(l->named.threads, idle));
+}
+
+static void await_set_up(const Lowering *l) {
+    perform(l->b, invoke(l->b, l->made->await_set_up, l->body->cfg, l->p, l->smem, l->tiling));
+}
 
 /* ---- The producer ---- */
 
@@ -47,12 +64,18 @@ static void fill_stage(const Producer *p, const MainLoop *loop, Turn turn, Val k
     Builder *b = l->b;
     wait_until_empty(l, p->cursor);
     because(b, "the copies would overwrite what they still read");
-    LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
-    DO(b, P_mbar_expect, full, bytes);
-    note(b, has_clusters(l->plan) ? "all of it, whoever fetches it" : "what the copies will bring");
-    fill_operands(l, loop,
-                  (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches,
-                            p->takes, .turn = turn});
+    IF (b, apply0(b, P_elect_one)) {
+        LET(b, full, ring_barrier(l, full_ring(l), p->cursor.stage));
+        DO(b, P_mbar_expect, full, bytes);
+        note(b, has_clusters(l->plan) ? "all of it, whoever fetches it"
+                                      : "what the copies will bring");
+        /* As late as can be, since the kernel before this one may still be running. */
+        if (!has_indexed_operands(l->plan))
+            IF (b, equal(k, 0)) follow_earlier_kernels(l);
+        fill_operands(l, loop,
+                      (Filling){p->tile, k, p->cursor.stage, p->rank, full, .fetches = p->fetches,
+                                p->takes, .turn = turn});
+    }
     advance_cursor(l, p->cursor);
 }
 
@@ -69,11 +92,13 @@ static void fill_resident(const Producer *p, const MainLoop *loop, Val work) {
     LET(b, slot, ring_slot(empty, work));
     ring_wait(l, empty, slot, add(work, empty.slots));
     because(b, "the copies would overwrite the rows of an earlier work tile");
-    LET(b, full, part_of(l, l->plan->shared.resident_full, slot));
-    DO(b, P_mbar_expect, full, bytes_in_turn(loop, TURN_RESIDENT));
-    fill_operands(l, loop,
-                  (Filling){p->tile, VAL(0), slot, p->rank, full, .fetches = p->fetches,
-                            .turn = TURN_RESIDENT});
+    IF (b, apply0(b, P_elect_one)) {
+        LET(b, full, part_of(l, l->plan->shared.resident_full, slot));
+        DO(b, P_mbar_expect, full, bytes_in_turn(loop, TURN_RESIDENT));
+        fill_operands(l, loop,
+                      (Filling){p->tile, VAL(0), slot, p->rank, full, .fetches = p->fetches,
+                                .turn = TURN_RESIDENT});
+    }
 }
 
 /* In the order that the consumers need them: each outer operand comes a K block late. */
@@ -102,69 +127,64 @@ static void outlive_the_cluster(const Producer *p) {
         }
 }
 
-/* As late as can be, since the kernel before this one may still be running. */
-static Val start_copying(const Producer *p) {
-    const Lowering *l = p->l;
-    if (!has_indexed_operands(l->plan)) follow_earlier_kernels(l);
+/* Finding the first tile takes half a microsecond, so that is done while the barriers are set up.
+ * Not if it may depend on what an earlier kernel wrote. */
+static void meet_in_first_tile(const Lowering *l, Val work) {
+    if (!has_indexed_operands(l->plan))
+        IF (l->b, equal(work, 0)) await_set_up(l);
+}
+
+static void fill_work_tile(Producer *p, Val work) {
+    Lowering *l = p->l;
+    Builder *b = l->b;
+    Val drawn = VAL(0);
+    EACH (loop, l->plan->loops) {
+        p->fetches = choose_fetches(l, loop, p->tile, p->rank);
+        if (loop->inner.count) {
+            fill_chain(p, loop, work);
+            continue;
+        }
+        const Val bytes = let(b, loop_name(l, loop, "bytes"), own_bytes(p, loop));
+        if (loop == l->plan->loops.items[0]) {
+            meet_in_first_tile(l, work);
+            drawn = draw_ticket(l, both(p->takes[AXIS_ROWS], equal(p->rank, 0)));
+        }
+        FOR_STEP (b, k, 0, count_k_blocks(l, loop, p->tile), 1, UNROLL_NEVER)
+            fill_stage(p, loop, TURN_OUTER, k, bytes);
+    }
     if (l->plan->is_open)
-        IF (l->b, chosen(l, "admits_next")) DO0(l->b, P_admit_next_kernel);
-    return draw_ticket(l, both(p->takes[AXIS_ROWS], equal(p->rank, 0)));
-}
-
-/* Finding a block's first tile takes a third of a microsecond, so that is done while the barriers
- * are set up. Not if it may depend on what an earlier kernel wrote, nor if a producer with much
- * else to keep would then spill. */
-static Val locates_early(const Lowering *l) {
-    const Plan *plan = l->plan;
-    if (has_indexed_operands(plan)) return VAL(0);
-    if (!plan->is_open && plan->gemm->dims == run_dims(plan->tile)) return VAL(1);
-    return greater(work_number(l, &plan->registers.producer, "producer_registers"),
-                   FEWEST_REGISTERS);
-}
-
-/* `tile` holds the first already, if that is located early. */
-static Val tile_of_leg(Lowering *l, Val work, Val leg, Val tile) {
-    const Val early = locates_early(l);
-    if (is_known(early, 0)) return let(l->b, "tile", locate_leg(l, leg));
-    IF (l->b, binary(C_OR, unary(C_NOT, early), greater(work, 0)))
-        assign(l->b, tile, locate_leg(l, leg));
-    return tile;
+        IF (b, both(both(p->takes[AXIS_ROWS], ticket_counter(l)), apply0(b, P_elect_one)))
+            announce_ticket(l, work, p->rank, settle_ticket(l, work, p->rank, drawn));
 }
 
 void define_producer(Lowering *l) {
     Builder *b = l->b;
+    define_await_set_up(l);
     l->made->loads = NEW(b->arena, Function *, 1);
     l->made->loads[0] = begin_device_function(
         l, T_VOID, "produce",
         format(b->arena,
-               "One thread%s runs ahead of the consumers, refilling each stage as soon as they "
+               "One warp%s runs ahead of the consumers, refilling each stage as soon as they "
                "release it.",
                count_copiers(l->plan) > 1 ? " for each side of the tile" : ""));
     const Val side = parameter(b, T_INT, "side");
-    const Val tile = parameter(b, l->made->tile_type->name, "tile");
     Producer p = {l, .rank = let(b, "rank", cluster_rank(l))};
     for (AxisId id = AXIS_ROWS; id < AXIS_COUNT; id++)
         p.takes[id] = count_copiers(l->plan) > 1 ? equal(side, (int)id) : VAL(1);
     p.cursor = start_cursor(l);
-    if (has_indexed_operands(l->plan)) follow_earlier_kernels(l);
+    if (has_indexed_operands(l->plan)) {
+        await_set_up(l);
+        follow_earlier_kernels(l);
+    }
     ENDLESS_FOR(b, work) {
         /* Were the loop left at its end, ptxas would keep the cursor out of uniform registers. */
-        p.tile = tile_of_leg(l, work, take_leg(l, cluster_index(l), work, false), tile);
-        Val drawn = VAL(0);
-        EACH (loop, l->plan->loops) {
-            p.fetches = choose_fetches(l, loop, p.tile, p.rank);
-            if (loop->inner.count) {
-                fill_chain(&p, loop, work);
-                continue;
-            }
-            const Val bytes = let(b, loop_name(l, loop, "bytes"), own_bytes(&p, loop));
-            if (loop == l->plan->loops.items[0]) drawn = start_copying(&p);
-            FOR_STEP (b, k, 0, count_k_blocks(l, loop, p.tile), 1, UNROLL_NEVER)
-                fill_stage(&p, loop, TURN_OUTER, k, bytes);
+        const Val leg = take_leg(l, cluster_index(l), work);
+        IF (b, is_past_last_leg(l, leg)) {
+            if (may_relay(l)) meet_in_first_tile(l, work); /* a runner may have no leg at all */
+            leave_loop(b);
         }
-        if (l->plan->is_open)
-            IF (b, both(p.takes[AXIS_ROWS], ticket_counter(l)))
-                announce_ticket(l, work, p.rank, settle_ticket(l, work, p.rank, drawn));
+        p.tile = let(b, "tile", locate_leg(l, leg));
+        fill_work_tile(&p, work);
     }
     if (has_clusters(l->plan)) outlive_the_cluster(&p);
 }
@@ -190,33 +210,16 @@ static void excuse_trimmed_rings(const Lowering *l) {
                mul(l->named.stages, part_bytes(l, l->plan->shared.rings[side])));
 }
 
-/* Were it zero in the other warps, the producers would spend a register on each member. */
-static Val locate_first_tile(Lowering *l, Val warp) {
-    Builder *b = l->b;
-    const Val first = variable(b, l->made->tile_type->name, "first", NULL, 0);
-    IF (b, both(locates_early(l), less(warp, count_copiers(l->plan))))
-        assign(b, first, locate_leg(l, first_leg(l)));
-    return first;
-}
-
 /* Each job has a warp of its own. */
 static void set_up(Lowering *l, Val warp) {
     Builder *b = l->b;
-    IF (b, both(equal(warp, 2), apply0(b, P_elect_one))) prefetch_operand_maps(l);
-    IF (b, both(equal(warp, 3), apply0(b, P_elect_one))) {
+    IF (b, both(equal(warp, GROUP_WARPS), apply0(b, P_elect_one))) {
         init_split_barriers(l);
         init_rings(l);
         excuse_trimmed_rings(l);
     }
-    const Val splits = may_split(l) ? chosen(l, "splits") : VAL(1);
-    const Val in_cluster = greater(mul(l->named.cluster_blocks, splits), 1);
-    if (in_cluster.expr) {
-        IF (b, in_cluster) DO0(b, P_sync_cluster);
-        ELSE (b) DO0(b, P_sync_block);
-    } else {
-        DO0(b, in_cluster.immediate ? P_sync_cluster : P_sync_block);
-    }
-    note(b, "no barrier may be used before it is set up");
+    IF (b, both(equal(warp, GROUP_WARPS + 1), apply0(b, P_elect_one))) prefetch_operand_maps(l);
+    await_set_up(l);
 }
 
 /* With one consumer, every thread can have the most registers there are. */
@@ -233,26 +236,23 @@ static void keep_shared_base(Lowering *l) {
 }
 
 /* Without the `else`, a producer would spend a register on its warp's number. */
-static void start_copiers(const Consumer *c, int side, Val first) {
+static void start_copiers(const Consumer *c, int side) {
     Lowering *l = c->l;
-    IF (l->b, both(equal(c->warp, side), apply0(l->b, P_elect_one)))
-        perform(l->b, CALL(l, l->made->loads[0], side, first));
+    IF (l->b, equal(c->warp, side)) perform(l->b, CALL(l, l->made->loads[0], side));
     if (side + 1 < count_copiers(l->plan))
-        ELSE (l->b) start_copiers(c, side + 1, first);
+        ELSE (l->b) start_copiers(c, side + 1);
 }
 
 void run_producer_and_consumers(const Consumer *c, Function *consumer) {
     Lowering *l = c->l;
     Builder *b = l->b;
     paragraph(b);
-    const Val first = locate_first_tile(l, c->warp);
-    set_up(l, c->warp);
-    paragraph(b);
     IF (b, less(c->warp, GROUP_WARPS)) {
         move_registers(l, P_registers_release, &l->plan->registers.producer, "producer_registers");
-        start_copiers(c, 0, first);
+        start_copiers(c, 0);
     }
     ELSE (b) {
+        set_up(l, c->warp);
         move_registers(l, P_registers_acquire, &l->plan->registers.consumer, "consumer_registers");
         keep_shared_base(l);
         perform(b, CALL(l, consumer, sub(c->warp, GROUP_WARPS), c->lane));

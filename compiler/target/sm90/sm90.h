@@ -4,8 +4,6 @@
 
 #include "lower/main_loop.h"
 
-enum { FEWEST_REGISTERS = 24 }; /* that setmaxnreg can leave a thread */
-
 /* roles.c */
 void define_producer(Lowering *l);
 void run_producer_and_consumers(const Consumer *c, Function *consumer);

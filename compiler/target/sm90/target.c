@@ -20,6 +20,7 @@ static const struct {
 /* ---- Limits ---- */
 
 enum {
+    FEWEST_REGISTERS = 24,  /* that setmaxnreg can leave a thread */
     PAIRED_REGISTERS = 240, /* a thread's, in each of two consumers */
     MOST_PINGPONG_ACCUMULATORS = GROUP_THREADS * (PAIRED_REGISTERS - LEAST_SPARE_REGISTERS),
     /* ptxas holds each single instruction to the registers that a thread starts with, which beside
@@ -50,12 +51,12 @@ static Obstacle check_mma(Arena *arena, const Plan *plan) {
 }
 
 /* The 65536 registers of an SM are dealt out unevenly, since the producer needs almost none. One
- * that counts through further dimensions, copies a box run by run or has an open plan gets more if
- * they can be spared. An open one that also looks up each tile's group would spill without. */
+ * that counts through further dimensions or copies a box run by run gets more if they can be
+ * spared. One of an open plan that looks up each tile's group would spill without. */
 static void deal_registers(Plan *plan, int needed) {
     enum { SPARED = 8 };
     const Tile *tile = plan->tile;
-    bool is_busy = plan->is_open || plan->gemm->chain || tile_dims(tile) != run_dims(tile);
+    bool is_busy = plan->gemm->chain || tile_dims(tile) != run_dims(tile);
     EACH (loop, plan->loops) is_busy |= loop->over != 0;
     const bool insists = plan->is_open && ragged_dim(plan->graph, plan->gemm->dims);
     const int spared = insists || (is_busy && needed <= PAIRED_REGISTERS - SPARED) ? SPARED : 0;

@@ -8,7 +8,7 @@
 #include <stdalign.h>
 
 /* Changes with anything that generated code uses. A file compiles only against its own. */
-#define EVT_KERNEL_INTERFACE 8
+#define EVT_KERNEL_INTERFACE 9
 
 enum { EVT_MAX_RANK = 8 };
 
@@ -201,10 +201,16 @@ typedef struct {
     int first_warp, warps;
 } evt_role;
 
-/* Of a raster group's breadth, and of the last one's depth. */
+/* The items run through narrow raster groups, of so many rows or else columns, so that the tiles in
+ * flight at one time share their operands in L2. */
 typedef struct {
-    uint32_t breadth, last_depth;
-} evt_reciprocals;
+    uint32_t of_rows;
+    uint32_t length, breadth; /* of all items: across the groups, and along each */
+    uint32_t depth;           /* of each group but the last */
+    struct {
+        uint32_t group, depth, last_depth;
+    } reciprocals; /* in units of 2^-32 */
+} evt_raster;
 
 typedef void (*evt_entry)(void);
 
@@ -222,12 +228,17 @@ typedef struct {
     int shared_bytes;
     const evt_buffer *buffers; /* up to one with a NULL name */
     const evt_role *roles;     /* likewise */
-    int least_sm;      /* 80 or 89 if it runs on every GPU from there on; 0 for Hopper alone */
-    bool starts_early; /* it waits by itself for earlier kernels, before it touches global memory */
-    bool one_item_each; /* the grid is not persistent: it has a cluster for every item */
-    uint32_t *tickets;  /* EVT_COUNTER_BYTES of the workspace that are to start at 0, or NULL */
-    uint32_t clusters;  /* that the grid must have, or 0 for as many as run at once */
+    int least_sm;         /* 80 or 89 if it runs on every GPU from there on; 0 for Hopper alone */
+    bool may_start_early; /* it waits for earlier kernels before it touches global memory */
+    bool one_item_each;   /* the grid is not persistent: it has a cluster for every item */
+    uint32_t *tickets;    /* EVT_COUNTER_BYTES of the workspace that are to start at 0, or NULL */
+    uint32_t clusters;    /* that the grid must have, or 0 for as many as run at once */
 } evt_kernel;
+
+/* Not if its counter is zeroed first. */
+static inline bool evt_starts_early(const evt_kernel *kernel) {
+    return kernel->may_start_early && !kernel->tickets;
+}
 
 /* The stream's share of its GPU, as a Hopper kernel of this size finds it. If that cannot be told,
  * it is the H100, and the launch will say why. For a GPU, cuda_launch.h makes this a macro. */

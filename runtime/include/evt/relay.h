@@ -26,6 +26,11 @@ typedef struct {
     uint32_t items, k_blocks;
 } evt_relay;
 
+/* The last two waves, of which the second is not full, are the relay. */
+static inline int64_t evt_whole_waves(int64_t items, int64_t runners) {
+    return items / runners - 1;
+}
+
 /* As the tiling has it, unless `batons` is NULL. */
 EVT_API evt_relay evt_plan_relay(const evt_tiling *tiling, int64_t items, int64_t k_blocks,
                                  char *batons);

@@ -59,6 +59,9 @@ typedef struct {
     uint32_t cluster_rows, cluster_cols; /* neighbouring tiles, whose operands are multicast */
     uint32_t splits;                     /* blocks that share each one's sum */
     uint32_t runners;                    /* the clusters of a relay, or 0 */
+    uint32_t rasters_rows;               /* raster groups run down the rows, not across */
+    uint32_t admits_next;                /* the next kernel may set itself up meanwhile */
+    uint32_t raster_group;               /* in items. A wish may leave it 0 */
 
     /* These follow. */
     uint32_t rows, stages;
@@ -66,20 +69,17 @@ typedef struct {
     uint32_t neighbours;    /* tiles in a cluster */
     uint32_t teams;         /* of the runners */
     uint32_t baton_bytes;   /* of one warp */
-    uint32_t rasters_rows;  /* raster groups run down the rows, not across the columns */
     uint32_t takes_tickets; /* clusters may draw their tiles from a counter */
-
-    uint32_t admits_next; /* the next kernel may set itself up meanwhile */
-    float microseconds;   /* by the model */
+    float microseconds;     /* by the model */
 } evt_tiling;
 
 /* The one that should be over soonest. A NULL `gpu` is the H100. */
 EVT_API evt_tiling evt_best_tiling(const evt_work *work, const evt_gpu *gpu);
 
-/* The nearest to a wish, for tests and measurements. It takes tickets wherever it can. */
-EVT_API evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu, int cols,
-                                      bool pingpong, int cluster_rows, int cluster_cols, int splits,
-                                      int runners);
+/* The nearest to a wish, for tests and measurements. Of that, the fields that follow from others
+ * are ignored. It takes tickets wherever it can. */
+EVT_API evt_tiling evt_nearest_tiling(const evt_work *work, const evt_gpu *gpu,
+                                      const evt_tiling *wish);
 
 /* Its splits or, if there are too many items for each to have a cluster at once, 1. */
 EVT_API uint32_t evt_splits_that_fit(const evt_tiling *tiling, int64_t items, const evt_gpu *gpu);
@@ -87,7 +87,7 @@ EVT_API uint32_t evt_splits_that_fit(const evt_tiling *tiling, int64_t items, co
 /* For sizes that have not been checked yet: stays between 0 and 2^48, so sums cannot overflow. */
 static inline int64_t evt_times(int64_t a, int64_t b) {
     const int64_t most = INT64_C(1) << 48;
-    return a <= 0 || b <= 0 ? 0 : a > most / b ? most : a * b;
+    return a <= 0 || b <= 0 ? 0 : (double)a * (double)b > (double)most ? most : a * b;
 }
 
 static inline int64_t evt_larger(int64_t a, int64_t b) {
