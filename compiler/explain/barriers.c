@@ -8,7 +8,7 @@ static const char *const meanings[PRIMITIVE_END] = {
     [P_in_any_thread] = ("The warpgroup learns whether any product of its scales is too large or "
                          "too small, since all four warps must then take the slow way"),
     [P_sync_block] = "All of the block's threads meet",
-    [P_sync_cluster] = "All threads of the cluster's blocks meet",
+    [P_sync_cluster] = "The cluster's threads meet, but for those that have ended",
     [P_fence_mbarrier_init] = "Makes the new barriers visible to whoever will arrive on them",
     [P_wait_for_earlier_kernels] = ("With programmatic dependent launch, this kernel starts while "
                                     "the one before it still runs, and "

@@ -8,7 +8,7 @@
 typedef struct OpenBlock {
     Block *block; /* NULL if it can never run, and is not built */
     Nodes serves;
-    bool entered;
+    bool entered, is_branch;
 } OpenBlock;
 
 static Block *current_block(const Builder *b) {
@@ -175,6 +175,7 @@ void open_if(Builder *b, Val condition) {
         open_block(b, &emit(b, (Stmt){STMT_IF, .value = condition.expr})->body);
     else
         open_block(b, condition.immediate ? current_block(b) : NULL);
+    LAST(b->open)->is_branch = true;
 }
 
 void open_scope(Builder *b) {
@@ -182,13 +183,10 @@ void open_scope(Builder *b) {
 }
 
 void open_else(Builder *b) {
+    if (!b->closed || !b->closed->is_branch) BUG("ELSE must follow an IF");
     const Block *then = b->closed->block;
-    if (!then || then == current_block(b))
-        open_if(b, VAL(!then));
-    else if (latest(b)->kind == STMT_IF && then == &latest(b)->body)
-        open_block(b, &latest(b)->otherwise);
-    else
-        BUG("ELSE must follow an IF");
+    const bool is_folded = !then || then == current_block(b);
+    open_block(b, !is_folded ? &latest(b)->otherwise : then ? NULL : current_block(b));
 }
 
 static const char *counter_type(const Expr *from, const Expr *to) {
@@ -199,6 +197,7 @@ static const char *counter_type(const Expr *from, const Expr *to) {
 Val open_for(Builder *b, const char *name, Val first, Val limit, Val step, Unroll unroll) {
     if (is_known(less(add(first, step), limit), 0)) {
         open_if(b, less(first, limit));
+        LAST(b->open)->is_branch = false;
         return first;
     }
     const Expr *from = expr_of(b->arena, first), *to = expr_of(b->arena, limit);

@@ -73,7 +73,7 @@ static inline int room_along(const Plan *plan, AxisId id) {
 
 /* ---- Its main loop ---- */
 
-/* The producer's threads that fill the ring. */
+/* The producer's warps that fill the ring. */
 static inline int count_copiers(const Plan *plan) {
     return plan->is_open ? AXIS_COUNT : 1;
 }

@@ -93,8 +93,9 @@ static void set_raster(Tile *tile, bool of_rows) {
     const int64_t groups = evt_larger((length + USUAL_GROUP / 2) / USUAL_GROUP, 1);
     const int64_t size = evt_ceil_div(length, groups);
     tile->tiling.rasters_rows = of_rows;
+    const bool is_paired = cluster_blocks(&tile->tiling) == 1;
     tile->tiling.raster_group =
-        (uint32_t)(size + (groups > 1 && cluster_blocks(&tile->tiling) == 1 ? size % 2 : 0));
+        (uint32_t)(length < USUAL_GROUP ? USUAL_GROUP : size + is_paired * (size % 2));
 }
 
 /* Many teams share their operands best, but few divide the work most evenly. Outside a cluster, an

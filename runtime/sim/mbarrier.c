@@ -33,7 +33,7 @@ static Mbarrier *find(const Thread *self, uint32_t address, const Block *target)
         evt_sim_cite(self->site, "uses %s", evt_sim_name_shared(self, target, offset).text);
         evt_sim_conclude("Missing: its mbar_init(), or the %s that holds this thread back until "
                          "that is done.",
-                         self->cluster->block_count > 1 ? "sync_cluster()" : "sync_block()");
+                         self->cluster->block_count > 1 ? "sync_cluster()" : "barrier");
     }
     if (self->launch->checking) evt_sim_check_initialised(self, barrier);
     return barrier;

@@ -27,7 +27,8 @@ void evt_sim_check_initialised(const Thread *self, const Mbarrier *barrier) {
     evt_sim_title("race: an mbarrier may be used before it is initialised");
     cite_use(init.site, "sets up", barrier);
     cite_use(self->site, "uses", barrier);
-    if (self->cluster->block_count == 1) evt_sim_conclude("Missing: a sync_block() between them.");
+    if (self->cluster->block_count == 1)
+        evt_sim_conclude("Missing: a sync_block() or sync_threads() between them.");
     evt_sim_conclude("Missing: a fence_mbarrier_init() after the first, and then a sync_cluster(). "
                      "That barrier is relaxed, and publishes nothing without the fence.");
 }

@@ -25,6 +25,7 @@ class Tiling(NamedTuple):
     splits: int = 1
     runners: int = 0
     rasters_rows: int = 1
+    admits_next: int = 1
 
 
 TILINGS = (
@@ -38,7 +39,7 @@ TILINGS = (
     Tiling(16, 0, splits=5),
     Tiling(192, 1, 4, 1, 2),
     Tiling(pingpong=0, rasters_rows=0),
-    Tiling(160, 1, 1, 2),
+    Tiling(160, 1, 1, 2, admits_next=0),
     Tiling(80, 1, runners=2),
     Tiling(96, 0, runners=4, rasters_rows=0),
 )

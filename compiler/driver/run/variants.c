@@ -18,7 +18,6 @@ typedef struct {
 } Choice;
 
 #define PRELUDE                                                                                   \
-    "#include <evt/tiling.h>\n"                                                                   \
     "__attribute__((visibility(\"default\"))) struct evt_choice_type {\n"                         \
     "    int forced, count; const char *names; unsigned taken; } evt_choices[2];\n"               \
     "static inline int evt_choose(struct evt_choice_type *c, int own, int count, const char "     \
@@ -29,13 +28,15 @@ typedef struct {
     "#define EVT_VARIANT(own, count, ...) evt_choose(evt_choices, own, count, #__VA_ARGS__)\n"    \
     "#define EVT_CHOICE(own, count, ...) evt_choose(evt_choices + 1, own, count, #__VA_ARGS__)\n" \
     "__attribute__((visibility(\"default\"))) int evt_ways;\n"                                    \
-    "__attribute__((visibility(\"default\"))) evt_tiling evt_wish;\n"                             \
-    "#define EVT_TILING(work, gpu) __extension__({ const evt_tiling evt_t = evt_wish.cols ? \\\n" \
-    "    evt_nearest_tiling(work, gpu, &evt_wish) : evt_best_tiling(work, gpu); \\\n"             \
+    "__attribute__((visibility(\"default\"))) const void *evt_wish;\n"                            \
+    "#define EVT_WISH ((const evt_tiling *)evt_wish)\n"                                           \
+    "#define EVT_TILING(work, gpu) __extension__({ const evt_tiling evt_t = evt_wish ? \\\n"      \
+    "    evt_nearest_tiling(work, gpu, EVT_WISH) : evt_best_tiling(work, gpu); \\\n"              \
     "    evt_ways |= 1 | (evt_t.neighbours > 1) << 1 | (evt_t.splits > 1) << 2 | \\\n"            \
     "        (evt_t.runners > 0) << 3; evt_t; })\n"                                               \
-    "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish.runners ? 0 : EVT_USUAL_WORK_FOR_RELAY)\n"        \
-    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish.cols && !evt_wish.runners ? 0 : "               \
+    "#define EVT_LEAST_WORK_FOR_RELAY (evt_wish && EVT_WISH->runners ? 0 : "                      \
+    "EVT_USUAL_WORK_FOR_RELAY)\n"                                                                 \
+    "#define EVT_LEAST_WORK_FOR_TICKETS (evt_wish && !EVT_WISH->runners ? 0 : "                   \
     "EVT_USUAL_WORK_FOR_TICKETS)\n"                                                               \
     "#line 1\n"
 
@@ -93,10 +94,10 @@ static const struct {
             {{80, true, 1, 1, 1, .runners = 131}, "a relay", true}};
 
 static Exit try_way(Trial *trial, int number) {
-    evt_tiling *wish = dlsym(trial->binary->library, "evt_wish");
-    *wish = ways[number].wish;
+    const void **wish = dlsym(trial->binary->library, "evt_wish");
+    *wish = &ways[number].wish;
     const bool agrees = execute(trial) == EXIT_OK && check_launch(trial) == EXIT_OK;
-    *wish = (evt_tiling){0};
+    *wish = NULL;
     if (!agrees) fprintf(stderr, "That was with %s, as at other sizes.\n", ways[number].name);
     return agrees ? EXIT_OK : EXIT_FAILED;
 }

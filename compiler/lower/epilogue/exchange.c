@@ -54,7 +54,7 @@ static void combine_column(const Reducer *r, const Exchange *exchange, Val colum
                      result_of_state(b, root, element(states, run)));
 }
 
-/* Barrier 0 is the whole block's, and each warpgroup has the one after its number. */
+/* Barrier 0 follows the setting up, and each warpgroup has the one after its number. */
 static void sync_tile(const Reducer *r) {
     const Lowering *l = r->c.l;
     DO(l->b, P_sync_threads,

@@ -5,16 +5,23 @@
 #include "lower/ring.h"
 #include "target/sm90/sm90.h"
 
-/* The barrier that follows the setting up of all others. */
+/* The first warpgroup's other warps have no part in it, and just end. */
 static void define_await_set_up(Lowering *l) {
+    static const char reason[] = "no mbarrier may be used before it is set up";
     Builder *b = l->b;
     l->made->await_set_up = begin_device_function(l, T_VOID, "await_set_up",
                                                   "No mbarrier may be used before it is set up.");
     const Val splits = may_split(l) ? chosen(l, "splits") : VAL(1);
     const Val in_cluster = greater(mul(l->named.cluster_blocks, splits), 1);
     const int idle = GROUP_THREADS - WARP_THREADS * count_copiers(l->plan);
-    IF (b, in_cluster) DO0(b, P_sync_cluster);
-    ELSE (b) DO(b, P_sync_threads, 0, sub(l->named.threads, idle));
+    IF (b, in_cluster) {
+        DO0(b, P_sync_cluster);
+        because(b, reason);
+    }
+    ELSE (b) {
+        DO(b, P_sync_threads, 0, sub(l->named.threads, idle));
+        because(b, reason);
+    }
 }
 
 static void await_set_up(const Lowering *l) {

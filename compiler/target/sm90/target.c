@@ -57,6 +57,7 @@ static void deal_registers(Plan *plan, int needed) {
     enum { SPARED = 8 };
     const Tile *tile = plan->tile;
     bool is_busy = plan->gemm->chain || tile_dims(tile) != run_dims(tile);
+    is_busy |= plan->is_open && plan->gemm->dims != run_dims(tile);
     EACH (loop, plan->loops) is_busy |= loop->over != 0;
     const bool insists = plan->is_open && ragged_dim(plan->graph, plan->gemm->dims);
     const int spared = insists || (is_busy && needed <= PAIRED_REGISTERS - SPARED) ? SPARED : 0;

@@ -240,6 +240,22 @@ torch.save(layer.module()(*layer.example_inputs[0]), "y.pt")
 
 
 @needs_gpu
+@pytest.mark.parametrize("m", [2200, 17800], ids=["batons", "and a counter"])
+@pytest.mark.parametrize("mode", ["eager", "default", "reduce-overhead"])
+def test_a_long_call_runs_in_a_workspace_that_others_have_used(mode, m):
+    """Its tiles leave most of a last wave empty, so the launcher takes a relay."""
+    linear, (x, w, bias) = fresh(LINEAR), linear_inputs(m, 2048, 4096)
+
+    def twice(x):
+        return linear(x, w, bias), linear(-x, w, bias)
+
+    call = twice if mode == "eager" else torch.compile(twice, fullgraph=True, mode=mode)
+    for step in range(4):
+        rows = x.roll(step, 0)
+        assert_same(call(rows), (linear_of(rows, w, bias), linear_of(-rows, w, bias)))
+
+
+@needs_gpu
 def test_inductor_s_cuda_graphs():
     residual = fresh(RESIDUAL)
     call = torch.compile(lambda *args: residual(*args), fullgraph=True, mode="reduce-overhead")
