@@ -85,13 +85,15 @@ static Exit try_variant(Trial *trial, const char *name) {
  * `evt_ways` that its place says. A relay gets one runner fewer than there are items, so that sums
  * are cut. */
 static const struct {
-    evt_tiling wish;
     const char *name;
+    evt_tiling wish;
     bool with_every_tile; /* since the smallest lacks it */
-} ways[] = {{{48, true, 1, 1, 1}, "each block on its own"},
-            {{MAX_TILE_LENGTH, true, 2, 2, 1, .rasters_rows = true}, "clusters that multicast"},
-            {{MAX_TILE_LENGTH, false, 1, 1, .splits = 3}, "split-K among a cluster's blocks"},
-            {{80, true, 1, 1, 1, .runners = 131}, "a relay", true}};
+} ways[] = {
+    {"each block on its own", {48, true, 1, 1, 1}},
+    {"clusters that multicast", {MAX_TILE_LENGTH, true, 2, 2, 1, .rasters_rows = true}},
+    {"split-K among a cluster's blocks", {MAX_TILE_LENGTH, false, 1, 1, .splits = 3}},
+    {"a relay", {80, true, 1, 1, 1, .runners = 131}, true},
+};
 
 static Exit try_way(Trial *trial, int number) {
     const void **wish = dlsym(trial->binary->library, "evt_wish");

@@ -52,6 +52,7 @@ static int place_of(const Tensor *tensor, const Dim *dim) {
 
 static Val plan_raster(const Launcher *h) {
     const Lowering *l = h->l;
+    if (!l->plan) BUG("a row kernel has no raster");
     const Val of_rows = l->plan->is_open
                             ? chosen(l, "rasters_rows")
                             : tuned(l, l->plan, "rasters_rows", l->plan->raster_axis == AXIS_ROWS,
