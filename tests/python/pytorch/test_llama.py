@@ -1,6 +1,8 @@
 """examples/llama, on a small model of the same architecture with random weights."""
 
 import copy
+import os
+import subprocess
 import sys
 
 import pytest
@@ -65,19 +67,21 @@ def test_generating_from_padded_prompts_follows_pytorch(models, tokens):
         assert (found - expected).norm() < 0.04 * expected.norm()
 
 
-def test_the_block_s_gradients_are_checked(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["time_block.py"])
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    time_block.main()
-    assert "grad gate_up" in capsys.readouterr().out
+def output_without_a_gpu(script):
+    """In a process of its own, since PyTorch remembers for good whether it has found one."""
+    command = sys.executable, ROOT / "examples/llama" / script
+    return subprocess.check_output(
+        command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, text=True
+    )
+
+
+def test_the_block_s_gradients_are_checked():
+    assert "grad gate_up" in output_without_a_gpu("time_block.py")
 
 
 @pytest.mark.slow
-def test_the_loss_s_gradients_are_checked(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["time_loss.py"])
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    time_loss.main()
-    assert "grad w" in capsys.readouterr().out
+def test_the_loss_s_gradients_are_checked():
+    assert "grad w" in output_without_a_gpu("time_loss.py")
 
 
 def test_what_the_kernels_would_leave_out_is_refused(models):
