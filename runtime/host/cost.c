@@ -1,7 +1,7 @@
 /* The model of how long a kernel takes with a tiling. */
 #include "host/tile.h"
 
-/* Nanoseconds, or shares. tests/bench/costs.py fits them to times.csv, and judges the fit. */
+/* Nanoseconds, or shares. tests/bench/costs.py fits them to times.csv.gz, and judges the fit. */
 #ifndef EVT_FITTED
 #define EVT_FITTED static const
 #endif
@@ -28,10 +28,10 @@ EVT_FITTED struct {
     double baton, hidden; /* for a relay, and the share of that which is left under pingpong */
     double late, cluster; /* for a launch that is not admitted early, and one that multicasts */
     double code; /* for a column of the planned tile: its instructions must be fetched once */
-} evt_costs = {0.546,  0.166,  0.0355, 0.0212,  0.00587,  0.00473,  0.022,    0.00606,
-               0.185,  0.443,  2.93,   0.00024, 0.000313, 0.000255, 1.32e+07, 0.000104,
-               0.231,  1310,   1350,   0.756,   0.0205,   0.103,    313,      131,
-               0.0199, 0.0791, 6790,   0.63,    997,      243,      0.925};
+} evt_costs = {0.567,  0.163,  0.0347, 0.0818,   0.00612,  0.00555,  0.0202,   0.00652,
+               0.141,  0.463,  2.56,   0.000258, 0.000595, 0.000354, 1.32e+07, 0.000128,
+               0.107,  1340,   1500,   0.57,     0.0381,   0.179,    297,      106,
+               0.0221, 0.0786, 8300,   0.541,    932,      243,      0.958};
 
 static double larger(double a, double b) {
     return a > b ? a : b;
@@ -174,8 +174,8 @@ static double later_tiles_time(const Tile *tile, double waves, double main_loop,
                                double writing) {
     if (!tile->tiling.pingpong)
         return (waves - 1) * (main_loop + computing + evt_costs.between * writing);
-    const double waits =
-        tile->tiling.runners ? (waves - 1) / 2 : (double)((int64_t)(waves - 1) / 2);
+    const int64_t whole_pairs = (int64_t)(waves - 1) / 2;
+    const double waits = tile->tiling.runners ? (waves - 1) / 2 : (double)whole_pairs;
     return (waves - 1) * main_loop + waits * larger(computing + writing - main_loop, 0);
 }
 

@@ -93,7 +93,7 @@ def fit(shapes: Shapes, numbers: Array) -> Array:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("times", nargs="?", type=Path, default=MODEL.with_name("times.csv"))
+    parser.add_argument("times", nargs="?", type=Path, default=MODEL.with_name("times.csv.gz"))
     arguments = parser.parse_args()
     by_shape = itertools.groupby(load(arguments.times), lambda row: (row.kernel, row.shape))
     shapes = [list(rows) for _, rows in by_shape]

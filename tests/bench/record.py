@@ -196,7 +196,7 @@ def record(kernels: dict[str, Hooked], seed: int, seconds: float) -> Iterator[Ti
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, help="a CSV file")
+    parser.add_argument("out", type=Path, help="a CSV file, compressed by gzip")
     parser.add_argument("--seconds", type=float, default=180)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--build", type=Path, default=ROOT / "build")

@@ -3,6 +3,7 @@
 import csv
 import ctypes
 import functools
+import gzip
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -116,7 +117,7 @@ def spaced(numbers: Iterable[int]) -> str:
 
 def save(path: Path, rows: Iterable[Timed]) -> None:
     """A line has the kernel, the shape, the evt_work, and then each wish and its time."""
-    with path.open("w", buffering=1) as out:
+    with gzip.open(path, "wt") as out:
         for row in rows:
             times = (f"{spaced(wish)}:{time:.4g}" for wish, time in row.microseconds.items())
             print(
@@ -129,7 +130,7 @@ def load(path: Path) -> list[Timed]:
         return [int(word) for word in text.split()]
 
     rows = []
-    with path.open() as lines:
+    with gzip.open(path, "rt") as lines:
         for kernel, shape, work, *cells in csv.reader(lines):
             pairs = (cell.split(":") for cell in cells)
             times = {Wish(*numbers(wish)): float(time) for wish, time in pairs}
