@@ -85,15 +85,15 @@ static int64_t items_along(const Tile *tile, bool rows) {
                 : evt_ceil_div(tile->across, tile->tiling.cluster_cols);
 }
 
-/* The groups are all of about one size, since a thin last one would sweep over a whole operand for
- * little. Outside a cluster, an even size keeps a pair of SMs on one operand. */
+/* Under half a group that is left over goes to the others, since one more would sweep over a whole
+ * operand for little. Outside a cluster, an even size keeps a pair of SMs on one operand. */
 static void set_raster(Tile *tile, bool of_rows) {
     enum { USUAL_GROUP = 8 };
     const int64_t length = evt_larger(items_along(tile, of_rows), 1);
     const int64_t groups = evt_larger((length + USUAL_GROUP / 2) / USUAL_GROUP, 1);
     const int64_t size = evt_ceil_div(length, groups);
-    tile->tiling.rasters_rows = of_rows;
     const bool is_paired = cluster_blocks(&tile->tiling) == 1;
+    tile->tiling.rasters_rows = of_rows;
     tile->tiling.raster_group =
         (uint32_t)(length < USUAL_GROUP ? USUAL_GROUP : size + is_paired * (size % 2));
 }

@@ -26,6 +26,30 @@ START_TEST(a_raster_puts_every_item_where_division_would) {
 }
 END_TEST
 
+static evt_work column_of_tiles(int64_t tiles, int64_t k_blocks) {
+    return (evt_work){{128 * tiles, 1, 128, 16384, 8, 1},
+                      {256, 1, 256, 32768, 8, 1},
+                      1,
+                      k_blocks,
+                      .consumers = 2,
+                      .stages = 4,
+                      .baton_bytes = 128 * 256 * 4};
+}
+
+START_TEST(a_few_tiles_left_over_get_no_raster_group_of_their_own) {
+    static const struct {
+        int tiles, groups;
+    } cases[] = {{1, 1}, {8, 1}, {9, 1}, {11, 1}, {12, 2}, {17, 2}, {33, 4}, {64, 8}, {65, 7}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const evt_work work = column_of_tiles(cases[i].tiles, 16);
+        const evt_tiling wish = {256, .rasters_rows = true};
+        const uint32_t size = evt_nearest_tiling(&work, NULL, &wish).raster_group;
+        ck_assert_int_eq(evt_ceil_div(cases[i].tiles, size), cases[i].groups);
+        ck_assert_int_eq(size % 2, 0);
+    }
+}
+END_TEST
+
 /* The runners go one after another, so a leg must find all before it done. */
 static void run_relay(const evt_relay *relay) {
     uint32_t *done = calloc(relay->items, sizeof *done);
@@ -56,13 +80,7 @@ START_TEST(a_relay_takes_each_k_block_once_and_in_order) {
     uint64_t seed = (uint64_t)_i + 1;
     const int runners = 2 + (int)draw(&seed, 8) % 131;
     const int64_t items = runners + draw(&seed, 12), k_blocks = 1 + draw(&seed, 21);
-    const evt_work work = {{128 * items, 1, 128, 16384, 8, 1},
-                           {256, 1, 256, 32768, 8, 1},
-                           1,
-                           k_blocks,
-                           .consumers = 2,
-                           .stages = 4,
-                           .baton_bytes = 128 * 256 * 4};
+    const evt_work work = column_of_tiles(items, k_blocks);
     const evt_tiling tiling =
         evt_nearest_tiling(&work, NULL, &(evt_tiling){256, .runners = runners});
     const evt_relay relay = evt_plan_relay(&tiling, items, k_blocks, &(char){0});
@@ -74,6 +92,7 @@ END_TEST
 
 const char *add_tests(TCase *tests) {
     tcase_add_test(tests, a_raster_puts_every_item_where_division_would);
+    tcase_add_test(tests, a_few_tiles_left_over_get_no_raster_group_of_their_own);
     tcase_add_loop_test(tests, a_relay_takes_each_k_block_once_and_in_order, 0, 100);
     return "scheduling";
 }
