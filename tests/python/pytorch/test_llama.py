@@ -16,7 +16,6 @@ sys.path.append(str(ROOT / "examples/llama"))
 import fused_block
 import fused_model
 import time_block
-import time_loss
 
 
 @pytest.fixture(scope="module")
