@@ -56,7 +56,7 @@ static Tile make_tile(const evt_work *work, bool pingpong, int cols) {
     const int stage = stage_bytes(down, rows) + stage_bytes(across, cols);
     const int64_t height = evt_larger(down->length, 1), width = evt_larger(across->length, 1);
     const int64_t tall = evt_ceil_div(height, rows), wide = evt_ceil_div(width, cols);
-    evt_tiling tiling = {cols, pingpong, 1, 1, 1};
+    evt_tiling tiling = {(uint32_t)cols, pingpong, 1, 1, 1};
     tiling.rows = rows;
     tiling.stages =
         work->least_cols ? evt_smaller(work->ring_bytes / stage, EVT_MOST_STAGES) : work->stages;
@@ -88,14 +88,13 @@ static int64_t items_along(const Tile *tile, bool rows) {
 /* Under half a group that is left over goes to the others, since one more would sweep over a whole
  * operand for little. Outside a cluster, an even size keeps a pair of SMs on one operand. */
 static void set_raster(Tile *tile, bool of_rows) {
-    enum { USUAL_GROUP = 8 };
+    const int64_t usual = 8;
     const int64_t length = evt_larger(items_along(tile, of_rows), 1);
-    const int64_t groups = evt_larger((length + USUAL_GROUP / 2) / USUAL_GROUP, 1);
+    const int64_t groups = evt_larger((length + usual / 2) / usual, 1);
     const int64_t size = evt_ceil_div(length, groups);
     const bool is_paired = cluster_blocks(&tile->tiling) == 1;
     tile->tiling.rasters_rows = of_rows;
-    tile->tiling.raster_group =
-        (uint32_t)(length < USUAL_GROUP ? USUAL_GROUP : size + is_paired * (size % 2));
+    tile->tiling.raster_group = (uint32_t)(length < usual ? usual : size + is_paired * (size % 2));
 }
 
 /* Many teams share their operands best, but few divide the work most evenly. Outside a cluster, an
