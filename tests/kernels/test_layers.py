@@ -125,7 +125,7 @@ def kernels_run(call):
 @as_written
 @compiled(source("h = bf16(x @ w); y = h @ v", "v: bf16[R, N]", "y: f32[M, R]"))
 @pytest.mark.parametrize(
-    ("m", "n", "r", "taken"), [(130, 8, 9000, "tiny wide"), (8, 9000, 8, "wide tiny")]
+    ("m", "n", "r", "taken"), [(130, 8, 9000, "tiny wide"), (130, 9000, 8, "wide tiny")]
 )
 def test_two_products_of_one_call_take_different_tiles(kernel, m, n, r, taken):
     args, h = problem(m, n, 8)

@@ -212,7 +212,7 @@ def test_no_tma_copy_is_serialised(program):
 @needs_disassembler
 @pytest.mark.slow
 def test_copies_by_thread_0_are_found_to_be_serialised():
-    code = edited(PLAIN, r"elect_one\(\)\) produce", "threadIdx.x == 0) produce")
+    code = edited(PLAIN, r"elect_one\(\)(?=\) \{\s+const uint32_t full)", "threadIdx.x == 0")
     assert any(serialised_copies(function) for function in functions_of(code))
 
 
