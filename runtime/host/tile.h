@@ -26,10 +26,14 @@ static inline uint32_t cluster_blocks(const evt_tiling *tiling) {
     return tiling->cluster_rows * tiling->cluster_cols * tiling->splits;
 }
 
+static inline int64_t items_along(const Tile *tile, bool rows) {
+    return rows ? evt_ceil_div(tile->down, tile->tiling.cluster_rows)
+                : evt_ceil_div(tile->across, tile->tiling.cluster_cols);
+}
+
 static inline int64_t count_items(const Tile *tile) {
     return evt_times(tile->work->batch,
-                     evt_times(evt_ceil_div(tile->down, tile->tiling.cluster_rows),
-                               evt_ceil_div(tile->across, tile->tiling.cluster_cols)));
+                     evt_times(items_along(tile, true), items_along(tile, false)));
 }
 
 static inline int clusters_at_once(const Tile *tile, const evt_gpu *gpu) {

@@ -80,11 +80,6 @@ static bool can_split(const Tile *tile, int splits) {
            parts_received(warps, splits) * tile->area * work->sum_bytes <= warps * work->ring_bytes;
 }
 
-static int64_t items_along(const Tile *tile, bool rows) {
-    return rows ? evt_ceil_div(tile->down, tile->tiling.cluster_rows)
-                : evt_ceil_div(tile->across, tile->tiling.cluster_cols);
-}
-
 /* Under half a group that is left over goes to the others, since one more would sweep over a whole
  * operand for little. Outside a cluster, an even size keeps a pair of SMs on one operand. */
 static void set_raster(Tile *tile, bool of_rows) {
